@@ -1,0 +1,50 @@
+"""The `dragoman` command: its subcommands, and how it ends."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import dragoman
+from dragoman.cli import bpe, reports, train, translate
+from dragoman.core.console import console
+from dragoman.core.errors import DragomanError
+
+USER_ERROR = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (train.train, translate.translate, reports.evaluate, reports.score, reports.info):
+    app.command()(command)
+app.add_typer(bpe.app, name="bpe")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dragoman {dragoman.__version__}")
+        raise typer.Exit
+
+
+@app.callback(help=dragoman.__doc__)
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        console.print("Warning: " * warning + record.getMessage(), style="yellow" if warning else None)
+
+
+def main() -> None:
+    """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    logger = logging.getLogger("dragoman")
+    logger.handlers, logger.propagate = [_ConsoleHandler()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="dragoman")
+    except DragomanError as error:
+        console.print(f"Error: {error}", style="red")
+        sys.exit(USER_ERROR)

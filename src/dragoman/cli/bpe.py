@@ -1,0 +1,60 @@
+"""`dragoman bpe learn`, `apply` and `undo`"""
+
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dragoman.cli import options
+from dragoman.cli.streams import in_batches, read_input, write_output
+from dragoman.text.bpe import Codes, mark_pieces, parse_vocabulary, unmark_pieces
+from dragoman.text.bpe_learning import learn_codes
+
+app = typer.Typer(no_args_is_help=True, help="Byte-pair encoding by itself, in subword-nmt's formats.")
+
+
+@app.command()
+def learn(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Tokenised text, of one language or more.")],
+    merges: Annotated[int, typer.Option(min=0, help="How many merges to learn.")],
+    output: options.OutputFile = None,
+    min_frequency: Annotated[int, typer.Option(min=1, help="Stop when no pair is this frequent.")] = 2,
+    encoding: options.Encoding = None,
+) -> None:
+    """Learn merges jointly from all the files."""
+    counts: Counter[str] = Counter()
+    for file in files:
+        for line in read_input(file, output, encoding):
+            counts.update(line.split(" "))
+    del counts[""]
+    write_output([learn_codes(counts, merges, min_frequency).lines()], output)
+
+
+@app.command()
+def apply(
+    codes_file: Annotated[Path, typer.Argument(metavar="CODES", help="Merges, of version 0.1 or 0.2.")],
+    file: options.InputFile = None,
+    output: options.OutputFile = None,
+    vocabulary: Annotated[Path | None, typer.Option(help="Lines of a subword and its count.")] = None,
+    vocabulary_threshold: Annotated[int, typer.Option(help="Split subwords that it counts less often.")] = 1,
+    encoding: options.Encoding = None,
+) -> None:
+    """Split words into subwords, all but the last of each ending in @@."""
+    codes = Codes.parse(read_input(codes_file, output, None), str(codes_file))
+    known = vocabulary and parse_vocabulary(read_input(vocabulary, output, None), str(vocabulary), vocabulary_threshold)
+
+    @lru_cache(2**18)
+    def segment(word: str) -> str:
+        pieces = codes.split(word)
+        return mark_pieces(pieces if known is None else codes.restrict(pieces, known))
+
+    batches = in_batches(read_input(file, output, encoding))
+    write_output(([" ".join(word and segment(word) for word in line.split(" ")) for line in batch] for batch in batches), output)
+
+
+@app.command()
+def undo(file: options.InputFile = None, output: options.OutputFile = None, encoding: options.Encoding = None) -> None:
+    """Join subwords into words again."""
+    write_output((map(unmark_pieces, batch) for batch in in_batches(read_input(file, output, encoding))), output)

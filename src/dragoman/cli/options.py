@@ -1,0 +1,28 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dragoman.core.corpus import CorpusPath
+
+CORPUS_HELP = "A prefix (data/train for data/train.en and .de), a TSV, CSV, TMX, XLIFF, PO or MO file, or a folder."
+
+Model = Annotated[Path, typer.Argument(help="A model folder.", metavar="MODEL")]
+Corpora = Annotated[list[Path] | None, typer.Argument(help=CORPUS_HELP, metavar="CORPUS...", show_default=False)]
+Pair = Annotated[
+    tuple[Path, Path] | None, typer.Option(metavar="SRC TGT", help="A corpus as two files, aligned by line.")
+]
+InputFile = Annotated[Path | None, typer.Argument(help="Text; standard input if left out.", metavar="[FILE]")]
+OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]
+Encoding = Annotated[str | None, typer.Option(help="Of plain text files. UTF-8 if left out.")]
+Beam = Annotated[int | None, typer.Option(help="Hypotheses kept. The model's own setting if left out.")]
+BatchSize = Annotated[int | None, typer.Option(help="Sentences translated at once.")]
+Threads = Annotated[int | None, typer.Option(help="CPU threads. One for each core if left out.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. A GPU if there is one.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def corpus_paths(corpora: list[Path] | None, pair: tuple[Path, Path] | None) -> list[CorpusPath]:
+    return [*(corpora or []), *([pair] if pair else [])]

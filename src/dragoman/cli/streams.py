@@ -1,0 +1,67 @@
+"""Reading and writing lines in a way that suits both files and pipes."""
+
+import queue
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.files import atomic_writer, explain_write_errors
+from dragoman.formats.lines import stream_lines
+
+_LINES_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 2**20
+_PATIENCE = 0.02  # seconds to wait for a further line before working on those at hand
+
+
+def read_input(path: Path | None, output: Path | None, encoding: str | None) -> Iterator[str]:
+    """The lines of `path`, or of standard input if that is None or `-`."""
+    if path and output and path.is_file() and output.exists() and path.samefile(output):
+        raise DragomanError(f"{output} is the input as well, and would be overwritten. Give -o another name.")
+    return stream_lines(None if path == Path("-") else path, encoding)
+
+
+def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
+    """As many lines at a time as are to be had without waiting, so a lone line is answered at once."""
+    arrivals: queue.Queue[str | Exception | None] = queue.Queue(64)
+
+    def read() -> None:
+        try:
+            for line in lines:
+                arrivals.put(line)
+            arrivals.put(None)
+        except Exception as error:
+            arrivals.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    batch: list[str] = []
+    size = 0
+    while True:
+        try:
+            arrival = arrivals.get(timeout=_PATIENCE if batch else None)
+        except queue.Empty:
+            arrival = queue.Empty()
+        if isinstance(arrival, str):
+            batch.append(arrival)
+            size += len(arrival)
+            if len(batch) < _LINES_AT_ONCE and size < _CHARACTERS_AT_ONCE:
+                continue
+        if batch:
+            yield batch
+            batch, size = [], 0
+        if arrival is None:
+            return
+        if not isinstance(arrival, str | queue.Empty):
+            raise arrival
+
+
+def write_output(batches: Iterable[Iterable[str]], path: Path | None = None) -> None:
+    """Write lines in UTF-8, flushing each batch. A file appears only when it is complete."""
+    to_file = path is not None and path != Path("-")
+    writer = atomic_writer(path) if path and to_file else nullcontext(sys.stdout.buffer)
+    with writer as stream:
+        for batch in batches:
+            with explain_write_errors(path if path and to_file else Path("standard output")):
+                stream.write("".join(f"{line}\n" for line in batch).encode())
+                stream.flush()

@@ -1,0 +1,1 @@
+"""What every layer shares: ragged arrays, the vocabulary, the protocols and errors."""

@@ -1,0 +1,64 @@
+"""Our own files: writing that completes or changes nothing, and clear errors when either way fails."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from dragoman.core.errors import DragomanError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def explain_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DragomanError(
+            f"Cannot write {path}: {error.strerror or error}. Nothing that was there has been lost; "
+            "free some space or choose another place, and run the command again."
+        ) from error
+
+
+@contextmanager
+def atomic_writer(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose bytes replace `path` only once all of them are on the disk."""
+    with explain_write_errors(path):
+        if path.exists() and not path.is_file():  # a pipe or a device must not be renamed over
+            with path.open("wb") as stream:
+                yield stream
+            return
+        final = path.resolve()
+        partial = final.with_name(f".{final.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+        try:
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            if final.exists():
+                shutil.copymode(final, partial)
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with atomic_writer(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def explain_damage(path: Path, *also: type[Exception]) -> Iterator[None]:
+    """For reading a file of our own making, where any surprise means that it is not as we wrote it."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, *also) as error:
+        cause = str(error).partition("\n")[0]
+        raise DragomanError(
+            f"{path} is missing, truncated or damaged ({cause}). Copy the model folder again, or train it anew."
+        ) from error

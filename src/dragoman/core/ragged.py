@@ -1,0 +1,58 @@
+"""Rows of different lengths in two flat arrays."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Ints
+    offsets: Ints
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[int]]) -> Self:
+        return cls.from_lengths(np.fromiter(chain.from_iterable(rows), np.int32), map(len, rows))
+
+    @classmethod
+    def from_lengths(cls, values: Ints, lengths: Iterable[int]) -> Self:
+        return cls(values, np.cumsum([0, *lengths], dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Ints:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    def __iter__(self) -> Iterator[Ints]:
+        return (self[row] for row in range(len(self)))
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def take(self, rows: Ints) -> Self:
+        """The given rows, in the given order."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        positions = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+        return type(self)(self.values[positions], offsets)
+
+    def padded(self, padding: int, end: int | None = None) -> Ints:
+        """The rows as a matrix, each followed by `end` if that is given."""
+        lengths = self.lengths
+        width = lengths.max(initial=0) + (end is not None)
+        matrix = np.full((len(self), width), padding, np.int64)
+        matrix[np.arange(width) < lengths[:, None]] = self.values
+        if end is not None:
+            matrix[np.arange(len(self)), lengths] = end
+        return matrix

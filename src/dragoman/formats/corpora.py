@@ -1,0 +1,112 @@
+"""From whatever a user names as a corpus to its pairs."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from dragoman.core.corpus import Corpus, CorpusPath
+from dragoman.core.errors import DragomanError
+from dragoman.formats.catalogues import read_catalogue
+from dragoman.formats.languages import Direction, OtherLanguagesError
+from dragoman.formats.lines import format_of, read_lines
+from dragoman.formats.tables import read_table
+from dragoman.formats.tmx import read_tmx
+from dragoman.formats.xliff import read_xliff
+
+logger = logging.getLogger(__name__)
+
+_TABLES = {".tsv", ".csv", ".tab"}
+_SELF_DESCRIBING: dict[str, Callable[[Path, Direction], Corpus]] = {
+    ".tmx": read_tmx,
+    **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"], read_xliff),
+    **dict.fromkeys([".po", ".mo"], read_catalogue),
+}
+
+
+def read_corpora(paths: Iterable[CorpusPath], direction: Direction, encoding: str | None = None) -> list[Corpus]:
+    """Every pair as it stands, empty ones included. `encoding` is for files that do not declare theirs."""
+    return [corpus for path in paths for corpus in _read(path, direction, encoding)]
+
+
+def _read(named: CorpusPath, direction: Direction, encoding: str | None) -> list[Corpus]:
+    if isinstance(named, tuple):
+        return [_read_sides(Path(named[0]), Path(named[1]), encoding)]
+    path = Path(named)
+    if path.is_file() and (_is_corpus_file(path) or format_of(path) == ".txt"):
+        return [_read_file(path, direction, encoding)]
+    siblings = _by_prefix(_listing(path.parent)).get(path.name, {})
+    if tags := direction.pick(siblings):
+        return [_read_sides(siblings[tags[0]], siblings[tags[1]], encoding)]
+    if path.is_dir():
+        return _read_folder(path, direction, encoding)
+    if path.exists():
+        raise DragomanError(
+            f"{path} is not a TSV, CSV, TMX, XLIFF, PO or MO file. If it is one side of a corpus, give the "
+            "name without its language, or both sides as --pair SOURCE TARGET."
+        )
+    present = f" There is only {', '.join(side.name for side in siblings.values())}." if siblings else ""
+    raise DragomanError(
+        f"Found neither {path} nor both of {path}.{direction.source} and {path}.{direction.target}.{present} "
+        "Check the path, --from and --to."
+    )
+
+
+def _read_file(path: Path, direction: Direction, encoding: str | None) -> Corpus:
+    reader = _SELF_DESCRIBING.get(format_of(path))
+    return reader(path, direction) if reader else read_table(path, direction, encoding)
+
+
+def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
+    sources, targets = read_lines(source, encoding), read_lines(target, encoding)
+    if len(sources) != len(targets):
+        raise DragomanError(
+            f"{source} has {len(sources)} lines, but {target} has {len(targets)}. "
+            "Each line must stand opposite its translation; find where they part and mend that."
+        )
+    return Corpus(f"{source} and {target.name}", list(zip(sources, targets, strict=True)), list(range(1, len(sources) + 1)))
+
+
+def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> list[Corpus]:
+    corpora, other_languages, passed_over = [], set[str](), 0
+    for files in _walk(folder):
+        for sides in _by_prefix(files).values():
+            if tags := direction.pick(sides):
+                corpora.append(_read_sides(sides[tags[0]], sides[tags[1]], encoding))
+        for path in filter(_is_corpus_file, files):
+            if path.suffix == ".mo" and path.with_suffix(".po").exists():
+                continue  # the same pairs, compiled
+            try:
+                corpora.append(_read_file(path, direction, encoding))
+            except OtherLanguagesError as error:
+                other_languages.update(error.found)
+                passed_over += 1
+    if not corpora:
+        raise OtherLanguagesError(folder, direction, other_languages)
+    if passed_over:
+        logger.info(f"{folder}: passed over {passed_over} files in other languages.")
+    return corpora
+
+
+def _is_corpus_file(path: Path) -> bool:
+    return format_of(path) in _TABLES or format_of(path) in _SELF_DESCRIBING
+
+
+def _walk(folder: Path) -> Iterator[list[Path]]:
+    """The files of each folder below, in a fixed order, without the hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+
+
+def _listing(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.is_dir() and os.access(folder, os.R_OK) else []
+
+
+def _by_prefix(files: Iterable[Path]) -> dict[str, dict[str, Path]]:
+    """`train.en.gz` as `["train"]["en"]`. In sorted files a plain one comes before its gzip, and wins."""
+    prefixes: dict[str, dict[str, Path]] = {}
+    for path in files:
+        prefix, _, tag = (path.stem if path.suffix.lower() == ".gz" else path.name).rpartition(".")
+        prefixes.setdefault(prefix, {}).setdefault(tag, path)
+    return prefixes

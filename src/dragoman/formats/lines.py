@@ -1,0 +1,110 @@
+"""Lines of text from a file, a gzip file or standard input."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from dragoman.core.errors import DragomanError
+
+MAX_LINE_LENGTH = 1_000_000  # characters
+MAX_FILE_SIZE = 2**29  # of a file that is held in memory, once decompressed
+
+# Bytes that the encoding cannot decode arrive as surrogates. NUL is what UTF-16 looks like as UTF-8.
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+def format_of(path: Path) -> str:
+    """The suffix that tells the format: `.tmx` for `Memory.TMX.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_bytes(path: Path | None) -> Iterator[IO[bytes]]:
+    """The decompressed content of `path`, or standard input."""
+    try:
+        if path is None:
+            # Not sys.stdin: Python cannot shut down while another thread is waiting on that.
+            with open(0, "rb", closefd=False) as stream:
+                yield stream
+        else:
+            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+                yield cast(IO[bytes], file)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DragomanError(f"{path} is not a whole gzip file ({error}). Copy or compress it again.") from error
+    except OSError as error:
+        raise DragomanError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    """The whole of a file, within the limit on size."""
+    _check_size(path, path.stat().st_size if path.is_file() else 0)
+    content = io.BytesIO()
+    with open_bytes(path) as stream:
+        while block := stream.read(2**20):
+            content.write(block)
+            _check_size(path, content.tell())
+    return content.getvalue()
+
+
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    """All the lines of a file, within the limit on size."""
+    return list(_decode_lines(io.BytesIO(read_bytes(path)), str(path), encoding))
+
+
+def stream_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a file of any size, or of standard input, each as soon as it has arrived."""
+    with open_bytes(path) as stream:
+        yield from _decode_lines(stream, str(path or "standard input"), encoding)
+
+
+def _decode_lines(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    """Only a line feed ends a line, and a carriage return before it is dropped."""
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding or "utf-8").name == "utf-8" else encoding
+        text = io.TextIOWrapper(stream, codec, errors="surrogateescape", newline="\n")
+    except LookupError:
+        raise DragomanError(f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252.") from None
+    number = 0
+    try:
+        while line := text.readline(MAX_LINE_LENGTH + 3):
+            number += 1
+            if _UNDECODED.search(line):
+                raise _wrong_encoding(name, number, encoding)
+            if number == 1 and _ends_lines_in_returns(line):
+                raise DragomanError(
+                    f"{name}: its lines end in a bare carriage return (\\r), as on classic Mac OS. "
+                    "Save it with LF or CRLF line endings."
+                )
+            line = line.removesuffix("\n").removesuffix("\r")
+            if len(line) > MAX_LINE_LENGTH:
+                raise DragomanError(
+                    f"{name}, line {number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. "
+                    "Break it into shorter lines."
+                )
+            yield line
+    except UnicodeError:
+        raise _wrong_encoding(name, number + 1, encoding) from None
+
+
+def _ends_lines_in_returns(first_line: str) -> bool:
+    return not first_line.endswith("\n") and "\r" in first_line.rstrip("\r")
+
+
+def _wrong_encoding(name: str, number: int, encoding: str | None) -> DragomanError:
+    return DragomanError(
+        f"{name}, line {number}: not {encoding or 'UTF-8'} text. "
+        "Name its encoding with --encoding, for example cp1252, latin-1 or utf-16."
+    )
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_SIZE:
+        raise DragomanError(
+            f"{path} holds more than the limit of {MAX_FILE_SIZE >> 20} MiB. Split it into smaller files."
+        )

@@ -1,0 +1,29 @@
+"""Reported scores, which are sacrebleu's."""
+
+from collections.abc import Sequence
+
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+
+from dragoman.core.translator import Evaluation
+
+
+def corpus_scores(
+    translations: Sequence[str], references: Sequence[str], language: str, *, pretokenized: bool
+) -> Evaluation:
+    """BLEU and chrF of `translations`. `language` is a bare code such as `zh`."""
+    bleu = BLEU(tokenize=_tokenizer(language, pretokenized), force=True)
+    return Evaluation(
+        bleu=bleu.corpus_score(translations, [references]).score,
+        chrf=CHRF().corpus_score(translations, [references]).score,
+        signature=str(bleu.get_signature()),
+    )
+
+
+def _tokenizer(language: str, pretokenized: bool) -> str:
+    if pretokenized:
+        return "none"
+    if language == "zh":
+        return "zh"
+    # Without spaces the default would score whole clauses, and word splitters need further packages.
+    return "char" if language in {"ja", "th", "lo", "km", "my", "bo", "yue"} else "13a"

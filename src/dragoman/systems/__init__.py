@@ -1,0 +1,1 @@
+"""Recipes that assemble the lower layers into a translator, and the model folder."""

@@ -1,0 +1,128 @@
+"""The functions that `dragoman` exports. Each imports what it needs when called, since torch takes seconds."""
+
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dragoman.core.corpus import CorpusPath, Pair, StrPath
+from dragoman.core.errors import DragomanError
+from dragoman.core.translator import Evaluation, Translator
+
+ARCHITECTURES = ("auto", "transformer")
+
+
+def train(
+    corpus: CorpusPath | list[CorpusPath],
+    *,
+    source: str,
+    target: str,
+    output: StrPath,
+    dev: CorpusPath | list[CorpusPath] | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    arch: str = "auto",
+    pretokenized: bool = False,
+    config: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 1,
+    threads: int | None = None,
+    device: str | None = None,
+    encoding: str | None = None,
+) -> Translator:
+    """Train a translator into the folder `output`, or resume the training that is there.
+
+    A corpus is a file, a folder, the prefix of two files, or a tuple of the two files; a list gives several.
+    Training takes `minutes` of wall time, or `steps` updates, or with neither goes on until it converges.
+    `settings` override those in the TOML file `config`, and both override what would be chosen.
+    """
+    started = time.monotonic()
+    _require(source.casefold() != target.casefold(), "--from and --to must be different languages.")
+    _require(minutes is None or steps is None, "Give --minutes or --steps, not both.")
+    _require(minutes is None or 0 < minutes < math.inf, "--minutes must be a number above zero.")
+    _require(arch in ARCHITECTURES, f"--arch {arch} is unknown. Choose from: {', '.join(ARCHITECTURES)}.")
+    _require(0 <= seed < 2**63, "--seed must be a whole number from 0 up.")
+    _require_positive(steps=steps, threads=threads)
+
+    from dragoman.formats.corpora import read_corpora
+    from dragoman.formats.languages import Direction
+
+    corpora, development = (
+        read_corpora(_listed(named), Direction(source, target), encoding) for named in (corpus, dev or [])
+    )
+    _require(bool(corpora), "There is nothing to train on. Name a corpus, or two files with --pair.")
+
+    import torch
+
+    from dragoman.nn.hardware import choose_device
+    from dragoman.systems.data import prepare_data
+    from dragoman.systems.folder import Run, claim
+    from dragoman.systems.neural_training import train_transformer
+    from dragoman.systems.recipe import measure_machine
+    from dragoman.systems.settings import Settings, read_overrides
+    from dragoman.training.schedule import Budget
+
+    overrides = read_overrides(Path(config) if config else None, settings or {})
+    machine = measure_machine(choose_device(device), threads or torch.get_num_threads(), overrides.get("precision"))
+    budget = Budget(minutes and minutes * 60, steps, started)
+    with claim(Path(output)):
+        data = prepare_data(corpora, development, Settings(**overrides))
+        run = Run(
+            source=source, target=target, pretokenized=pretokenized, seed=seed, overrides=overrides, corpus=data.digest()
+        )
+        return train_transformer(Path(output), run, data, budget, machine)
+
+
+def load(
+    model: StrPath, *, device: str | None = None, threads: int | None = None, batch_size: int | None = None
+) -> Translator:
+    """The translator in the folder `model`. `batch_size` counts sentences, and changes only the speed."""
+    _require_positive(threads=threads, batch_size=batch_size)
+
+    from dragoman.systems.neural import NeuralTranslator
+
+    return NeuralTranslator.load(Path(model), device=device, batch_size=batch_size, threads=threads)
+
+
+def evaluate(
+    translator: Translator,
+    corpus: CorpusPath | list[CorpusPath],
+    *,
+    beam: int | None = None,
+    encoding: str | None = None,
+) -> Evaluation:
+    """sacrebleu's BLEU and chrF for the translation of `corpus`, none of which is cleaned away."""
+    from dragoman.formats.languages import base_language
+    from dragoman.metrics.bleu import corpus_scores
+
+    sources, references = zip(*read_pairs(translator, corpus, encoding), strict=True)
+    translations = translator.translate(sources, beam=beam)
+    return corpus_scores(translations, references, base_language(translator.target), pretokenized=translator.pretokenized)
+
+
+def read_pairs(translator: Translator, corpus: CorpusPath | list[CorpusPath], encoding: str | None) -> list[Pair]:
+    """Every pair of `corpus` in the translator's languages. There is at least one."""
+    from dragoman.formats.corpora import read_corpora
+    from dragoman.formats.languages import Direction
+
+    corpora = read_corpora(_listed(corpus), Direction(translator.source, translator.target), encoding)
+    _require(bool(corpora), "Name a corpus, or two files with --pair.")
+    pairs = [pair for own in corpora for pair in own.pairs]
+    _require(bool(pairs), f"There is no pair in {corpora[0].name}. Give a corpus with translations in it.")
+    return pairs
+
+
+def _listed(corpus: CorpusPath | list[CorpusPath]) -> list[CorpusPath]:
+    _require(not isinstance(corpus, tuple) or len(corpus) == 2, "A tuple is the two sides of one corpus. Use a list.")
+    return corpus if isinstance(corpus, list) else [corpus]
+
+
+def _require_positive(**counts: int | None) -> None:
+    for name, count in counts.items():
+        _require(count is None or count > 0, f"--{name.replace('_', '-')} must be 1 or more.")
+
+
+def _require(condition: bool, remedy: str) -> None:
+    if not condition:
+        raise DragomanError(remedy)

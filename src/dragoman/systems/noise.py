@@ -1,0 +1,83 @@
+"""Changes to the training pairs, drawn afresh for each epoch."""
+
+import numpy as np
+from pydantic import Field
+
+from dragoman.core.ragged import Ints, Ragged
+from dragoman.core.settings import SettingsGroup
+from dragoman.text.characters import has_letters
+from dragoman.text.bpe import END
+from dragoman.text.subwords import SLOT_IDS, Subwords
+from dragoman.training.batches import Examples
+
+_PAIRS_FOR_DICTIONARY = 10_000
+_CELLS_FOR_DICTIONARY = 2_000_000
+_LEAST_DICE = 0.5
+_ANOTHER_SLOT = 0.5  # the chance, after each slot of a lesson, of one more
+
+
+class NoiseSettings(SettingsGroup):
+    slot_lessons: float = Field(0.03, ge=0, le=1)
+    """Share of the pairs in which words become slots, to teach the copying of placeholders and numbers."""
+
+
+class Noise:
+    def __init__(self, sources: Ragged, targets: Ragged, subwords: Subwords, settings: NoiseSettings) -> None:
+        self._sources, self._targets, self._settings = sources, targets, settings
+        vocabulary = subwords.vocabulary
+        self._inner = set(subwords.inner_ids)
+        words = [piece for piece in vocabulary.tokens if piece.endswith(END) and has_letters(piece[: -len(END)])]
+        self._dictionary = _guess_dictionary(sources, targets, vocabulary.encode(words), len(vocabulary))
+
+    def __call__(self, rng: np.random.Generator) -> Examples:
+        sources, targets = self._sources, self._targets
+        sources = Ragged(sources.values.copy(), sources.offsets)
+        targets = Ragged(targets.values.copy(), targets.offsets)
+        for row in np.flatnonzero(rng.random(len(sources)) < self._settings.slot_lessons):
+            self._teach_slots(sources[row], targets[row], rng)
+        return sources, targets
+
+    def _teach_slots(self, source: Ints, target: Ints, rng: np.random.Generator) -> None:
+        """Turn some words and their translations into slots, in place.
+
+        Captions or scripture hold hardly a number or a placeholder, yet their models must copy them.
+        """
+        if SLOT_IDS.start in source:
+            return
+        in_target = self._lone_words(target.tolist())
+        links = {
+            in_target[translation]: position
+            for word, position in self._lone_words(source.tolist()).items()
+            if (translation := self._dictionary.get(word)) in in_target
+        }
+        count = min(rng.geometric(1 - _ANOTHER_SLOT), len(SLOT_IDS))
+        chosen = sorted(rng.permutation(list(links))[:count], key=links.__getitem__)
+        for slot, position in zip(SLOT_IDS, chosen, strict=False):
+            source[links[position]] = target[position] = slot
+
+    def _lone_words(self, tokens: list[int]) -> dict[int | None, int]:
+        """Where each token stands that starts a word and occurs once."""
+        return {
+            token: position
+            for position, token in enumerate(tokens)
+            if (position == 0 or tokens[position - 1] not in self._inner) and tokens.count(token) == 1
+        }
+
+
+def _guess_dictionary(sources: Ragged, targets: Ragged, words: list[int], vocabulary: int) -> dict[int, int]:
+    """For each of `words` that has one, the other that it nearly always appears with (Dice's measure)."""
+    allowed = set(words)
+    counts = np.zeros((2, vocabulary))
+    together, cells = [], 0
+    for row in range(0, len(sources), max(1, len(sources) // _PAIRS_FOR_DICTIONARY)):
+        source, target = (np.fromiter(allowed.intersection(side[row].tolist()), int) for side in (sources, targets))
+        counts[0, source] += 1
+        counts[1, target] += 1
+        together.append((source[:, None] * vocabulary + target).ravel())
+        if (cells := cells + len(together[-1])) > _CELLS_FOR_DICTIONARY:
+            break
+    keys, joint = np.unique(np.concatenate(together), return_counts=True)
+    source, target = np.divmod(keys, vocabulary)
+    dice = 2 * joint / (counts[0, source] + counts[1, target] + 2)  # the 2 distrusts single sightings
+    best_last = np.argsort(dice, kind="stable")[np.sum(dice <= _LEAST_DICE) :]
+    return dict(zip(source[best_last].tolist(), target[best_last].tolist(), strict=True))

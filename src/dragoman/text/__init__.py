@@ -1,0 +1,1 @@
+"""Raw text to subword ids and back."""

@@ -1,0 +1,125 @@
+"""Byte-pair encoding: subword-nmt's codes files, and splitting words by them."""
+
+from collections.abc import Container, Iterable
+from itertools import pairwise
+from typing import Self
+
+from dragoman.core.errors import DragomanError
+
+END = "</w>"  # closes the last piece of a word
+CONTINUED = "@@"  # in subword-nmt's text output, closes every other piece
+MAX_WORD_LENGTH = 1000  # splitting is quadratic at worst, so longer words are split a stretch at a time
+
+Merge = tuple[str, str]
+
+
+class Codes:
+    """Merges in the order that they were learnt."""
+
+    def __init__(self, merges: Iterable[Merge], *, separate_end: bool = False) -> None:
+        self.merges = list(merges)
+        # In version 0.1 files END is a symbol of its own; since 0.2 it is part of the last character.
+        self.separate_end = separate_end
+        self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(self.merges)))}
+        self.halves = {left + right: (left, right) for left, right in self._ranks}
+
+    @classmethod
+    def parse(cls, lines: Iterable[str], name: str) -> Self:
+        merges, version = [], "0.1"
+        for number, line in enumerate(lines, 1):
+            if number == 1 and line.startswith("#version:"):
+                version = line.removeprefix("#version:").strip()
+            elif len(symbols := words_of(line)) == 2:
+                merges.append((symbols[0], symbols[1]))
+            elif symbols:
+                raise DragomanError(
+                    f"{name}, line {number}: a merge is two symbols with a space between them. "
+                    "Give a file made by `dragoman bpe learn` or by subword-nmt."
+                )
+        if version not in ("0.1", "0.2"):
+            raise DragomanError(f"{name}, line 1: codes of version {version} are unknown; use 0.1 or 0.2.")
+        return cls(merges, separate_end=version == "0.1")
+
+    def lines(self) -> list[str]:
+        return [f"#version: {'0.1' if self.separate_end else '0.2'}", *map(" ".join, self.merges)]
+
+    def split(self, word: str) -> list[str]:
+        """The pieces of `word`, the last one ending in END."""
+        symbols = [*word, END] if self.separate_end else characters_of(word)
+        pieces = [
+            piece
+            for start in range(0, len(symbols), MAX_WORD_LENGTH)
+            for piece in self._merged(symbols[start : start + MAX_WORD_LENGTH])
+        ]
+        return _with_end_attached(pieces)
+
+    def restrict(self, pieces: Iterable[str], known: Container[str]) -> list[str]:
+        """Undo merges until each piece is in `known` or is a single character."""
+        pending, result = list(pieces)[::-1], []
+        while pending:
+            piece = pending.pop()
+            if piece in known or piece not in self.halves:
+                result.append(piece)
+            else:
+                pending += reversed(self.halves[piece])
+        return _with_end_attached(result)
+
+    def _merged(self, symbols: list[str]) -> list[str]:
+        ranks = self._ranks
+        while known := [ranks[pair] for pair in pairwise(symbols) if pair in ranks]:
+            symbols = merged(symbols, self.merges[min(known)])
+        return symbols
+
+
+def words_of(line: str) -> list[str]:
+    return [word for word in line.split(" ") if word]
+
+
+def characters_of(word: str) -> list[str]:
+    return [*word[:-1], word[-1] + END]
+
+
+def merged(symbols: list[str], merge: Merge) -> list[str]:
+    """`symbols` with every occurrence of the pair joined, from left to right."""
+    left, right = merge
+    result: list[str] = []
+    for symbol in symbols:
+        if symbol == right and result and result[-1] == left:
+            result[-1] = left + right
+        else:
+            result.append(symbol)
+    return result
+
+
+def join_pieces(pieces: Iterable[str]) -> list[str]:
+    """The words that `pieces` spell."""
+    return words_of("".join(piece[: -len(END)] + " " if piece.endswith(END) else piece for piece in pieces))
+
+
+def mark_pieces(pieces: list[str]) -> str:
+    """A word's pieces as subword-nmt prints them: `low@@ est`."""
+    *inner, last = [*pieces[:-1], pieces[-1].removesuffix(END)]
+    if last.endswith(CONTINUED):  # the word's own "@@" is parted, or it would read as the mark
+        inner, last = [*inner, last[:-1]], last[-1]
+    return f"{CONTINUED} ".join([*inner, last])
+
+
+def unmark_pieces(line: str) -> str:
+    return line.removesuffix(CONTINUED).replace(f"{CONTINUED} ", "")
+
+
+def parse_vocabulary(lines: Iterable[str], name: str, threshold: int) -> set[str]:
+    """The pieces that a subword-nmt vocabulary file counts at least `threshold` times."""
+    known = set()
+    for number, line in enumerate(lines, 1):
+        match words_of(line):
+            case [piece, count] if count.isdecimal():
+                if int(count) >= threshold:
+                    known.add(piece.removesuffix(CONTINUED) if piece.endswith(CONTINUED) else piece + END)
+            case [_, *_]:
+                raise DragomanError(f"{name}, line {number}: expected a subword, a space and its count.")
+    return known
+
+
+def _with_end_attached(pieces: list[str]) -> list[str]:
+    return [*pieces[:-2], pieces[-2] + END] if pieces[-1] == END else pieces

@@ -1,0 +1,32 @@
+"""The kinds of character that the text pipeline tells apart, and the normal form of text."""
+
+import unicodedata
+
+import regex
+
+# Unicode sets its noncharacters aside for a program's internal use. Any that do turn up in text to be
+# translated are carried around the network, so they cannot be confused with ours.
+SLOTS = "".join(map(chr, range(0xFDD0, 0xFDD8)))
+"""The first, second, ... span of a sentence that is to be copied rather than translated."""
+JOINER = "\ufdef"
+"""Stands where two tokens touch with no space between them."""
+
+# Contents of regex sets, in the syntax of `regex.V1`.
+RESERVED = r"\ufdd0-\ufdef"
+BREAKS = r"\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029"
+WORD = r"\p{L}\p{M}\p{N}\u200c\u200d"
+SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u3001-\u30ff\uff01-\uffef"
+SPACED_WORD = rf"[{WORD}]--[{SPACELESS}]"
+
+_ODD_SPACE = regex.compile(rf" [ {BREAKS}]+|[{BREAKS}][ {BREAKS}]*")
+
+
+def normalize(text: str) -> str:
+    """`text` with composed accents, single spaces and no byte-order marks."""
+    if not text.isprintable() or "  " in text:
+        text = _ODD_SPACE.sub(" ", text.replace("\ufeff", ""))
+    return unicodedata.normalize("NFC", text)
+
+
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))

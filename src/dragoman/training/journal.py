@@ -1,0 +1,49 @@
+"""What training tells the user, and what it writes in its log."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from dragoman.core.console import console
+from dragoman.core.files import explain_write_errors
+
+
+class Journal:
+    """A progress bar where there is a terminal, and a file with a JSON object on each line."""
+
+    def __init__(self, path: Path, keep_bytes: int) -> None:
+        """What the log holds beyond `keep_bytes` came after the checkpoint, and will be done again."""
+        self._path = path
+        with explain_write_errors(path), path.open("ab") as log:
+            self.size = log.truncate(min(keep_bytes, log.tell()))
+        columns = (TextColumn("Training"), BarColumn(24), TextColumn("{task.description}"))
+        self._bar = Progress(
+            *columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal
+        )
+        self._task = self._bar.add_task("", total=None)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def show(self, status: str, progress: float | None) -> None:
+        total = None if progress is None else 1
+        self._bar.update(self._task, description=status, completed=progress or 0, total=total)
+
+    def write(self, event: str, **values: Any) -> None:
+        rounded = {name: float(f"{v:.6g}") if isinstance(v, float) else v for name, v in values.items()}
+        with explain_write_errors(self._path), self._path.open("ab") as log:
+            self.size += log.write(json.dumps({"event": event, **rounded}).encode() + b"\n")
+
+
+def time_left(seconds: float, progress: float | None) -> str:
+    if not progress:
+        return "until converged" if progress is None else ""
+    minutes, rest = divmod(round(seconds * (1 - progress) / progress), 60)
+    return f"{minutes}:{rest:02} left"

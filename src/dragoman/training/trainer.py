@@ -1,0 +1,197 @@
+"""The training loop."""
+
+import copy
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.files import explain_damage
+from dragoman.nn.hardware import DTYPES, keep_freed_memory
+from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
+from dragoman.training.batches import BatchStream, Examples, count_labels, group_by_length, take
+from dragoman.training.interruption import deferred_interruption
+from dragoman.training.journal import Journal, time_left
+from dragoman.training.optimizer import Optimizer
+from dragoman.training.schedule import Budget, Position, Schedule
+from dragoman.training.settings import TrainingSettings
+from dragoman.training.workers import Network, Workers, compute_gradients, start_workers, validate
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
+
+_STEPS_A_LOG_LINE = 20
+_DIVERGED_LOSS = 50.0  # guessing among a million tokens would cost 14
+_MOST_WORKERS = 8  # beyond this they queue for the GIL, so further threads work inside the operations
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to learn, and what to do with the result."""
+
+    network: nn.Module
+    """Also a `Network`."""
+    examples_of: Callable[[np.random.Generator], Examples]
+    """Makes an epoch's examples, drawing any noise from the generator."""
+    development: Examples
+    keep: Callable[[Mapping[str, Tensor], dict[str, Any]], None]
+    """Stores the weights worth keeping, with a summary of the training behind them."""
+    folder: Path
+    """Where the checkpoint and the log go. Training resumes from a checkpoint that is there."""
+
+
+def count_workers(device: torch.device, threads: int) -> int:
+    return min(threads, _MOST_WORKERS) if device.type == "cpu" else 1
+
+
+def fit(task: Task, settings: TrainingSettings, budget: Budget, *, seed: int, threads: int) -> None:
+    """Train until the budget is spent. Ctrl-C keeps a model and a checkpoint before it takes effect."""
+    keep_freed_memory()
+    device = next(task.network.parameters()).device
+    with start_workers(min(count_workers(device, threads), settings.micro_batches), threads) as workers:
+        _Trainer(task, settings, budget, seed, workers).run()
+
+
+class _Trainer:
+    def __init__(self, task: Task, settings: TrainingSettings, budget: Budget, seed: int, workers: Workers) -> None:
+        self.task, self.settings, self.seed, self.workers = task, settings, seed, workers
+        self.network = task.network.train()
+        self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
+        self.weights, self.averages = list(self.network.parameters()), list(self.average.parameters())
+        self.optimizer = Optimizer(self.network, settings, workers)
+        tokens = max(1, settings.batch_tokens // settings.micro_batches)
+        self.batches = BatchStream(task.examples_of, tokens, seed)
+        groups = group_by_length(task.development, max(tokens, 1000))
+        self.development = [take(task.development, rows) for rows in groups]
+        epoch_steps = self.batches.epoch_length // settings.micro_batches
+        self.position = self.resume()
+        self.schedule = Schedule(budget, self.position, settings.warmup, settings.patience, epoch_steps)
+        self.journal = Journal(task.folder / LOG, self.position.log_bytes)
+        self.checkpoint_due = time.monotonic() + settings.checkpoint_seconds
+        self.recent_losses: list[float] = []
+        self.logged = (time.monotonic(), self.position.labels)
+
+    def run(self) -> None:
+        if self.schedule.finished() and self.position.validated_step == self.position.step:
+            logger.info("Training is already complete. Give more --minutes or --steps to go on.")
+            return
+        with self.journal, deferred_interruption() as interrupted:
+            while not self.schedule.finished():
+                if self.schedule.validation_due():
+                    self.validate()
+                self.step()
+                if interrupted.is_set():
+                    self.save_checkpoint()
+                    self.validate(on_schedule=False)
+                    logger.warning("Interrupted. The model is usable, and the same command resumes training.")
+                    raise KeyboardInterrupt
+                if time.monotonic() >= self.checkpoint_due:
+                    self.save_checkpoint()
+            self.validate()
+            self.save_checkpoint()
+
+    def step(self) -> None:
+        settings, position, rate = self.settings, self.position, self.schedule.rate()
+        batches = [next(self.batches) for _ in range(settings.micro_batches)]
+        loss, gradients = compute_gradients(
+            cast(Network, self.network),
+            batches,
+            self.workers,
+            smoothing=settings.label_smoothing,
+            dtype=DTYPES[settings.precision],
+            seed=(self.seed, position.step),
+        )
+        self.stop_if_diverged(loss)
+        position.step += 1
+        position.labels += sum(map(count_labels, batches))
+        self.optimizer.step(gradients, rate, position.step)
+        with torch.no_grad():
+            torch._foreach_lerp_(self.averages, self.weights, 1 / (1 + settings.averaging * (position.step - 1)))
+        self.report(loss, rate)
+
+    def report(self, loss: float, rate: float) -> None:
+        position, progress = self.position, self.schedule.progress()
+        self.recent_losses.append(loss)
+        mean_loss = sum(self.recent_losses) / len(self.recent_losses)
+        now, (then, labels_then) = time.monotonic(), self.logged
+        speed = (position.labels - labels_then) / (now - then)
+        left = time_left(self.schedule.seconds(), progress)
+        self.journal.show(f"epoch {self.epochs():.1f}  loss {mean_loss:.2f}  {speed:,.0f} tokens/s  {left}", progress)
+        if position.step % _STEPS_A_LOG_LINE == 0 or progress == 1:
+            learning_rate = rate * self.settings.learning_rate
+            self.journal.write(
+                "train", **self.summary(), loss=mean_loss, learning_rate=learning_rate, tokens_per_second=speed
+            )
+            self.recent_losses, self.logged = [], (now, position.labels)
+
+    def validate(self, *, on_schedule: bool = True) -> None:
+        """Score the averaged weights, and keep them unless earlier ones were measurably better.
+
+        Accuracy decides: on little data the loss turns up from overconfidence while BLEU still rises.
+        """
+        result = validate(cast(Network, self.average), self.development, self.workers)
+        self.stop_if_diverged(result.loss)
+        kept = result.accuracy >= self.position.best_accuracy - 2 * result.standard_error
+        summary = {**self.summary(), "dev_loss": result.loss, "dev_accuracy": result.accuracy}
+        if kept:
+            if not (self.task.folder / CHECKPOINT).exists():
+                self.save_checkpoint()  # so that a folder with a model in it can always be resumed
+            self.task.keep(self.average.state_dict(), summary)
+        if on_schedule:  # an extra validation must leave no trace, or resuming would not be exact
+            self.schedule.record(result)
+            self.journal.write("validation", **summary, kept=kept)
+        left = time_left(self.schedule.seconds(), self.schedule.progress())
+        logger.info(
+            f"Step {self.position.step:,}, epoch {self.epochs():.1f}: "
+            f"development loss {result.loss:.3f}, accuracy {result.accuracy:.1%}; {left}"
+        )
+
+    def stop_if_diverged(self, loss: float) -> None:
+        if not loss < _DIVERGED_LOSS:  # true of NaN as well
+            raise DragomanError(
+                f"Training diverged at step {self.position.step}: the loss is {loss:.3g}. No model was replaced. "
+                f"Lower learning_rate ({self.settings.learning_rate:g}) "
+                f"or embedding_learning_rate ({self.settings.embedding_learning_rate:g})."
+            )
+
+    def epochs(self) -> float:
+        return self.batches.epoch + self.batches.index / self.batches.epoch_length
+
+    def summary(self) -> dict[str, Any]:
+        position, seconds = self.position, self.schedule.seconds()
+        return {"step": position.step, "epoch": self.epochs(), "tokens": position.labels, "seconds": seconds}
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            **self.network.state_dict(prefix="weights."),
+            **self.average.state_dict(prefix="average."),
+            **self.optimizer.state(),
+        }
+
+    def save_checkpoint(self) -> None:
+        position, started = self.position, time.monotonic()
+        position.epoch, position.batch = self.batches.epoch, self.batches.index
+        position.seconds, position.log_bytes = self.schedule.seconds(), self.journal.size
+        save_tensors(self.task.folder / CHECKPOINT, self.tensors(), dataclasses.asdict(position))
+        interval, now = self.settings.checkpoint_seconds, time.monotonic()
+        self.checkpoint_due = now + (max(interval, 50 * (now - started)) if interval >= 30 else interval)
+
+    def resume(self) -> Position:
+        path = self.task.folder / CHECKPOINT
+        if not path.exists():
+            return Position()
+        with explain_damage(path):
+            position = Position(**read_notes(path))
+        load_tensors(path, self.tensors())
+        self.batches.seek(position.epoch, position.batch)
+        logger.info(f"Resuming from step {position.step:,}.")
+        return position

@@ -1,0 +1,107 @@
+"""A network's gradients and validation scores, with the micro-batches shared out among threads.
+
+A small model's operations are too short to split between cores. So each thread takes whole micro-batches
+and runs them alone, and the threads meet once a step. torch and the kernels release the GIL.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from dragoman.core.ragged import Ragged
+from dragoman.nn.dropout import seed_dropout
+from dragoman.nn.hardware import torch_threads
+from dragoman.nn.loss import label_log_probabilities, smoothed_cross_entropy
+from dragoman.training.batches import Examples, count_labels
+
+Gradients = dict[Tensor, Tensor]
+
+
+class Network(Protocol):
+    """All that the trainer knows of a model, beyond its being a torch module."""
+
+    def __call__(self, *columns: Ragged) -> tuple[Tensor, Tensor]:
+        """The states [tokens, width] that predict each label, and the labels [tokens]."""
+
+    @property
+    def output_weight(self) -> Tensor:
+        """[vocabulary, width]: turns a state into logits."""
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+@contextmanager
+def start_workers(count: int, threads: int) -> Iterator[Workers]:
+    """`count` workers, who share `threads` threads between them."""
+    # Tiny probabilities would otherwise become denormal numbers, which slow some processors tenfold.
+    pool = ThreadPoolExecutor(count, "dragoman", initializer=torch.set_flush_denormal, initargs=(True,))
+    with torch_threads(max(1, threads // count)), pool:
+        yield Workers(count, pool.map)
+
+
+def compute_gradients(
+    network: Network,
+    batches: Sequence[Examples],
+    workers: Workers,
+    *,
+    smoothing: float,
+    dtype: torch.dtype,
+    seed: Sequence[int],
+) -> tuple[float, list[Gradients]]:
+    """The loss per label of all `batches` as one, and its gradient as one term from each worker."""
+    labels_in_all = sum(map(count_labels, batches))
+    parameters = list(network.parameters())
+    device = parameters[0].device
+
+    def run(worker: int) -> tuple[float, Gradients]:
+        losses, totals = [], []  # type: list[Tensor], list[Tensor]
+        for index in range(worker, len(batches), workers.count):
+            seed_dropout([*seed, index], device)
+            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+                states, labels = network(*batches[index])
+                loss = smoothed_cross_entropy(states, network.output_weight, labels, smoothing) / labels_in_all
+            gradients = list(torch.autograd.grad(loss, parameters))
+            totals = list(torch._foreach_add(totals, gradients)) if totals else gradients
+            losses.append(loss.detach())
+        return float(sum(losses)), dict(zip(parameters, totals, strict=True))
+
+    losses, terms = zip(*workers.map(run, range(min(workers.count, len(batches)))), strict=True)
+    return sum(losses), list(terms)
+
+
+@dataclass(frozen=True)
+class Validation:
+    loss: float
+    """Cross-entropy per label, without smoothing."""
+    accuracy: float
+    """Share of the labels that the network ranks first."""
+    labels: int
+
+    @property
+    def standard_error(self) -> float:
+        """Of the accuracy."""
+        return math.sqrt(max(self.accuracy * (1 - self.accuracy), 1 / self.labels) / self.labels)
+
+
+def validate(network: Network, batches: Sequence[Examples], workers: Workers) -> Validation:
+    @torch.no_grad()
+    def run(batch: Examples) -> tuple[float, int]:
+        states, labels = network(*batch)
+        values, hits = label_log_probabilities(states, network.output_weight, labels)
+        return -float(values.sum()), int(hits.sum())
+
+    losses, hits = zip(*workers.map(run, batches), strict=True)
+    labels = sum(map(count_labels, batches))
+    return Validation(sum(losses) / labels, sum(hits) / labels, labels)
