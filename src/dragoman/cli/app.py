@@ -38,12 +38,20 @@ class _ConsoleHandler(logging.Handler):
         console.print("Warning: " * warning + record.getMessage(), style="yellow" if warning else None)
 
 
+def _refuse_repeats(*flags: str) -> None:
+    """Typer would keep the last, and the other corpus would be left out unseen."""
+    for flag in flags:
+        if sys.argv.count(flag) > 1:
+            raise DragomanError(f"{flag} can be given once. Name the other corpora by their prefixes.")
+
+
 def main() -> None:
     """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     logger = logging.getLogger("dragoman")
     logger.handlers, logger.propagate = [_ConsoleHandler()], False
     logger.setLevel(logging.INFO)
     try:
+        _refuse_repeats("--pair", "--dev-pair")
         app(prog_name="dragoman")
     except DragomanError as error:
         console.print(f"Error: {error}", style="red")

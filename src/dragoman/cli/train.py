@@ -20,7 +20,9 @@ def train(
     dev: Annotated[
         list[Path] | None, typer.Option(metavar="CORPUS", help="To validate on. A slice is held out if left out.")
     ] = None,
-    dev_pair: options.Pair = None,
+    dev_pair: Annotated[
+        tuple[Path, Path] | None, typer.Option(metavar="SRC TGT", help="To validate on, as two files.")
+    ] = None,
     minutes: Annotated[float | None, typer.Option(help="Wall time of the whole command.")] = None,
     steps: Annotated[int | None, typer.Option(help="Updates to make, in place of a time.")] = None,
     arch: Annotated[str, typer.Option(help=f"One of: {', '.join(api.ARCHITECTURES)}.")] = "auto",

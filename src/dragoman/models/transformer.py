@@ -1,9 +1,6 @@
 """The Transformer encoder-decoder (Vaswani et al. 2017), with the norm before each block."""
 
-from typing import Self
-
-from pydantic import Field, model_validator
-from torch import nn
+from pydantic import Field
 
 from dragoman.core.settings import SettingsGroup
 from dragoman.models.encoder_decoder import EncoderDecoder
@@ -27,6 +24,8 @@ class TransformerSettings(SettingsGroup):
     """Layers in the decoder."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """Share of the features dropped from the embeddings and from each block's output."""
+    token_dropout: float = Field(0.0, ge=0, lt=1)
+    """Share of the input tokens, on both sides, whose whole embedding is dropped."""
 
 
 def build_transformer(settings: TransformerSettings, tokens: int, target_tokens: int) -> EncoderDecoder:
@@ -42,7 +41,7 @@ def build_transformer(settings: TransformerSettings, tokens: int, target_tokens:
             FeedForward(width, settings.feed_forward),
         ]
     return EncoderDecoder(
-        Embedding(tokens, width, settings.dropout),
+        Embedding(tokens, width, settings.dropout, settings.token_dropout),
         Stack(encoder, width, settings.dropout),
         Stack(decoder, width, settings.dropout),
         target_tokens,

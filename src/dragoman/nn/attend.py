@@ -9,7 +9,7 @@ from torch import Tensor
 from dragoman.nn.attention_kernels import Layout, attend_backward, attend_forward
 from dragoman.nn.simd import LANES, Floats
 
-_MAX_KERNEL_KEYS = 128  # beyond this, torch's matrix products win
+_MAX_KERNEL_KEYS = 64  # beyond this, torch's matrix products win
 
 
 def attend(queries: Tensor, memory: Tensor, visible: Tensor, heads: int, width: int) -> Tensor:

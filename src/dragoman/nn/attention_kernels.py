@@ -5,17 +5,14 @@ up. These loops read queries, keys and values where the projections left them, a
 Arrays are flat. Queries are the first `width` columns of their rows; keys and values are the last two.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from dragoman.nn.simd import LANES, Floats, Function, add_scaled, dot, load, store
+from dragoman.nn.simd import LANES, Floats, add_scaled, dot, exp, kernel, load, store
 
 _SCALE = np.float32(LANES**-0.5)
-_kernel: Callable[[Function], Function] = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 class Layout(NamedTuple):
@@ -27,7 +24,7 @@ class Layout(NamedTuple):
     key_stride: int
 
 
-@_kernel
+@kernel
 def attend_forward(
     layout: Layout, visible: NDArray[np.int64], queries: Floats, memory: Floats, weights: Floats, out: Floats
 ) -> None:
@@ -47,7 +44,8 @@ def attend_forward(
                 highest = score if score > highest else highest
             for j in range(seen):
                 matrix[np.uintp(i * keys + j)] -= highest
-        _exponentiate(matrix)
+        for at in range(len(matrix)):
+            matrix[at] = exp(matrix[at])
         for i in range(length):
             at_out, seen = (row * length + i) * width + column, visible[row, i]
             blend, total = load(out, at_out), np.float32(0)
@@ -61,7 +59,7 @@ def attend_forward(
                 matrix[np.uintp(i * keys + j)] *= share
 
 
-@_kernel
+@kernel
 def attend_backward(
     layout: Layout,
     visible: NDArray[np.int64],
@@ -92,17 +90,3 @@ def attend_backward(
                 store(d_memory, at_key, add_scaled(load(d_memory, at_key), d_score, query))
                 store(d_memory, at_value, add_scaled(load(d_memory, at_value), weight, d_blend))
             store(d_queries, at_query, d_query)
-
-
-@_kernel
-def _exponentiate(values: Floats) -> None:
-    """exp of values at or below zero, to fp32 accuracy. Unlike a call to libm's, it vectorises."""
-    one = np.float32(1)
-    for i in range(len(values)):
-        x = values[i] if values[i] > np.float32(-80) else np.float32(-80)
-        doublings = np.rint(x * np.float32(1 / np.log(2)))
-        rest = x - doublings * np.float32(np.log(2))
-        series = one
-        for term in range(6, 0, -1):
-            series = one + series * rest * np.float32(1 / term)
-        values[i] = series * np.int32((np.int32(doublings) + 127) << 23).view(np.float32)

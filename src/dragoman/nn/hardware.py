@@ -58,7 +58,8 @@ def keep_freed_memory() -> None:
     """Stop glibc from returning large blocks to the kernel, only to fault them in again a step later."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
+        largest_fast, trim_threshold, top_pad, mmap_threshold = 1, -1, -2, -3  # from malloc.h
+        mallopt(largest_fast, 0)  # or small freed blocks keep the large ones beside them from merging
         mallopt(mmap_threshold, 32 << 20)  # the most that it accepts
         mallopt(trim_threshold, 1 << 30)
         mallopt(top_pad, 64 << 20)  # a thread's heaps, of this size each, ignore the trim threshold

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from dragoman.nn.loss_kernels import softmax_gradient
 
 _LOGITS_AT_ONCE = {"cpu": 2**20}  # few enough to stay in the cache from product to softmax to product
 _LOGITS_AT_ONCE_ELSEWHERE = 2**27
+_ROW_MULTIPLE = 32  # in bf16 torch compiles and keeps a kernel for each shape of product
 
 
 def smoothed_cross_entropy(states: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
@@ -35,15 +39,16 @@ class _FusedLoss(torch.autograd.Function):
     def forward(
         ctx: Any, states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype
     ) -> Tensor:
+        tokens, spare = len(states), -len(states) % _ROW_MULTIPLE
+        # A state of zeros adds nothing to the weights' gradient, and the rest of its results are cut off.
+        states, labels = F.pad(states, (0, 0, 0, spare)), F.pad(labels, (0, spare))
         d_states, d_weight = torch.empty_like(states), torch.zeros_like(weight)
-        label_logits, label_probabilities = states.new_empty(2, len(states), 1)
+        label_logits, surprises = states.new_empty(2, len(states))
         rounded_states, rounded_weight = states.to(dtype), weight.to(dtype)
         for chunk in _chunks(states, weight):
-            logits, label = rounded_states[chunk] @ rounded_weight.T, labels[chunk, None]
-            label_logits[chunk] = logits.gather(1, label)
-            probabilities = logits.softmax(dim=1, dtype=states.dtype)
-            label_probabilities[chunk] = probabilities.gather(1, label)
-            d_logits = probabilities.scatter_(1, label, label_probabilities[chunk] - (1 - smoothing)).to(dtype)
+            logits = rounded_states[chunk] @ rounded_weight.T
+            label_logits[chunk] = logits.gather(1, labels[chunk, None])[:, 0]
+            d_logits = _softmax_gradient(logits, labels[chunk], 1 - smoothing, surprises[chunk])
             d_states[chunk] = d_logits @ rounded_weight
             if dtype == weight.dtype:
                 d_weight.addmm_(d_logits.T, states[chunk])
@@ -54,9 +59,8 @@ class _FusedLoss(torch.autograd.Function):
         mean_weight, state_sum = weight.mean(dim=0), states.sum(dim=0)
         d_states.sub_(mean_weight, alpha=smoothing)
         d_weight.sub_(state_sum, alpha=smoothing / len(weight))
-        ctx.save_for_backward(d_states, d_weight)
-        surprise = -label_probabilities.clamp_(min=torch.finfo(states.dtype).tiny).log_().sum()
-        return surprise + smoothing * (label_logits.sum() - state_sum @ mean_weight)
+        ctx.save_for_backward(d_states[:tokens], d_weight)
+        return surprises[:tokens].sum() + smoothing * (label_logits.sum() - state_sum @ mean_weight)
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
@@ -64,7 +68,18 @@ class _FusedLoss(torch.autograd.Function):
         return d_states * d_loss, d_weight * d_loss, None, None, None
 
 
+def _softmax_gradient(logits: Tensor, labels: Tensor, confidence: float, surprises: Tensor) -> Tensor:
+    """The softmax less `confidence` at each label. The labels' negative log-probabilities go in `surprises`."""
+    if logits.is_cpu and logits.dtype == torch.bfloat16:
+        softmax_gradient(logits.view(torch.uint16).numpy(), labels.numpy(), confidence, surprises.numpy())
+        return logits
+    probabilities = logits.softmax(dim=1, dtype=surprises.dtype)
+    of_labels = probabilities.gather(1, labels[:, None])
+    surprises.copy_(-of_labels.clamp(min=torch.finfo(surprises.dtype).tiny).log()[:, 0])
+    return probabilities.scatter_(1, labels[:, None], of_labels - confidence).to(logits.dtype)
+
+
 def _chunks(states: Tensor, weight: Tensor) -> Iterator[slice]:
-    most = max(64, _LOGITS_AT_ONCE.get(states.device.type, _LOGITS_AT_ONCE_ELSEWHERE) // len(weight))
-    count = -(-len(states) // most)
-    return (slice(len(states) * i // count, len(states) * (i + 1) // count) for i in range(count))
+    most = _LOGITS_AT_ONCE.get(states.device.type, _LOGITS_AT_ONCE_ELSEWHERE) // len(weight)
+    size = max(_ROW_MULTIPLE, most - most % _ROW_MULTIPLE)
+    return (slice(start, start + size) for start in range(0, len(states), size))

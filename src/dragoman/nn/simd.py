@@ -1,4 +1,4 @@
-"""Vectors of `LANES` floats that Numba keeps in registers.
+"""What CPU kernels are made of: vectors of `LANES` floats that Numba keeps in registers, and a fast exp.
 
 Numba unrolls a loop this short into scalar code. Here each operation is a line of NumPy, which runs when
 the JIT is off, and beside it the same in LLVM's vectors, which become whichever SIMD instructions the
@@ -19,6 +19,10 @@ LANES = 32
 
 Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+kernel: Callable[[Any], Any] = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
+)
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ["contract"]  # lets a product and a sum become one instruction
@@ -94,3 +98,15 @@ def dot(left: Floats, right: Floats) -> np.float32:
 @_compiled_as(_emit_add_scaled, _VECTOR(_VECTOR, numba.float32, _VECTOR))
 def add_scaled(total: Floats, scale: np.float32, vector: Floats) -> Floats:
     return total + scale * vector
+
+
+@kernel
+def exp(x: np.float32) -> np.float32:
+    """For `x` at or below zero, to fp32 accuracy. Unlike a call to libm's, a loop over it vectorises."""
+    x = x if x > np.float32(-80) else np.float32(-80)
+    doublings = np.rint(x * np.float32(1 / np.log(2)))
+    rest = x - doublings * np.float32(np.log(2))
+    series = np.float32(1)
+    for term in range(6, 0, -1):
+        series = np.float32(1) + series * rest * np.float32(1 / term)
+    return series * np.int32((np.int32(doublings) + 127) << 23).view(np.float32)

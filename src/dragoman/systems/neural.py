@@ -52,12 +52,8 @@ class NeuralTranslator(Translator):
 
     @classmethod
     def load(cls, folder: Path, *, device: str | None, batch_size: int | None, threads: int | None) -> Self:
-        manifest = read_manifest(folder)
-        pipeline = read_pipeline(folder, manifest.run)
-        network = build_network(manifest, pipeline, choose_device(device))
-        load_tensors(folder / WEIGHTS, network.state_dict())
         keep_freed_memory()
-        return cls(manifest, pipeline, network, batch_size=batch_size, threads=threads)
+        return cls(*_read_model(folder, choose_device(device)), batch_size=batch_size, threads=threads)
 
     def nbest(self, texts: Iterable[str], n: int, *, beam: int | None = None) -> list[list[Translation]]:
         beam = self._manifest.settings.beam if beam is None else beam
@@ -130,17 +126,24 @@ def build_network(manifest: Manifest, pipeline: TextPipeline, device: torch.devi
 
 def describe(folder: Path) -> dict[str, Any]:
     """What `dragoman info` shows. The whole model is loaded, so this also checks it."""
-    translator = NeuralTranslator.load(folder, device="cpu", batch_size=None, threads=None)
-    manifest = translator._manifest
+    manifest, pipeline, network = _read_model(folder, torch.device("cpu"))
     return {
         "format": manifest.dragoman_format,
         "architecture": manifest.architecture,
         **manifest.run.model_dump(include={"source", "target", "pretokenized", "seed"}),
-        "parameters": sum(weight.numel() for weight in translator._network.parameters()),
-        "vocabulary": len(translator._pipeline.subwords.vocabulary),
+        "parameters": sum(weight.numel() for weight in network.parameters()),
+        "vocabulary": len(pipeline.subwords.vocabulary),
         "training": {"pairs": manifest.training_pairs, **read_notes(folder / WEIGHTS)},
         "settings": manifest.settings.model_dump(),
     }
+
+
+def _read_model(folder: Path, device: torch.device) -> tuple[Manifest, TextPipeline, EncoderDecoder]:
+    manifest = read_manifest(folder)
+    pipeline = read_pipeline(folder, manifest.run)
+    network = build_network(manifest, pipeline, device)
+    load_tensors(folder / WEIGHTS, network.state_dict())
+    return manifest, pipeline, network
 
 
 def _best_picks(scores: list[list[float]], n: int) -> list[dict[int, int]]:

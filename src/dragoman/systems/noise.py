@@ -19,11 +19,16 @@ _ANOTHER_SLOT = 0.5  # the chance, after each slot of a lesson, of one more
 class NoiseSettings(SettingsGroup):
     slot_lessons: float = Field(0.03, ge=0, le=1)
     """Share of the pairs in which words become slots, to teach the copying of placeholders and numbers."""
+    subword_dropout: float = Field(0.0, ge=0, le=1)
+    """Chance that a source subword is split into the smaller ones that it was merged from."""
+    target_subword_dropout: float = Field(0.0, ge=0, le=1)
+    """x"""
 
 
 class Noise:
     def __init__(self, sources: Ragged, targets: Ragged, subwords: Subwords, settings: NoiseSettings) -> None:
         self._sources, self._targets, self._settings = sources, targets, settings
+        self._respellings = [subwords.respellings(side) for side in (subwords.source_pieces, subwords.target_pieces)]
         vocabulary = subwords.vocabulary
         self._inner = set(subwords.inner_ids)
         words = [piece for piece in vocabulary.tokens if piece.endswith(END) and has_letters(piece[: -len(END)])]
@@ -35,7 +40,10 @@ class Noise:
         targets = Ragged(targets.values.copy(), targets.offsets)
         for row in np.flatnonzero(rng.random(len(sources)) < self._settings.slot_lessons):
             self._teach_slots(sources[row], targets[row], rng)
-        return sources, targets
+        return (
+            _respelt(sources, self._respellings[0], self._settings.subword_dropout, rng),
+            _respelt(targets, self._respellings[1], self._settings.target_subword_dropout, rng),
+        )
 
     def _teach_slots(self, source: Ints, target: Ints, rng: np.random.Generator) -> None:
         """Turn some words and their translations into slots, in place.
@@ -62,6 +70,19 @@ class Noise:
             for position, token in enumerate(tokens)
             if (position == 0 or tokens[position - 1] not in self._inner) and tokens.count(token) == 1
         }
+
+
+def _respelt(texts: Ragged, respellings: Ragged, rate: float, rng: np.random.Generator) -> Ragged:
+    """A cheap form of BPE-dropout (Provilkov et al. 2020), which undoes only a subword's last merge."""
+    if not rate:
+        return texts
+    split = rng.random(len(texts.values)) < rate
+    parts = respellings.take(texts.values[split])
+    lengths = np.ones(len(split), np.int64)
+    lengths[split] = parts.lengths
+    values = np.repeat(texts.values, lengths)
+    values[np.repeat(split, lengths)] = parts.values
+    return Ragged(values, np.concatenate([[0], np.cumsum(lengths)])[texts.offsets])
 
 
 def _guess_dictionary(sources: Ragged, targets: Ragged, words: list[int], vocabulary: int) -> dict[int, int]:

@@ -16,10 +16,10 @@ from dragoman.training.schedule import Budget
 from dragoman.training.trainer import count_workers
 
 # Width, encoder layers and decoder layers.
-_SIZES = [(128, 2, 1), (128, 3, 2), (128, 4, 3), (160, 4, 3), (192, 5, 3), (256, 6, 3), (384, 6, 4), (512, 6, 6)]
+_SIZES = [(128, 2, 2), (128, 3, 2), (128, 4, 3), (160, 4, 3), (192, 5, 3), (256, 6, 3), (384, 6, 4), (512, 6, 6)]
 _CHARACTERS_A_TOKEN = 4.2
 _EPOCHS_TO_CONVERGE = 40
-_LARGEST_MICRO_BATCH = {"cpu": 1024, "cuda": 16384}
+_LARGEST_MICRO_BATCH = {"cpu": 2048, "cuda": 16384}
 _CUDA_SPEED = 4e12  # operations a second that any recent GPU sustains on a small model
 
 
@@ -55,7 +55,7 @@ def choose_settings(
             "feed_forward": 3 * width,
             "encoder_layers": size[1],
             "decoder_layers": size[2],
-            "merges": _clamp(round(6 * tokens**0.5, -2), 200, 40 * width),
+            "merges": _clamp(round(7 * tokens**0.5, -2), 200, 40 * width),
             **overrides,
         }
         if budget.seconds:
@@ -67,18 +67,20 @@ def choose_settings(
     for size in _SIZES[1:]:
         larger, seen_by_larger = plan(size)
         weights = _layer_weights(larger)
-        if seen_by_larger < 3 * weights * (weights / 1e6) ** 1 or weights > max(1e6, 6 * tokens):
+        if seen_by_larger < 3.5 * weights or weights > max(1e6, 5 * tokens):
             break
         chosen, seen = larger, seen_by_larger
 
     epochs = max(seen / tokens, 0.01)
-    batch_tokens = 1000 if budget.steps else _clamp(round(0.5 * max(seen, 0) ** 0.5, -2), 600, 32000)
+    batch_tokens = 1000 if budget.steps else _clamp(round(0.7 * max(seen, 0) ** 0.5, -2), 600, 32000)
     batch_tokens = overrides.get("batch_tokens", batch_tokens)
     workers = count_workers(machine.device, machine.threads)
     chosen = {
         "batch_tokens": batch_tokens,
         "micro_batches": workers * math.ceil(batch_tokens / workers / _LARGEST_MICRO_BATCH[machine.device.type]),
-        "dropout": round(min(max(0.08 * math.log(epochs / 3), 0), 0.35), 2),
+        "dropout": round(min(max(0.07 * math.log(epochs / 2.5), 0), 0.3), 2),
+        "token_dropout": round(min(max(0.05 * math.log(epochs / 10), 0), 0.15), 2),
+        "subword_dropout": round(min(max(0.025 * math.log(epochs / 10), 0), 0.1), 2),
         "weight_decay": 0.1,
         "precision": machine.precision,
         **chosen,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, Vocabulary
 from dragoman.text.bpe import END, Codes, join_pieces
 from dragoman.text.bpe_learning import learn_codes
@@ -55,6 +56,15 @@ class Subwords:
             return self.vocabulary.encode(piece if piece in known else "" for piece in split)
 
         return encode
+
+    def respellings(self, pieces: Sequence[str]) -> Ragged:
+        """For each id, the smaller `pieces` that spell the same; or the id itself, if there are none."""
+        known = set(pieces)
+        rows = [[token] for token in range(len(self.vocabulary))]
+        for piece, token in zip(pieces, self.vocabulary.encode(pieces), strict=True):
+            if known.issuperset(parts := self.codes.restrict(self.codes.halves.get(piece, [piece]), known)):
+                rows[token] = self.vocabulary.encode(parts)
+        return Ragged.from_rows(rows)
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         return join_pieces(self.vocabulary.decode(ids))

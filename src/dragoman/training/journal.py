@@ -42,8 +42,8 @@ class Journal:
             self.size += log.write(json.dumps({"event": event, **rounded}).encode() + b"\n")
 
 
-def time_left(seconds: float, progress: float | None) -> str:
-    if not progress:
-        return "until converged" if progress is None else ""
-    minutes, rest = divmod(round(seconds * (1 - progress) / progress), 60)
-    return f"{minutes}:{rest:02} left"
+def time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return "until converged"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}:{rest:02} left" if seconds else "done"

@@ -66,6 +66,11 @@ class Schedule:
             return min(1.0, (self.seconds() - self._origin) / span) if span > 0 else 1.0
         return None if converged is None else min(1.0, step / math.ceil(converged * (1 + _COOLDOWN)))
 
+    def seconds_left(self) -> float | None:
+        if (progress := self.progress()) is None:
+            return None
+        return (self.seconds() - self._origin) * (1 - progress) / max(progress, 1e-9)
+
     def finished(self) -> bool:
         return self._position.step > 0 and self.progress() == 1.0
 

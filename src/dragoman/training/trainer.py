@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,7 +16,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
 from dragoman.nn.hardware import DTYPES, keep_freed_memory
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
-from dragoman.training.batches import BatchStream, Examples, count_labels, group_by_length, take
+from dragoman.training.batches import BatchStream, Examples, ExampleSource, count_labels, group_by_length, take
 from dragoman.training.interruption import deferred_interruption
 from dragoman.training.journal import Journal, time_left
 from dragoman.training.optimizer import Optimizer
@@ -40,8 +39,7 @@ class Task:
 
     network: nn.Module
     """Also a `Network`."""
-    examples_of: Callable[[np.random.Generator], Examples]
-    """Makes an epoch's examples, drawing any noise from the generator."""
+    examples_of: ExampleSource
     development: Examples
     keep: Callable[[Mapping[str, Tensor], dict[str, Any]], None]
     """Stores the weights worth keeping, with a summary of the training behind them."""
@@ -68,11 +66,10 @@ class _Trainer:
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
         self.weights, self.averages = list(self.network.parameters()), list(self.average.parameters())
         self.optimizer = Optimizer(self.network, settings, workers)
-        tokens = max(1, settings.batch_tokens // settings.micro_batches)
-        self.batches = BatchStream(task.examples_of, tokens, seed)
-        groups = group_by_length(task.development, max(tokens, 1000))
+        self.batches = BatchStream(task.examples_of, settings.batch_tokens, settings.micro_batches, seed)
+        groups = group_by_length(task.development, max(settings.batch_tokens // settings.micro_batches, 1000))
         self.development = [take(task.development, rows) for rows in groups]
-        epoch_steps = self.batches.epoch_length // settings.micro_batches
+        epoch_steps = self.batches.epoch_length
         self.position = self.resume()
         self.schedule = Schedule(budget, self.position, settings.warmup, settings.patience, epoch_steps)
         self.journal = Journal(task.folder / LOG, self.position.log_bytes)
@@ -101,7 +98,7 @@ class _Trainer:
 
     def step(self) -> None:
         settings, position, rate = self.settings, self.position, self.schedule.rate()
-        batches = [next(self.batches) for _ in range(settings.micro_batches)]
+        batches = next(self.batches)
         loss, gradients = compute_gradients(
             cast(Network, self.network),
             batches,
@@ -124,7 +121,7 @@ class _Trainer:
         mean_loss = sum(self.recent_losses) / len(self.recent_losses)
         now, (then, labels_then) = time.monotonic(), self.logged
         speed = (position.labels - labels_then) / (now - then)
-        left = time_left(self.schedule.seconds(), progress)
+        left = time_left(self.schedule.seconds_left())
         self.journal.show(f"epoch {self.epochs():.1f}  loss {mean_loss:.2f}  {speed:,.0f} tokens/s  {left}", progress)
         if position.step % _STEPS_A_LOG_LINE == 0 or progress == 1:
             learning_rate = rate * self.settings.learning_rate
@@ -149,7 +146,7 @@ class _Trainer:
         if on_schedule:  # an extra validation must leave no trace, or resuming would not be exact
             self.schedule.record(result)
             self.journal.write("validation", **summary, kept=kept)
-        left = time_left(self.schedule.seconds(), self.schedule.progress())
+        left = time_left(self.schedule.seconds_left())
         logger.info(
             f"Step {self.position.step:,}, epoch {self.epochs():.1f}: "
             f"development loss {result.loss:.3f}, accuracy {result.accuracy:.1%}; {left}"
