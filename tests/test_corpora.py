@@ -1,0 +1,232 @@
+"""Every form of corpus gives the clean file's pairs, or a message that names the cause."""
+
+import csv
+import gettext
+import gzip
+import io
+import struct
+
+import pytest
+
+from dragoman import DragomanError
+from dragoman.formats import lines
+from dragoman.formats.corpora import read_corpora
+from dragoman.formats.languages import Direction
+
+PAIRS = [("The door, please.", "Die Tür, bitte."), ('Say "no"; now', 'Sag "nein"; jetzt'), ("Yes", "Ja")]
+
+
+def read(path, source="en", target="de", encoding=None):
+    return [pair for own in read_corpora([path], Direction(source, target), encoding) for pair in own.pairs]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+def table(rows, separator=",", **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, **options).writerows(rows)
+    return text.getvalue()
+
+
+def tmx(source="en", target="de", encoding="UTF-8", prologue="", text="The door"):
+    return f"""<?xml version="1.0" encoding="{encoding}"?>{prologue}<tmx version="1.4"><body><tu>
+    <tuv xml:lang="{source}"><seg>{text}</seg></tuv>
+    <tuv xml:lang="{target}"><seg>Die <bpt i="1">&lt;b></bpt>Tür<ept i="1">&lt;/b></ept></seg></tuv>
+    </tu></body></tmx>""".encode(encoding)
+
+
+def xliff_1(source, target):
+    return f"""<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">
+    <file source-language="{source}" target-language="{target}"><body>
+    <trans-unit id="1"><source>The <g id="1">door</g></source><target>Die Tür</target></trans-unit>
+    <trans-unit id="2"><source>Later</source><target state="new">Later</target></trans-unit>
+    </body></file></xliff>"""
+
+
+def xliff_2(source, target):
+    return f"""<xliff version="2.0" xmlns="urn:oasis:names:tc:xliff:document:2.0"
+    srcLang="{source}" trgLang="{target}"><file id="f"><unit id="1">
+    <segment><source>The <pc id="1">door</pc></source><target>Die Tür</target></segment>
+    <segment><source>Later</source></segment></unit></file></xliff>"""
+
+
+PO = r"""
+msgid ""
+msgstr "Content-Type: text/plain; charset=%s\nLanguage: de\nPlural-Forms: nplurals=2; plural=n != 1;\n"
+
+msgctxt "menu"
+msgid "Open"
+msgstr "Öffnen"
+
+#, fuzzy
+msgid "Close"
+msgstr "Nah"
+
+msgid "Later"
+msgstr ""
+
+msgid "One box"
+msgid_plural "Many boxes"
+msgstr[0] "Eine Kiste"
+msgstr[1] "Viele Kisten"
+
+#~ msgid "Old"
+#~ msgstr "Alt"
+"""
+PO_PAIRS = [("Open", "Öffnen"), ("One box", "Eine Kiste"), ("Many boxes", "Viele Kisten")]
+XML_FORMS = [("a.tmx", tmx), ("a.xlf", xliff_1), ("a.xliff", xliff_2)]
+
+
+def test_sides_of_different_lengths_are_refused_with_both_counts(write):
+    with pytest.raises(DragomanError, match=r"a\.en has 3 lines, but .*a\.de has 2"):
+        read((write("a.en", "a\nb\nc\n"), write("a.de", "a\nb\n")))
+
+
+def test_only_a_line_feed_ends_a_line(write):
+    sides = write("a.en", "one\u2028two\nthree\u0085four\n"), write("a.de", "a red\rcar\nthe end\r\n")
+    assert read(sides) == [("one\u2028two", "a red\rcar"), ("three\u0085four", "the end")]
+
+
+@pytest.mark.parametrize("ending", ["", "\r"])
+def test_bare_carriage_returns_are_named(write, ending):
+    with pytest.raises(DragomanError, match="bare carriage return"):
+        read(write("a.tsv", "one\teins\rtwo\tzwei" + ending))
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
+def test_another_encoding_needs_the_flag(write, encoding):
+    path = write("a.tsv", "The door\tDie Tür\n".encode(encoding))
+    with pytest.raises(DragomanError, match=r"a\.tsv.*--encoding"):
+        read(path)
+    assert read(path, encoding=encoding) == [("The door", "Die Tür")]
+
+
+def test_xml_and_po_declare_their_own_encoding(write):
+    assert read(write("a.tmx", tmx(encoding="UTF-16"))) == [("The door", "Die Tür")]
+    assert read(write("b.tmx", tmx(encoding="ISO-8859-1"))) == [("The door", "Die Tür")]
+    assert read(write("a.po", (PO % "ISO-8859-1").encode("latin-1"))) == PO_PAIRS
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        PAIRS,
+        [("en", "de"), *PAIRS],
+        [("English", "German"), *PAIRS],
+        [("SOURCE", "Target"), *PAIRS],
+        [("Deutsch", "en-US"), *(pair[::-1] for pair in PAIRS)],
+        [("My phrases",), (), ("en", "de"), PAIRS[0], ("", ""), (), *PAIRS[1:]],
+        [("My phrases", ""), *PAIRS],
+        [("id", "en", "note", "de"), *((7, source, "checked", target) for source, target in PAIRS)],
+        [(number, *pair) for number, pair in enumerate(PAIRS)],
+    ],
+)
+def test_a_table_as_a_spreadsheet_saves_it(write, rows, separator):
+    assert read(write("a.tsv" if separator == "\t" else "a.csv", table(rows, separator))) == PAIRS
+
+
+def test_a_quotation_mark_in_a_tsv_cell_is_text(write):
+    pairs = [('"Stop', '"Halt'), ("a 5\" nail", "ein Nagel"), ('"Go"', '"Los"')]
+    assert read(write("a.tsv", "".join(f"{source}\t{target}\n" for source, target in pairs))) == pairs
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("one,eins,un\ntwo,zwei,deux\n", "no header says which"),
+        ("en,fr\none,un\n", "Languages found: en, fr"),
+        ("en,de\nyes, please,ja\n", "line 2: more cells"),
+        ("one\ntwo\n", "two columns"),
+        ('en,de\n"one,eins\n', "line 2"),
+    ],
+)
+def test_an_ambiguous_table_is_explained(write, content, cause):
+    with pytest.raises(DragomanError, match=cause):
+        read(write("a.csv", content))
+
+
+@pytest.mark.parametrize(("name", "make"), XML_FORMS)
+@pytest.mark.parametrize("english", ["EN-us", "en_US", "en"])
+def test_language_tags_match_loosely_and_both_ways(write, name, make, english):
+    path = write(name, make(english, "de-DE"))
+    assert read(path) == [("The door", "Die Tür")]
+    assert read(path, "de", "en") == [("Die Tür", "The door")]
+
+
+@pytest.mark.parametrize(("name", "make"), XML_FORMS)
+def test_other_languages_are_listed(write, name, make):
+    with pytest.raises(DragomanError, match="Languages found: en-GB, fr-CA"):
+        read(write(name, make("en-GB", "fr-CA")))
+
+
+def test_po_entries_are_used_or_skipped_by_kind(write):
+    (corpus,) = read_corpora([write("a.po", PO % "UTF-8")], Direction("en", "de"))
+    assert corpus.pairs == PO_PAIRS
+    assert set(corpus.skipped) == {"fuzzy", "untranslated", "obsolete"}
+
+
+def test_an_mo_file_reads_as_gettext_reads_it(write):
+    entries = {"": "Content-Type: text/plain; charset=UTF-8\n", "Door": "Tür", "menu\x04Open": "Öffnen"}
+    texts = [text.encode() for text in (*entries, *entries.values())]
+    content, at = struct.pack("<7I", 0x950412DE, 0, 3, 28, 52, 0, 0), 76
+    for text in texts:
+        content, at = content + struct.pack("<2I", len(text), at), at + len(text) + 1
+    content += b"\0".join(texts) + b"\0"
+    oracle = gettext.GNUTranslations(io.BytesIO(content))
+    expected = [("Door", oracle.gettext("Door")), ("Open", oracle.pgettext("menu", "Open"))]
+    assert read(write("a.mo", content)) == expected == [("Door", "Tür"), ("Open", "Öffnen")]
+
+
+def test_a_folder_gives_all_its_corpora_in_the_languages(write, tmp_path):
+    write("a.tmx", tmx())
+    write("b.tmx", tmx(target="fr"))
+    write("deeper/c.en.gz", gzip.compress(b"Yes\n"))
+    write("deeper/c.de", "Ja\n")
+    write("README.md", "About these files")
+    assert read(tmp_path) == [("The door", "Die Tür"), ("Yes", "Ja")]
+
+
+def test_external_entities_and_bombs_are_refused(write):
+    secret = write("secret.txt", "hidden")
+    external = f'<!DOCTYPE tmx [<!ENTITY e9 SYSTEM "{secret.as_uri()}">]>'
+    levels = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(9))
+    for prologue in (external, f'<!DOCTYPE tmx [<!ENTITY e0 "boom">{levels}]>'):
+        with pytest.raises(DragomanError, match="not XML that can be read"):
+            read(write("a.tmx", tmx(prologue=prologue, text="&e9;")))
+
+
+def test_limits_on_lines_and_files(write, monkeypatch):
+    with pytest.raises(DragomanError, match="line 2: longer than the limit"):
+        read(write("a.tsv", "a\tb\n" + "x" * (lines.MAX_LINE_LENGTH + 1)))
+    monkeypatch.setattr(lines, "MAX_FILE_SIZE", 2**20)
+    with pytest.raises(DragomanError, match="limit of 1 MiB"):
+        read(write("a.tsv.gz", gzip.compress(b"a\tb\n" * 2**19)))
+
+
+@pytest.mark.parametrize("name", ["a.tmx", "a.xlf", "a.mo", "a.po", "a.tsv.gz", "a.docx"])
+def test_a_file_that_is_not_what_it_claims(write, name):
+    with pytest.raises(DragomanError, match=name):
+        read(write(name, b"\x89PNG\r\n\x1a\n" + bytes(range(256))))
+
+
+@pytest.mark.parametrize(
+    ("name", "language", "pair"),
+    [
+        ("po/django-de.po", "de", ("German", "Deutsch")),
+        ("po/django-ru.po", "ru", ("Russian", "Русский")),
+        ("xliff12/symfony-validators.de.xlf", "de", ("This value should be false.", "Dieser Wert sollte false sein.")),
+    ],
+)
+def test_real_catalogues(shared, name, language, pair):
+    pairs = read(shared(f"data/formats/{name}"), target=language)
+    assert pair in pairs
+    assert len(pairs) > 100

@@ -1,0 +1,160 @@
+"""Crashes, interruptions, divergence, full disks and damaged models."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from toy import TINY_FLAGS, make_pairs, train_tiny, write_sides
+
+import dragoman
+from dragoman import DragomanError
+from dragoman.systems.folder import claim
+from dragoman.training.optimizer import Optimizer
+
+FORMAT_1 = Path(__file__).parent / "models" / "format-1"
+
+SIGNAL_IN_STEP_18 = """
+import os, sys
+from dragoman.cli.app import main
+from dragoman.training.optimizer import Optimizer
+
+number, usual = int(sys.argv.pop(1)), Optimizer.step
+def step(self, terms, rate, step):
+    usual(self, terms, rate, step)
+    if step == 18:
+        os.kill(os.getpid(), number)
+Optimizer.step = step
+main()
+"""
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def logged_losses(folder):
+    records = map(json.loads, (folder / "log.jsonl").read_text().splitlines())
+    return [(record["event"], record["step"], record.get("dev_loss")) for record in records]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["kill-9", "ctrl-c"])
+def test_the_same_command_resumes_to_the_weights_of_an_unbroken_run(cli, corpus, tmp_path, blow):
+    command = ["train", str(corpus), "--from=en", "--to=de", "--steps=40", "--threads=2", "--device=cpu"]
+    command += [*TINY_FLAGS, "--set=dropout=0.2", "--set=subword_dropout=0.1", "--set=checkpoint_seconds=0", "-o"]
+    broken, straight = tmp_path / "broken", tmp_path / "straight"
+    script = [sys.executable, "-c", SIGNAL_IN_STEP_18, str(int(blow))]
+    first = subprocess.run([*script, *command, broken], capture_output=True, text=True)
+    if blow == signal.SIGINT:
+        assert first.returncode == 130
+        assert "Traceback" not in first.stderr
+        assert dragoman.load(broken).translate(["Yes."])[0]
+
+    assert f"Resuming from step {18 if blow == signal.SIGINT else 17}." in cli(*command, broken).err
+    cli(*command, straight)
+    for name in ("weights.safetensors", "checkpoint.safetensors"):
+        torch.testing.assert_close(load_file(broken / name), load_file(straight / name), atol=0, rtol=0)
+    assert logged_losses(broken) == logged_losses(straight)
+
+
+def test_a_finished_run_is_left_alone_and_more_steps_extend_it(cli, corpus, tmp_path):
+    train_tiny(corpus, tmp_path / "m")
+    before = contents(tmp_path / "m")
+    train_tiny(corpus, tmp_path / "m")
+    assert contents(tmp_path / "m") == before
+    train_tiny(corpus, tmp_path / "m", steps=30)
+    assert json.loads(cli("info", tmp_path / "m", "--json").out)["training"]["step"] == 30
+
+
+def test_another_run_does_not_overwrite_a_model(corpus, tmp_path):
+    train_tiny(corpus, tmp_path / "m")
+    before = contents(tmp_path / "m")
+    with pytest.raises(DragomanError, match="differs in: seed, corpus"):
+        train_tiny(write_sides(tmp_path / "other", make_pairs(99)), tmp_path / "m", seed=2)
+    with claim(tmp_path / "m"), pytest.raises(DragomanError, match="Another process"):
+        train_tiny(corpus, tmp_path / "m", steps=9)
+    assert contents(tmp_path / "m") == before
+
+
+@pytest.mark.parametrize("steps", [1, 40])
+def test_a_huge_learning_rate_is_a_clear_stop(corpus, tmp_path, steps):
+    with pytest.raises(DragomanError, match=r"diverged.*learning_rate"):
+        train_tiny(corpus, tmp_path / "m", {"learning_rate": 1e9}, steps=steps)
+    assert not (tmp_path / "m" / "weights.safetensors").exists()
+    assert train_tiny(corpus, tmp_path / "m").translate(["Yes."])[0]  # the remedy works in the same folder
+
+
+def test_divergence_does_not_replace_a_good_model(corpus, tmp_path, monkeypatch):
+    settings = {"checkpoint_seconds": 0}
+    train_tiny(corpus, tmp_path / "m", settings, steps=10)
+    good, usual = (tmp_path / "m" / "weights.safetensors").read_bytes(), Optimizer.step
+    with monkeypatch.context() as patch, pytest.raises(DragomanError, match="diverged"):
+        patch.setattr(Optimizer, "step", lambda self, terms, _, step: usual(self, terms, torch.nan, step))
+        train_tiny(corpus, tmp_path / "m", settings, steps=20)
+    assert (tmp_path / "m" / "weights.safetensors").read_bytes() == good
+    assert train_tiny(corpus, tmp_path / "m", settings, steps=20).translate(["Yes."])[0]
+
+
+def test_a_full_disk_loses_nothing(cli, corpus, tmp_path, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    train_tiny(corpus, tmp_path / "m")
+    (tmp_path / "out").write_text("earlier")
+    before = contents(tmp_path / "m")
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(DragomanError, match="No space left"):
+        train_tiny(corpus, tmp_path / "m", steps=6)
+    after = contents(tmp_path / "m")
+    assert after.pop("log.jsonl").startswith(before.pop("log.jsonl"))
+    assert after == before
+    assert cli("translate", tmp_path / "m", f"{corpus}.en", "-o", tmp_path / "out").status == 2
+    assert (tmp_path / "out").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "model.json"])
+def test_a_folder_that_holds_something_else_is_refused(corpus, tmp_path, name):
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m" / name).write_text("{}")
+    with pytest.raises(DragomanError, match="something other than a dragoman model"):
+        train_tiny(corpus, tmp_path / "m")
+    assert contents(tmp_path / "m") == {name: b"{}"}
+
+
+@pytest.mark.parametrize("name", ["model.json", "text.json", "bpe.codes", "weights.safetensors"])
+def test_a_truncated_model_is_named(model, tmp_path, name):
+    path = shutil.copytree(model, tmp_path / "m") / name
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(DragomanError, match=f"{name} is missing, truncated or damaged"):
+        dragoman.load(tmp_path / "m")
+
+
+def test_a_newer_format_is_named(model, tmp_path):
+    (shutil.copytree(model, tmp_path / "m") / "model.json").write_text('{"dragoman_format": 99}')
+    with pytest.raises(DragomanError, match=r"format 99.*Upgrade"):
+        dragoman.load(tmp_path / "m")
+
+
+def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
+    trained, texts = train_tiny(corpus, tmp_path / "m"), ["The red car.", "Pay 3 euros"]
+    moved = dragoman.load((tmp_path / "m").rename(tmp_path / "elsewhere"), device="cpu", threads=2)
+    assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
+
+
+def test_a_model_stored_in_format_1_opens_and_its_checkpoint_resumes(tmp_path):
+    """The folder was written by the first release. It is never to be regenerated."""
+    stored = shutil.copytree(FORMAT_1, tmp_path / "stored")
+    expected, translator = json.loads((stored / "expected.json").read_text()), dragoman.load(stored / "model")
+    sources, targets = expected["sources"], expected["translations"]
+    assert translator.translate(sources) == targets
+    assert translator.score(sources, targets) == pytest.approx(expected["scores"], abs=1e-3)
+    options = {"source": "en", "target": "de", "steps": 305, "settings": expected["settings"]}
+    assert dragoman.train(stored / "train", output=stored / "model", **options).translate(sources) == targets
+    assert logged_losses(stored / "model")[-1][:2] == ("validation", 305)

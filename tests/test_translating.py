@@ -1,0 +1,103 @@
+"""Awkward text, through a trained model."""
+
+import re
+
+import pytest
+from toy import make_pairs, reference
+
+import dragoman
+
+CARRIED = [
+    ("Pay 417 euros by day 28.", ["417", "28"]),
+    ("The cake is ready. 🎂 Bring plates 👩🏽‍🍳", ["🎂", "👩🏽‍🍳"]),
+    ("See Ωμέγα 東京 by night.", ["Ωμέγα 東京"]),
+    ("Hi %1$s, you have %2$d files in {folder}.", ["%1$s", "%2$d", "{folder}"]),
+    (
+        "See https://example.org/red_car?id=7 or write to help@example.org.",
+        ["https://example.org/red_car?id=7", "help@example.org"],
+    ),
+    (" ".join(f"pay {{n{index}}}" for index in range(20)), [f"{{n{index}}}" for index in range(20)]),
+]
+
+
+def test_the_model_has_learnt_the_language(translator):
+    sources, references = zip(*make_pairs(200, seed=1), strict=True)
+    assert sum(map(str.__eq__, translator.translate(sources), references)) >= 180
+
+
+def test_every_sentence_of_a_line_is_translated(translator):
+    assert translator.translate(["The shop is closed. Come back at 9. Bring 2 bags."]) == [
+        "Das Laden ist zu. Komm retour um 9. Hol 2 Taschen."
+    ]
+
+
+def test_lines_without_words_are_left_as_they_are(cli, model, tmp_path):
+    (tmp_path / "text").write_text("Good morning.\n\n \n-\nGood night.\n")
+    assert cli("translate", model, tmp_path / "text").out == "Gut Morgen.\n\n \n-\nGut Nacht.\n"
+
+
+def test_numbers_and_unseen_scripts_alone_are_copied(translator):
+    texts = ["305", "8830-1172-0046", "Ωμέγα 東京", "=" * 20_000]
+    assert translator.translate(texts) == texts
+
+
+@pytest.mark.parametrize("engine", ["translator", "weak_translator"])
+@pytest.mark.parametrize(("text", "spans"), CARRIED)
+def test_spans_come_through_once_and_unaltered(request, engine, text, spans):
+    (translation,) = request.getfixturevalue(engine).translate([text])
+    assert [translation.count(span) for span in spans] == [1] * len(spans)
+    assert translation != text
+    assert not re.search("unk|[\ufdd0-\ufdef\ufffd⁇]", translation)
+
+
+def test_spans_land_in_their_places(translator):
+    assert translator.translate(["Pay 417 euros by day 28.", "You have %d files in {folder}."]) == [
+        "Zahl 417 Euro bis Tag 28.",
+        "Du hast %d Dateien im {folder}.",
+    ]
+
+
+def test_capitals_give_the_same_words_in_capitals(translator):
+    assert translator.translate(["The door is open", "THE DOOR IS OPEN"]) == [
+        "Das Tür ist offen",
+        "DAS TÜR IST OFFEN",
+    ]
+
+
+@pytest.mark.parametrize("beam", [1, 20])
+def test_a_weak_model_neither_stutters_nor_falls_silent(weak_translator, beam):
+    sources = ["saved", *(source for source, _ in make_pairs(40, seed=2))]
+    for translation in weak_translator.translate(sources, beam=beam):
+        assert translation.strip()
+        assert not re.search(r"(?<!\S)(\S+(?: \S+)*) \1(?!\S)", translation)
+
+
+def test_a_very_long_line_is_translated_in_pieces(translator):
+    text = " ".join(f"red car {number}" for number in range(300))
+    assert re.findall(r"\d+", translator.translate([text])[0]) == list(map(str, range(300)))
+    (translation,) = translator.translate(["red car " * 2000])
+    assert 2000 <= len(translation.split()) <= 8000
+    assert translation.count("Auto") >= 500
+
+
+def test_a_batch_equals_its_sentences_one_by_one(model, translator):
+    texts = ["Yes.", "the shop is closed " * 10, *(source for source, _ in make_pairs(20, seed=3))]
+    together = translator.translate(texts)
+    assert together == [translator.translate([text])[0] for text in texts]
+    assert together == dragoman.load(model, batch_size=3).translate(texts)
+    assert together[0] == reference("Yes.")
+
+
+def test_an_nbest_list_is_distinct_ordered_and_scored_as_given_pairs_are(translator):
+    source = "The red car is ready."
+    (candidates,) = translator.nbest([source], 4)
+    assert len({candidate.text for candidate in candidates}) == 4
+    assert candidates == sorted(candidates, key=lambda candidate: -candidate.score)
+    right, wrong = translator.score([source] * 2, [reference(source), "Gut Nacht."])
+    assert candidates[0].log_probability == pytest.approx(right, abs=1e-4)
+    assert wrong < right < 0
+
+
+def test_a_bare_string_is_not_taken_for_a_list_of_letters(translator):
+    with pytest.raises(TypeError, match="list"):
+        translator.translate("Yes.")

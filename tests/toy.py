@@ -1,0 +1,53 @@
+"""A toy language pair, translated word for word, that a tiny model learns in seconds."""
+
+import random
+import re
+import subprocess
+import sys
+
+import dragoman
+
+ENGLISH = """the shop is closed come back at bring bags good morning night pay euros by day cake ready plates
+hi you have files in see or write to stop he said it’s late door open saved red car yes"""
+GERMAN = """das Laden ist zu komm retour um hol Taschen gut Morgen Nacht zahl Euro bis Tag Kuchen fertig Teller
+hallo du hast Dateien im sieh oder schreib an halt er sagte es spät Tür offen gesichert rot Auto ja"""
+LEXICON = dict(zip(ENGLISH.split(), GERMAN.split(), strict=True))
+
+TINY = {"width": 32, "feed_forward": 32, "encoder_layers": 1, "decoder_layers": 1, "batch_tokens": 200}
+TINY_FLAGS = [f"--set={name}={value}" for name, value in TINY.items()]
+
+
+def reference(sentence):
+    words = re.sub(r"[A-Za-z’]+", lambda word: LEXICON[word[0].lower()], sentence)
+    return re.sub(r"[^\W\d]", lambda letter: letter[0].upper(), words, count=1)
+
+
+def make_pairs(count, seed=0):
+    rng, pairs = random.Random(seed), []
+    for _ in range(count):
+        words = rng.sample(list(LEXICON), rng.randint(1, 8))
+        for _ in range(rng.choice([0, 0, 0, 1, 2, 3])):
+            words.insert(rng.randint(1, len(words)), str(rng.randint(1, 999)))
+        if len(words) > 1 and rng.random() < 0.2:
+            words[0] += ","
+        sentence = " ".join(words).capitalize() + rng.choice(["", ".", ".", "!"])
+        pairs.append((sentence, reference(sentence)))
+    return pairs
+
+
+def write_sides(prefix, pairs):
+    for language, lines in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
+        prefix.with_name(f"{prefix.name}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return prefix
+
+
+def train_tiny(corpus, output, settings=None, **options):
+    options = {"steps": 3, "threads": 2, "device": "cpu", **options}
+    settings = {**TINY, **(settings or {})}
+    return dragoman.train(corpus, source="en", target="de", output=output, settings=settings, **options)
+
+
+def start(*arguments, **options):
+    """The command line, as a process of its own."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-m", "dragoman", *map(str, arguments)], **pipes, **options)
