@@ -135,7 +135,7 @@ def test_a_table_as_a_spreadsheet_saves_it(write, rows, separator):
 
 
 def test_a_quotation_mark_in_a_tsv_cell_is_text(write):
-    pairs = [('"Stop', '"Halt'), ("a 5\" nail", "ein Nagel"), ('"Go"', '"Los"')]
+    pairs = [('"Stop', '"Halt'), ('a 5" nail', "ein Nagel"), ('"Go"', '"Los"')]
     assert read(write("a.tsv", "".join(f"{source}\t{target}\n" for source, target in pairs))) == pairs
 
 

@@ -51,7 +51,9 @@ def apply(
         return mark_pieces(pieces if known is None else codes.restrict(pieces, known))
 
     batches = in_batches(read_input(file, output, encoding))
-    write_output(([" ".join(word and segment(word) for word in line.split(" ")) for line in batch] for batch in batches), output)
+    write_output(
+        ([" ".join(word and segment(word) for word in line.split(" ")) for line in batch] for batch in batches), output
+    )
 
 
 @app.command()

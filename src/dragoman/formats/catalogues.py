@@ -41,7 +41,9 @@ def read_catalogue(path: Path, direction: Direction) -> Corpus:
 
 
 def _pairs(entry: Any, singular: int) -> list[Pair]:
-    messages, forms = ([str(text) for text in getattr(side, "strings", [side])] for side in (entry.source, entry.target))
+    messages, forms = (
+        [str(text) for text in getattr(side, "strings", [side])] for side in (entry.source, entry.target)
+    )
     if len(messages) == 1 or len(forms) == 1:
         pairs = [(message, forms[0]) for message in messages]
     else:

@@ -64,7 +64,9 @@ def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
             f"{source} has {len(sources)} lines, but {target} has {len(targets)}. "
             "Each line must stand opposite its translation; find where they part and mend that."
         )
-    return Corpus(f"{source} and {target.name}", list(zip(sources, targets, strict=True)), list(range(1, len(sources) + 1)))
+    return Corpus(
+        f"{source} and {target.name}", list(zip(sources, targets, strict=True)), list(range(1, len(sources) + 1))
+    )
 
 
 def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> list[Corpus]:

@@ -20,9 +20,7 @@ LANES = 32
 Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-kernel: Callable[[Any], Any] = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
-)
+kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ["contract"]  # lets a product and a sum become one instruction

@@ -69,7 +69,12 @@ def train(
     with claim(Path(output)):
         data = prepare_data(corpora, development, Settings(**overrides))
         run = Run(
-            source=source, target=target, pretokenized=pretokenized, seed=seed, overrides=overrides, corpus=data.digest()
+            source=source,
+            target=target,
+            pretokenized=pretokenized,
+            seed=seed,
+            overrides=overrides,
+            corpus=data.digest(),
         )
         return train_transformer(Path(output), run, data, budget, machine)
 
@@ -98,7 +103,9 @@ def evaluate(
 
     sources, references = zip(*read_pairs(translator, corpus, encoding), strict=True)
     translations = translator.translate(sources, beam=beam)
-    return corpus_scores(translations, references, base_language(translator.target), pretokenized=translator.pretokenized)
+    return corpus_scores(
+        translations, references, base_language(translator.target), pretokenized=translator.pretokenized
+    )
 
 
 def read_pairs(translator: Translator, corpus: CorpusPath | list[CorpusPath], encoding: str | None) -> list[Pair]:

@@ -94,7 +94,9 @@ class NeuralTranslator(Translator):
         """The `n` best ways to pick a translation for each sentence. A text scores its sentences' mean."""
         translated = [isinstance(part, Sentence) for part in parts]
         options = [
-            self._candidates(part, found[tuple(part.ids)], n) if isinstance(part, Sentence) else [Translation(part, 0, 0)]
+            self._candidates(part, found[tuple(part.ids)], n)
+            if isinstance(part, Sentence)
+            else [Translation(part, 0, 0)]
             for part in parts
         ]
         results: dict[str, Translation] = {}

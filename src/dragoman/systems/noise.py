@@ -5,8 +5,8 @@ from pydantic import Field
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.settings import SettingsGroup
-from dragoman.text.characters import has_letters
 from dragoman.text.bpe import END
+from dragoman.text.characters import has_letters
 from dragoman.text.subwords import SLOT_IDS, Subwords
 from dragoman.training.batches import Examples
 

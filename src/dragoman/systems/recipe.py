@@ -61,7 +61,9 @@ def choose_settings(
         if budget.seconds:
             products = _layer_weights(chosen) + 0.7 * chosen["merges"] * width
             return chosen, (budget.seconds - budget.elapsed()) * machine.speed / (6 * products)
-        return chosen, budget.steps * overrides.get("batch_tokens", 1000) if budget.steps else _EPOCHS_TO_CONVERGE * tokens
+        return chosen, budget.steps * overrides.get(
+            "batch_tokens", 1000
+        ) if budget.steps else _EPOCHS_TO_CONVERGE * tokens
 
     chosen, seen = plan(_SIZES[0])
     for size in _SIZES[1:]:
