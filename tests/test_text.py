@@ -15,6 +15,7 @@ from dragoman.text.tokenizer import detokenize, tokenize
 SCRIPTS = [
     "“Stop!” he said. “It’s late.”",
     "Der Preis (netto) beträgt 3,50 € – z. B. für „Tee“.",
+    "L'eau n'est pas froide.",
     "今天天气很好。我们去公园吧！",
     "สวัสดีครับ วันนี้อากาศดี",
     "क्\u200dषमा कीजिए, मुझे देर हो गई।",
@@ -68,7 +69,7 @@ def test_splitting_and_joining_gives_the_text_back(language):
 def test_sentences_end_at_stops_but_not_at_abbreviations_or_in_urls():
     text = "Dr. Smith paid 3.50 at https://a.org/b?c=D. He left."
     assert [part.strip() for part in split_sentences(text, "en")] == [text[:-9], "He left."]
-    assert list(split_sentences(SCRIPTS[2], "zh")) == ["今天天气很好。", "我们去公园吧！"]
+    assert list(split_sentences(SCRIPTS[3], "zh")) == ["今天天气很好。", "我们去公园吧！"]
 
 
 def test_pretokenized_text_is_split_at_spaces_only():

@@ -43,7 +43,9 @@ def apply(
 ) -> None:
     """Split words into subwords, all but the last of each ending in @@."""
     codes = Codes.parse(read_input(codes_file, output, None), str(codes_file))
-    known = vocabulary and parse_vocabulary(read_input(vocabulary, output, None), str(vocabulary), vocabulary_threshold)
+    known = None
+    if vocabulary:
+        known = parse_vocabulary(read_input(vocabulary, output, None), str(vocabulary), vocabulary_threshold)
 
     @lru_cache(2**18)
     def segment(word: str) -> str:

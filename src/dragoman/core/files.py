@@ -55,9 +55,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 @contextmanager
 def explain_damage(path: Path, *also: type[Exception]) -> Iterator[None]:
     """For reading a file of our own making, where any surprise means that it is not as we wrote it."""
+    surprises: tuple[type[Exception], ...] = (OSError, ValueError, LookupError, TypeError, RecursionError, *also)
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, *also) as error:
+    except surprises as error:
         cause = str(error).partition("\n")[0]
         raise DragomanError(
             f"{path} is missing, truncated or damaged ({cause}). Copy the model folder again, or train it anew."

@@ -13,10 +13,13 @@ from dragoman.core.errors import DragomanError
 from dragoman.formats.languages import Direction, OtherLanguagesError, distance
 from dragoman.formats.lines import format_of, read_bytes
 
+_CHARSET = re.compile(rb'"Content-Type:[^"\\]{0,80}charset= ?(?!CHARSET)([\w.:-]+)')
+
 
 def read_catalogue(path: Path, direction: Direction) -> Corpus:
     try:
-        store = (mo.mofile if format_of(path) == ".mo" else pypo.pofile).parsestring(read_bytes(path))
+        content = read_bytes(path)
+        store = mo.mofile.parsestring(content) if format_of(path) == ".mo" else pypo.pofile.parsestring(_utf_8(content))
         header = store.parseheader()
     except (ValueError, LookupError, struct.error) as error:
         raise DragomanError(
@@ -38,6 +41,14 @@ def read_catalogue(path: Path, direction: Direction) -> Corpus:
         else:
             corpus.skip("untranslated", number)
     return corpus
+
+
+def _utf_8(po: bytes) -> bytes:
+    """translate-toolkit 3.20 heeds a declared charset only if the header itself is invalid as UTF-8."""
+    declared = _CHARSET.search(po)
+    if not declared:
+        return po
+    return (po[: declared.start(1)] + b"UTF-8" + po[declared.end(1) :]).decode(declared[1].decode()).encode()
 
 
 def _pairs(entry: Any, singular: int) -> list[Pair]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from langcodes import Language, LanguageTagError
+from langcodes import Language
 
 from dragoman.core.errors import DragomanError
 
@@ -80,6 +80,6 @@ def names_of(tag: str, direction: Direction) -> set[str]:
 def _parse(tag: str) -> Language | None:
     try:
         language = Language.get(tag.strip().replace("@latin", "-Latn").partition("@")[0])
-    except (LanguageTagError, ValueError):
+    except ValueError:
         return None
     return language if language.language else None

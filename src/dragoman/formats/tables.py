@@ -46,8 +46,9 @@ def read_table(path: Path, direction: Direction, encoding: str | None) -> Corpus
 
 def _rows(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
     quoted = separator != "\t" or _quotes_cells("".join(lines))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        lines, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True, strict=True
+    )
     line = 1
     try:
         for row in reader:

@@ -3,13 +3,14 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 from lxml import etree
 
 from dragoman.core.errors import DragomanError
 from dragoman.formats.lines import read_bytes
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 _NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original file's markup, not text

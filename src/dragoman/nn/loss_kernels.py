@@ -1,14 +1,12 @@
 """The softmax of bf16 logits on a CPU, in place, with only one row at a time widened to fp32."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from dragoman.nn.simd import Floats, exp
+from dragoman.nn.simd import Floats, exp, summing_kernel
 
 
-# "reassoc" lets the sum be taken a vector at a time.
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@summing_kernel
 def softmax_gradient(
     logits: NDArray[np.uint16], labels: NDArray[np.int64], confidence: float, surprises: Floats
 ) -> None:

@@ -20,7 +20,10 @@ LANES = 32
 Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+kernel: Callable[[Any], Any] = numba.njit(**_OPTIONS, fastmath={"contract"})
+summing_kernel: Callable[[Any], Any] = numba.njit(**_OPTIONS, fastmath={"contract", "reassoc"})
+"""May reorder a sum, so as to take it a vector at a time."""
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ["contract"]  # lets a product and a sum become one instruction

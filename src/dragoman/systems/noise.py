@@ -5,6 +5,7 @@ from pydantic import Field
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.settings import SettingsGroup
+from dragoman.core.vocabulary import PAD
 from dragoman.text.bpe import END
 from dragoman.text.characters import has_letters
 from dragoman.text.subwords import SLOT_IDS, Subwords
@@ -38,7 +39,7 @@ class Noise:
         sources, targets = self._sources, self._targets
         sources = Ragged(sources.values.copy(), sources.offsets)
         targets = Ragged(targets.values.copy(), targets.offsets)
-        for row in np.flatnonzero(rng.random(len(sources)) < self._settings.slot_lessons):
+        for row in np.flatnonzero(rng.random(len(sources)) < self._settings.slot_lessons).tolist():
             self._teach_slots(sources[row], targets[row], rng)
         return (
             _respelt(sources, self._respellings[0], self._settings.subword_dropout, rng),
@@ -56,14 +57,14 @@ class Noise:
         links = {
             in_target[translation]: position
             for word, position in self._lone_words(source.tolist()).items()
-            if (translation := self._dictionary.get(word)) in in_target
+            if (translation := self._dictionary.get(word, PAD)) in in_target
         }
         count = min(rng.geometric(1 - _ANOTHER_SLOT), len(SLOT_IDS))
         chosen = sorted(rng.permutation(list(links))[:count], key=links.__getitem__)
         for slot, position in zip(SLOT_IDS, chosen, strict=False):
             source[links[position]] = target[position] = slot
 
-    def _lone_words(self, tokens: list[int]) -> dict[int | None, int]:
+    def _lone_words(self, tokens: list[int]) -> dict[int, int]:
         """Where each token stands that starts a word and occurs once."""
         return {
             token: position

@@ -30,7 +30,8 @@ def group_by_length(examples: Examples, tokens: int, rng: np.random.Generator | 
     # The first column's length runs up and down by turns, so no group holds its two extremes.
     order = np.lexsort((ties, np.where(last % 2, first, -first), last))
     first, last = first[order], last[order]
-    groups, start = [], 0
+    groups: list[Ints] = []
+    start = 0
     while start < len(order):
         window = slice(start, start + 2 * tokens // (last[start] + 1) + 1)
         padded_widths = np.maximum.accumulate(first[window]) + last[window]

@@ -30,6 +30,7 @@ CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
 
 _STEPS_A_LOG_LINE = 20
 _DIVERGED_LOSS = 50.0  # guessing among a million tokens would cost 14
+_DIVERGED_WEIGHT = 1e4  # norms can hide such weights from the loss
 _MOST_WORKERS = 8  # beyond this they queue for the GIL, so further threads work inside the operations
 
 
@@ -64,7 +65,8 @@ class _Trainer:
         self.task, self.settings, self.seed, self.workers = task, settings, seed, workers
         self.network = task.network.train()
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
-        self.weights, self.averages = list(self.network.parameters()), list(self.average.parameters())
+        self.weights: list[Tensor] = list(self.network.parameters())
+        self.averages: list[Tensor] = list(self.average.parameters())
         self.optimizer = Optimizer(self.network, settings, workers)
         self.batches = BatchStream(task.examples_of, settings.batch_tokens, settings.micro_batches, seed)
         groups = group_by_length(task.development, max(settings.batch_tokens // settings.micro_batches, 1000))
@@ -107,7 +109,7 @@ class _Trainer:
             dtype=DTYPES[settings.precision],
             seed=(self.seed, position.step),
         )
-        self.stop_if_diverged(loss)
+        self.check("loss", loss, _DIVERGED_LOSS)
         position.step += 1
         position.labels += sum(map(count_labels, batches))
         self.optimizer.step(gradients, rate, position.step)
@@ -136,7 +138,8 @@ class _Trainer:
         Accuracy decides: on little data the loss turns up from overconfidence while BLEU still rises.
         """
         result = validate(cast(Network, self.average), self.development, self.workers)
-        self.stop_if_diverged(result.loss)
+        self.check("development loss", result.loss, _DIVERGED_LOSS)
+        self.check_weights()
         kept = result.accuracy >= self.position.best_accuracy - 2 * result.standard_error
         summary = {**self.summary(), "dev_loss": result.loss, "dev_accuracy": result.accuracy}
         if kept:
@@ -152,10 +155,14 @@ class _Trainer:
             f"development loss {result.loss:.3f}, accuracy {result.accuracy:.1%}; {left}"
         )
 
-    def stop_if_diverged(self, loss: float) -> None:
-        if not loss < _DIVERGED_LOSS:  # true of NaN as well
+    def check_weights(self) -> None:
+        largest = torch.stack([weight.detach().abs().max() for weight in self.weights]).max()
+        self.check("largest weight", float(largest), _DIVERGED_WEIGHT)
+
+    def check(self, name: str, value: float, limit: float) -> None:
+        if not value < limit:  # true of NaN as well
             raise DragomanError(
-                f"Training diverged at step {self.position.step}: the loss is {loss:.3g}. No model was replaced. "
+                f"Training diverged at step {self.position.step}: the {name} is {value:.3g}. No model was replaced. "
                 f"Lower learning_rate ({self.settings.learning_rate:g}) "
                 f"or embedding_learning_rate ({self.settings.embedding_learning_rate:g})."
             )
@@ -176,6 +183,7 @@ class _Trainer:
 
     def save_checkpoint(self) -> None:
         position, started = self.position, time.monotonic()
+        self.check_weights()
         position.epoch, position.batch = self.batches.epoch, self.batches.index
         position.seconds, position.log_bytes = self.schedule.seconds(), self.journal.size
         save_tensors(self.task.folder / CHECKPOINT, self.tensors(), dataclasses.asdict(position))
