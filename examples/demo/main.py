@@ -4,12 +4,16 @@ The translations are the work of the Gramps translators, under the GPL. They are
 """
 
 import argparse
+import csv
 import hashlib
+import random
 import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+from translate.storage.mo import mofile
 
 import dragoman
 
@@ -17,6 +21,7 @@ REQUIREMENT = "gramps==6.0.8"
 WHEEL = "gramps-6.0.8-py3-none-any.whl"
 SHA256 = "56f03bcb643320eb9f9892d4c3f8bbe7c4c4d2e4c71e56f598584af24561ec1c"
 CATALOGUE = "gramps-6.0.8.data/data/share/locale/de/LC_MESSAGES/gramps.mo"
+HELD_OUT = 300
 
 SAMPLES = [
     "Select a family tree",
@@ -41,6 +46,23 @@ def fetch_catalogue(folder: Path) -> Path:
     return catalogue
 
 
+def split(catalogue: Path) -> tuple[Path, Path]:
+    """Two tables, to train on and to score on. (`dragoman train` would read the catalogue itself, too.)"""
+    messages = mofile.parsefile(str(catalogue)).units
+    pairs = list({str(unit.source): str(unit.target) for unit in messages if not unit.isheader()}.items())
+    random.Random(0).shuffle(pairs)
+    tables = {"train.csv": pairs[HELD_OUT:], "held-out.csv": pairs[:HELD_OUT]}
+    for name, rows in tables.items():
+        with catalogue.with_name(name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("en", "de"), *rows])
+    return catalogue.with_name("train.csv"), catalogue.with_name("held-out.csv")
+
+
+def run_dragoman(*words: str | Path) -> None:
+    print(f"\n$ dragoman {shlex.join(map(str, words))}", flush=True)
+    run([sys.executable, "-m", "dragoman", *map(str, words)])
+
+
 def run(command: list[str]) -> None:
     if status := subprocess.run(command).returncode:
         sys.exit(status)
@@ -52,14 +74,13 @@ def main() -> None:
     parser.add_argument("--minutes", default="3")
     arguments = parser.parse_args()
 
-    model, corpus = arguments.folder / "en-de", fetch_catalogue(arguments.folder)
-    train = ["train", str(corpus), "--from", "en", "--to", "de", "-o", str(model)]
-    train += ["--minutes", arguments.minutes]
-    print(f"$ dragoman {shlex.join(train)}", flush=True)
-    run([sys.executable, "-m", "dragoman", *train])  # which ends with its score on held-out pairs
-
+    model, (training, held_out) = arguments.folder / "en-de", split(fetch_catalogue(arguments.folder))
+    run_dragoman(
+        "train", training, "--dev", held_out, "--from=en", "--to=de", "-o", model, "--minutes", arguments.minutes
+    )
     for source, translation in zip(SAMPLES, dragoman.load(model).translate(SAMPLES), strict=True):
         print(f"\nen  {source}\nde  {translation}")
+    run_dragoman("evaluate", model, held_out)
     command = Path(sys.executable).with_name("dragoman")
     print(f"\nTry your own:  echo 'Edit the place' | {shlex.join([str(command), 'translate', str(model)])}")
 
