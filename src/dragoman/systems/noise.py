@@ -22,14 +22,12 @@ class NoiseSettings(SettingsGroup):
     """Share of the pairs in which words become slots, to teach the copying of placeholders and numbers."""
     subword_dropout: float = Field(0.0, ge=0, le=1)
     """Chance that a source subword is split into the smaller ones that it was merged from."""
-    target_subword_dropout: float = Field(0.0, ge=0, le=1)
-    """x"""
 
 
 class Noise:
     def __init__(self, sources: Ragged, targets: Ragged, subwords: Subwords, settings: NoiseSettings) -> None:
         self._sources, self._targets, self._settings = sources, targets, settings
-        self._respellings = [subwords.respellings(side) for side in (subwords.source_pieces, subwords.target_pieces)]
+        self._respellings = subwords.source_respellings()
         vocabulary = subwords.vocabulary
         self._inner = set(subwords.inner_ids)
         words = [piece for piece in vocabulary.tokens if piece.endswith(END) and has_letters(piece[: -len(END)])]
@@ -41,10 +39,7 @@ class Noise:
         targets = Ragged(targets.values.copy(), targets.offsets)
         for row in np.flatnonzero(rng.random(len(sources)) < self._settings.slot_lessons).tolist():
             self._teach_slots(sources[row], targets[row], rng)
-        return (
-            _respelt(sources, self._respellings[0], self._settings.subword_dropout, rng),
-            _respelt(targets, self._respellings[1], self._settings.target_subword_dropout, rng),
-        )
+        return _respelt(sources, self._respellings, self._settings.subword_dropout, rng), targets
 
     def _teach_slots(self, source: Ints, target: Ints, rng: np.random.Generator) -> None:
         """Turn some words and their translations into slots, in place.

@@ -57,9 +57,9 @@ class Subwords:
 
         return encode
 
-    def respellings(self, pieces: Sequence[str]) -> Ragged:
-        """For each id, the smaller `pieces` that spell the same; or the id itself, if there are none."""
-        known = set(pieces)
+    def source_respellings(self) -> Ragged:
+        """For each id, the smaller source pieces that spell the same; or the id itself, if there are none."""
+        pieces, known = self.source_pieces, set(self.source_pieces)
         rows = [[token] for token in range(len(self.vocabulary))]
         for piece, token in zip(pieces, self.vocabulary.encode(pieces), strict=True):
             if known.issuperset(parts := self.codes.restrict(self.codes.halves.get(piece, [piece]), known)):
