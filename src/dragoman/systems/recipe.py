@@ -1,4 +1,7 @@
-"""Choosing the settings from the corpus, the time and the machine."""
+"""Choosing the settings from the corpus, the time and the machine.
+
+The rules use two numbers: the tokens on one side of the corpus, and the tokens that training will see.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,12 +18,24 @@ from dragoman.systems.settings import Settings
 from dragoman.training.schedule import Budget
 from dragoman.training.trainer import count_workers
 
+Choices = dict[str, Any]
+
 # Width, encoder layers and decoder layers.
 _SIZES = [(128, 2, 2), (128, 3, 2), (128, 4, 3), (160, 4, 3), (192, 5, 3), (256, 6, 3), (384, 6, 4), (512, 6, 6)]
+_LEAST_SEEN_A_WEIGHT = 3.5  # with fewer tokens seen, a smaller network ends up better
+_MOST_WEIGHTS_A_TOKEN = 5  # with more, a network only learns the corpus by heart
+_WEIGHTS_ALWAYS_ALLOWED = 1e6
+
 _CHARACTERS_A_TOKEN = 4.2
+_TARGET_SHARE_OF_MERGES = 0.7
+_OPERATIONS_A_WEIGHT = 6  # a multiplication and an addition, once forwards and twice backwards
+_OVERHEAD = 0.6  # the time of all but the products, whatever their precision, as a share of theirs in fp32
+_THREAD_SCALING = 0.9
+_CUDA_SPEED = 4e12  # a cautious guess: small networks leave most of a GPU idle
+
 _EPOCHS_TO_CONVERGE = 40
+_BATCH_TOKENS_BY_STEPS = 1000
 _LARGEST_MICRO_BATCH = {"cpu": 2048, "cuda": 16384}
-_CUDA_SPEED = 4e12  # operations a second that any recent GPU sustains on a small model
 
 
 @dataclass(frozen=True)
@@ -36,9 +51,8 @@ def measure_machine(device: torch.device, threads: int, precision: str | None) -
     precision = precision or ("bf16" if has_fast_bf16(device) else "fp32")
     if device.type == "cuda":
         return Machine(device, threads, precision, _CUDA_SPEED)
-    # All but the products takes about 0.6 of the time that they would in fp32, whatever their precision.
-    seconds_an_operation = 1 / product_speed(DTYPES[precision]) + 0.6 / product_speed(torch.float32)
-    return Machine(device, threads, precision, threads**0.9 / seconds_an_operation)
+    seconds_an_operation = 1 / product_speed(DTYPES[precision]) + _OVERHEAD / product_speed(torch.float32)
+    return Machine(device, threads, precision, threads**_THREAD_SCALING / seconds_an_operation)
 
 
 def choose_settings(
@@ -47,58 +61,65 @@ def choose_settings(
     """The settings, and how many epochs they should allow. What follows from an override follows it."""
     tokens = sum(len(source) + len(target) for source, target in pairs) / (2 * _CHARACTERS_A_TOKEN) + len(pairs)
 
-    def plan(size: tuple[int, int, int]) -> tuple[dict[str, Any], float]:
-        width = overrides.get("width", size[0])
-        chosen = {
-            "width": width,
-            "heads": width // LANES if width % LANES == 0 else math.gcd(width, 4),
-            "feed_forward": 3 * width,
-            "encoder_layers": size[1],
-            "decoder_layers": size[2],
-            "merges": _clamp(round(7 * tokens**0.5, -2), 200, 40 * width),
-            **overrides,
-        }
+    def seen_by(network: Choices) -> float:
         if budget.seconds:
-            products = _layer_weights(chosen) + 0.7 * chosen["merges"] * width
-            return chosen, (budget.seconds - budget.elapsed()) * machine.speed / (6 * products)
-        return chosen, budget.steps * overrides.get(
-            "batch_tokens", 1000
-        ) if budget.steps else _EPOCHS_TO_CONVERGE * tokens
+            products = _layer_weights(network) + _TARGET_SHARE_OF_MERGES * network["merges"] * network["width"]
+            return max(budget.seconds - budget.elapsed(), 0) * machine.speed / (_OPERATIONS_A_WEIGHT * products)
+        if budget.steps:
+            return budget.steps * network.get("batch_tokens", _BATCH_TOKENS_BY_STEPS)
+        return _EPOCHS_TO_CONVERGE * tokens
 
-    chosen, seen = plan(_SIZES[0])
-    for size in _SIZES[1:]:
-        larger, seen_by_larger = plan(size)
-        weights = _layer_weights(larger)
-        if seen_by_larger < 3.5 * weights or weights > max(1e6, 5 * tokens):
-            break
-        chosen, seen = larger, seen_by_larger
+    def affordable(network: Choices) -> bool:
+        by_corpus = max(_WEIGHTS_ALWAYS_ALLOWED, _MOST_WEIGHTS_A_TOKEN * tokens)
+        return _layer_weights(network) <= min(by_corpus, seen_by(network) / _LEAST_SEEN_A_WEIGHT)
 
+    networks = [_network(size, tokens, overrides) for size in _SIZES]
+    network = next(filter(affordable, reversed(networks)), networks[0])
+    seen = seen_by(network)
     epochs = max(seen / tokens, 0.01)
-    batch_tokens = 1000 if budget.steps else _clamp(round(0.7 * max(seen, 0) ** 0.5, -2), 600, 32000)
+
+    batch_tokens = _BATCH_TOKENS_BY_STEPS if budget.steps else _hundreds(0.7 * math.sqrt(seen), 600, 32000)
     batch_tokens = overrides.get("batch_tokens", batch_tokens)
     workers = count_workers(machine.device, machine.threads)
-    chosen = {
+    chosen: Choices = {
         "batch_tokens": batch_tokens,
         "micro_batches": workers * math.ceil(batch_tokens / workers / _LARGEST_MICRO_BATCH[machine.device.type]),
-        "dropout": round(min(max(0.07 * math.log(epochs / 2.5), 0), 0.3), 2),
-        "token_dropout": round(min(max(0.05 * math.log(epochs / 10), 0), 0.15), 2),
-        "subword_dropout": round(min(max(0.025 * math.log(epochs / 10), 0), 0.1), 2),
-        "weight_decay": 0.1,
+        "dropout": _noise(epochs, begins=2.5, slope=0.07, most=0.3),
+        "token_dropout": _noise(epochs, begins=10, slope=0.05, most=0.15),
+        "subword_dropout": _noise(epochs, begins=10, slope=0.025, most=0.1),
         "precision": machine.precision,
-        **chosen,
     }
     if overrides.get("optimizer") == "adamw":
-        chosen = {"learning_rate": 0.003, "embedding_learning_rate": 0.003, **chosen}
-    settings = Settings(**chosen)
+        chosen |= {"learning_rate": 0.003, "embedding_learning_rate": 0.003}
+    settings = Settings(**chosen | network)
     if settings.width % settings.heads:
         raise DragomanError(f"`heads` ({settings.heads}) must divide `width` ({settings.width}). Set both.")
     return settings, epochs
 
 
-def _layer_weights(chosen: Mapping[str, Any]) -> int:
-    width, encoder, decoder = chosen["width"], chosen["encoder_layers"], chosen["decoder_layers"]
-    return (4 * encoder + 8 * decoder) * width**2 + 2 * (encoder + decoder) * width * chosen["feed_forward"]
+def _network(size: tuple[int, int, int], tokens: float, overrides: Mapping[str, Any]) -> Choices:
+    width, encoder_layers, decoder_layers = size
+    width = overrides.get("width", width)
+    return {
+        "width": width,
+        "heads": width // LANES if width % LANES == 0 else math.gcd(width, 4),
+        "feed_forward": 3 * width,
+        "encoder_layers": encoder_layers,
+        "decoder_layers": decoder_layers,
+        "merges": _hundreds(7 * math.sqrt(tokens), 200, 40 * width),
+        **overrides,
+    }
 
 
-def _clamp(value: float, lowest: int, highest: int) -> int:
-    return int(min(max(value, lowest), highest))
+def _layer_weights(network: Choices) -> int:
+    width, encoder, decoder = network["width"], network["encoder_layers"], network["decoder_layers"]
+    return (4 * encoder + 8 * decoder) * width**2 + 2 * (encoder + decoder) * width * network["feed_forward"]
+
+
+def _noise(epochs: float, *, begins: float, slope: float, most: float) -> float:
+    """None in a run that is too short to overfit, then more with the logarithm of the epochs."""
+    return round(min(max(slope * math.log(epochs / begins), 0), most), 2)
+
+
+def _hundreds(value: float, lowest: int, highest: int) -> int:
+    return int(min(max(round(value, -2), lowest), highest))

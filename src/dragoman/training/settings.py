@@ -18,7 +18,7 @@ class TrainingSettings(SettingsGroup):
     """Peak rate for the layers' matrices."""
     embedding_learning_rate: float = Field(0.005, gt=0)
     """Peak rate for the embeddings and norms."""
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(0.1, ge=0)
     """Each step shrinks the matrices and embeddings by this times their rate."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     """Share of each label's probability that is spread over the vocabulary."""
