@@ -58,7 +58,8 @@ def keep_freed_memory() -> None:
     """Stop glibc from returning large blocks to the kernel, only to fault them in again a step later."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        largest_fast, trim_threshold, top_pad, mmap_threshold = 1, -1, -2, -3  # from malloc.h
+        largest_fast, trim_threshold, top_pad, mmap_threshold, most_arenas = 1, -1, -2, -3, -8  # from malloc.h
+        mallopt(most_arenas, 1)  # so that a checkpoint or a search reuses what the workers have freed
         mallopt(largest_fast, 0)  # or small freed blocks keep the large ones beside them from merging
         mallopt(mmap_threshold, 32 << 20)  # the most that it accepts
         mallopt(trim_threshold, 1 << 30)
