@@ -72,6 +72,20 @@ def test_sentences_end_at_stops_but_not_at_abbreviations_or_in_urls():
     assert list(split_sentences(SCRIPTS[3], "zh")) == ["今天天气很好。", "我们去公园吧！"]
 
 
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["“", "It’s late. ", "Go home.", "”"],
+        ["He said: ", '"', "Stop. ", "Go home.", '"', " ", "Then he left."],
+        ["(", "It is late. ", "“", "Stop! ", "Go home.", "”", ")"],
+        ['He said "Stop." to a "big" dog (it was Dr. Smith’s).'],
+        ['It is a "big" dog. ', "It barks. ", '"Stop" is no use.'],
+    ],
+)
+def test_a_quotation_is_split_only_if_it_holds_several_sentences(parts):
+    assert list(split_sentences("".join(parts), "en")) == parts
+
+
 def test_pretokenized_text_is_split_at_spaces_only():
     text = "a man &apos;s hat , red. He left ."
     pipeline = learn([text] * 10, pretokenized=True)

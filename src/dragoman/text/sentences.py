@@ -14,6 +14,9 @@ from dragoman.text.spans import literal_spans
 _BREAK = regex.compile(f"([{BREAKS}]+)")
 _SPACELESS = regex.compile(f"[{SPACELESS}]")
 _FULL_WIDTH_STOPS = tuple("。！？、，；：")
+_MARKS = [tuple(map(regex.escape, marks)) for marks in ('""', "“”", "„“", "„”", "«»", "»«", "「」", "()", "[]")]
+_QUOTATION = regex.compile("|".join(f"{left}[^{left}{right}]++{right}" for left, right in _MARKS))
+_FINAL_STOP = regex.compile(r"\p{Sentence_Terminal}[\s\p{Quotation_Mark})\]]{0,3}$")
 _PLACES_TO_CUT = [regex.compile(place) for place in (r"[.!?;:,] |[。！？；：，、]", " ", r"\X")]  # best first
 
 
@@ -25,13 +28,23 @@ def split_sentences(text: str, language: str | None) -> Iterator[str]:
     for block in _BREAK.split(text):
         if language is None or block.isspace():
             yield block
-            continue
-        starts = [found["start_index"] for found in sentencex.get_sentence_boundaries(language, block)[1:]]
-        if starts:
-            spans = literal_spans(block, pretokenized=False)
-            inside = {at for start, end in spans for at in range(start + 1, end)}
-            starts = [start for start in starts if start not in inside]
-        yield from (block[start:end] for start, end in pairwise([0, *starts, len(block)]))
+        else:
+            yield from _sentences(block, language)
+
+
+def _sentences(text: str, language: str) -> list[str]:
+    """sentencex keeps a quotation whole, but a network given several sentences at once drops some."""
+    starts = [found["start_index"] for found in sentencex.get_sentence_boundaries(language, text)[1:]]
+    for quotation in _QUOTATION.finditer(text):
+        quoted = quotation[0][1:-1]
+        if _FINAL_STOP.search(quoted) and len(inner := _sentences(quoted, language)) > 1:
+            # Each mark becomes a part of its own, which is copied.
+            starts += [quotation.start(), *accumulate(map(len, inner), initial=quotation.start() + 1), quotation.end()]
+    if starts:
+        spans = literal_spans(text, pretokenized=False)
+        inside = {at for start, end in spans for at in range(start + 1, end)}
+        starts = sorted(set(starts) - inside - {0, len(text)})
+    return [text[start:end] for start, end in pairwise([0, *starts, len(text)])]
 
 
 def halve(masked: Masked) -> tuple[Masked, Masked]:
