@@ -146,6 +146,7 @@ def test_a_quotation_mark_in_a_tsv_cell_is_text(write):
         ("en,fr\none,un\n", "Languages found: en, fr"),
         ("en,de\nyes, please,ja\n", "line 2: more cells"),
         ("one\ntwo\n", "two columns"),
+        ("Yes, please.\nThe door.\nGood night.\n", "two columns"),
         ('en,de\n"one,eins\n', "line 2"),
     ],
 )
@@ -166,6 +167,13 @@ def test_language_tags_match_loosely_and_both_ways(write, name, make, english):
 def test_other_languages_are_listed(write, name, make):
     with pytest.raises(DragomanError, match="Languages found: en-GB, fr-CA"):
         read(write(name, make("en-GB", "fr-CA")))
+
+
+@pytest.mark.parametrize("first", ["\n", "\r\n"])
+def test_a_po_file_may_mix_its_line_endings(write, first):
+    head, mark, tail = (PO % "UTF-8").partition("#, fuzzy")
+    other = "\r\n" if first == "\n" else "\n"
+    assert read(write("a.po", head.replace("\n", first) + mark + tail.replace("\n", other))) == PO_PAIRS
 
 
 def test_po_entries_are_used_or_skipped_by_kind(write):

@@ -19,7 +19,7 @@ _CHARSET = re.compile(rb'"Content-Type:[^"\\]{0,80}charset= ?(?!CHARSET)([\w.:-]
 def read_catalogue(path: Path, direction: Direction) -> Corpus:
     try:
         content = read_bytes(path)
-        store = mo.mofile.parsestring(content) if format_of(path) == ".mo" else pypo.pofile.parsestring(_utf_8(content))
+        store = mo.mofile.parsestring(content) if format_of(path) == ".mo" else _parse_po(content)
         header = store.parseheader()
     except (ValueError, LookupError, struct.error) as error:
         raise DragomanError(
@@ -43,12 +43,12 @@ def read_catalogue(path: Path, direction: Direction) -> Corpus:
     return corpus
 
 
-def _utf_8(po: bytes) -> bytes:
-    """translate-toolkit 3.20 heeds a declared charset only if the header itself is invalid as UTF-8."""
-    declared = _CHARSET.search(po)
-    if not declared:
-        return po
-    return (po[: declared.start(1)] + b"UTF-8" + po[declared.end(1) :]).decode(declared[1].decode()).encode()
+def _parse_po(po: bytes) -> Any:
+    # translate-toolkit 3.20 heeds a declared charset only if the header itself is invalid as UTF-8.
+    if declared := _CHARSET.search(po):
+        po = (po[: declared.start(1)] + b"UTF-8" + po[declared.end(1) :]).decode(declared[1].decode()).encode()
+    # It also takes one line's ending for that of all, and silently misses entries that end otherwise.
+    return pypo.pofile.parsestring(po.replace(b"\r\n", b"\n"))
 
 
 def _pairs(entry: Any, singular: int) -> list[Pair]:

@@ -36,12 +36,14 @@ def text_columns(path: Path, rows: Sequence[tuple[int, list[str]]], direction: D
         for column, cell in enumerate(cells):
             if column not in first_lines and any(map(str.isalpha, cell)):
                 first_lines[column] = line
+    # Any text has a comma here and there, which does not make it a table.
+    if len(first_lines) < 2 or 2 * sum(len(cells) > 1 for _, cells in rows) <= len(rows):
+        raise DragomanError(
+            f"{path} does not have two columns of text in most rows. Separate source and target by a tab, a comma or "
+            f"a semicolon, and name them {direction.source} and {direction.target} in a header row."
+        )
     if len(first_lines) == 2:
         return min(first_lines), max(first_lines)
-    if len(first_lines) < 2:
-        raise DragomanError(
-            f"{path} does not have two columns of text. Separate source and target by a tab, a comma or a semicolon."
-        )
     raise DragomanError(
         f"{path}, line {sorted(first_lines.values())[2]}: more than two columns hold text, and no header says which "
         f"to use. Name them {direction.source} and {direction.target} in a header row, "
