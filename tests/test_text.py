@@ -93,10 +93,10 @@ def test_pretokenized_text_is_split_at_spaces_only():
     assert pipeline.subwords.decode(sentence.ids) == text.split()
 
 
-@pytest.mark.parametrize(
-    "span",
-    ["%1$s", "%(name)s", "%.2f", "{0}", "{{ user }}", "${HOME}", "<b>", "&amp;", "1,234.50", "a.b@c.org", "my_name"],
-)
+PLACEHOLDERS = ["%1$s", "%(name)s", "%.2f", "{0}", "{{ user }}", "${HOME}"]
+
+
+@pytest.mark.parametrize("span", [*PLACEHOLDERS, "<b>", "&amp;", "\x1b[1;32m", "1,234.50", "a.b@c.org", "my_name"])
 def test_spans_to_copy_are_found_whole(span):
     text = f"Send {span}, please."
     assert [text[start:end] for start, end in literal_spans(text, pretokenized=False)] == [span]

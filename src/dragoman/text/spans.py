@@ -21,6 +21,7 @@ _PATTERNS = {
     "braces": r"\{\{[^{}]{0,200}\}\}|\{%[^{}]{0,200}%\}|\$?\{[^{}\s]{0,64}(?:(?<=,) [^{}\s]{1,64}){0,2}\}",
     "tag": r"</?[A-Za-z][^<>]{0,500}>|<\/?\d{1,3}/?>",
     "code": r"`[^`]{1,200}`|\\[nrt]",
+    "terminal colour": r"\x1b\[[\d;]{0,20}m",
     "identifier": rf"(?<![{_W}_])(?:{_W}++(?:_{_W}++)+|[{_W}--\d]++\d{_W}*+|{_W}{{80,}}+)",
     "number": r"\d+(?:[.,:/\-]\d+|[\u00a0\u202f']\d{3}(?!\d))*(?:%(?![%(\d]))?",
     "rule": r"(?P<stroke>[\p{P}\p{S}])(?P=stroke){7,}",
@@ -31,7 +32,7 @@ _IN_RAW_TEXT = regex.compile("|".join([*_PATTERNS.values(), _ENTITY]), regex.V1)
 # Moses' tokeniser writes quotation marks as entities, so in tokenised text those are ordinary words.
 _WHOLE_TOKENS = regex.compile(rf"(?<![^ ])(?:{'|'.join(_PATTERNS.values())})(?![^ ])|[{RESERVED}]", regex.V1)
 # Most sentences hold none of the above, and this says so ten times sooner.
-_HINT = regex.compile(rf"[\d%{{<&@/_$\\`{RESERVED}]|\.\w|[^ ]{{8}}(?<=\W{{8}})|[^ ]{{80}}")
+_HINT = regex.compile(rf"[\d%{{<&@/_$\\`\x1b{RESERVED}]|\.\w|[^ ]{{8}}(?<=\W{{8}})|[^ ]{{80}}")
 
 _RAW_UNIT = regex.compile(rf"{_W}+(?:['’]{_W}+)*|[^ ](?<=\p{{M}})|(?! )\X", regex.V1)
 _TOKEN = regex.compile("[^ ]+")
