@@ -55,7 +55,7 @@ def train(
 
     import torch
 
-    from dragoman.nn.hardware import choose_device
+    from dragoman.nn.hardware import choose_device, tune_memory
     from dragoman.systems.data import prepare_data
     from dragoman.systems.folder import Run, claim
     from dragoman.systems.neural_training import train_transformer
@@ -63,6 +63,7 @@ def train(
     from dragoman.systems.settings import Settings, read_overrides
     from dragoman.training.schedule import Budget
 
+    tune_memory()
     overrides = read_overrides(Path(config) if config else None, settings or {})
     machine = measure_machine(choose_device(device), threads or torch.get_num_threads(), overrides.get("precision"))
     budget = Budget(minutes and minutes * 60, steps, started)

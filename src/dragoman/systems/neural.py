@@ -13,7 +13,7 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.translator import Translation, Translator
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.transformer import build_transformer
-from dragoman.nn.hardware import choose_device, keep_freed_memory, torch_threads
+from dragoman.nn.hardware import choose_device, torch_threads, tune_memory
 from dragoman.nn.tensor_files import load_tensors, read_notes
 from dragoman.search.beam import BeamSearch, Hypothesis
 from dragoman.search.guard import Guard
@@ -52,7 +52,7 @@ class NeuralTranslator(Translator):
 
     @classmethod
     def load(cls, folder: Path, *, device: str | None, batch_size: int | None, threads: int | None) -> Self:
-        keep_freed_memory()
+        tune_memory()
         return cls(*_read_model(folder, choose_device(device)), batch_size=batch_size, threads=threads)
 
     def nbest(self, texts: Iterable[str], n: int, *, beam: int | None = None) -> list[list[Translation]]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
-from dragoman.nn.hardware import DTYPES, keep_freed_memory
+from dragoman.nn.hardware import DTYPES
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
 from dragoman.training.batches import BatchStream, Examples, ExampleSource, count_labels, group_by_length, take
 from dragoman.training.interruption import deferred_interruption
@@ -54,7 +54,6 @@ def count_workers(device: torch.device, threads: int) -> int:
 
 def fit(task: Task, settings: TrainingSettings, budget: Budget, *, seed: int, threads: int) -> None:
     """Train until the budget is spent. Ctrl-C keeps a model and a checkpoint before it takes effect."""
-    keep_freed_memory()
     device = next(task.network.parameters()).device
     with start_workers(min(count_workers(device, threads), settings.micro_batches), threads) as workers:
         _Trainer(task, settings, budget, seed, workers).run()
