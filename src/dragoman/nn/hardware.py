@@ -56,17 +56,16 @@ def torch_threads(count: int | None) -> Iterator[None]:
 
 
 def tune_memory() -> None:
-    """Suit the process's caches and allocator to a small network. Best called before torch computes anything."""
+    """Suit the process's caches and allocator to a small network. The caches read their sizes at first use."""
     # Every shape of bf16 product leaves a quarter of a megabyte in a cache of each thread, and as much in a
     # shared one. The first needs to hold only a micro-batch's shapes, and the second only the common ones.
     os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "640")
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        largest_fast, trim_threshold, top_pad, mmap_threshold, most_arenas = 1, -1, -2, -3, -8  # from malloc.h
-        mallopt(most_arenas, 1)  # so that each thread reuses what the others have freed
+        largest_fast, trim_threshold, top_pad, mmap_threshold = 1, -1, -2, -3  # from malloc.h
         mallopt(largest_fast, 0)  # or small freed blocks keep the large ones beside them from merging
         # Large blocks are not returned to the kernel, only to be faulted in again a step later.
         mallopt(mmap_threshold, 32 << 20)  # the most that it accepts
         mallopt(trim_threshold, 1 << 30)
-        mallopt(top_pad, 64 << 20)  # an earlier thread's heaps, of this size each, ignore the trim threshold
+        mallopt(top_pad, 64 << 20)  # a thread's heaps, of this size each, ignore the trim threshold
