@@ -13,6 +13,8 @@ from dragoman.core.errors import DragomanError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
 
 def choose_device(name: str | None) -> torch.device:
     """The device called `name`; by default a GPU if there is one."""
@@ -61,11 +63,20 @@ def tune_memory() -> None:
     # shared one. The first needs to hold only a micro-batch's shapes, and the second only the common ones.
     os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "640")
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
+    if _GLIBC:
+        mallopt = _GLIBC.mallopt
         largest_fast, trim_threshold, top_pad, mmap_threshold = 1, -1, -2, -3  # from malloc.h
         mallopt(largest_fast, 0)  # or small freed blocks keep the large ones beside them from merging
         # Large blocks are not returned to the kernel, only to be faulted in again a step later.
         mallopt(mmap_threshold, 32 << 20)  # the most that it accepts
         mallopt(trim_threshold, 1 << 30)
         mallopt(top_pad, 64 << 20)  # a thread's heaps, of this size each, ignore the trim threshold
+
+
+def release_free_memory() -> None:
+    """Hand the heaps' free pages back to the kernel.
+
+    Cached kernels come and go between the tensors, and leave ever more holes that no tensor fits in.
+    """
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

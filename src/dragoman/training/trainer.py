@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
-from dragoman.nn.hardware import DTYPES
+from dragoman.nn.hardware import DTYPES, release_free_memory
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
 from dragoman.training.batches import BatchStream, Examples, ExampleSource, count_labels, group_by_length, take
 from dragoman.training.interruption import deferred_interruption
@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
 
 _STEPS_A_LOG_LINE = 20
+_STEPS_A_RELEASE = 100  # the step after a release is slow, since it faults its pages in again
 _DIVERGED_LOSS = 50.0  # guessing among a million tokens would cost 14
 _DIVERGED_WEIGHT = 1e4  # norms can hide such weights from the loss
 _MOST_WORKERS = 8  # beyond this they queue for the GIL, so further threads work inside the operations
@@ -114,6 +115,8 @@ class _Trainer:
         self.optimizer.step(gradients, rate, position.step)
         with torch.no_grad():
             torch._foreach_lerp_(self.averages, self.weights, 1 / (1 + settings.averaging * (position.step - 1)))
+        if position.step % _STEPS_A_RELEASE == 0:
+            release_free_memory()
         self.report(loss, rate)
 
     def report(self, loss: float, rate: float) -> None:
