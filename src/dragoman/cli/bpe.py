@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ import typer
 from dragoman.cli import options
 from dragoman.cli.streams import in_batches, read_input, write_output
 from dragoman.text.bpe import Codes, mark_pieces, parse_vocabulary, unmark_pieces
-from dragoman.text.bpe_learning import learn_codes
+from dragoman.text.bpe_learning import MAX_MERGES, learn_codes
 
 app = typer.Typer(no_args_is_help=True, help="Byte-pair encoding by itself, in subword-nmt's formats.")
 
@@ -18,16 +19,14 @@ app = typer.Typer(no_args_is_help=True, help="Byte-pair encoding by itself, in s
 @app.command()
 def learn(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Tokenised text, of one language or more.")],
-    merges: Annotated[int, typer.Option(min=0, help="How many merges to learn.")],
+    merges: Annotated[int, typer.Option(min=0, max=MAX_MERGES, help="How many merges to learn.")],
     output: options.OutputFile = None,
     min_frequency: Annotated[int, typer.Option(min=1, help="Stop when no pair is this frequent.")] = 2,
     encoding: options.Encoding = None,
 ) -> None:
     """Learn merges jointly from all the files."""
-    counts: Counter[str] = Counter()
-    for file in files:
-        for line in read_input(file, output, encoding):
-            counts.update(line.split(" "))
+    lines = (line for file in files for line in read_input(file, output, encoding))
+    counts = Counter(chain.from_iterable(line.split(" ") for line in lines))
     del counts[""]
     write_output([learn_codes(counts, merges, min_frequency).lines()], output)
 

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from dragoman.text.bpe import END, MAX_WORD_LENGTH, Codes, Merge, characters_of
 
+MAX_MERGES = 500_000  # each symbol takes a code point of its own
+
 
 def learn_codes(word_counts: Mapping[str, int], merges: int, min_count: int = 2) -> Codes:
     """Merge the most frequent pair of symbols `merges` times, or until none occurs `min_count` times.
@@ -25,48 +27,62 @@ def learn_codes(word_counts: Mapping[str, int], merges: int, min_count: int = 2)
     return Codes(learnt)
 
 
+class _Alphabet(dict[str, str]):
+    """A letter for each symbol. Spelt in these, a word is searched and merged by the methods of `str`."""
+
+    def __init__(self) -> None:
+        self.symbols: dict[str, str] = {}
+
+    def __missing__(self, symbol: str) -> str:
+        self[symbol] = letter = chr(len(self))
+        self.symbols[letter] = symbol
+        return letter
+
+
 class _PairIndex:
     """How often each pair of neighbouring symbols occurs, and in which words."""
 
     def __init__(self, word_counts: Mapping[str, int]) -> None:
-        self.counts: defaultdict[Merge, int] = defaultdict(int)
-        # Entries are never removed: a stale one costs less than finding it would.
-        self._words: defaultdict[Merge, list[tuple[list[str], int]]] = defaultdict(list)
-        for word, count in word_counts.items():
-            entry = (characters_of(word), count)
-            for pair in pairwise(entry[0]):
-                self.counts[pair] += count
-                self._words[pair].append(entry)
+        self._letters, self._frequencies = _Alphabet(), list(word_counts.values())
+        self._spellings: list[str] = []
+        # A word is listed once for each occurrence, and never removed: a stale entry costs less than finding it.
+        self._words: defaultdict[Merge, list[int]] = defaultdict(list)
+        for word, symbols in enumerate(map(characters_of, word_counts)):
+            self._spellings.append("".join(map(self._letters.__getitem__, symbols)))
+            for pair in pairwise(symbols):
+                self._words[pair].append(word)
+        self.counts = defaultdict(int, {pair: self._total(words) for pair, words in self._words.items()})
 
-    def merge(self, left: str, right: str) -> set[Merge]:
+    def merge(self, left: str, right: str) -> list[Merge]:
         """Join the pair wherever it stands, and return the pairs that this creates."""
-        counts, words, joined = self.counts, self._words, left + right
-        created = set()
-        for entry in words.pop((left, right)):
-            symbols, count = entry
-            at = -1
-            for _ in range(symbols.count(left)):
-                try:
-                    at = symbols.index(left, at + 1, -1)
-                except ValueError:
-                    break
-                if symbols[at + 1] != right:
-                    continue
-                symbols[at : at + 2] = [joined]
-                if at > 0:
-                    before = symbols[at - 1]
-                    counts[before, left] -= count
-                    counts[pair := (before, joined)] += count
-                    words[pair].append(entry)
-                    created.add(pair)
-                if at + 1 < len(symbols):
-                    after = symbols[at + 1]
-                    counts[right, after] -= count
-                    counts[pair := (joined, after)] += count
-                    words[pair].append(entry)
-                    created.add(pair)
-        counts[left, right] = 0
+        letters, spellings, joined = self._letters, self._spellings, left + right
+        apart, together = letters[left] + letters[right], letters[joined]
+        # For each letter, the words in which it is the pair's neighbour on that side.
+        before: defaultdict[str, list[int]] = defaultdict(list)
+        after: defaultdict[str, list[int]] = defaultdict(list)
+        for word in self._words.pop((left, right)):
+            head, found, tail = spellings[word].partition(apart)
+            if found:
+                spellings[word] = head + together + tail
+                if head:
+                    before[head[-1]].append(word)
+                if tail:
+                    after[tail[0]].append(word)
+        symbols = letters.symbols
+        created = [self._move(words, (symbols[own], left), (symbols[own], joined)) for own, words in before.items()]
+        created += [self._move(words, (right, symbols[own]), (joined, symbols[own])) for own, words in after.items()]
+        self.counts[left, right] = 0
         return created
+
+    def _move(self, words: list[int], old: Merge, new: Merge) -> Merge:
+        total = self._total(words)
+        self.counts[old] -= total
+        self.counts[new] += total
+        self._words[new] += words
+        return new
+
+    def _total(self, words: list[int]) -> int:
+        return sum(map(self._frequencies.__getitem__, words))
 
 
 class _Ranking:

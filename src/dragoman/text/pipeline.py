@@ -11,6 +11,7 @@ from pydantic import Field
 from dragoman.core.corpus import Pair
 from dragoman.core.settings import SettingsGroup
 from dragoman.text.bpe import words_of
+from dragoman.text.bpe_learning import MAX_MERGES
 from dragoman.text.casing import learn_casing, ordinary_case
 from dragoman.text.characters import SLOTS, has_letters, normalize
 from dragoman.text.sentences import halve, split_sentences
@@ -26,7 +27,7 @@ _LOOKALIKES = {"’": "'", "'": "’", "\u00a0": " ", "\u202f": " ", "\u2009": "
 
 
 class TextSettings(SettingsGroup):
-    merges: int = Field(4000, ge=0)
+    merges: int = Field(4000, ge=0, le=MAX_MERGES)
     """BPE merges, learnt jointly on both languages."""
     subword_threshold: int = Field(10, ge=1)
     """A subword that a language has fewer times than this is split again."""
