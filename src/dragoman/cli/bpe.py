@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import in_batches, read_input, write_output
+from dragoman.cli.streams import read_input, write_output
 from dragoman.text.bpe import Codes, mark_pieces, parse_vocabulary, unmark_pieces
 from dragoman.text.bpe_learning import MAX_MERGES, learn_codes
 
@@ -51,13 +51,11 @@ def apply(
         pieces = codes.split(word)
         return mark_pieces(pieces if known is None else codes.restrict(pieces, known))
 
-    batches = in_batches(read_input(file, output, encoding))
-    write_output(
-        ([" ".join(word and segment(word) for word in line.split(" ")) for line in batch] for batch in batches), output
-    )
+    lines = read_input(file, output, encoding)
+    write_output(([" ".join([word and segment(word) for word in line.split(" ")])] for line in lines), output)
 
 
 @app.command()
 def undo(file: options.InputFile = None, output: options.OutputFile = None, encoding: options.Encoding = None) -> None:
     """Join subwords into words again."""
-    write_output((map(unmark_pieces, batch) for batch in in_batches(read_input(file, output, encoding))), output)
+    write_output(([unmark_pieces(line)] for line in read_input(file, output, encoding)), output)
