@@ -59,6 +59,8 @@ def plot(rows: list[dict[str, object]], path: Path) -> None:
     ticks = sorted({float(str(row["minutes"])) for row in rows})
     for corpus in dict.fromkeys(row["corpus"] for row in rows):
         points = [(float(str(row["minutes"])), float(str(row["test_bleu"]))) for row in rows if row["corpus"] == corpus]
+        if len(points) == 1 and len(ticks) > 1:
+            continue  # a lone score of another corpus says nothing about the curves
         axes.plot(*zip(*points, strict=True), marker="o", label=corpus)
         for point in points:
             axes.annotate(f"{point[1]:.1f}", point, xytext=(0, 6), textcoords="offset points", ha="center", size=8)
