@@ -6,6 +6,7 @@ import pytest
 from toy import make_pairs, reference
 
 import dragoman
+from dragoman.text.characters import SLOTS
 
 CARRIED = [
     ("Pay 417 euros by day 28.", ["417", "28"]),
@@ -74,7 +75,10 @@ def test_a_weak_model_neither_stutters_nor_falls_silent(weak_translator, beam):
 
 def test_a_very_long_line_is_translated_in_pieces(translator):
     text = " ".join(f"red car {number}" for number in range(300))
-    assert re.findall(r"\d+", translator.translate([text])[0]) == list(map(str, range(300)))
+    numbers = list(map(int, re.findall(r"\d+", translator.translate([text])[0])))
+    assert sorted(numbers) == list(range(300))
+    # The pieces keep their order. Within one, the order is the network's to choose.
+    assert all(abs(number - place) < len(SLOTS) for place, number in enumerate(numbers))
     (translation,) = translator.translate(["red car " * 2000])
     assert 2000 <= len(translation.split()) <= 8000
     assert translation.count("Auto") >= 500
