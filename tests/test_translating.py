@@ -80,7 +80,7 @@ def test_a_very_long_line_is_translated_in_pieces(translator):
     # The pieces keep their order. Within one, the order is the network's to choose.
     assert all(abs(number - place) < len(SLOTS) for place, number in enumerate(numbers))
     (translation,) = translator.translate(["red car " * 2000])
-    assert 2000 <= len(translation.split()) <= 8000
+    assert 2000 <= len(translation.split()) <= 3 * 4000  # search allows a piece twice its length, and a little
     assert translation.count("Auto") >= 500
 
 
