@@ -7,12 +7,13 @@ from pathlib import Path
 
 from measuring import DRAGOMAN, describe_processor, measure
 
-from dragoman.formats.lines import read_bytes
+from dragoman.formats.lines import read_bytes, read_lines
+from dragoman.text.bpe import words_of
 
 
-def tokens_by_line(path: Path) -> list[list[bytes]]:
+def tokens_by_line(path: Path) -> list[list[str]]:
     """dragoman keeps a run of spaces, where subword-nmt leaves one."""
-    return [line.split() for line in path.read_bytes().split(b"\n")]
+    return list(map(words_of, read_lines(path)))
 
 
 def main() -> None:
