@@ -48,7 +48,7 @@ def run_dragoman(corpus: Path, model: Path, steps: int, threads: int) -> tuple[f
 
 def write_subwords(corpus: Path, model: Path, folder: Path) -> None:
     """The corpus as `model` segments it, with each subword's id for its name, and vocabularies for eole."""
-    pipeline = read_pipeline(model, read_manifest(model).run)
+    pipeline = read_pipeline(model, read_manifest(model))
     pairs = [pipeline.encode_pair(*pair) for own in read_corpora([corpus], Direction("en", "de")) for pair in own.pairs]
     sources, targets = zip(*pairs, strict=True)
     for name, rows in {"source": sources, "target": targets, "joint": sources + targets}.items():

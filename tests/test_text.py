@@ -6,7 +6,8 @@ import pytest
 from toy import make_pairs
 
 from dragoman.core.vocabulary import UNK
-from dragoman.text.pipeline import Sentence, TextPipeline, TextSettings
+from dragoman.text.bpe_pipeline import BpePipeline, TextSettings
+from dragoman.text.pipeline import Sentence
 from dragoman.text.sentences import split_sentences
 from dragoman.text.slots import Masked, mask_pair
 from dragoman.text.spans import literal_spans
@@ -33,7 +34,7 @@ def random_texts(count):
 
 def learn(texts, language="en", pretokenized=False):
     pairs = [(text, text) for text in texts]
-    return TextPipeline.learn(pairs, TextSettings(merges=200), language, pretokenized=pretokenized)
+    return BpePipeline.learn(pairs, TextSettings(merges=200), language, pretokenized=pretokenized)
 
 
 def copied(pipeline, text, longest=100):

@@ -15,7 +15,7 @@ from dragoman.core.corpus import Corpus
 from dragoman.core.ragged import Ragged
 from dragoman.systems.data import prepare_data
 from dragoman.systems.noise import Noise, NoiseSettings
-from dragoman.text.pipeline import TextPipeline, TextSettings
+from dragoman.text.bpe_pipeline import BpePipeline, TextSettings
 from dragoman.text.subwords import SLOT_IDS
 from dragoman.training.batches import BatchStream
 
@@ -91,7 +91,7 @@ def test_an_epoch_holds_each_example_once_within_the_size_of_a_batch():
 def test_noise_respells_without_changing_the_text_and_teaches_slots_on_true_translations():
     pairs = [(source.lower(), target.lower()) for source, target in make_pairs(1000) if source.isascii()]
     pairs = [pair for pair in pairs if not any(map(str.isdigit, pair[0]))]
-    pipeline = TextPipeline.learn(pairs, TextSettings(merges=120), "en", pretokenized=False)
+    pipeline = BpePipeline.learn(pairs, TextSettings(merges=120), "en", pretokenized=False)
     clean = [Ragged.from_rows(side) for side in zip(*(pipeline.encode_pair(*pair) for pair in pairs), strict=True)]
     subwords, rng = pipeline.subwords, np.random.default_rng(0)
 

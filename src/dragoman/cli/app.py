@@ -2,19 +2,22 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import dragoman
-from dragoman.cli import bpe, reports, train, translate
+from dragoman.cli import bpe, export, reports, train, translate
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
 
 USER_ERROR = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train.train, translate.translate, reports.evaluate, reports.score, reports.info):
+_COMMANDS: list[Callable[..., None]] = [train.train, translate.translate, reports.evaluate, reports.score, reports.info]
+_COMMANDS += [export.export, export.tokenize, export.detokenize]
+for command in _COMMANDS:
     app.command()(command)
 app.add_typer(bpe.app, name="bpe")
 

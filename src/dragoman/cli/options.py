@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,9 +8,20 @@ import typer
 
 from dragoman.core.corpus import CorpusPath
 
+
+class Precisions(StrEnum):
+    AUTO = "auto"
+    FP32 = "fp32"
+    BF16 = "bf16"
+    INT8 = "int8"
+
+
 CORPUS_HELP = "A prefix (data/train for data/train.en and .de), a TSV, CSV, TMX, XLIFF, PO or MO file, or a folder."
 
-Model = Annotated[Path, typer.Argument(help="A model folder.", metavar="MODEL")]
+Model = Annotated[
+    Path,
+    typer.Argument(help="A model folder, or a T5 or Marian model's folder or name on Hugging Face.", metavar="MODEL"),
+]
 Corpora = Annotated[list[Path] | None, typer.Argument(help=CORPUS_HELP, metavar="CORPUS...", show_default=False)]
 Pair = Annotated[
     tuple[Path, Path] | None, typer.Option(metavar="SRC TGT", help="A corpus as two files, aligned by line.")
@@ -21,6 +33,12 @@ Beam = Annotated[int | None, typer.Option(help="Hypotheses kept. The model's own
 BatchSize = Annotated[int | None, typer.Option(help="Sentences translated at once.")]
 Threads = Annotated[int | None, typer.Option(help="CPU threads. One for each core if left out.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. A GPU if there is one.")]
+Source = Annotated[str | None, typer.Option("--from", help="The source language, if the model has several.")]
+Target = Annotated[str | None, typer.Option("--to", help="The target language, if the model has several.")]
+Precision = Annotated[Precisions, typer.Option(case_sensitive=False, help="Of the matrix products.")]
+Shortlist = Annotated[
+    bool | None, typer.Option(help="Consider only each sentence's likely subwords. In int8 if left out.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

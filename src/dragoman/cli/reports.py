@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dragoman.cli import options
+from dragoman.cli.progress import share_progress
 from dragoman.cli.streams import write_output
 from dragoman.systems import api
 
@@ -14,16 +15,31 @@ def evaluate(
     model: options.Model,
     corpora: options.Corpora = None,
     pair: options.Pair = None,
+    source: options.Source = None,
+    target: options.Target = None,
     as_json: options.Json = False,
     beam: options.Beam = None,
+    precision: options.Precision = options.Precisions.AUTO,
+    shortlist: options.Shortlist = None,
     batch_size: options.BatchSize = None,
     threads: options.Threads = None,
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Translate a corpus, and print sacrebleu's BLEU and chrF."""
-    translator = api.load(model, device=device, threads=threads, batch_size=batch_size)
-    scores = api.evaluate(translator, options.corpus_paths(corpora, pair), beam=beam, encoding=encoding)
+    translator = api.load(
+        model,
+        source=source,
+        target=target,
+        precision=precision,
+        shortlist=shortlist,
+        device=device,
+        threads=threads,
+        batch_size=batch_size,
+    )
+    with share_progress() as progress:
+        corpus = options.corpus_paths(corpora, pair)
+        scores = api.evaluate(translator, corpus, beam=beam, encoding=encoding, progress=progress)
     text = f"BLEU {scores.bleu:.2f}  chrF {scores.chrf:.2f}  {scores.signature}"
     write_output([[json.dumps(dataclasses.asdict(scores)) if as_json else text]])
 
@@ -32,19 +48,22 @@ def score(
     model: options.Model,
     corpora: options.Corpora = None,
     pair: options.Pair = None,
+    source: options.Source = None,
+    target: options.Target = None,
+    precision: options.Precision = options.Precisions.FP32,
     threads: options.Threads = None,
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Print the natural log of each target's probability given its source."""
-    translator = api.load(model, device=device, threads=threads)
+    translator = api.load(model, source=source, target=target, precision=precision, device=device, threads=threads)
     sources, targets = zip(*api.read_pairs(translator, options.corpus_paths(corpora, pair), encoding), strict=True)
     write_output([[f"{value:.6f}" for value in translator.score(sources, targets)]])
 
 
 def info(model: options.Model, as_json: options.Json = False) -> None:
     """Show a model's languages, size, training and settings."""
-    from dragoman.systems.neural import describe
+    from dragoman.systems.opening import describe
 
     facts = describe(model)
     write_output([[json.dumps(facts)] if as_json else _outline(facts)])
@@ -55,5 +74,7 @@ def _outline(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             yield f"{indent}{name}:"
             yield from _outline(value, indent + "  ")
+        elif isinstance(value, list):
+            yield f"{indent}{name}: {' '.join(value)}"
         else:
             yield f"{indent}{name}: {value:g}" if isinstance(value, float) else f"{indent}{name}: {value}"

@@ -27,6 +27,9 @@ def train(
     steps: Annotated[int | None, typer.Option(help="Updates to make, in place of a time.")] = None,
     arch: Annotated[str, typer.Option(help=f"One of: {', '.join(api.ARCHITECTURES)}.")] = "auto",
     pretokenized: Annotated[bool, typer.Option("--pretokenized", help="Split the text at spaces only.")] = False,
+    init: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Fine-tune this model: one of ours, or a pretrained one.")
+    ] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A file of settings.")] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
@@ -53,6 +56,7 @@ def train(
         threads=threads,
         device=device,
         encoding=encoding,
+        init=init,
     )
     console.print(f"The model is in {output}.")
 

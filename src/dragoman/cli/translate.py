@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from dragoman.cli import options
+from dragoman.cli.progress import LineProgress
 from dragoman.cli.streams import in_batches, read_input, write_output
 from dragoman.core.errors import DragomanError
-from dragoman.core.translator import Translation, Translator
+from dragoman.core.translator import Translation
 from dragoman.systems import api
 
 
@@ -23,12 +24,14 @@ def translate(
     model: options.Model,
     file: options.InputFile = None,
     output: options.OutputFile = None,
-    source: Annotated[str | None, typer.Option("--from", help="The source language, as a check.")] = None,
-    target: Annotated[str | None, typer.Option("--to", help="The target language, as a check.")] = None,
+    source: options.Source = None,
+    target: options.Target = None,
     beam: options.Beam = None,
     nbest: Annotated[int | None, typer.Option(min=1, help="Print this many candidates for each line.")] = None,
     as_json: options.Json = False,
     search: Annotated[Search, typer.Option(help="greedy is a beam of one.")] = Search.BEAM,
+    precision: options.Precision = options.Precisions.AUTO,
+    shortlist: options.Shortlist = None,
     batch_size: options.BatchSize = None,
     threads: options.Threads = None,
     device: options.Device = None,
@@ -38,32 +41,30 @@ def translate(
     if search is Search.GREEDY and (beam not in (None, 1) or nbest not in (None, 1)):
         raise DragomanError("--search greedy finds a single translation. Leave out --beam and --nbest.")
     lines = read_input(file, output, encoding)
-    translator = api.load(model, device=device, threads=threads, batch_size=batch_size)
-    _check_languages(translator, source, target)
+    translator = api.load(
+        model,
+        source=source,
+        target=target,
+        precision=precision,
+        shortlist=shortlist,
+        device=device,
+        threads=threads,
+        batch_size=batch_size,
+    )
 
-    def results() -> Iterator[list[str]]:
-        done = 0
+    def results(bar: LineProgress) -> Iterator[list[str]]:
         for batch in in_batches(lines):
-            found = translator.nbest(batch, nbest or 1, beam=1 if search is Search.GREEDY else beam)
+            first, progress = bar.begin(len(batch))
+            found = translator.nbest(batch, nbest or 1, beam=1 if search is Search.GREEDY else beam, progress=progress)
             if as_json:
                 yield [_json_line(candidates, listed=bool(nbest)) for candidates in found]
             elif nbest:
-                yield [_moses_line(index, one) for index, candidates in enumerate(found, done) for one in candidates]
+                yield [_moses_line(index, one) for index, candidates in enumerate(found, first) for one in candidates]
             else:
                 yield [candidates[0].text for candidates in found]
-            done += len(batch)
 
-    write_output(results(), output)
-
-
-def _check_languages(translator: Translator, source: str | None, target: str | None) -> None:
-    from dragoman.formats.languages import distance
-
-    for flag, asked, known in (("--from", source, translator.source), ("--to", target, translator.target)):
-        if asked and distance(asked, known) is None:
-            raise DragomanError(
-                f"{flag} {asked} does not fit this model, which translates {translator.source} to {translator.target}."
-            )
+    with LineProgress(file, output) as bar:
+        write_output(results(bar), output)
 
 
 def _json_line(candidates: list[Translation], *, listed: bool) -> str:

@@ -33,8 +33,7 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as stream:
                 yield stream
             return
-        final = path.resolve()
-        partial = final.with_name(f".{final.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+        partial = _partial_beside(final := path.resolve())
         try:
             with partial.open("wb") as stream:
                 yield stream
@@ -47,19 +46,41 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes `path` only once it is complete. That must be new or empty."""
+    with explain_write_errors(path):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise DragomanError(f"{path} already holds something. Give -o a new folder.")
+        partial = _partial_beside(final := path.resolve())
+        partial.mkdir(parents=True)
+        try:
+            yield partial
+            for file in partial.iterdir():
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())
+            partial.replace(final)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_writer(path) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager
-def explain_damage(path: Path, *also: type[Exception]) -> Iterator[None]:
-    """For reading a file of our own making, where any surprise means that it is not as we wrote it."""
+def explain_damage(
+    path: Path, *also: type[Exception], remedy: str = "Copy the model folder again, or train it anew."
+) -> Iterator[None]:
+    """For reading a file that a program made, where any surprise means that it is not as it was written."""
     surprises: tuple[type[Exception], ...] = (OSError, ValueError, LookupError, TypeError, RecursionError, *also)
     try:
         yield
     except surprises as error:
-        cause = str(error).partition("\n")[0]
-        raise DragomanError(
-            f"{path} is missing, truncated or damaged ({cause}). Copy the model folder again, or train it anew."
-        ) from error
+        cause = " ".join(str(error).split("\n")[:3])[:300]
+        raise DragomanError(f"{path} is missing, truncated or damaged ({cause}). {remedy}") from error

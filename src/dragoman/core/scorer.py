@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
-from dragoman.core.ragged import Ragged
+from dragoman.core.ragged import Ints, Ragged
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,11 +25,20 @@ class Scorer(Protocol[State]):
     def step(self, state: State, tokens: Tensor) -> Tensor:
         """Append `tokens` [sentences, hypotheses], BOS at first, to the hypotheses in `state`.
 
-        Returns the score of every next token: [sentences, hypotheses, vocabulary].
+        Returns the score of every next token: [sentences, hypotheses, vocabulary]. The caller may write to
+        it, and the next step may too.
         """
 
-    def select(self, state: State, sentences: Tensor, parents: Tensor) -> None:
+    def select(self, state: State, sentences: Ints, parents: Ints) -> None:
         """Keep `sentences` [kept], ascending, and for each copy its hypotheses `parents` [kept, any]."""
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         """What stepping through each target and then EOS would add up to: [sentences]."""
+
+
+@runtime_checkable
+class Constraint(Scorer[State], Protocol[State]):
+    """A scorer that only forbids a few tokens, and so need not make a score for each."""
+
+    def constrain(self, state: State, tokens: Tensor, scores: Tensor) -> Tensor:
+        """Take a `step`, and add its result to `scores` in place."""

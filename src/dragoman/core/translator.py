@@ -1,8 +1,11 @@
 """All that the users of a system know of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+
+Progress = Callable[[float], None]
+"""Is told the share of the work that is done, perhaps from another thread."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,16 @@ class Translator(ABC):
     target: str
     pretokenized: bool
 
-    def translate(self, texts: Iterable[str], *, beam: int | None = None) -> list[str]:
+    def translate(
+        self, texts: Iterable[str], *, beam: int | None = None, progress: Progress | None = None
+    ) -> list[str]:
         """One translation for each text, in order. `beam=1` is greedy search."""
-        return [candidates[0].text for candidates in self.nbest(texts, 1, beam=beam)]
+        return [candidates[0].text for candidates in self.nbest(texts, 1, beam=beam, progress=progress)]
 
     @abstractmethod
-    def nbest(self, texts: Iterable[str], n: int, *, beam: int | None = None) -> list[list[Translation]]:
+    def nbest(
+        self, texts: Iterable[str], n: int, *, beam: int | None = None, progress: Progress | None = None
+    ) -> list[list[Translation]]:
         """For each text, from one to `n` different translations, the best first."""
 
     @abstractmethod

@@ -68,6 +68,15 @@ def is_language_code(tag: str) -> bool:
     return language is not None and language.is_valid()
 
 
+def is_one_language(tag: str) -> bool:
+    """Not a group, such as `gem` for the Germanic languages."""
+    return is_language_code(tag) and not english_name(tag).endswith("languages")
+
+
+def english_name(tag: str) -> str:
+    return Language.get(base_language(tag)).language_name("en") if is_language_code(tag) else tag
+
+
 def names_of(tag: str, direction: Direction) -> set[str]:
     """What a language is called, case-folded: in English, and in both languages of `direction`."""
     readers = [base_language(reader) for reader in ("en", direction.source, direction.target)]

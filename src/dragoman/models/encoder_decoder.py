@@ -5,53 +5,101 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dragoman.core.ragged import Ragged
+from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.nn.beams import Beams
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.loss import label_log_probabilities
 from dragoman.nn.mixer import Cache, Mixer
+from dragoman.nn.static_beams import StaticBeams
 
 
 class EncoderDecoder(nn.Module):
     """A `Scorer` for search, and a `Network` for the trainer.
 
-    One table embeds both languages and projects the output. The tokens that a target can hold come first
-    in it, and the softmax covers only those.
+    One table embeds both languages and projects the output, unless others are given for the source or the
+    output. The tokens that a target can hold come first in it, and the softmax covers only those.
     """
 
-    def __init__(self, embedding: Embedding, encoder: Mixer, decoder: Mixer, target_tokens: int) -> None:
+    output_bias: Tensor | None
+
+    def __init__(
+        self,
+        embedding: Embedding,
+        encoder: Mixer,
+        decoder: Mixer,
+        target_tokens: int,
+        *,
+        source_embedding: Embedding | None = None,
+        output_table: nn.Parameter | None = None,
+        output_bias: Tensor | None = None,
+    ) -> None:
         super().__init__()
         self.embedding, self.encoder, self.decoder = embedding, encoder, decoder
-        self.target_tokens = target_tokens
+        self.target_tokens, self.source_embedding, self.output_table = target_tokens, source_embedding, output_table
+        self.register_buffer("output_bias", output_bias)
 
     def forward(self, sources: Ragged, targets: Ragged) -> tuple[Tensor, Tensor]:
         """The states [tokens, width] that predict each target token and EOS, and those labels [tokens]."""
         labels = targets.padded(PAD, end=EOS)  # [sentences, time]
         previous = np.roll(labels, 1, axis=1)
         previous[:, 0] = BOS
-        states = self.decoder(self.embedding(self._tensor(previous)), self.start(sources))
+        states = self._decode(self.embedding(self._tensor(previous)), self._encode(sources))
         real = np.flatnonzero(labels != PAD)
         return states.flatten(0, 1).index_select(0, self._tensor(real)), self._tensor(labels.ravel()[real])
 
     @property
+    def device(self) -> torch.device:
+        return self.embedding.weight.device
+
+    @property
     def output_weight(self) -> Tensor:
-        return self.embedding.weight[: self.target_tokens]
+        return self.embedding.weight[: self.target_tokens] if self.output_table is None else self.output_table
+
+    @property
+    def tables(self) -> list[nn.Parameter]:
+        """The weights that have a row for each token."""
+        source = self.source_embedding.weight if self.source_embedding else None
+        return [table for table in (self.embedding.weight, source, self.output_table) if table is not None]
 
     def start(self, sources: Ragged) -> Cache:
-        tokens, lengths = self._tensor(sources.padded(PAD, end=EOS)), self._tensor(sources.lengths + 1)
-        return Cache(memory=self.encoder(self.embedding(tokens), Cache(lengths)), memory_lengths=lengths)
+        cache = self._encode(sources)
+        cache.beams = self._beams(len(sources))
+        return cache
 
     def step(self, state: Cache, tokens: Tensor) -> Tensor:
-        states = self.decoder(self.embedding(tokens.reshape(-1, 1), state.position), state)
-        return F.linear(states, self.output_weight).log_softmax(dim=-1).view(*tokens.shape, -1)
+        assert state.beams
+        x = self.embedding(tokens, state.beams.length)  # [sentences, hypotheses, width]
+        return state.beams.step(lambda x: self._predict(self.decoder(x, state), state), x)
 
-    def select(self, state: Cache, sentences: Tensor, parents: Tensor) -> None:
-        state.select(sentences, parents)
+    def select(self, state: Cache, sentences: Ints, parents: Ints) -> None:
+        assert state.beams
+        state.beams.select(sentences, parents)
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
-        states, labels = self(sources, targets)
-        values, _ = label_log_probabilities(states, self.output_weight, labels)
+        values = self._score_labels(*self(sources, targets))
         return torch.segment_reduce(values, "sum", lengths=self._tensor(targets.lengths + 1))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.embedding.weight.device, non_blocking=True)
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+    # The tuned CPU path has its own form of these.
+
+    def _encode(self, sources: Ragged) -> Cache:
+        tokens, lengths = self._tensor(sources.padded(PAD, end=EOS)), self._tensor(sources.lengths + 1)
+        x = (self.source_embedding or self.embedding)(tokens)
+        cache = Cache(memory=self.encoder(x, Cache(lengths)), memory_lengths=lengths)
+        self.decoder.begin(cache)
+        return cache
+
+    def _beams(self, sentences: int) -> Beams:
+        return StaticBeams(sentences)
+
+    def _decode(self, x: Tensor, cache: Cache) -> Tensor:
+        return self.decoder(x, cache)
+
+    def _predict(self, states: Tensor, cache: Cache) -> Tensor:
+        return F.linear(states, self.output_weight, self.output_bias).log_softmax(dim=-1)
+
+    def _score_labels(self, states: Tensor, labels: Tensor) -> Tensor:
+        return label_log_probabilities(states, self.output_weight, labels, self.output_bias)[0]

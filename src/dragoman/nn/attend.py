@@ -4,21 +4,56 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from dragoman.nn.attention_kernels import Layout, attend_backward, attend_forward
+from dragoman.nn.beams import Beams
 from dragoman.nn.simd import LANES, Floats
+from dragoman.nn.static_beams import StaticBeams
 
 _MAX_KERNEL_KEYS = 64  # beyond this, torch's matrix products win
 
 
-def attend(queries: Tensor, memory: Tensor, visible: Tensor, heads: int, width: int) -> Tensor:
-    """Each query's blend of the values whose keys it matches: [rows, queries, width].
+class Attend(nn.Module):
+    """Blends values by how well their keys match a query. It has no weights.
 
-    Projections stay packed, and both may be one tensor. The queries are the first `width` columns of
-    `queries` [rows, queries, ...]; keys and values are the last two of `memory` [rows, keys, ...].
-    A query sees the first `visible` keys, which broadcasts to [rows, queries].
+    Projections stay packed. The queries are the first `width` columns of their tensor, and keys and values
+    are the last two such blocks of theirs, which may be the same tensor.
     """
+
+    def __init__(self, heads: int, head_width: int) -> None:
+        super().__init__()
+        self.heads, self.width = heads, heads * head_width
+
+    def forward(
+        self,
+        queries: Tensor,
+        memory: Tensor,
+        visible: Tensor,
+        distance_bias: Tensor | None = None,
+        beams: Beams | None = None,
+    ) -> Tensor:
+        """`queries` [sentences, queries, ...] and `memory` [sentences, keys, ...] to [sentences, queries, width].
+
+        A query sees the first `visible` keys, which broadcasts to [sentences, queries]. `beams` says which
+        sentences the queries belong to, where finished ones have left.
+        """
+        if distance_bias is None:
+            return attend(queries, memory, visible, self.heads, self.width)
+        positions = torch.arange(memory.shape[1], device=memory.device)
+        mask = _biased(positions < visible[:, None, :, None], distance_bias, positions - positions[:, None])
+        return _masked(queries, memory, mask, self.heads, self.width)
+
+    def to_history(self, projected: Tensor, beams: Beams, distance_bias: Tensor | None) -> Tensor:
+        """Add each hypothesis' key and value to its history, and attend to that."""
+        assert isinstance(beams, StaticBeams)
+        history = beams.history(self, projected, 2 * self.width)
+        history.index_copy_(1, beams.latest, projected[..., self.width :])
+        mask = beams.mask if distance_bias is None else _biased(beams.mask, distance_bias, beams.offsets[None])
+        return _masked(projected, history, mask, self.heads, self.width)
+
+
+def attend(queries: Tensor, memory: Tensor, visible: Tensor, heads: int, width: int) -> Tensor:
     training_on_cpu = queries.requires_grad and queries.is_cpu and queries.dtype != torch.float64
     if training_on_cpu and width == heads * LANES and memory.shape[1] <= _MAX_KERNEL_KEYS:
         return _ShortAttention.apply(queries, None if memory is queries else memory, visible, heads, width)
@@ -26,12 +61,24 @@ def attend(queries: Tensor, memory: Tensor, visible: Tensor, heads: int, width: 
 
 
 def attend_with_torch(queries: Tensor, memory: Tensor, visible: Tensor, heads: int, width: int) -> Tensor:
+    mask = torch.arange(memory.shape[1], device=memory.device) < visible[:, None, :, None]
+    return _masked(queries, memory, mask, heads, width)
+
+
+def _masked(queries: Tensor, memory: Tensor, mask: Tensor, heads: int, width: int) -> Tensor:
     query, key, value = (
-        part.unflatten(-1, (heads, -1)).transpose(1, 2)  # [rows, heads, time, head width]
+        part.unflatten(-1, (heads, -1)).transpose(1, 2)  # [sentences, heads, time, head width]
         for part in (queries[..., :width], *memory[..., -2 * width :].chunk(2, dim=-1))
     )
-    mask = torch.arange(memory.shape[1], device=memory.device) < visible[:, None, :, None]
+    mask = mask.to(query.dtype) if mask.is_floating_point() else mask
     return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+
+
+def _biased(mask: Tensor, distance_bias: Tensor, offsets: Tensor) -> Tensor:
+    """`mask` [sentences, 1, queries, keys] as terms to add, with the bias for `offsets` [queries, keys]."""
+    reach = len(distance_bias) // 2
+    bias = distance_bias[offsets.clamp(-reach, reach) + reach].permute(2, 0, 1)  # [heads, queries, keys]
+    return torch.where(mask, bias, -torch.inf).contiguous()
 
 
 class _ShortAttention(torch.autograd.Function):

@@ -5,7 +5,9 @@ the JIT is off, and beside it the same in LLVM's vectors, which become whichever
 processor has.
 """
 
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -16,6 +18,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 LANES = 32
+FLOATS_A_LINE = 16  # of the cache
 
 Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,25 +38,49 @@ class _VectorType(numba.types.Type):
 
 
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR))
-_VECTOR, _ARRAY = _VectorType(), numba.float32[::1]
+_VECTOR, _ARRAY, _POINTER = _VectorType(), numba.float32[::1], numba.types.CPointer(numba.float32)
 
 
-def _compiled_as(emit: Callable[..., Any], signature: Any) -> Callable[[Function], Function]:
-    """Have Numba compile calls to the decorated function into what `emit(builder, *arguments)` builds."""
+def compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[Function], Function]:
+    """Have Numba compile calls to the decorated function into what `emit(builder, *arguments)` builds.
 
-    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    Arrays arrive as pointers. Of several `signatures`, the type of the first argument chooses.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = [
-            context.make_array(kind)(context, builder, value).data if kind == _ARRAY else value
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, numba.types.Array) else value
             for kind, value in zip(signature.args, values, strict=True)
         ]
         return emit(builder, *arguments)
 
     def register(function: Function) -> Function:
-        type_callable(function)(lambda _: lambda a=None, b=None, c=None: signature)
-        lower_builtin(function, *signature.args)(lower)
+        def choose(*kinds: Any) -> Any:
+            return next((one for one in signatures if one.args[:1] == kinds[:1]), signatures[0])
+
+        choose.pysig = inspect.signature(function)  # type: ignore[attr-defined]
+        type_callable(function)(lambda _: choose)
+        for signature in signatures:
+            lower_builtin(function, *signature.args)(lower)
         return function
 
     return register
+
+
+def call_intrinsic(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **options)
+
+
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    first_lane = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def fetch_line(builder: Any, address: Any) -> None:
+    to_read, into_level_2, as_data = map(ir.IntType(32), (0, 2, 1))
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, into_level_2, as_data)
 
 
 def _address(builder: Any, array: Any, at: Any) -> Any:
@@ -69,36 +96,68 @@ def _emit_store(builder: Any, array: Any, at: Any, vector: Any) -> None:
 
 
 def _emit_dot(builder: Any, left: Any, right: Any) -> Any:
-    kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _LLVM_VECTOR])
-    add_up = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
-    products = builder.fmul(left, right, flags=_FUSED)
-    return builder.call(add_up, [ir.FloatType()(-0.0), products], fastmath=["reassoc", *_FUSED])
+    terms = (ir.FloatType()(-0.0), builder.fmul(left, right, flags=_FUSED))
+    add_up = f"llvm.vector.reduce.fadd.v{LANES}f32"
+    return call_intrinsic(builder, add_up, ir.FloatType(), *terms, fastmath=["reassoc", *_FUSED])
 
 
 def _emit_add_scaled(builder: Any, total: Any, scale: Any, vector: Any) -> Any:
-    first_lane = builder.insert_element(_LLVM_VECTOR(None), scale, ir.IntType(32)(0))
-    scales = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(ir.IntType(32), LANES)(None))
-    return builder.fadd(total, builder.fmul(scales, vector, flags=_FUSED), flags=_FUSED)
+    return builder.fadd(total, builder.fmul(broadcast(builder, scale, LANES), vector, flags=_FUSED), flags=_FUSED)
 
 
-@_compiled_as(_emit_load, _VECTOR(_ARRAY, numba.intp))
+def _emit_extreme(name: str, builder: Any, one: Any, other: Any) -> Any:
+    return call_intrinsic(builder, f"llvm.{name}", one.type, one, other, fastmath=["nnan", "nsz"])
+
+
+def _emit_prefetch(builder: Any, array: Any, at: Any) -> None:
+    for offset in range(0, LANES, FLOATS_A_LINE):
+        fetch_line(builder, builder.gep(array, [builder.add(at, at.type(offset))]))
+
+
+@compiled_as(_emit_load, _VECTOR(_ARRAY, numba.intp), _VECTOR(_POINTER, numba.intp))
 def load(array: Floats, at: int) -> Floats:
-    return array[at : at + LANES]
+    return array[at : at + LANES].copy()
 
 
-@_compiled_as(_emit_store, numba.void(_ARRAY, numba.intp, _VECTOR))
+@compiled_as(_emit_store, numba.void(_ARRAY, numba.intp, _VECTOR), numba.void(_POINTER, numba.intp, _VECTOR))
 def store(array: Floats, at: int, vector: Floats) -> None:
     array[at : at + LANES] = vector
 
 
-@_compiled_as(_emit_dot, numba.float32(_VECTOR, _VECTOR))
+@compiled_as(_emit_dot, numba.float32(_VECTOR, _VECTOR))
 def dot(left: Floats, right: Floats) -> np.float32:
     return np.float32(left @ right)
 
 
-@_compiled_as(_emit_add_scaled, _VECTOR(_VECTOR, numba.float32, _VECTOR))
+@compiled_as(_emit_add_scaled, _VECTOR(_VECTOR, numba.float32, _VECTOR))
 def add_scaled(total: Floats, scale: np.float32, vector: Floats) -> Floats:
     return total + scale * vector
+
+
+@compiled_as(partial(_emit_extreme, "maxnum.f32"), numba.float32(numba.float32, numba.float32))
+def larger(one: np.float32, other: np.float32) -> np.float32:
+    """Unlike `max`, a loop over it vectorises. Neither may be NaN."""
+    return max(one, other)
+
+
+@compiled_as(partial(_emit_extreme, "minnum.f32"), numba.float32(numba.float32, numba.float32))
+def smaller(one: np.float32, other: np.float32) -> np.float32:
+    return min(one, other)
+
+
+@compiled_as(partial(_emit_extreme, f"maxnum.v{LANES}f32"), _VECTOR(_VECTOR, _VECTOR))
+def maximum(one: Floats, other: Floats) -> Floats:
+    return np.maximum(one, other)
+
+
+@compiled_as(_emit_prefetch, numba.void(_POINTER, numba.intp))
+def prefetch(array: Floats, at: int) -> None:
+    """Begin to fetch a vector from memory. Past the array's end, it does no harm."""
+
+
+@compiled_as(lambda _: _LLVM_VECTOR(None), _VECTOR())
+def zeros() -> Floats:
+    return np.zeros(LANES, np.float32)
 
 
 @kernel

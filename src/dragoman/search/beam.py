@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dragoman.core.ragged import Ragged
+from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.scorer import Scorer
-from dragoman.core.vocabulary import BOS, EOS
+from dragoman.core.vocabulary import BOS, EOS, SPECIALS
+from dragoman.search.beam_kernels import Scores, extend, settle
+
+_ROWS_FOR_FREE = 24
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,16 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class BeamSearch:
+    """A sentence is done when its best open hypothesis, as it stands, is not among the `beam` best that ended.
+
+    It is done sooner if no way of going on could change its `needed` best, which by default are all.
+    """
+
     scorer: Scorer[Any]
     device: torch.device
     beam: int
     length_penalty: float = 1.0
+    needed: int | None = None
 
     @torch.inference_mode()
     def __call__(self, sources: Ragged, limits: Sequence[int]) -> list[list[Hypothesis]]:
@@ -36,54 +46,53 @@ class BeamSearch:
         Each sentence is searched on its own terms, so its result does not depend on the batch.
         """
         finished: list[list[Hypothesis]] = [[] for _ in limits]
+        finished_scores = np.full((len(limits), self.beam), -np.inf)  # the best first
+        rules = (np.array(limits, np.int64), finished_scores, float(self.length_penalty), self.needed or self.beam)
         state = self.scorer.start(sources)
-        active = list(range(len(sources)))
-        prefixes = torch.full((len(active), 1, 1), BOS, device=self.device)  # [active, hypotheses, length]
-        totals = torch.zeros(len(active), 1, device=self.device)  # [active, hypotheses]
-        while active:
-            scores = self.scorer.step(state, prefixes[:, :, -1])  # [active, hypotheses, vocabulary]
+        active = np.arange(len(sources), dtype=np.int64)
+        # A few dead hypotheses cost less than a first step with a shape of its own, which is recorded apart.
+        hypotheses = self.beam if len(active) * self.beam <= _ROWS_FOR_FREE else 1
+        self.scorer.select(state, active, np.zeros((len(active), hypotheses), np.int64))
+        prefixes: Ints = np.full((len(active), hypotheses, 1), BOS, np.int64)  # [active, hypotheses, length]
+        totals: Scores = np.zeros((len(active), hypotheses), np.float32)  # [active, hypotheses]
+        totals[:, 1:] = -np.inf
+        while len(active):
+            latest = torch.from_numpy(prefixes[:, :, -1]).to(self.device)
+            scores, tokens = self._on_host(self.scorer.step(state, latest))
             length = prefixes.shape[2]  # of a hypothesis that ends here, EOS counted
             endings = totals + scores[:, :, EOS]
-            scores[:, :, EOS] = -torch.inf
-            totals, parents, tokens = self._best_extensions(totals, scores)
-
-            # A hypothesis may end if that is among the `beam` best things to do, or if it has to.
-            must_end = torch.tensor([length > limits[sentence] for sentence in active], device=self.device)
-            cutoff = torch.cat([totals, endings], dim=1).topk(min(self.beam, totals.shape[1] + 1)).values[:, -1:]
-            ends = ((endings >= cutoff) | must_end[:, None]) & endings.isfinite()
-            ended = zip(ends.nonzero()[:, 0].tolist(), prefixes[ends].tolist(), endings[ends].tolist(), strict=True)
-            for row, prefix, total in ended:
-                self._add(finished[active[row]], Hypothesis(prefix[1:], total, self._score(total, length)))
-
-            going = [
-                row
-                for row, (sentence, total) in enumerate(zip(active, totals[:, 0].tolist(), strict=True))
-                if length <= limits[sentence] and self._promising(total, length, finished[sentence])
-            ]
-            active = [active[row] for row in going]
-            if active:
-                kept = torch.tensor(going, device=self.device)
-                totals, parents, tokens = totals[kept], parents[kept], tokens[kept]
-                prefixes = torch.cat([prefixes[kept[:, None], parents], tokens[:, :, None]], dim=2)
+            totals, parents, extended = self._best_extensions(scores, tokens, totals, prefixes)
+            ended, going = settle(totals, endings, length, active, *rules)
+            for row, hypothesis in ended:
+                total = endings.item(row, hypothesis)
+                found = Hypothesis(prefixes[row, hypothesis, 1:].tolist(), total, total / length**self.length_penalty)
+                finished[active[row]].append(found)
+            prefixes, kept = extended, np.array(going, np.int64)
+            if len(going) < len(active):
+                active, totals, parents, prefixes = active[kept], totals[kept], parents[kept], prefixes[kept]
+            if len(active):
                 self.scorer.select(state, kept, parents)
-        return finished
+        return [sorted(own, key=lambda hypothesis: -hypothesis.score) for own in finished]
 
-    def _best_extensions(self, totals: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Their totals, parents and tokens, each [active, at most `beam`], the best first."""
-        vocabulary = scores.shape[2]
-        candidates = scores.add_(totals[:, :, None]).flatten(1)
-        best, index = candidates.topk(min(self.beam, candidates.shape[1]))
-        return best, index // vocabulary, index % vocabulary
+    def _best_extensions(
+        self, scores: Scores, tokens: Ints | None, totals: Scores, prefixes: Ints
+    ) -> tuple[Scores, Ints, Ints]:
+        """Their totals, parents and prefixes, each [active, at most `beam`, ...], the best first."""
+        active, hypotheses, length = prefixes.shape
+        shape = (active, min(self.beam, hypotheses * scores.shape[2]))
+        best = np.empty(shape, np.float32), np.empty(shape, np.int64), np.empty((*shape, length + 1), np.int64)
+        extend(scores, tokens, totals, prefixes, *best)
+        return best
 
-    def _score(self, total: float, length: int) -> float:
-        return total / length**self.length_penalty
+    def _on_host(self, scores: Tensor) -> tuple[Scores, Ints | None]:
+        return (scores.numpy(), None) if scores.is_cpu else best_columns(scores, self.beam)
 
-    def _add(self, finished: list[Hypothesis], hypothesis: Hypothesis) -> None:
-        finished.append(hypothesis)
-        finished.sort(key=lambda other: -other.score)
 
-    def _promising(self, total: float, length: int, finished: list[Hypothesis]) -> bool:
-        """Whether the best unfinished hypothesis, as it stands, would make the list of finished ones."""
-        if len(finished) < self.beam:
-            return total > -torch.inf
-        return self._score(total, length) > finished[self.beam - 1].score
+def best_columns(scores: Tensor, count: int) -> tuple[Scores, Ints]:
+    """The special tokens' scores and the `count` best others, and which tokens those are.
+
+    They are all that search can use, and all that need leave a GPU.
+    """
+    best = scores[:, :, SPECIALS:].topk(min(count, scores.shape[2] - SPECIALS), sorted=False).indices + SPECIALS
+    tokens = torch.cat([torch.arange(SPECIALS, device=scores.device).expand(*best.shape[:2], -1), best], dim=2)
+    return scores.gather(2, tokens).cpu().numpy(), tokens.cpu().numpy()

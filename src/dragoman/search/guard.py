@@ -3,73 +3,75 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from dragoman.core.ragged import Ragged
+from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD, UNK
+from dragoman.search.beam_kernels import kernel
 
 _LONGEST_LOOP = 16
+
+# The columns of what is known of a hypothesis.
+_RECENT = 0  # its last tokens, the latest first
+_ECHOES = _LONGEST_LOOP  # for each period, how many tokens in a row have equalled the one that far before
+_FREE_SLOTS = 2 * _LONGEST_LOOP  # a bit for each slot that the source has, and that is yet to be written
+_MAY_REPEAT = _FREE_SLOTS + 1
 
 
 @dataclass
 class GuardState:
-    may_repeat: Tensor  # [sentences, 1, 1]
-    spent: Tensor  # [sentences, hypotheses, slots]: the source lacks the slot, or it has been written
-    recent: Tensor  # [sentences, hypotheses, periods]: the last tokens, the latest first
-    echoes: Tensor  # the same shape: how many tokens in a row have equalled the one a period before
+    known: Ints  # [sentences, hypotheses, columns]
 
 
 class Guard:
     """Scores zero for what is allowed, and minus infinity for:
 
-    - special tokens, and an empty translation;
+    - special tokens, those that are `never` to be written, and an empty translation;
     - a slot that the source lacks, or one that has been written already;
     - saying the same tokens twice running, unless the source repeats itself so, or the training text does.
     """
 
     def __init__(
-        self, vocabulary: int, slots: range, doubles: Collection[int], inner: Collection[int], device: torch.device
+        self,
+        vocabulary: int,
+        slots: range,
+        doubles: Collection[int] | None,
+        inner: Collection[int],
+        device: torch.device,
+        never: Collection[int] = (),
     ) -> None:
-        """`doubles` may stand twice running, like `die die`. `inner` tokens do not end a word."""
+        """`doubles` may stand twice running, like `die die`; if they are not known, anything may.
+
+        `inner` tokens do not end a word.
+        """
         self._vocabulary, self._slots, self._device = vocabulary, slots, device
-        self._is_double, self._is_inner = torch.zeros(2, vocabulary, dtype=torch.bool, device=device)
-        self._is_double[list(doubles)] = True
-        self._is_inner[[token for token in inner if token < vocabulary]] = True
-        self._inner = set(inner)
-        self._periods = torch.arange(1, _LONGEST_LOOP + 1, device=device)
+        self._never = np.array([PAD, UNK, BOS, *never], np.int64)
+        self._is_inner = np.zeros(max([vocabulary - 1, *inner]) + 1, bool)
+        self._is_inner[list(inner)] = True
+        # Up to which period a token may complete one echo. Within a word that is spelling: "ss", "anana".
+        self._leniency = np.full(vocabulary, _LONGEST_LOOP if doubles is None else 0, np.int64)
+        self._leniency[list(doubles or ())] = 1
+        self._leniency = np.maximum(self._leniency, 2 * self._is_inner[:vocabulary])
 
     def start(self, sources: Ragged) -> GuardState:
-        rows = [row.tolist() for row in sources]
-        may_repeat = torch.tensor([self._repeats_itself(row) for row in rows], device=self._device)
-        lacks = [[[slot not in row for slot in self._slots]] for row in rows]
-        recent = torch.full((len(rows), 1, _LONGEST_LOOP), PAD, device=self._device)
-        spent = torch.tensor(lacks, dtype=torch.bool, device=self._device)
-        return GuardState(may_repeat[:, None, None], spent, recent, torch.zeros_like(recent))
+        tokens, known = sources.values.astype(np.int64), np.zeros((len(sources), 1, _MAY_REPEAT + 1), np.int64)
+        _read_sources(tokens, sources.offsets, self._slots.start, len(self._slots), self._is_inner, known)
+        return GuardState(known)
 
     def step(self, state: GuardState, tokens: Tensor) -> Tensor:
-        latest, slots = tokens[:, :, None], self._slots
-        state.echoes = (state.echoes + 1) * (state.recent == latest)
-        state.recent = torch.cat([latest, state.recent[:, :, :-1]], dim=2)
-        state.spent = state.spent | (latest == torch.arange(slots.start, slots.stop, device=self._device))
+        return self.constrain(state, tokens, torch.zeros(*tokens.shape, self._vocabulary, device=self._device))
 
-        # The token one period back would extend that period's echo. Within a word one full echo is
-        # ordinary spelling ("ss", "anana"), so there, as for the doubles, it takes two to forbid it.
-        lenient = self._is_inner[state.recent] & (self._periods <= 2)
-        lenient |= self._is_double[state.recent] & (self._periods == 1)
-        stutters = (state.echoes + 1 >= self._periods * (1 + lenient)) & ~state.may_repeat
+    def constrain(self, state: GuardState, tokens: Tensor, scores: Tensor) -> Tensor:
+        latest, slots = np.ascontiguousarray(tokens.cpu().numpy()), self._slots
+        forbidden = np.empty((*latest.shape, _LONGEST_LOOP + len(slots) + len(self._never) + 1), np.int64)
+        _forbid(state.known, latest, slots.start, len(slots), self._leniency, self._never, forbidden)
+        return scores.scatter_(2, torch.from_numpy(forbidden).to(self._device), -torch.inf)
 
-        scores = torch.zeros(*tokens.shape, self._vocabulary, device=self._device)
-        scores.scatter_(2, state.recent.masked_fill(~stutters, PAD), -torch.inf)
-        scores[:, :, slots.start : slots.stop].masked_fill_(state.spent, -torch.inf)
-        scores[:, :, [PAD, UNK, BOS]] = -torch.inf
-        scores[:, :, EOS].masked_fill_(tokens == BOS, -torch.inf)
-        return scores
-
-    def select(self, state: GuardState, sentences: Tensor, parents: Tensor) -> None:
-        chosen = (sentences[:, None], parents)
-        state.may_repeat = state.may_repeat[sentences]
-        state.spent, state.recent, state.echoes = state.spent[chosen], state.recent[chosen], state.echoes[chosen]
+    def select(self, state: GuardState, sentences: Ints, parents: Ints) -> None:
+        state.known = state.known[sentences[:, None], parents]
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         labels = torch.from_numpy(targets.padded(PAD, end=EOS)).to(self._device)  # [sentences, time]
@@ -80,11 +82,46 @@ class Guard:
             previous = label
         return totals
 
-    def _repeats_itself(self, tokens: list[int]) -> bool:
-        return any(
-            period > 2 or not self._inner.issuperset(tokens[start : start + period])
-            for period in range(1, _LONGEST_LOOP + 1)
-            for start in range(len(tokens) - 2 * period + 1)
-            if tokens[start] == tokens[start + period]
-            and tokens[start : start + period] == tokens[start + period : start + 2 * period]
-        )
+
+@kernel
+def _read_sources(
+    tokens: Ints, offsets: Ints, first_slot: int, slots: int, is_inner: NDArray[np.bool], known: Ints
+) -> None:
+    for sentence in range(len(known)):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        for at in range(start, end):
+            if 0 <= tokens[at] - first_slot < slots:
+                known[sentence, 0, _FREE_SLOTS] |= 1 << (tokens[at] - first_slot)
+        for period in range(1, _LONGEST_LOOP + 1):
+            echoes = inner_run = 0
+            for at in range(start + period, end):
+                echoes = echoes + 1 if tokens[at] == tokens[at - period] else 0
+                inner_run = inner_run + 1 if tokens[at] < len(is_inner) and is_inner[tokens[at]] else 0
+                if echoes >= period and (period > 2 or inner_run < period):
+                    known[sentence, 0, _MAY_REPEAT] = 1
+
+
+@kernel
+def _forbid(
+    known: Ints, latest: Ints, first_slot: int, slots: int, leniency: Ints, never: Ints, forbidden: Ints
+) -> None:
+    """Note each hypothesis' `latest` token, and list what it may not write next, with PAD to fill the list."""
+    sentences, hypotheses = latest.shape
+    for sentence in range(sentences):
+        for hypothesis in range(hypotheses):
+            own, listed = known[sentence, hypothesis], forbidden[sentence, hypothesis]
+            token = latest[sentence, hypothesis]
+            for back in range(_LONGEST_LOOP - 1, -1, -1):
+                own[_ECHOES + back] = own[_ECHOES + back] + 1 if own[_RECENT + back] == token else 0
+                own[_RECENT + back] = own[_RECENT + back - 1] if back else token
+                # The token one period back would extend that period's echo.
+                period, echoing = back + 1, own[_RECENT + back]
+                too_many = 2 * period if period <= leniency[echoing] else period
+                listed[back] = echoing if own[_ECHOES + back] + 1 >= too_many and not own[_MAY_REPEAT] else PAD
+            for slot in range(slots):
+                if token == first_slot + slot:
+                    own[_FREE_SLOTS] &= ~(1 << slot)
+                listed[_LONGEST_LOOP + slot] = PAD if own[_FREE_SLOTS] >> slot & 1 else first_slot + slot
+            for index in range(len(never)):
+                listed[_LONGEST_LOOP + slots + index] = never[index]
+            listed[-1] = EOS if token == BOS else PAD

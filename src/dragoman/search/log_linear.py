@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from dragoman.core.ragged import Ragged
-from dragoman.core.scorer import Scorer
+from dragoman.core.ragged import Ints, Ragged
+from dragoman.core.scorer import Constraint, Scorer
 
 
 class LogLinear:
@@ -14,22 +14,28 @@ class LogLinear:
 
     def __init__(self, terms: Sequence[tuple[float, Scorer[Any]]]) -> None:
         self._weights, self._scorers = zip(*terms, strict=True)
+        self._constrains = [isinstance(scorer, Constraint) for scorer in self._scorers]
 
     def start(self, sources: Ragged) -> list[Any]:
         return [scorer.start(sources) for scorer in self._scorers]
 
     def step(self, state: list[Any], tokens: Tensor) -> Tensor:
-        return self._sum([scorer.step(own, tokens) for scorer, own in zip(self._scorers, state, strict=True)])
+        (weight, scorer, own, _), *others = zip(self._weights, self._scorers, state, self._constrains, strict=True)
+        total = scorer.step(own, tokens)
+        if weight != 1:
+            total *= weight
+        for weight, scorer, own, constrains in others:
+            if constrains:
+                scorer.constrain(own, tokens, total)
+            else:
+                total.add_(scorer.step(own, tokens), alpha=weight)
+        return total
 
-    def select(self, state: list[Any], sentences: Tensor, parents: Tensor) -> None:
+    def select(self, state: list[Any], sentences: Ints, parents: Ints) -> None:
         for scorer, own in zip(self._scorers, state, strict=True):
             scorer.select(own, sentences, parents)
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
-        return self._sum([scorer.force(sources, targets) for scorer in self._scorers])
-
-    def _sum(self, scores: list[Tensor]) -> Tensor:
-        total = scores[0] * self._weights[0]
-        for weight, score in zip(self._weights[1:], scores[1:], strict=True):
-            total.add_(score, alpha=weight)
-        return total
+        terms = zip(self._weights, self._scorers, strict=True)
+        first, *others = (weight * scorer.force(sources, targets) for weight, scorer in terms)
+        return sum(others, first)

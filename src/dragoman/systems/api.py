@@ -8,9 +8,10 @@ from typing import Any
 
 from dragoman.core.corpus import CorpusPath, Pair, StrPath
 from dragoman.core.errors import DragomanError
-from dragoman.core.translator import Evaluation, Translator
+from dragoman.core.translator import Evaluation, Progress, Translator
 
 ARCHITECTURES = ("auto", "transformer")
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 
 def train(
@@ -30,12 +31,14 @@ def train(
     threads: int | None = None,
     device: str | None = None,
     encoding: str | None = None,
+    init: StrPath | None = None,
 ) -> Translator:
     """Train a translator into the folder `output`, or resume the training that is there.
 
     A corpus is a file, a folder, the prefix of two files, or a tuple of the two files; a list gives several.
     Training takes `minutes` of wall time, or `steps` updates, or with neither goes on until it converges.
     `settings` override those in the TOML file `config`, and both override what would be chosen.
+    `init` is a model to fine-tune: one of ours, or a pretrained one.
     """
     started = time.monotonic()
     _require(source.casefold() != target.casefold(), "--from and --to must be different languages.")
@@ -76,19 +79,43 @@ def train(
             seed=seed,
             overrides=overrides,
             corpus=data.digest(),
+            init=None if init is None else Path(init).resolve().name,
         )
-        return train_transformer(Path(output), run, data, budget, machine)
+        return train_transformer(Path(output), run, data, budget, machine, None if init is None else Path(init))
 
 
 def load(
-    model: StrPath, *, device: str | None = None, threads: int | None = None, batch_size: int | None = None
+    model: StrPath,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    precision: str = "auto",
+    shortlist: bool | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    batch_size: int | None = None,
 ) -> Translator:
-    """The translator in the folder `model`. `batch_size` counts sentences, and changes only the speed."""
+    """The translator in the folder `model`, or the pretrained one that has that name on Hugging Face.
+
+    `source` and `target` choose among a pretrained model's languages, and are a check on any other's.
+    `shortlist` says whether to use the model's own, if it has one; by default, only in int8.
+    `batch_size` counts sentences, and changes only the speed.
+    """
     _require_positive(threads=threads, batch_size=batch_size)
+    _require(precision in PRECISIONS, f"--precision {precision} is unknown. Choose from: {', '.join(PRECISIONS)}.")
 
-    from dragoman.systems.neural import NeuralTranslator
+    from dragoman.nn.hardware import choose_device, tune_memory
+    from dragoman.systems.neural import NeuralTranslator, Tuning
+    from dragoman.systems.opening import open_model
 
-    return NeuralTranslator.load(Path(model), device=device, batch_size=batch_size, threads=threads)
+    tune_memory()
+    chosen, opened = choose_device(device), open_model(Path(model), source, target)
+    _require(not shortlist or opened.shortlist is not None, f"{model} has no shortlist. Leave out --shortlist.")
+    opened.network.to(chosen)
+    translator = NeuralTranslator(opened, Tuning(precision, shortlist), batch_size=batch_size, threads=threads)
+    del opened  # or it would keep weights that the packed ones replace
+    translator.warm_up()
+    return translator
 
 
 def evaluate(
@@ -97,13 +124,14 @@ def evaluate(
     *,
     beam: int | None = None,
     encoding: str | None = None,
+    progress: Progress | None = None,
 ) -> Evaluation:
     """sacrebleu's BLEU and chrF for the translation of `corpus`, none of which is cleaned away."""
     from dragoman.formats.languages import base_language
     from dragoman.metrics.bleu import corpus_scores
 
     sources, references = zip(*read_pairs(translator, corpus, encoding), strict=True)
-    translations = translator.translate(sources, beam=beam)
+    translations = translator.translate(sources, beam=beam, progress=progress)
     return corpus_scores(
         translations, references, base_language(translator.target), pretokenized=translator.pretokenized
     )

@@ -10,8 +10,8 @@ import numpy as np
 
 from dragoman.core.corpus import Corpus, Pair
 from dragoman.core.errors import DragomanError
+from dragoman.text.bpe_pipeline import TextSettings
 from dragoman.text.cleaning import clean
-from dragoman.text.pipeline import TextSettings
 
 logger = logging.getLogger(__name__)
 

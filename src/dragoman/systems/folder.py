@@ -3,22 +3,32 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
+import safetensors.numpy
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import PARTIAL_SUFFIX, explain_damage, explain_write_errors, write_atomically
 from dragoman.formats.languages import base_language
+from dragoman.models.shortlist import Shortlist
+from dragoman.models.transformer import OURS, Dialect
 from dragoman.systems.settings import Settings
 from dragoman.text.bpe import Codes
-from dragoman.text.pipeline import TextPipeline
+from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.piece_pipeline import PiecePipeline, Segmenter, Side
+from dragoman.text.pipeline import Pipeline
 from dragoman.text.subwords import Subwords
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, TEXT, CODES, WEIGHTS, LOCK = "model.json", "text.json", "bpe.codes", "weights.safetensors", ".lock"
+SHORTLIST = "shortlist.safetensors"
+
+
+_SegmenterFile = Literal["spiece.model", "tokenizer.json", "source.spm", "target.spm"]
 
 
 class Run(BaseModel):
@@ -27,10 +37,12 @@ class Run(BaseModel):
     source: str
     target: str
     pretokenized: bool
-    seed: int
-    overrides: dict[str, Any]
-    corpus: str
+    seed: int = 0
+    overrides: dict[str, Any] = {}
+    corpus: str = ""
     """A digest of the cleaned training and development pairs."""
+    init: str | None = None
+    """The name of the model that training began from."""
 
 
 class Habits(BaseModel):
@@ -40,8 +52,8 @@ class Habits(BaseModel):
     """Tokens. A longer sentence is translated in pieces."""
     length_ratio: float
     """Target tokens for each source token."""
-    doubles: list[int]
-    """The tokens that stand twice running in some targets."""
+    doubles: list[int] | None
+    """The tokens that stand twice running in some targets, if all that the model learnt from is known."""
 
 
 class Manifest(BaseModel):
@@ -53,20 +65,35 @@ class Manifest(BaseModel):
     training_pairs: int
     settings: Settings
     habits: Habits
+    family: str | None = None
+    """Of the pretrained model that this is, or descends from."""
+    dialect: Dialect = OURS
+    has_shortlist: bool = False
 
 
-class _Text(BaseModel):
+class _BpeText(BaseModel):
     merges: int
     source_pieces: list[str]
     target_pieces: list[str]
     casing: dict[str, str]
 
 
+class _PieceText(BaseModel):
+    source_pieces: list[str]
+    target_pieces: list[str]
+    source_segmenter: _SegmenterFile
+    target_segmenter: _SegmenterFile
+    prompt: list[str]
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.exists():
         problem = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"
-        raise DragomanError(f"{folder} {problem}. Give the folder that `dragoman train -o` made.")
+        raise DragomanError(
+            f"{folder} {problem}. Give the folder that `dragoman train -o` made, or a pretrained model: "
+            "its folder, or its whole name on Hugging Face, such as google-t5/t5-small."
+        )
     with explain_damage(path):
         fields = json.loads(path.read_bytes())
         if "dragoman_format" not in fields:
@@ -79,29 +106,62 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.model_validate(fields)
 
 
-def read_pipeline(folder: Path, run: Run) -> TextPipeline:
+def read_pipeline(folder: Path, manifest: Manifest) -> Pipeline:
+    language, pretokenized = base_language(manifest.run.source), manifest.run.pretokenized
+    if manifest.family:
+        with explain_damage(folder / TEXT):
+            pieces = _PieceText.model_validate_json((folder / TEXT).read_bytes())
+        read = cache(partial(_read_segmenter, folder))
+        source = Side(read(pieces.source_segmenter), pieces.source_pieces)
+        target = Side(read(pieces.target_segmenter), pieces.target_pieces)
+        return PiecePipeline(source, target, pieces.prompt, language, pretokenized=pretokenized)
     with explain_damage(folder / TEXT):
-        text = _Text.model_validate_json((folder / TEXT).read_bytes())
+        text = _BpeText.model_validate_json((folder / TEXT).read_bytes())
     with explain_damage(folder / CODES, DragomanError):
         *lines, unfinished = (folder / CODES).read_bytes().decode().replace("\r\n", "\n").split("\n")
         codes = Codes.parse(lines, CODES)
         if unfinished or len(codes.merges) != text.merges:
             raise ValueError(f"{len(codes.merges)} of {text.merges} merges")
     subwords = Subwords(codes, text.source_pieces, text.target_pieces)
-    return TextPipeline(subwords, text.casing, base_language(run.source), pretokenized=run.pretokenized)
+    return BpePipeline(subwords, text.casing, language, pretokenized=pretokenized)
 
 
-def write_all_but_weights(folder: Path, manifest: Manifest, pipeline: TextPipeline) -> None:
+def _read_segmenter(folder: Path, name: str) -> Segmenter:
+    with explain_damage(folder / name, RuntimeError):
+        return Segmenter.parse(name, (folder / name).read_bytes())
+
+
+def read_shortlist(folder: Path, pipeline: Pipeline) -> Shortlist:
+    with explain_damage(folder / SHORTLIST, safetensors.SafetensorError):
+        shortlist = Shortlist(**safetensors.numpy.load_file(folder / SHORTLIST))
+        shortlist.check(len(pipeline.source_vocabulary), pipeline.target_tokens)
+        return shortlist
+
+
+def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
+    if isinstance(pipeline, PiecePipeline):
+        source, target = pipeline.source, pipeline.target
+        pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces, "prompt": pipeline.prompt}
+        names = {"source_segmenter": source.segmenter.name, "target_segmenter": target.segmenter.name}
+        segmenters = {side.segmenter.name: side.segmenter.content for side in (source, target)}
+        return {TEXT: _PieceText.model_validate(pieces | names).model_dump_json(), **segmenters}
+    assert isinstance(pipeline, BpePipeline)
     subwords = pipeline.subwords
-    text = _Text(
+    text = _BpeText(
         merges=len(subwords.codes.merges),
         source_pieces=list(subwords.source_pieces),
         target_pieces=list(subwords.target_pieces),
         casing=dict(pipeline.casing),
     )
+    return {TEXT: text.model_dump_json(), CODES: "\n".join([*subwords.codes.lines(), ""])}
+
+
+def write_all_but_weights(folder: Path, manifest: Manifest, pipeline: Pipeline, shortlist: Shortlist | None) -> None:
     write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2))  # first: it marks the folder as ours
-    write_atomically(folder / TEXT, text.model_dump_json())
-    write_atomically(folder / CODES, "\n".join([*subwords.codes.lines(), ""]))
+    for name, content in pipeline_files(pipeline).items():
+        write_atomically(folder / name, content)
+    if shortlist:
+        write_atomically(folder / SHORTLIST, safetensors.numpy.save(vars(shortlist)))
 
 
 @contextmanager
@@ -120,8 +180,8 @@ def claim(folder: Path) -> Iterator[None]:
         except Timeout:
             raise DragomanError(f"Another process is training in {folder}. Wait, or give -o a new folder.") from None
     try:
-        for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
-            partial.unlink()
+        for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
         yield
     finally:
         lock.release()

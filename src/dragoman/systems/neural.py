@@ -1,68 +1,80 @@
-"""A network, its text pipeline and search, assembled into a translator."""
+"""A model and search, assembled into a translator."""
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, Self
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import torch
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
-from dragoman.core.translator import Translation, Translator
+from dragoman.core.translator import Progress, Translation, Translator
+from dragoman.core.vocabulary import UNK
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.models.transformer import build_transformer
-from dragoman.nn.hardware import choose_device, torch_threads, tune_memory
-from dragoman.nn.tensor_files import load_tensors, read_notes
+from dragoman.models.tuned import choose_precision, computes_in_torch, tune
+from dragoman.nn.hardware import release_free_memory
+from dragoman.nn.packed.crew import Crew
 from dragoman.search.beam import BeamSearch, Hypothesis
 from dragoman.search.guard import Guard
 from dragoman.search.log_linear import LogLinear
-from dragoman.systems.folder import WEIGHTS, Manifest, read_manifest, read_pipeline
+from dragoman.systems.model import Model
 from dragoman.systems.settings import MAX_BEAM
-from dragoman.text.pipeline import Sentence, TextPipeline
+from dragoman.text.pipeline import Sentence
 from dragoman.text.sentences import join_translations
-from dragoman.text.subwords import SLOT_IDS
 from dragoman.training.batches import group_by_length, take
+
+Source = tuple[int, ...]
 
 MAX_SCORED_TOKENS = 2048  # attention is quadratic, and a given pair cannot be cut into pieces
 _TOKENS_SCORED_AT_ONCE = 2000
-_HYPOTHESES_AT_ONCE = {"cpu": 320, "cuda": 2560}
+_HYPOTHESES_AT_ONCE = {"cpu": 160, "cuda": 2560}
+_MOST_HYPOTHESES = 4096  # whatever batch size is asked for: more would only take memory
 _SPARE_TOKENS = 4  # a translation may be this much longer than twice the usual
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How to run a network."""
+
+    precision: str = "auto"
+    shortlist: bool | None = None
+    """By default only in int8, so that the other precisions give the model's own probabilities."""
+
+
+@dataclass(frozen=True)
+class _Engine:
+    network: EncoderDecoder
+    scorer: LogLinear
+    crew: Crew
 
 
 class NeuralTranslator(Translator):
     def __init__(
-        self,
-        manifest: Manifest,
-        pipeline: TextPipeline,
-        network: EncoderDecoder,
-        *,
-        batch_size: int | None = None,
-        threads: int | None = None,
+        self, model: Model, tuning: Tuning | None, *, batch_size: int | None = None, threads: int | None = None
     ) -> None:
-        self.source, self.target = manifest.run.source, manifest.run.target
-        self.pretokenized = manifest.run.pretokenized
-        self._manifest, self._pipeline, self._network = manifest, pipeline, network.eval()
-        self._batch_size, self._threads = batch_size, threads
-        self._device = network.output_weight.device
-        subwords = pipeline.subwords
-        guard = Guard(subwords.target_tokens, SLOT_IDS, manifest.habits.doubles, subwords.inner_ids, self._device)
-        self._scorer = LogLinear([(1.0, network), (1.0, guard)])
+        """Tuning takes the model's network apart, at the first use. With none, it runs as it is."""
+        self._manifest, self._pipeline, run = model.manifest, model.pipeline, model.manifest.run
+        self.source, self.target, self.pretokenized = run.source, run.target, run.pretokenized
+        self._batch_size, self._threads = batch_size, threads or torch.get_num_threads()
+        self._parts: _Engine | tuple[Model, Tuning | None] = (model, tuning)
+        self._lock = threading.Lock()
 
-    @classmethod
-    def load(cls, folder: Path, *, device: str | None, batch_size: int | None, threads: int | None) -> Self:
-        tune_memory()
-        return cls(*_read_model(folder, choose_device(device)), batch_size=batch_size, threads=threads)
+    def warm_up(self) -> None:
+        """Pack the weights and load the kernels now, instead of with the first text."""
+        self._search([(*self._pipeline.prompt_ids, UNK)], 1, 1, None)
+        release_free_memory()
 
-    def nbest(self, texts: Iterable[str], n: int, *, beam: int | None = None) -> list[list[Translation]]:
+    def nbest(
+        self, texts: Iterable[str], n: int, *, beam: int | None = None, progress: Progress | None = None
+    ) -> list[list[Translation]]:
         beam = self._manifest.settings.beam if beam is None else beam
         if not (1 <= n <= MAX_BEAM and 1 <= beam <= MAX_BEAM):
             raise DragomanError(f"The beam and the length of an n-best list must be from 1 to {MAX_BEAM}.")
         segmented = [self._pipeline.segment(text, self._manifest.habits.longest_source) for text in _many(texts)]
         sources = {tuple(part.ids) for parts in segmented for part in parts if isinstance(part, Sentence)}
-        with torch_threads(self._threads):
-            found = dict(self._search(sorted(sources, key=lambda ids: (len(ids), ids)), max(beam, n)))
+        found = self._search(sources, max(beam, n), n, progress)
         return [self._assemble(parts, found, n) for parts in segmented]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
@@ -74,22 +86,41 @@ class NeuralTranslator(Translator):
             if max(map(len, pair)) > MAX_SCORED_TOKENS:
                 raise DragomanError(f"Pair {number} is over the limit of {MAX_SCORED_TOKENS} subwords. Split it.")
         examples = tuple(Ragged.from_rows([pair[side] for pair in pairs]) for side in (0, 1))
+        engine, groups = self._engine(), group_by_length(examples, _TOKENS_SCORED_AT_ONCE)
+        forced = engine.crew.map(torch.no_grad()(lambda rows: engine.network.force(*take(examples, rows))), groups)
         scores = torch.zeros(len(pairs))
-        with torch.no_grad(), torch_threads(self._threads):
-            for rows in group_by_length(examples, _TOKENS_SCORED_AT_ONCE):
-                scores[torch.from_numpy(rows)] = self._network.force(*take(examples, rows)).cpu()
+        for rows, values in zip(groups, forced, strict=True):
+            scores[torch.from_numpy(rows)] = values.cpu()
         return scores.tolist()
 
-    def _search(self, sources: list[tuple[int, ...]], beam: int) -> Iterator[tuple[tuple[int, ...], list[Hypothesis]]]:
-        search = BeamSearch(self._scorer, self._device, beam, self._manifest.settings.length_penalty)
-        size = self._batch_size or max(1, _HYPOTHESES_AT_ONCE[self._device.type] // beam)
-        for start in range(0, len(sources), size):
-            batch = sources[start : start + size]
-            limits = [math.ceil(2 * self._manifest.habits.length_ratio * len(ids)) + _SPARE_TOKENS for ids in batch]
-            yield from zip(batch, search(Ragged.from_rows(batch), limits), strict=True)
+    def _engine(self) -> _Engine:
+        with self._lock:
+            if isinstance(self._parts, tuple):
+                self._parts = _start_engine(*self._parts, self._threads)
+            return self._parts
+
+    def _search(
+        self, sources: Iterable[Source], beam: int, n: int, progress: Progress | None
+    ) -> dict[Source, list[Hypothesis]]:
+        engine, habits, prompt = self._engine(), self._manifest.habits, len(self._pipeline.prompt_ids)
+        device = engine.network.device
+        # An n-best list needs the whole beam, since several hypotheses may read the same.
+        search = BeamSearch(engine.scorer, device, beam, self._manifest.settings.length_penalty, 1 if n == 1 else None)
+        size = max(1, min(self._batch_size or _HYPOTHESES_AT_ONCE[device.type] // beam, _MOST_HYPOTHESES // beam))
+        ordered = sorted(sources, key=lambda ids: (len(ids), ids), reverse=True)
+        found: dict[Source, list[Hypothesis]] = {}
+
+        def search_batch(batch: Sequence[Source]) -> None:
+            limits = [math.ceil(2 * habits.length_ratio * (len(ids) - prompt)) + _SPARE_TOKENS for ids in batch]
+            found.update(zip(batch, search(Ragged.from_rows(batch), limits), strict=True))
+            if progress:
+                progress(len(found) / len(ordered))
+
+        engine.crew.map(search_batch, [ordered[start : start + size] for start in range(0, len(ordered), size)])
+        return found
 
     def _assemble(
-        self, parts: Sequence[str | Sentence], found: dict[tuple[int, ...], list[Hypothesis]], n: int
+        self, parts: Sequence[str | Sentence], found: dict[Source, list[Hypothesis]], n: int
     ) -> list[Translation]:
         """The `n` best ways to pick a translation for each sentence. A text scores its sentences' mean."""
         translated = [isinstance(part, Sentence) for part in parts]
@@ -118,34 +149,18 @@ class NeuralTranslator(Translator):
         return list(candidates.values()) or [Translation(sentence.masked.whole, 0.0, 0.0)]
 
 
-def build_network(manifest: Manifest, pipeline: TextPipeline, device: torch.device) -> EncoderDecoder:
-    """With the initial weights of the run's seed. The caller's own random state is left alone."""
-    subwords = pipeline.subwords
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(manifest.run.seed)
-        return build_transformer(manifest.settings, len(subwords.vocabulary), subwords.target_tokens).to(device)
-
-
-def describe(folder: Path) -> dict[str, Any]:
-    """What `dragoman info` shows. The whole model is loaded, so this also checks it."""
-    manifest, pipeline, network = _read_model(folder, torch.device("cpu"))
-    return {
-        "format": manifest.dragoman_format,
-        "architecture": manifest.architecture,
-        **manifest.run.model_dump(include={"source", "target", "pretokenized", "seed"}),
-        "parameters": sum(weight.numel() for weight in network.parameters()),
-        "vocabulary": len(pipeline.subwords.vocabulary),
-        "training": {"pairs": manifest.training_pairs, **read_notes(folder / WEIGHTS)},
-        "settings": manifest.settings.model_dump(),
-    }
-
-
-def _read_model(folder: Path, device: torch.device) -> tuple[Manifest, TextPipeline, EncoderDecoder]:
-    manifest = read_manifest(folder)
-    pipeline = read_pipeline(folder, manifest.run)
-    network = build_network(manifest, pipeline, device)
-    load_tensors(folder / WEIGHTS, network.state_dict())
-    return manifest, pipeline, network
+def _start_engine(model: Model, tuning: Tuning | None, threads: int) -> _Engine:
+    network, pipeline, device = model.network.eval(), model.pipeline, model.network.device
+    if tuning:
+        precision = choose_precision(tuning.precision, network)
+        narrows = precision == "int8" if tuning.shortlist is None else tuning.shortlist
+        network = tune(network, precision, model.shortlist if narrows else None)
+    doubles = model.manifest.habits.doubles
+    guard = Guard(
+        pipeline.target_tokens, pipeline.slot_ids, doubles, pipeline.inner_ids, device, pipeline.unwritable_ids
+    )
+    crew = Crew(threads if device.type == "cpu" else 1, lends_to_torch=computes_in_torch(network))
+    return _Engine(network, LogLinear([(1.0, network), (1.0, guard)]), crew)
 
 
 def _best_picks(scores: list[list[float]], n: int) -> list[dict[int, int]]:

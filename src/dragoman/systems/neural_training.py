@@ -2,80 +2,84 @@
 
 import dataclasses
 import logging
-import math
 import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
-from dragoman.core.ragged import Ragged
 from dragoman.core.translator import Translator
 from dragoman.formats.languages import base_language
 from dragoman.metrics.bleu import corpus_scores
 from dragoman.nn.tensor_files import load_tensors, save_tensors
+from dragoman.systems.beginning import begin_from_model, begin_from_nothing, encode_pairs
 from dragoman.systems.data import Data, sample
-from dragoman.systems.folder import WEIGHTS, Habits, Manifest, Run, read_manifest, read_pipeline, write_all_but_weights
-from dragoman.systems.neural import NeuralTranslator, build_network
+from dragoman.systems.folder import WEIGHTS, Run, read_manifest, write_all_but_weights
+from dragoman.systems.model import Model, read_model
+from dragoman.systems.neural import NeuralTranslator, Tuning
 from dragoman.systems.noise import Noise
-from dragoman.systems.recipe import Machine, choose_settings
-from dragoman.text.pipeline import TextPipeline
+from dragoman.systems.recipe import Machine, count_products
+from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.training.batches import Examples, ExampleSource, count_labels
 from dragoman.training.schedule import Budget
 from dragoman.training.trainer import CHECKPOINT, Task, fit
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_PAIRS_SAMPLED = 5000
 _SENTENCES_SCORED_AT_ONCE = 100
+_SHARE_FOR_A_VALIDATION, _FEWEST_VALIDATED = 0.01, 200
+_SECONDS_TO_STORE_A_WEIGHT = 5e-8
+_SECONDS_WORTH_TUNING = 2.0  # of closing; in a shorter run, compiling the kernels could break the budget
 
 
-def train_transformer(folder: Path, run: Run, data: Data, budget: Budget, machine: Machine) -> Translator:
-    """Train in `folder`, or go on with the training that is there."""
+def train_transformer(
+    folder: Path, run: Run, data: Data, budget: Budget, machine: Machine, init: Path | None
+) -> Translator:
+    """Train in `folder`, from nothing or from the model `init`; or go on with the training that is there."""
     if (folder / CHECKPOINT).exists() or (folder / WEIGHTS).exists():
-        manifest = _manifest_to_resume(folder, run)
-        pipeline = read_pipeline(folder, run)
-        sources, targets = _encode(pipeline, sample(data.training, manifest.training_pairs))
+        _check_resumable(folder, run)
+        model = read_model(folder, weights=False)
+        examples = encode_pairs(model.pipeline, sample(data.training, model.manifest.training_pairs))
     else:
-        settings, epochs = choose_settings(data.training, budget, machine, run.overrides)
-        pairs = data.training
-        if budget.seconds:  # preparing text that there is no time to read would only eat into the time
-            pairs = sample(pairs, max(math.ceil(2 * epochs * len(pairs)), _FEWEST_PAIRS_SAMPLED))
-        if len(pairs) < len(data.training):
-            logger.warning(f"The time is too short for all the data, so {len(pairs):,} pairs are used.")
-        pipeline = TextPipeline.learn(pairs, settings, base_language(run.source), pretokenized=run.pretokenized)
-        sources, targets = _encode(pipeline, pairs)
-        manifest = Manifest(run=run, training_pairs=len(pairs), settings=settings, habits=_habits(sources, targets))
-        write_all_but_weights(folder, manifest, pipeline)
+        begin = begin_from_nothing if init is None else partial(begin_from_model, init)
+        model, examples = begin(run, data, budget, machine)
+        write_all_but_weights(folder, model.manifest, model.pipeline, model.shortlist)
 
-    settings, network = manifest.settings, build_network(manifest, pipeline, machine.device)
+    settings, network = model.manifest.settings, model.network.to(machine.device)
+    for table in network.tables:
+        table.requires_grad_(not settings.freeze_embeddings)
+    parameters = sum(weight.numel() for weight in network.parameters())
     logger.info(
         f"Transformer: {settings.encoder_layers}+{settings.decoder_layers} layers, width {settings.width}, "
-        f"{len(pipeline.subwords.vocabulary):,} subwords, "
-        f"{sum(weight.numel() for weight in network.parameters()) / 1e6:.1f}M parameters; "
+        f"{len(model.pipeline.target_vocabulary):,} subwords, {parameters / 1e6:.1f}M parameters; "
         f"{settings.precision} on {machine.device}."
     )
+    development, validating_seconds = _affordable_development(model, data.development, budget, machine)
     task = Task(
         network,
-        examples_of=Noise(sources, targets, pipeline.subwords, settings),
-        development=_encode(pipeline, data.development),
+        examples_of=_example_source(model, examples),
+        development=development,
         keep=partial(save_tensors, folder / WEIGHTS),
         folder=folder,
     )
-    closing_seconds = min(0.01 * budget.seconds, 10) if budget.seconds else 2
+    closing_seconds = min(0.01 * budget.seconds, 10) if budget.seconds else 1.5
     if budget.seconds:  # the last validation and checkpoint need time as well
-        budget = dataclasses.replace(budget, seconds=max(budget.seconds - closing_seconds - 1.5, 0.001))
+        spare = closing_seconds + max(1.5, validating_seconds + parameters * _SECONDS_TO_STORE_A_WEIGHT)
+        budget = dataclasses.replace(budget, seconds=max(budget.seconds - spare, 0.001))
     fit(task, settings, budget, seed=run.seed, threads=machine.threads)
 
     load_tensors(folder / WEIGHTS, network.state_dict())
-    translator = NeuralTranslator(manifest, pipeline, network, threads=machine.threads)
-    _report_quality(translator, data.development, closing_seconds)
+    translator = NeuralTranslator(model, Tuning(), threads=machine.threads)
+    if closing_seconds >= _SECONDS_WORTH_TUNING or (model.manifest.family and not budget.seconds):
+        translator.warm_up()
+        _report_quality(translator, data.development, closing_seconds)
+    elif not model.manifest.family:  # a pretrained one is too slow as it is
+        _report_quality(NeuralTranslator(model, None, threads=machine.threads), data.development, closing_seconds)
     return translator
 
 
-def _manifest_to_resume(folder: Path, run: Run) -> Manifest:
+def _check_resumable(folder: Path, run: Run) -> None:
     manifest = read_manifest(folder)
     differences = [name for name, value in run if value != getattr(manifest.run, name)]
     if differences:
@@ -85,24 +89,25 @@ def _manifest_to_resume(folder: Path, run: Run) -> Manifest:
         )
     if not (folder / CHECKPOINT).exists():
         raise DragomanError(f"{folder} holds a model, but no {CHECKPOINT} to resume from. Give -o a new folder.")
-    return manifest
 
 
-def _encode(pipeline: TextPipeline, pairs: Sequence[Pair]) -> tuple[Ragged, Ragged]:
-    sources, targets = zip(*(pipeline.encode_pair(source, target) for source, target in pairs), strict=True)
-    return Ragged.from_rows(sources), Ragged.from_rows(targets)
+def _example_source(model: Model, examples: Examples) -> ExampleSource:
+    if isinstance(model.pipeline, BpePipeline):
+        sources, targets = examples
+        return Noise(sources, targets, model.pipeline.subwords, model.manifest.settings)
+    return lambda _: examples
 
 
-def _habits(sources: Ragged, targets: Ragged) -> Habits:
-    repeats = targets.values[1:] == targets.values[:-1]
-    repeats[targets.offsets[1:-1] - 1] = False  # across two sentences
-    doubles, counts = np.unique(targets.values[1:][repeats], return_counts=True)
-    return Habits(
-        # A network drops words from a sentence much longer than those that it learnt from.
-        longest_source=int(np.clip(1.25 * np.quantile(sources.lengths, 0.995), 24, 256)),
-        length_ratio=len(targets.values) / len(sources.values),
-        doubles=doubles[counts > 1].tolist(),  # once may be a slip of the pen
-    )
+def _affordable_development(
+    model: Model, pairs: list[Pair], budget: Budget, machine: Machine
+) -> tuple[Examples, float]:
+    """As many of `pairs` as a validation has time for, and about how long it will take."""
+    examples = encode_pairs(model.pipeline, pairs)
+    seconds_a_pair = 2 * count_products(model) * count_labels(examples) / len(pairs) / machine.speed
+    if budget.seconds:
+        pairs = sample(pairs, max(int(_SHARE_FOR_A_VALIDATION * budget.seconds / seconds_a_pair), _FEWEST_VALIDATED))
+        examples = encode_pairs(model.pipeline, pairs)
+    return examples, seconds_a_pair * len(pairs)
 
 
 def _report_quality(translator: Translator, pairs: Sequence[Pair], seconds: float) -> None:

@@ -14,6 +14,7 @@ from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.nn.hardware import DTYPES, has_fast_bf16, product_speed
 from dragoman.nn.simd import LANES
+from dragoman.systems.model import Model
 from dragoman.systems.settings import Settings
 from dragoman.training.schedule import Budget
 from dragoman.training.trainer import count_workers
@@ -37,6 +38,21 @@ _EPOCHS_TO_CONVERGE = 40
 _BATCH_TOKENS_BY_STEPS = 1000
 _LARGEST_MICRO_BATCH = {"cpu": 2048, "cuda": 16384}
 
+_FIXED_BY_PARENT = {"merges", "subword_threshold", "width", "heads", "feed_forward", "encoder_layers", "decoder_layers"}
+_TAKEN_FROM_PARENT = {"label_smoothing", "beam", "length_penalty"}
+_FROM_OURS = {"learning_rate": 0.003, "embedding_learning_rate": 0.0015}
+_FROM_PRETRAINED = {
+    "optimizer": "adamw",  # Muon's products would take longer than the batch does
+    "relative_rates": True,
+    "learning_rate": 0.002,
+    "embedding_learning_rate": 0.002,
+    "weight_decay": 0,
+    "freeze_embeddings": True,  # or the words that the new pairs lack would only ever be pushed down
+    "token_dropout": 0,
+    "subword_dropout": 0,
+    "slot_lessons": 0,
+}
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -59,15 +75,11 @@ def choose_settings(
     pairs: Sequence[Pair], budget: Budget, machine: Machine, overrides: Mapping[str, Any]
 ) -> tuple[Settings, float]:
     """The settings, and how many epochs they should allow. What follows from an override follows it."""
-    tokens = sum(len(source) + len(target) for source, target in pairs) / (2 * _CHARACTERS_A_TOKEN) + len(pairs)
+    tokens = _count_tokens(pairs)
 
     def seen_by(network: Choices) -> float:
-        if budget.seconds:
-            products = _layer_weights(network) + _TARGET_SHARE_OF_MERGES * network["merges"] * network["width"]
-            return max(budget.seconds - budget.elapsed(), 0) * machine.speed / (_OPERATIONS_A_WEIGHT * products)
-        if budget.steps:
-            return budget.steps * network.get("batch_tokens", _BATCH_TOKENS_BY_STEPS)
-        return _EPOCHS_TO_CONVERGE * tokens
+        products = _layer_weights(network) + _TARGET_SHARE_OF_MERGES * network["merges"] * network["width"]
+        return _tokens_seen(tokens, products, budget, machine, overrides)
 
     def affordable(network: Choices) -> bool:
         by_corpus = max(_WEIGHTS_ALWAYS_ALLOWED, _MOST_WEIGHTS_A_TOKEN * tokens)
@@ -76,12 +88,63 @@ def choose_settings(
     networks = [_network(size, tokens, overrides) for size in _SIZES]
     network = next(filter(affordable, reversed(networks)), networks[0])
     seen = seen_by(network)
-    epochs = max(seen / tokens, 0.01)
+    chosen = _by_length_of_training(seen, tokens, budget, machine, overrides)
+    if overrides.get("optimizer") == "adamw":
+        chosen |= {"learning_rate": 0.003, "embedding_learning_rate": 0.003}
+    settings = Settings(**chosen | network)
+    if settings.width % settings.heads:
+        raise DragomanError(f"`heads` ({settings.heads}) must divide `width` ({settings.width}). Set both.")
+    return settings, _epochs(seen, tokens)
 
+
+def choose_fine_tuning(
+    parent: Model, pairs: Sequence[Pair], budget: Budget, machine: Machine, overrides: Mapping[str, Any]
+) -> tuple[Settings, float]:
+    """As `choose_settings`, for training that goes on from `parent`."""
+    inherited = parent.manifest.settings.model_dump(include=_FIXED_BY_PARENT | _TAKEN_FROM_PARENT)
+    for name in sorted(_FIXED_BY_PARENT & set(overrides)):
+        if overrides[name] != inherited[name]:
+            raise DragomanError(f"`{name}` is fixed by the model given with --init. Leave it out.")
+    tokens = _count_tokens(pairs)
+    seen = _tokens_seen(tokens, count_products(parent), budget, machine, overrides)
+    chosen = _by_length_of_training(seen, tokens, budget, machine, overrides)
+    chosen |= _FROM_PRETRAINED if parent.manifest.family else _FROM_OURS
+    # The new pairs show only part of what the model can write, so they would make too narrow a shortlist.
+    return Settings.model_validate(inherited | chosen | {"shortlist": False, **overrides}), _epochs(seen, tokens)
+
+
+def count_products(model: Model) -> int:
+    """The multiplications in a forward pass, for one token on each side."""
+    network = model.network
+    stacks = (network.encoder, network.decoder)
+    return network.output_weight.numel() + sum(weight.numel() for stack in stacks for weight in stack.parameters())
+
+
+def _count_tokens(pairs: Sequence[Pair]) -> float:
+    return sum(len(source) + len(target) for source, target in pairs) / (2 * _CHARACTERS_A_TOKEN) + len(pairs)
+
+
+def _tokens_seen(
+    tokens: float, products: float, budget: Budget, machine: Machine, overrides: Mapping[str, Any]
+) -> float:
+    if budget.seconds:
+        return max(budget.seconds - budget.elapsed(), 0) * machine.speed / (_OPERATIONS_A_WEIGHT * products)
+    if budget.steps:
+        return budget.steps * overrides.get("batch_tokens", _BATCH_TOKENS_BY_STEPS)
+    return _EPOCHS_TO_CONVERGE * tokens
+
+
+def _epochs(seen: float, tokens: float) -> float:
+    return max(seen / tokens, 0.01)
+
+
+def _by_length_of_training(
+    seen: float, tokens: float, budget: Budget, machine: Machine, overrides: Mapping[str, Any]
+) -> Choices:
     batch_tokens = _BATCH_TOKENS_BY_STEPS if budget.steps else _hundreds(0.7 * math.sqrt(seen), 600, 32000)
     batch_tokens = overrides.get("batch_tokens", batch_tokens)
-    workers = count_workers(machine.device, machine.threads)
-    chosen: Choices = {
+    workers, epochs = count_workers(machine.device, machine.threads), _epochs(seen, tokens)
+    return {
         "batch_tokens": batch_tokens,
         "micro_batches": workers * math.ceil(batch_tokens / workers / _LARGEST_MICRO_BATCH[machine.device.type]),
         "dropout": _noise(epochs, begins=2.5, slope=0.07, most=0.3),
@@ -89,12 +152,6 @@ def choose_settings(
         "subword_dropout": _noise(epochs, begins=10, slope=0.025, most=0.1),
         "precision": machine.precision,
     }
-    if overrides.get("optimizer") == "adamw":
-        chosen |= {"learning_rate": 0.003, "embedding_learning_rate": 0.003}
-    settings = Settings(**chosen | network)
-    if settings.width % settings.heads:
-        raise DragomanError(f"`heads` ({settings.heads}) must divide `width` ({settings.width}). Set both.")
-    return settings, epochs
 
 
 def _network(size: tuple[int, int, int], tokens: float, overrides: Mapping[str, Any]) -> Choices:

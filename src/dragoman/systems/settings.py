@@ -12,7 +12,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.formats.lines import read_lines
 from dragoman.models.transformer import TransformerSettings
 from dragoman.systems.noise import NoiseSettings
-from dragoman.text.pipeline import TextSettings
+from dragoman.text.bpe_pipeline import TextSettings
 from dragoman.training.settings import TrainingSettings
 
 MAX_BEAM = 1000
@@ -23,6 +23,8 @@ class Settings(TrainingSettings, NoiseSettings, TransformerSettings, TextSetting
     """The beam that the model translates with, unless it is told another."""
     length_penalty: float = Field(1.0, ge=0, le=5)
     """Candidates are ranked by their log-probability over their length to this power."""
+    shortlist: bool = True
+    """Learn which target subwords each sentence may need, so that translating can leave out the others."""
 
 
 def read_overrides(config: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -104,6 +104,11 @@ def mark_pieces(pieces: list[str]) -> str:
     return f"{CONTINUED} ".join([*inner, last])
 
 
+def marked(piece: str) -> str:
+    """One piece as subword-nmt prints it."""
+    return piece.removesuffix(END) if piece.endswith(END) else piece + CONTINUED
+
+
 def unmark_pieces(line: str) -> str:
     return line.removesuffix(CONTINUED).replace(f"{CONTINUED} ", "")
 

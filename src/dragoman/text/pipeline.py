@@ -1,40 +1,21 @@
-"""Everything between a user's text and a network's token ids."""
+"""Everything between a user's text and a network's token ids, whatever the subwords are."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Self
 
-from pydantic import Field
-
-from dragoman.core.corpus import Pair
-from dragoman.core.settings import SettingsGroup
+from dragoman.core.vocabulary import Vocabulary
 from dragoman.text.bpe import words_of
-from dragoman.text.bpe_learning import MAX_MERGES
-from dragoman.text.casing import learn_casing, ordinary_case
+from dragoman.text.casing import ordinary_case
 from dragoman.text.characters import SLOTS, has_letters, normalize
 from dragoman.text.sentences import halve, split_sentences
 from dragoman.text.slots import Masked, mask_pair
 from dragoman.text.spans import literal_spans, unseen_spans
-from dragoman.text.subwords import Subwords
 from dragoman.text.tokenizer import detokenize, tokenize
 
-_CHUNKS_REMEMBERED = 2**17
 _MOST_CHARACTERS_A_TOKEN = 100
 _SET_APART = {ord(slot): f" {slot} " for slot in SLOTS}
 _LOOKALIKES = {"’": "'", "'": "’", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-", "\u00ad": ""}
-
-
-class TextSettings(SettingsGroup):
-    merges: int = Field(4000, ge=0, le=MAX_MERGES)
-    """BPE merges, learnt jointly on both languages."""
-    subword_threshold: int = Field(10, ge=1)
-    """A subword that a language has fewer times than this is split again."""
-    max_words: int = Field(200, ge=1, le=1000)
-    """A training pair with more words on a side, or ten times as many characters, is dropped."""
-    max_length_ratio: float = Field(3.0, ge=1)
-    """A pair is dropped if its sides' lengths differ by this factor more than is usual in the corpus."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +27,23 @@ class Sentence:
     capitals: bool
 
 
-class TextPipeline:
-    def __init__(self, subwords: Subwords, casing: Mapping[str, str], language: str, *, pretokenized: bool) -> None:
-        """`language` is the source's bare code, for its rules on where sentences end."""
-        self.subwords, self.casing, self.language, self.pretokenized = subwords, casing, language, pretokenized
-        self._encode_source = self._encoder(subwords.source_pieces)
-        self._encode_target = self._encoder(subwords.target_pieces)
-        self._alphabet = {" ", *(piece for piece in subwords.source_pieces if len(piece) == 1)}
+class Pipeline(ABC):
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    target_tokens: int
+    """The ids below this are all that a translation can hold."""
+    unwritable_ids: Sequence[int] = ()
+    """Of those, the ones that spell nothing."""
+    slot_ids = range(0)
+    inner_ids: Sequence[int] = ()
+    """Of the subwords that are known not to end a word."""
+    prompt_ids: Sequence[int] = ()
+    """What every source begins with."""
+
+    def __init__(self, pieces: Iterable[str], casing: Mapping[str, str], language: str, *, pretokenized: bool) -> None:
+        """`pieces` are the source's subwords, and `language` its bare code, for the rules on where sentences end."""
+        self.casing, self.language, self.pretokenized = casing, language, pretokenized
+        self._alphabet = {" ", *(piece for piece in pieces if len(piece) == 1)}
         # An apostrophe of the other style should not turn its word into an unknown one.
         self._lookalikes = {
             ord(unseen): seen
@@ -60,18 +51,13 @@ class TextPipeline:
             if unseen not in self._alphabet and self._alphabet >= set(seen) and not pretokenized
         }
 
-    @classmethod
-    def learn(cls, pairs: Sequence[Pair], settings: TextSettings, language: str, *, pretokenized: bool) -> Self:
-        """Fit a pipeline to cleaned `pairs`."""
-        slotted = (mask_pair(_mask_literals(source, pretokenized), target) for source, target in pairs)
-        source, target = (_count_words(side, pretokenized) for side in zip(*slotted, strict=True))
-        subwords = Subwords.learn(source, target, settings.merges, settings.subword_threshold)
-        casing = {} if pretokenized else learn_casing(source for source, _ in pairs)
-        return cls(subwords, casing, language, pretokenized=pretokenized)
+    @abstractmethod
+    def spellings(self, vocabulary: Vocabulary) -> list[str]:
+        """Its subwords as other tools write them."""
 
     def encode_pair(self, source: str, target: str) -> tuple[list[int], list[int]]:
         """A pair as one example, to learn from or to score."""
-        masked = self._mask_unseen(_mask_literals(normalize(source).strip(), self.pretokenized))
+        masked = self._mask_unseen(self._mask_literals(normalize(source).strip()))
         source, target = mask_pair(masked, normalize(target).strip())
         return self._encode_source(source), self._encode_target(target)
 
@@ -83,7 +69,7 @@ class TextPipeline:
                 parts.append(sentence)
                 continue
             opening, body, closing = Masked([sentence], []).trimmed()
-            masked = _mask_literals(body.whole, self.pretokenized)
+            masked = self._mask_literals(body.whole)
             plain = [normalize(stretch) for stretch in masked.plain]
             ordinary = plain if self.pretokenized else ordinary_case(plain, self.casing, self._alphabet)
             masked = self._mask_unseen(Masked(ordinary, masked.spans))
@@ -92,9 +78,22 @@ class TextPipeline:
 
     def render(self, sentence: Sentence, ids: Iterable[int]) -> str:
         """The text of a translation of `sentence`."""
-        words = sentence.masked.with_missing_slots(self.subwords.decode(ids))
+        words = sentence.masked.with_each_slot_once(self._decode(ids, sentence.masked))
         text = " ".join(words) if self.pretokenized else detokenize(words)
         return sentence.masked.fill(text.upper() if sentence.capitals else text).strip() or sentence.masked.whole
+
+    @abstractmethod
+    def _encode_source(self, slotted: str) -> list[int]: ...
+
+    @abstractmethod
+    def _encode_target(self, slotted: str) -> list[int]: ...
+
+    @abstractmethod
+    def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
+        """Words, with each slot one of its own."""
+
+    def _mask_literals(self, text: str) -> Masked:
+        return mask_literals(text, pretokenized=self.pretokenized)
 
     def _mask_unseen(self, masked: Masked) -> Masked:
         stretches = [stretch.translate(self._lookalikes) for stretch in masked.plain]
@@ -119,28 +118,12 @@ class TextPipeline:
                 yield from self._fit(half, longest, capitals=capitals)
         yield closing
 
-    def _encoder(self, pieces: Iterable[str]) -> Callable[[str], list[int]]:
-        encode_word = self.subwords.encoder(pieces)
 
-        @lru_cache(_CHUNKS_REMEMBERED)
-        def encode_chunk(chunk: str) -> list[int]:
-            return [token for word in _words(chunk, self.pretokenized) for token in encode_word(word)]
-
-        return lambda text: [token for chunk in text.split(" ") if chunk for token in encode_chunk(chunk)]
-
-
-def _mask_literals(text: str, pretokenized: bool) -> Masked:
+def mask_literals(text: str, *, pretokenized: bool) -> Masked:
     spans = literal_spans(text, pretokenized=pretokenized)
     return Masked.around(text, spans) if spans else Masked([text], [])
 
 
-def _words(chunk: str, pretokenized: bool) -> list[str]:
+def split_chunk(chunk: str, *, pretokenized: bool) -> list[str]:
+    """The words of text that holds no space."""
     return words_of(chunk.translate(_SET_APART)) if pretokenized else tokenize(chunk)
-
-
-def _count_words(texts: Iterable[str], pretokenized: bool) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for chunk, count in Counter(chunk for text in texts for chunk in text.split(" ")).items():
-        for word in _words(chunk, pretokenized):
-            counts[word] += count
-    return counts

@@ -10,7 +10,7 @@ import regex
 from dragoman.text.characters import JOINER, SLOTS, SPACED_WORD, has_letters
 from dragoman.text.spans import Span
 
-_SLOT = regex.compile(f"([{SLOTS}])")
+_SLOT, _SLOT_SET = regex.compile(f"([{SLOTS}])"), frozenset(SLOTS)
 _FUSES = regex.compile(f"[[{SPACED_WORD}]{SLOTS}]", regex.V1)  # what would run into a span beside it
 _TAKES_NEXT_ARGUMENT = regex.compile(r"%[^$(){}]*[A-Za-z@]|\{(?:[:!][^{}]*)?\}")
 
@@ -73,10 +73,13 @@ class Masked:
         closing = Masked([end.removeprefix(inner[-1]), *plain[last + 1 :]], spans[last:])
         return opening.whole, type(self)(inner, spans[first:last]), closing.whole
 
-    def with_missing_slots(self, words: list[str]) -> list[str]:
-        """`words` of a translation, with each slot that they lack put as far along as it is in the source."""
-        words, source = list(words), self.slotted
-        for slot in SLOTS[: len(self.spans)]:
+    def with_each_slot_once(self, words: list[str]) -> list[str]:
+        """`words` of a translation, with no other slots. One that they lack is put as far along as in the source."""
+        own, source = SLOTS[: len(self.spans)], self.slotted
+        words = [
+            word for at, word in enumerate(words) if word not in _SLOT_SET or (word in own and words.index(word) == at)
+        ]
+        for slot in own:
             if slot not in words:
                 before, _, after = source.partition(slot)
                 end = len(words)
@@ -100,9 +103,9 @@ class Masked:
         for place, index in enumerate(order):
             span, after = self.spans[index], parts[2 * place + 2]
             last, first = self._neighbours(index)
-            if not _is_tag(span) and _FUSES.match(filled[-1:]) and not _FUSES.match(last):
+            if not is_tag(span) and _FUSES.match(filled[-1:]) and not _FUSES.match(last):
                 filled += " "
-            parted = not _is_tag(span) and _FUSES.match(after[:1]) and not _FUSES.match(first)
+            parted = not is_tag(span) and _FUSES.match(after[:1]) and not _FUSES.match(first)
             filled += span + (" " if parted else "") + after
         return filled
 
@@ -148,7 +151,7 @@ def _is_argument(span: str) -> bool:
     return len(span) < 80 and _TAKES_NEXT_ARGUMENT.fullmatch(span) is not None
 
 
-def _is_tag(span: str) -> bool:
+def is_tag(span: str) -> bool:
     return span.startswith("<") and span.endswith(">")
 
 

@@ -12,6 +12,7 @@ from dragoman.training.workers import Gradients, Workers
 
 _MUON_MOMENTUM = 0.95
 _ADAM_BETAS, _ADAM_EPSILON = (0.9, 0.98), 1e-9
+_LEAST_SCALE = 1e-3  # or a tensor of zeros could never move
 _QUINTICS = [(3.4445, -4.7750, 2.0315)] * 5
 
 
@@ -49,6 +50,7 @@ class _Group:
     parameters: list[Tensor]
     learning_rate: float
     weight_decay: float
+    relative: bool
 
     def __post_init__(self) -> None:
         self.moments = {"mean": torch.stack([torch.zeros_like(weight) for weight in self.parameters])}
@@ -57,7 +59,12 @@ class _Group:
         """`gradients` is [parameters, ...], and `rate` the share of the peak learning rate."""
         size = rate * self.learning_rate
         directions = self.direction(gradients, step).mul_(-size)
-        torch._foreach_mul_(self.parameters, 1 - size * self.weight_decay)
+        if self.relative:
+            norms = torch.stack(torch._foreach_norm(self.parameters))
+            scales = (norms / directions[0].numel() ** 0.5).clamp(min=_LEAST_SCALE)
+            directions.flatten(1).mul_(scales[:, None])
+        if self.weight_decay:
+            torch._foreach_mul_(self.parameters, 1 - size * self.weight_decay)
         torch._foreach_add_(self.parameters, directions.unbind())
 
     def direction(self, gradients: Tensor, step: int) -> Tensor:
@@ -94,7 +101,9 @@ class Optimizer:
 
     def __init__(self, network: nn.Module, settings: TrainingSettings, workers: Workers) -> None:
         self._workers = workers
-        self._names: dict[Tensor, str] = {weight: name for name, weight in network.named_parameters()}
+        self._names: dict[Tensor, str] = {
+            weight: name for name, weight in network.named_parameters() if weight.requires_grad
+        }
         in_layers = {module.weight for module in network.modules() if isinstance(module, nn.Linear)}
         stacks: defaultdict[tuple[bool, torch.Size], list[Tensor]] = defaultdict(list)
         for weight in self._names:
@@ -106,9 +115,9 @@ class Optimizer:
             decay = settings.weight_decay if len(shape) > 1 else 0.0
             for share in (stack[worker :: workers.count] for worker in range(min(workers.count, len(stack)))):
                 if in_layer and settings.optimizer == "muon":
-                    self._groups.append(_Muon(share, rate, decay, DTYPES[settings.precision]))
+                    self._groups.append(_Muon(share, rate, decay, settings.relative_rates, DTYPES[settings.precision]))
                 else:
-                    self._groups.append(_AdamW(share, rate, decay))
+                    self._groups.append(_AdamW(share, rate, decay, settings.relative_rates))
         # The longest jobs go first, so that the workers finish together.
         self._groups.sort(key=lambda group: -group.moments["mean"].numel())
 

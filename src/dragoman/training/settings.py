@@ -18,6 +18,10 @@ class TrainingSettings(SettingsGroup):
     """Peak rate for the layers' matrices."""
     embedding_learning_rate: float = Field(0.005, gt=0)
     """Peak rate for the embeddings and norms."""
+    relative_rates: bool = False
+    """The rates are shares of each tensor's root mean square, which suits weights of any scale."""
+    freeze_embeddings: bool = False
+    """Leave the tables of tokens as they are."""
     weight_decay: float = Field(0.1, ge=0)
     """Each step shrinks the matrices and embeddings by this times their rate."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)

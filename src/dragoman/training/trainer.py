@@ -65,8 +65,9 @@ class _Trainer:
         self.task, self.settings, self.seed, self.workers = task, settings, seed, workers
         self.network = task.network.train()
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
-        self.weights: list[Tensor] = list(self.network.parameters())
-        self.averages: list[Tensor] = list(self.average.parameters())
+        learnt = [name for name, weight in self.network.named_parameters() if weight.requires_grad]
+        self.weights: list[Tensor] = list(map(self.network.get_parameter, learnt))
+        self.averages: list[Tensor] = list(map(self.average.get_parameter, learnt))
         self.optimizer = Optimizer(self.network, settings, workers)
         self.batches = BatchStream(task.examples_of, settings.batch_tokens, settings.micro_batches, seed)
         groups = group_by_length(task.development, max(settings.batch_tokens // settings.micro_batches, 1000))

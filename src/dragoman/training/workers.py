@@ -33,6 +33,10 @@ class Network(Protocol):
     def output_weight(self) -> Tensor:
         """[vocabulary, width]: turns a state into logits."""
 
+    @property
+    def output_bias(self) -> Tensor | None:
+        """[vocabulary]: added to the logits, and not learnt."""
+
     def parameters(self) -> Iterator[nn.Parameter]: ...
 
 
@@ -62,7 +66,7 @@ def compute_gradients(
 ) -> tuple[float, list[Gradients]]:
     """The loss per label of all `batches` as one, and its gradient as one term from each worker."""
     labels_in_all = sum(map(count_labels, batches))
-    parameters = list(network.parameters())
+    parameters = [weight for weight in network.parameters() if weight.requires_grad]
     device = parameters[0].device
 
     def run(worker: int) -> tuple[float, Gradients]:
@@ -71,7 +75,8 @@ def compute_gradients(
             seed_dropout([*seed, index], device)
             with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
                 states, labels = network(*batches[index])
-                loss = smoothed_cross_entropy(states, network.output_weight, labels, smoothing) / labels_in_all
+                loss = smoothed_cross_entropy(states, network.output_weight, labels, smoothing, network.output_bias)
+                loss = loss / labels_in_all
             gradients = list(torch.autograd.grad(loss, parameters))
             totals = list(torch._foreach_add(totals, gradients)) if totals else gradients
             losses.append(loss.detach())
@@ -99,7 +104,7 @@ def validate(network: Network, batches: Sequence[Examples], workers: Workers) ->
     @torch.no_grad()
     def run(batch: Examples) -> tuple[float, int]:
         states, labels = network(*batch)
-        values, hits = label_log_probabilities(states, network.output_weight, labels)
+        values, hits = label_log_probabilities(states, network.output_weight, labels, network.output_bias)
         return -float(values.sum()), int(hits.sum())
 
     losses, hits = zip(*workers.map(run, batches), strict=True)

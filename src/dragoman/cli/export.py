@@ -1,0 +1,81 @@
+"""`dragoman export`, and `tokenize` and `detokenize`, which go around an exported model."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dragoman.cli import options
+from dragoman.cli.streams import read_input, write_output
+from dragoman.core.console import console
+from dragoman.core.errors import DragomanError
+
+if TYPE_CHECKING:
+    from dragoman.text.token_lines import TokenLines
+
+
+class Format(StrEnum):
+    CTRANSLATE2 = "ctranslate2"
+
+
+def export(
+    model: options.Model,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="The engine that is to load it.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="MODEL-ctranslate2 if left out.")
+    ] = None,
+    source: options.Source = None,
+    target: options.Target = None,
+) -> None:
+    """Write a model in the format of another engine."""
+    from dragoman.systems.export import export_ctranslate2
+    from dragoman.systems.opening import open_model
+
+    opened, resolved = open_model(model, source, target), model.resolve()
+    output = output or (resolved.parent if model.exists() else Path()) / f"{resolved.name}-{form}"
+    export_ctranslate2(opened, output)
+    console.print(f"The exported model is in {output}.")
+
+
+def tokenize(
+    model: options.Model,
+    file: options.InputFile = None,
+    output: options.OutputFile = None,
+    source: options.Source = None,
+    target: options.Target = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Print the tokens that an exported model reads: a line for each sentence."""
+    lines = read_input(file, output, encoding)
+    write_output(map(_token_lines(model, source, target).tokenize, lines), output)
+
+
+def detokenize(
+    model: options.Model,
+    text: Annotated[Path, typer.Argument(metavar="TEXT", help="The file that was tokenized.")],
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Tokens; standard input if left out.")] = None,
+    output: options.OutputFile = None,
+    source: options.Source = None,
+    target: options.Target = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Turn an exported model's output into the translation of TEXT: one line out for each of its lines."""
+    lines, translations = read_input(text, output, encoding), read_input(file, output, None)
+    token_lines = _token_lines(model, source, target)
+
+    def results() -> Iterator[list[str]]:
+        yield from ([token_lines.detokenize(line, translations)] for line in lines)
+        if any(line.strip() for line in translations):
+            raise DragomanError(f"There are more lines of tokens than {text} has sentences. Give the same TEXT.")
+
+    write_output(results(), output)
+
+
+def _token_lines(model: Path, source: str | None, target: str | None) -> "TokenLines":
+    from dragoman.systems.opening import open_model
+    from dragoman.text.token_lines import TokenLines
+
+    opened = open_model(model, source, target)
+    return TokenLines(opened.pipeline, opened.manifest.habits.longest_source)

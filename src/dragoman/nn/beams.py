@@ -1,0 +1,72 @@
+"""The hypotheses under search: which sentences go on, and where each hypothesis' past is kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from torch import Tensor, nn
+
+from dragoman.core.ragged import Ints
+
+
+class Beams(ABC):
+    """Each step appends an entry for every hypothesis to its sentence's history, and no entry ever moves.
+
+    A hypothesis is the list of its entries, so reordering a beam copies those numbers and no keys or values.
+    Arrays change in place for as long as `layout` stays the same, which lets a recorded step be replayed.
+    """
+
+    def __init__(self, sentences: int, positions: int) -> None:
+        """There is room for `positions` at first, and it doubles as needed."""
+        self.sentences = self.live = sentences
+        self.slots = np.arange(sentences, dtype=np.int64)
+        """The first `live` of these say which of the sentences go on."""
+        self.lineage = np.zeros((sentences, 1, positions), np.int32)
+        """[sentences, hypotheses, positions]: the entries of the hypotheses, those of live sentences first."""
+        self.length = 0
+        """Positions so far."""
+        self.entries, self.room = 0, positions
+        """How many entries each history holds, and how many it can."""
+        self._histories: dict[nn.Module, Tensor] = {}
+
+    @property
+    def layout(self) -> tuple[int, ...]:
+        return *self.lineage.shape, self.room
+
+    def history(self, owner: nn.Module, like: Tensor, width: int) -> Tensor:
+        """[sentences, room, width]: where `owner` keeps its entries."""
+        if owner not in self._histories:
+            self._histories[owner] = self._blank(like, self.sentences, self.room, width)
+        return self._histories[owner]
+
+    def step(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """`compute(x)` for the next position, `x` being [live, hypotheses, width]."""
+        _, hypotheses, positions = self.lineage.shape
+        if self.length == positions:
+            self.lineage = np.concatenate([self.lineage, np.zeros_like(self.lineage)], axis=2)
+        if (room := hypotheses * self.lineage.shape[2]) > self.room:
+            self._widen_histories(room)
+        self.lineage[: self.live, :, self.length] = np.arange(self.entries, self.entries + hypotheses)
+        self.length += 1
+        self.entries += hypotheses
+        return self._run(compute, x)
+
+    def select(self, sentences: Ints, parents: Ints) -> None:
+        """Keep `sentences` [kept] of the live ones, and for each copy its hypotheses `parents` [kept, any]."""
+        chosen = self.lineage[sentences[:, None], parents]
+        if chosen.shape[1:] != self.lineage.shape[1:]:
+            self.lineage = np.zeros((self.sentences, *chosen.shape[1:]), np.int32)
+        self.live = len(sentences)
+        self.lineage[: self.live], self.slots[: self.live] = chosen, self.slots[sentences]
+
+    def _widen_histories(self, room: int) -> None:
+        self.room = room
+        for owner, old in self._histories.items():
+            self._histories[owner] = self._blank(old, self.sentences, room, old.shape[2])
+            self._histories[owner][:, : self.entries] = old[:, : self.entries]
+
+    def _blank(self, like: Tensor, *shape: int) -> Tensor:
+        return like.new_zeros(shape)
+
+    @abstractmethod
+    def _run(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor: ...

@@ -1,0 +1,118 @@
+"""The model that training begins with: a new one fitted to the corpus, or one to fine-tune."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dragoman.core.corpus import Pair
+from dragoman.core.errors import DragomanError
+from dragoman.core.ragged import Ragged
+from dragoman.core.vocabulary import SPECIALS, UNK
+from dragoman.formats.languages import Direction, base_language, distance
+from dragoman.models.shortlist import Shortlist
+from dragoman.systems.data import Data, sample
+from dragoman.systems.folder import FORMAT_VERSION, Habits, Manifest, Run
+from dragoman.systems.model import Model, build_network, read_model
+from dragoman.systems.opening import is_pretrained
+from dragoman.systems.pretrained.conversion import convert, open_family
+from dragoman.systems.recipe import Machine, choose_fine_tuning, choose_settings
+from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.pipeline import Pipeline
+from dragoman.training.schedule import Budget
+
+logger = logging.getLogger(__name__)
+
+Sides = tuple[Ragged, Ragged]
+
+_FEWEST_PAIRS_SAMPLED = 5000
+_PAIRS_TO_SIZE_A_SHORTLIST = 500
+_MOST_UNSPELLABLE = 0.02  # of the targets, without a warning
+
+
+def begin_from_nothing(run: Run, data: Data, budget: Budget, machine: Machine) -> tuple[Model, Sides]:
+    settings, epochs = choose_settings(data.training, budget, machine, run.overrides)
+    pairs = _pairs_in_reach(data.training, epochs, budget)
+    pipeline = BpePipeline.learn(pairs, settings, base_language(run.source), pretokenized=run.pretokenized)
+    examples = encode_pairs(pipeline, pairs)
+    manifest = Manifest(run=run, training_pairs=len(pairs), settings=settings, habits=_habits(*examples, 0))
+    return _new_model(manifest, pipeline, examples, data.development), examples
+
+
+def begin_from_model(init: Path, run: Run, data: Data, budget: Budget, machine: Machine) -> tuple[Model, Sides]:
+    """The subwords and the network's shape stay those of `init`."""
+    parent = _open_parent(init, run)
+    settings, epochs = choose_fine_tuning(parent, data.training, budget, machine, run.overrides)
+    pairs = _pairs_in_reach(data.training, epochs, budget)
+    sources, targets = examples = encode_pairs(parent.pipeline, pairs)
+    if (unspellable := sum(UNK in target for target in targets) / len(targets)) > _MOST_UNSPELLABLE:
+        logger.warning(
+            f"{unspellable:.0%} of the targets have characters that {init} cannot write, and fine-tuning adds no "
+            "subwords. Start from a model that knows the language, or leave out --init."
+        )
+    old, new = parent.manifest.habits, _habits(sources, targets, len(parent.pipeline.prompt_ids))
+    habits = Habits(
+        longest_source=max(old.longest_source, new.longest_source),
+        length_ratio=max(old.length_ratio, new.length_ratio),
+        doubles=None if old.doubles is None else sorted({*old.doubles, *(new.doubles or ())}),
+    )
+    changes = {"run": run, "training_pairs": len(pairs), "settings": settings, "habits": habits}
+    manifest = parent.manifest.model_copy(update={**changes, "dragoman_format": FORMAT_VERSION})
+    model = _new_model(manifest, parent.pipeline, examples, data.development)
+    model.network.load_state_dict(parent.network.state_dict())
+    return model, examples
+
+
+def encode_pairs(pipeline: Pipeline, pairs: Sequence[Pair]) -> Sides:
+    sources, targets = zip(*(pipeline.encode_pair(source, target) for source, target in pairs), strict=True)
+    return Ragged.from_rows(sources), Ragged.from_rows(targets)
+
+
+def _open_parent(init: Path, run: Run) -> Model:
+    direction = Direction(run.source, run.target)
+    if is_pretrained(init):
+        family = open_family(init)
+        parent, knows = convert(family, direction, pretokenized=run.pretokenized), family.knows(direction)
+    else:
+        parent = read_model(init)
+        earlier = parent.manifest.run
+        if earlier.pretokenized != run.pretokenized:
+            verb = "was" if earlier.pretokenized else "was not"
+            raise DragomanError(f"{init} {verb} trained with --pretokenized. Fine-tune it the same way.")
+        knows = None not in (distance(run.source, earlier.source), distance(run.target, earlier.target))
+        parent.pipeline.language = base_language(run.source)
+    if not knows:
+        logger.warning(f"{init} does not translate {direction}, so it has that to learn from this corpus alone.")
+    return parent
+
+
+def _pairs_in_reach(pairs: list[Pair], epochs: float, budget: Budget) -> list[Pair]:
+    """Preparing text that there is no time to read would only eat into the time."""
+    used = sample(pairs, max(math.ceil(2 * epochs * len(pairs)), _FEWEST_PAIRS_SAMPLED)) if budget.seconds else pairs
+    if len(used) < len(pairs):
+        logger.warning(f"The time is too short for all the data, so {len(used):,} pairs are used.")
+    return used
+
+
+def _new_model(manifest: Manifest, pipeline: Pipeline, examples: Sides, development: list[Pair]) -> Model:
+    shortlist = None
+    if manifest.settings.shortlist:
+        held_out = encode_pairs(pipeline, sample(development, _PAIRS_TO_SIZE_A_SHORTLIST))
+        tokens = (len(pipeline.source_vocabulary), pipeline.target_tokens)
+        shortlist = Shortlist.learn(examples, held_out, tokens, always=max(SPECIALS, pipeline.slot_ids.stop))
+    manifest = manifest.model_copy(update={"has_shortlist": shortlist is not None})
+    return Model(manifest, pipeline, build_network(manifest, pipeline), shortlist)
+
+
+def _habits(sources: Ragged, targets: Ragged, prompt: int) -> Habits:
+    repeats = targets.values[1:] == targets.values[:-1]
+    repeats[targets.offsets[1:-1] - 1] = False  # across two sentences
+    doubles, counts = np.unique(targets.values[1:][repeats], return_counts=True)
+    return Habits(
+        # A network drops words from a sentence much longer than those that it learnt from.
+        longest_source=int(np.clip(1.25 * np.quantile(sources.lengths, 0.995), 24, 256)),
+        length_ratio=len(targets.values) / max(len(sources.values) - prompt * len(sources), 1),
+        doubles=doubles[counts > 1].tolist(),  # once may be a slip of the pen
+    )

@@ -1,0 +1,38 @@
+"""A model in memory: what is known of it, its text pipeline and its network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from dragoman.models.encoder_decoder import EncoderDecoder
+from dragoman.models.shortlist import Shortlist
+from dragoman.models.transformer import build_transformer
+from dragoman.nn.tensor_files import load_tensors
+from dragoman.systems.folder import WEIGHTS, Manifest, read_manifest, read_pipeline, read_shortlist
+from dragoman.text.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Model:
+    manifest: Manifest
+    pipeline: Pipeline
+    network: EncoderDecoder
+    shortlist: Shortlist | None = None
+
+
+def build_network(manifest: Manifest, pipeline: Pipeline) -> EncoderDecoder:
+    """With the initial weights of the run's seed. The caller's own random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(manifest.run.seed)
+        tokens = len(pipeline.target_vocabulary)
+        return build_transformer(manifest.settings, tokens, pipeline.target_tokens, manifest.dialect)
+
+
+def read_model(folder: Path, *, weights: bool = True) -> Model:
+    manifest = read_manifest(folder)
+    pipeline = read_pipeline(folder, manifest)
+    network = build_network(manifest, pipeline)
+    if weights:
+        load_tensors(folder / WEIGHTS, network.state_dict())
+    return Model(manifest, pipeline, network, read_shortlist(folder, pipeline) if manifest.has_shortlist else None)

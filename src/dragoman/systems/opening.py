@@ -1,0 +1,64 @@
+"""What a user's MODEL names: a folder of ours, or a pretrained model in a folder or on the hub."""
+
+from pathlib import Path
+from typing import Any
+
+from dragoman.core.errors import DragomanError
+from dragoman.formats.languages import Direction, distance
+from dragoman.nn.tensor_files import read_notes
+from dragoman.systems.folder import MANIFEST, WEIGHTS
+from dragoman.systems.model import Model, read_model
+from dragoman.systems.pretrained.conversion import choose_direction, convert, open_family
+from dragoman.systems.pretrained.repository import CONFIG, is_hub_name
+
+
+def is_pretrained(name: Path) -> bool:
+    return is_hub_name(name) or ((name / CONFIG).exists() and not (name / MANIFEST).exists())
+
+
+def open_model(name: Path, source: str | None, target: str | None) -> Model:
+    """The languages choose among a pretrained model's directions, and are a check on any other."""
+    if is_pretrained(name):
+        family = open_family(name)
+        return convert(family, choose_direction(family, source, target))
+    model = read_model(name)
+    run = model.manifest.run
+    for flag, asked, known in (("--from", source, run.source), ("--to", target, run.target)):
+        if asked and distance(asked, known) is None:
+            raise DragomanError(
+                f"{flag} {asked} does not fit this model, which translates {run.source} to {run.target}."
+            )
+    return model
+
+
+def describe(name: Path) -> dict[str, Any]:
+    """What `dragoman info` shows. The whole model is loaded, so this also checks it."""
+    if is_pretrained(name):
+        family = open_family(name)
+        model, directions = convert(family, Direction("en", "de")), family.directions()  # any direction will do
+        shape = {*family.settings, "beam", "length_penalty"}
+        return {
+            "architecture": model.manifest.architecture,
+            "family": family.name,
+            "directions": [f"{one.source}:{one.target}" for one in directions],
+            **_size(model),
+            "settings": model.manifest.settings.model_dump(include=shape),
+        }
+    model = read_model(name)
+    manifest = model.manifest
+    return {
+        "format": manifest.dragoman_format,
+        **manifest.model_dump(include={"architecture", "family"}, exclude_none=True),
+        **manifest.run.model_dump(include={"source", "target", "pretokenized", "seed", "init"}, exclude_none=True),
+        **_size(model),
+        "training": {"pairs": manifest.training_pairs, **read_notes(name / WEIGHTS)},
+        "settings": manifest.settings.model_dump(),
+    }
+
+
+def _size(model: Model) -> dict[str, int]:
+    return {
+        "parameters": sum(weight.numel() for weight in model.network.parameters()),
+        "vocabulary": len(model.pipeline.target_vocabulary),
+        **({"shortlist": int(model.shortlist.sizes.sum())} if model.shortlist else {}),
+    }

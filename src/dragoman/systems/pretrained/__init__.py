@@ -1,0 +1,1 @@
+"""Models from Hugging Face, read into our own layers and text pipeline."""

@@ -1,0 +1,110 @@
+"""A pretrained model as one of ours."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dragoman.core.errors import DragomanError
+from dragoman.formats.languages import Direction, base_language, distance
+from dragoman.models.transformer import Dialect
+from dragoman.systems.folder import Habits, Manifest, Run
+from dragoman.systems.model import Model, build_network
+from dragoman.systems.pretrained.family import Family, Tables
+from dragoman.systems.pretrained.marian import Marian
+from dragoman.systems.pretrained.repository import CONFIG, Repository
+from dragoman.systems.pretrained.t5 import T5
+from dragoman.systems.settings import Settings
+from dragoman.text.piece_pipeline import PiecePipeline
+
+_FAMILIES: dict[str, type[Family]] = {family.name: family for family in (T5, Marian)}
+
+# Nothing is known of the training text, so these leave the model room.
+_HABITS = Habits(longest_source=160, length_ratio=1.5, doubles=None)
+_BEAM = 4
+_DIRECTIONS_LISTED = 12
+
+
+def open_family(model: Path) -> Family:
+    """Reads the configuration and the tokeniser. The weights are fetched only once those have passed."""
+    repository = Repository(model)
+    kind = str(repository.config.get("model_type"))
+    if kind not in _FAMILIES:
+        raise DragomanError(
+            f"{repository.name} is a model of the type `{kind}`. dragoman runs the T5 and Marian (OPUS-MT) "
+            "families: try google-t5/t5-small, or a model of Helsinki-NLP."
+        )
+    with repository.explaining_damage(CONFIG):
+        return _FAMILIES[kind](repository)
+
+
+def choose_direction(family: Family, source: str | None, target: str | None) -> Direction:
+    """What is left out is filled in, if only one direction fits."""
+    declared = family.directions()
+    fitting = [
+        Direction(source or one.source, target or one.target)
+        for one in declared
+        if all(
+            not asked or distance(asked, own) is not None for asked, own in ((source, one.source), (target, one.target))
+        )
+    ]
+    if source and target:
+        fitting = list(filter(family.knows, [Direction(source, target)]))
+    if len(fitting) == 1:
+        return fitting[0]
+    name = family.repository.name
+    if not declared:
+        raise DragomanError(f"{name} does not say which languages it translates. Name them with --from and --to.")
+    listed = ", ".join(map(str, declared[:_DIRECTIONS_LISTED]))
+    more = f" and {len(declared) - _DIRECTIONS_LISTED} more, which `dragoman info` lists" * bool(
+        declared[_DIRECTIONS_LISTED:]
+    )
+    problem = f" It lacks {source} to {target}." if source and target else ""
+    raise DragomanError(f"{name} translates {listed}{more}.{problem} Choose one of those with --from and --to.")
+
+
+def convert(family: Family, direction: Direction, *, pretokenized: bool = False) -> Model:
+    repository, weights = family.repository, family.repository.read_weights()
+    try:
+        tables = family.tables(weights)
+        sides = family.source.side(len(tables.source)), family.target.side(len(tables.target))
+        state = _reordered(family, tables)
+        del tables  # before the stacks are read, since they are a model's largest tensors
+        state |= family.stacks(weights)
+        pipeline = PiecePipeline(
+            *sides, family.prompt(direction), base_language(direction.source), pretokenized=pretokenized
+        )
+        source_table = state.get("source_embedding.weight")
+        manifest = Manifest(
+            run=Run(source=direction.source, target=direction.target, pretokenized=pretokenized),
+            family=family.name,
+            dialect=Dialect(
+                **family.dialect,
+                source_tokens=None if source_table is None else len(source_table),
+                tied_output="output_table" not in state,
+                output_bias=True,
+            ),
+            training_pairs=0,
+            settings=Settings(**family.settings, beam=_BEAM),
+            habits=_HABITS,
+        )
+        with torch.device("meta"):
+            network = build_network(manifest, pipeline)
+        network.load_state_dict(state, assign=True)
+    except (LookupError, ValueError, RuntimeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
+        raise DragomanError(
+            f"{repository.name} is not a whole {family.name} translation model that fits its {CONFIG} ({cause}). "
+            "Download or copy it again."
+        ) from error
+    return Model(manifest, pipeline, network)
+
+
+def _reordered(family: Family, tables: Tables) -> dict[str, Tensor]:
+    source, target = family.source.order(len(tables.source)), family.target.order(len(tables.target))
+    state = {"embedding.weight": tables.target[target], "output_bias": family.target.output_bias(tables.output_bias)}
+    if tables.output is not tables.target:
+        state["output_table"] = tables.output[target]
+    if tables.source is not tables.target or source != target:
+        state["source_embedding.weight"] = tables.source[source]
+    return state

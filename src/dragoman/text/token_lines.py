@@ -1,0 +1,45 @@
+"""A pipeline's two halves as plain lines of tokens, for another engine to translate in between."""
+
+from collections.abc import Iterator
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.vocabulary import UNK, Vocabulary
+from dragoman.text.bpe import words_of
+from dragoman.text.pipeline import Pipeline, Sentence
+from dragoman.text.sentences import join_translations
+
+SPECIAL_NAMES = ("<blank>", "<unk>", "<s>", "</s>")
+
+
+def token_names(pipeline: Pipeline, vocabulary: Vocabulary) -> list[str]:
+    """A different name for every id. A subword that spells nothing, or what another does, is named by its id."""
+    names: dict[str, None] = {}
+    for token, spelling in enumerate([*SPECIAL_NAMES, *pipeline.spellings(vocabulary)]):
+        name = spelling
+        while not name or name in names:
+            name += f"<{token}>"
+        names[name] = None
+    return list(names)
+
+
+class TokenLines:
+    def __init__(self, pipeline: Pipeline, longest: int) -> None:
+        self._pipeline, self._longest = pipeline, longest
+        self._source_names = token_names(pipeline, pipeline.source_vocabulary)
+        self._target_ids = {name: token for token, name in enumerate(token_names(pipeline, pipeline.target_vocabulary))}
+
+    def tokenize(self, text: str) -> list[str]:
+        """A line for each sentence of `text` that is to be translated."""
+        sentences = (part for part in self._pipeline.segment(text, self._longest) if isinstance(part, Sentence))
+        return [" ".join(self._source_names[token] for token in sentence.ids) for sentence in sentences]
+
+    def detokenize(self, text: str, translations: Iterator[str]) -> str:
+        """The translation of `text`, made from as many `translations` as `tokenize` gave lines for it."""
+        parts = self._pipeline.segment(text, self._longest)
+        rendered = [self._render(part, translations) if isinstance(part, Sentence) else part for part in parts]
+        return join_translations(rendered, [isinstance(part, Sentence) for part in parts])
+
+    def _render(self, sentence: Sentence, translations: Iterator[str]) -> str:
+        if (line := next(translations, None)) is None:
+            raise DragomanError("There are too few lines of tokens. Give one for each that `tokenize` printed.")
+        return self._pipeline.render(sentence, [self._target_ids.get(name, UNK) for name in words_of(line)])
