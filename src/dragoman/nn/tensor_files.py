@@ -5,17 +5,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import numpy as np
+import safetensors
 import torch
 from torch import Tensor
 
-from dragoman.core.files import explain_damage, write_atomically
+from dragoman.core.files import atomic_writer, explain_damage
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
-    """`notes` is stored as JSON in the same file, so the two can never disagree."""
-    copies = {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(copies, {"notes": json.dumps(notes)}))
+    """In fp32. `notes` is stored as JSON in the same file, so the two can never disagree.
+
+    Written a tensor at a time: the library would hold the whole file in memory twice, or write it by itself.
+    """
+    entries: dict[str, Any] = {"__metadata__": {"notes": json.dumps(notes)}}
+    end = 0
+    for name, tensor in tensors.items():
+        start, end = end, end + 4 * tensor.numel()
+        entries[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
+    with atomic_writer(path) as stream:
+        stream.write(len(header).to_bytes(8, "little") + header)
+        for tensor in tensors.values():
+            stream.write(np.ascontiguousarray(tensor.detach().cpu().numpy(), "<f4").data)
 
 
 def read_notes(path: Path) -> dict[str, Any]:

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 _SENTENCES_SCORED_AT_ONCE = 100
 _SHARE_FOR_A_VALIDATION, _FEWEST_VALIDATED = 0.01, 200
-_SECONDS_TO_STORE_A_WEIGHT = 5e-8
+_SECONDS_TO_STORE_A_WEIGHT = 6e-8
 _SECONDS_WORTH_TUNING = 2.0  # of closing; in a shorter run, compiling the kernels could break the budget
 
 

@@ -92,8 +92,11 @@ class Schedule:
         if self._budget.steps:
             return steps >= min(max(self._budget.steps / _VALIDATIONS, 50), _MOST_STEPS_UNVALIDATED)
         if self._budget.seconds:
-            due = (self.progress() or 0.0) - self._validated_progress >= 1 / _VALIDATIONS
-            return (due and steps >= 100) or steps >= _MOST_STEPS_UNVALIDATED
+            progress = self.progress() or 0.0
+            due = (
+                progress - self._validated_progress >= 1 / _VALIDATIONS and steps >= 100
+            ) or steps >= _MOST_STEPS_UNVALIDATED
+            return due and progress < 1 - 0.5 / _VALIDATIONS  # one that ran into the last would make the run late
         return steps >= self._open_interval
 
     def record(self, validation: Validation) -> None:

@@ -85,7 +85,8 @@ def multiply(
         count = min(block, rows - first)
         tiles = -(-count // (INT8_ROWS if form == INT8 else ROWS))
         first_panel = slots[first // per] * panels if each_its_own else 0
-        for panel in range(*share(panels, part, parts)):
+        start, stop = share(panels, part, parts)
+        for panel in range(start, stop):
             at_weights, valid = (first_panel + panel) * panel_size, min(PANEL, columns - panel * PANEL)
             for tile in range(tiles):
                 top, bottom = share(count, tile, tiles)
@@ -93,6 +94,8 @@ def multiply(
                 into, at, stride = (out, at_out, out_stride) if valid == PANEL else (spare, 0, PANEL)
                 # Weights come from memory, so each tile fetches its share of the next panel.
                 ahead, step = at_weights + panel_size + panel_size * tile // tiles, -(-2 * PANEL // tiles)
+                if panel + 1 == stop and parts > 1:  # that one is another thread's
+                    ahead, step = at_weights, 0
                 at_inputs = (first + top) * input_stride
                 multiply_tile(
                     form, bottom - top, depth, inputs, at_inputs, input_stride, weights, at_weights, into, at, stride,

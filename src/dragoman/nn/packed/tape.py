@@ -19,7 +19,7 @@ Operand = int | Value | None
 
 _COST_OF_A_PART = 2**18  # about 5 µs, in the units of `Tape.add`
 _PARTS_WORTH_HELP = 64  # waking a thread costs as much as a dozen parts
-_PARTS_A_THREAD = 3  # more than one, so that a slow thread takes fewer
+_PARTS_A_THREAD = 2  # more than one, so that a slow thread takes fewer
 
 
 class _Recording(threading.local):

@@ -1,0 +1,46 @@
+"""One engine, loaded once, that translates whenever `translation_speed.py` asks. It imports only that engine."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+
+def load_dragoman(job):
+    import dragoman
+
+    options = {name: job[name] for name in ("source", "target", "precision", "shortlist", "threads", "batch_size")}
+    translator = dragoman.load(job["model"], device="cpu", **options)
+    return lambda lines: translator.translate(lines, beam=job["beam"])
+
+
+def load_ctranslate2(job):
+    import ctranslate2
+
+    translator = ctranslate2.Translator(
+        job["model"],
+        compute_type={"fp32": "float32", "int8": "int8"}[job["precision"]],
+        inter_threads=job["threads"] // job["threads_a_batch"],
+        intra_threads=job["threads_a_batch"],
+    )
+    end = [] if json.loads(Path(job["model"], "config.json").read_text())["add_source_eos"] else ["</s>"]
+
+    def translate(lines):
+        sources = [line.split(" ") + end for line in lines]
+        results = translator.translate_batch(sources, beam_size=job["beam"], max_batch_size=job["batch_size"])
+        return [" ".join(result.hypotheses[0]) for result in results]
+
+    return translate
+
+
+def main():
+    job = json.loads(sys.argv[1])
+    translate = {"dragoman": load_dragoman, "ctranslate2": load_ctranslate2}[job["engine"]](job)
+    for request in sys.stdin:
+        calls, started = json.loads(request), time.perf_counter()
+        translations = [line for lines in calls for line in translate(lines)]
+        print(json.dumps([time.perf_counter() - started, translations]), flush=True)
+
+
+if __name__ == "__main__":
+    main()
