@@ -1,3 +1,4 @@
+import functools
 import logging
 import sys
 from dataclasses import dataclass
@@ -48,6 +49,14 @@ def translator(model):
 def weak_translator(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weak")
     return train_tiny(write_sides(folder / "train", make_pairs(2000)), folder / "model", steps=25)
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """Gives the folder of a tiny, random `transformers` model of a kind in `tiny_pretrained.KINDS`."""
+    from tiny_pretrained import save_tiny
+
+    return functools.cache(lambda kind: save_tiny(kind, tmp_path_factory.mktemp("pretrained") / kind))
 
 
 @dataclass

@@ -1,10 +1,16 @@
+import itertools
 import json
+import os
+import pty
 import select
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from toy import TINY_FLAGS, make_pairs, start, write_sides
+
+from dragoman.cli.streams import in_batches
 
 EN_DE = ["--from", "en", "--to", "de"]
 
@@ -48,6 +54,32 @@ def test_a_pipe_is_answered_at_once_and_may_close_early(model):
         assert process.stderr.read() == b""
 
 
+def test_a_terminal_shows_progress_and_the_output_stays_clean(model, tmp_path):
+    (tmp_path / "text").write_text("Good morning.\n" * 1500)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "dragoman", "translate", model, tmp_path / "text"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}
+    ) as process:
+        os.close(theirs)
+        drawn = b""
+        with suppress(OSError):  # how a terminal ends
+            while block := os.read(ours, 4096):
+                drawn += block
+        assert process.stdout.read() == b"Gut Morgen.\n" * 1500
+    os.close(ours)
+    assert b"1500/1500" in drawn
+
+
+def test_only_a_window_of_an_endless_input_is_read_ahead():
+    numbers = itertools.count()
+    batches = in_batches(map(str, numbers))
+    taken = [line for batch in itertools.islice(batches, 5) for line in batch]
+    assert taken == list(map(str, range(len(taken))))
+    assert len(taken) <= 5 * 1024
+    assert next(numbers) < len(taken) + 100
+
+
 def test_json_nbest_and_score_agree(cli, model, tmp_path):
     test = write_sides(tmp_path / "test", [("Good night.", "Gut Nacht."), ("Red car", "Rot Auto")])
     objects = list(map(json.loads, cli("translate", model, f"{test}.en", "--json").out.splitlines()))
@@ -88,6 +120,13 @@ def test_info_and_a_timed_run(cli, corpus, tmp_path):
         ("translate MODEL train.en --to fr", "translates en to de"),
         ("translate MODEL train.en --beam 0", "from 1 to"),
         ("translate MODEL train.en -o train.en", "would be overwritten"),
+        ("translate MODEL train.en --shortlist", "has no shortlist"),
+        ("translate ./train.en/absent train.en", "not a folder"),
+        ("train train --from en --to de -o m --init MODEL --set width=8", "fixed by the model"),
+        ("train train --from en --to de -o m --init MODEL --pretokenized", "was not trained with --pretokenized"),
+        ("train train --from en --to de -o m --init absent", "not a folder"),
+        ("export MODEL --format ctranslate2 -o .", "already holds something"),
+        ("detokenize MODEL train.en /dev/null", "too few lines"),
         ("bpe apply train.en train.de", "a merge is two symbols"),
     ],
 )

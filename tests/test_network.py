@@ -84,6 +84,14 @@ def test_the_fused_loss_equals_the_plain_one(monkeypatch, device, smoothing, dty
         assert (mine - expected).norm() <= tolerance * expected.norm()
 
 
+def test_the_fused_loss_takes_a_bias_and_frozen_weights():
+    states, weight, bias = torch.randn(40, 16, requires_grad=True), torch.randn(53, 16), torch.randn(53)
+    labels = torch.randint(53, (40,))
+    plain = F.cross_entropy(F.linear(states, weight, bias), labels, reduction="sum")
+    fused = loss.smoothed_cross_entropy(states, weight, labels, 0, bias)
+    torch.testing.assert_close(*([value, *torch.autograd.grad(value, states)] for value in (fused, plain)))
+
+
 @pytest.mark.parametrize("kind", ["padded", "causal", "cross"])
 def test_the_attention_kernels_equal_torch(kind):
     queries = torch.randn(3, 5, 64 if kind == "cross" else 192, requires_grad=True)
@@ -134,3 +142,16 @@ def test_adamw_equals_torch():
             oracle.step()
             optimizer.step([{ours.weight: theirs.weight.grad}], 1.0, step)
     torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+def test_relative_rates_move_weights_of_any_scale_by_the_same_share():
+    layers = torch.nn.ModuleList(torch.nn.Linear(4, 3, bias=False) for _ in range(2))
+    layers[1].weight.data = 100 * layers[0].weight.data
+    settings = TrainingSettings(optimizer="adamw", relative_rates=True, weight_decay=0)
+    before, gradient = layers[0].weight.data.clone(), torch.randn(3, 4)
+    with start_workers(1, 1) as workers:
+        Optimizer(layers, settings, workers).step([{layer.weight: gradient for layer in layers}], 1.0, 1)
+    torch.testing.assert_close(layers[1].weight, 100 * layers[0].weight)
+    assert (layers[0].weight - before).norm().item() == pytest.approx(
+        settings.learning_rate * before.norm().item(), rel=1e-3
+    )

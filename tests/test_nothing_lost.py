@@ -11,15 +11,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from toy import TINY_FLAGS, make_pairs, train_tiny, write_sides
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.systems.folder import claim
+from dragoman.systems.folder import FORMAT_VERSION, claim
 from dragoman.training.optimizer import Optimizer
 
-FORMAT_1 = Path(__file__).parent / "models" / "format-1"
+STORED_MODELS = Path(__file__).parent / "models"
 
 SIGNAL_IN_STEP_18 = """
 import os, sys
@@ -136,6 +136,15 @@ def test_a_truncated_model_is_named(model, tmp_path, name):
         dragoman.load(tmp_path / "m")
 
 
+def test_a_shortlist_that_does_not_fit_is_named(tmp_path):
+    path = shutil.copytree(STORED_MODELS / "format-2" / "model", tmp_path / "m") / "shortlist.safetensors"
+    assert dragoman.load(tmp_path / "m", shortlist=True).translate(["Yes."])[0]
+    arrays = load_file(path)
+    save_file({**arrays, "by_frequency": arrays["by_frequency"] + 1}, path)
+    with pytest.raises(DragomanError, match=r"shortlist\.safetensors is missing, truncated or damaged"):
+        dragoman.load(tmp_path / "m")
+
+
 def test_a_newer_format_is_named(model, tmp_path):
     (shutil.copytree(model, tmp_path / "m") / "model.json").write_text('{"dragoman_format": 99}')
     with pytest.raises(DragomanError, match=r"format 99.*Upgrade"):
@@ -148,13 +157,20 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
 
-def test_a_model_stored_in_format_1_opens_and_its_checkpoint_resumes(tmp_path):
-    """The folder was written by the first release. It is never to be regenerated."""
-    stored = shutil.copytree(FORMAT_1, tmp_path / "stored")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
+    """Each folder was written by the first code to have its format. None is ever to be regenerated."""
+    stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")
     expected, translator = json.loads((stored / "expected.json").read_text()), dragoman.load(stored / "model")
     sources, targets = expected["sources"], expected["translations"]
     assert translator.translate(sources) == targets
     assert translator.score(sources, targets) == pytest.approx(expected["scores"], abs=1e-3)
-    options = {"source": "en", "target": "de", "steps": 305, "settings": expected["settings"]}
+    options = {
+        "source": "en",
+        "target": "de",
+        "steps": 305,
+        "settings": expected["settings"],
+        "init": expected.get("init"),
+    }
     assert dragoman.train(stored / "train", output=stored / "model", **options).translate(sources) == targets
     assert logged_losses(stored / "model")[-1][:2] == ("validation", 305)

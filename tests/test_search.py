@@ -2,12 +2,14 @@ from itertools import product
 
 import pytest
 import torch
+from toy import make_pairs
 
 from dragoman.core.ragged import Ragged
 from dragoman.models.transformer import TransformerSettings, build_transformer
-from dragoman.search.beam import BeamSearch
+from dragoman.search.beam import BeamSearch, best_columns
 from dragoman.search.guard import Guard
 from dragoman.search.log_linear import LogLinear
+from dragoman.systems.model import read_model
 
 CPU = torch.device("cpu")
 SLOT, WORDS = 4, [5, 6, 7]
@@ -20,8 +22,8 @@ def make_network(seed):
     return build_transformer(settings, tokens=8, target_tokens=8).eval().requires_grad_(False)
 
 
-def make_guard(doubles=(), inner=()):
-    return Guard(8, range(SLOT, SLOT + 1), doubles, inner, CPU)
+def make_guard(doubles=(), inner=(), never=()):
+    return Guard(8, range(SLOT, SLOT + 1), doubles, inner, CPU, never)
 
 
 def force(scorer, source, targets):
@@ -55,6 +57,35 @@ def test_a_pruned_search_is_the_same_alone_and_its_totals_are_forced_ones(scorer
         assert [one.total for one in hypotheses] == pytest.approx(force(scorer, source, targets), abs=1e-4)
 
 
+class Counting(LogLinear):
+    rows = 0
+
+    def step(self, state, tokens):
+        self.rows += len(tokens)
+        return super().step(state, tokens)
+
+
+@pytest.mark.parametrize("penalty", [0, 0.5, 1])
+def test_stopping_on_the_bound_saves_steps_and_changes_no_winner(model, penalty):
+    learnt = read_model(model)
+    sources = Ragged.from_rows([learnt.pipeline.encode_pair(*pair)[0] for pair in make_pairs(60, seed=8)])
+    scorers = [Counting([(1.0, learnt.network.eval())]) for _ in range(2)]
+    whole, bounded = (
+        BeamSearch(scorer, CPU, 6, penalty, needed)(sources, 2 * sources.lengths + 4)
+        for scorer, needed in zip(scorers, (None, 1), strict=True)
+    )
+    assert [found[0].tokens for found in bounded] == [found[0].tokens for found in whole]
+    assert scorers[1].rows < scorers[0].rows
+
+
+def test_the_best_columns_are_all_that_search_needs(scorer, monkeypatch):
+    """As on a GPU, from which only those are fetched."""
+    search, sources = BeamSearch(scorer, CPU, 2), Ragged.from_rows(SOURCES)
+    expected = search(sources, [6] * 3)
+    monkeypatch.setattr(BeamSearch, "_on_host", lambda self, scores: best_columns(scores, self.beam))
+    assert search(sources, [6] * 3) == expected
+
+
 def test_the_score_is_the_weighted_sum_of_the_features(scorer):
     first, second = (force(make_network(seed), [5, 6], [[7, 5]])[0] for seed in (0, 1))
     assert force(scorer, [5, 6], [[7, 5]]) == pytest.approx([0.7 * first + 0.3 * second])
@@ -71,6 +102,10 @@ def test_the_score_is_the_weighted_sum_of_the_features(scorer):
         ([5], [5, 5], {"doubles": [5]}, True),
         ([5], [5, 5, 5], {"doubles": [5]}, False),
         ([5], [6, 6, 5], {"inner": [6]}, True),
+        ([6, 6, 5], [5, 5], {"inner": [6]}, False),
+        ([5], [5, 6, 5, 6], {"doubles": None}, True),
+        ([5], [5, 6, 5, 6, 5, 6], {"doubles": None}, False),
+        ([5], [5, 7], {"never": [7]}, False),
         ([5], [SLOT], {}, False),
         ([SLOT], [SLOT, 5], {}, True),
         ([SLOT], [SLOT, 5, SLOT], {}, False),

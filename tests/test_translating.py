@@ -1,6 +1,7 @@
 """Awkward text, through a trained model."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from toy import make_pairs, reference
@@ -84,12 +85,37 @@ def test_a_very_long_line_is_translated_in_pieces(translator):
     assert translation.count("Auto") >= 500
 
 
-def test_a_batch_equals_its_sentences_one_by_one(model, translator):
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
+def test_a_batch_equals_its_sentences_one_by_one(model, precision):
     texts = ["Yes.", "the shop is closed " * 10, *(source for source, _ in make_pairs(20, seed=3))]
-    together = translator.translate(texts)
-    assert together == [translator.translate([text])[0] for text in texts]
-    assert together == dragoman.load(model, batch_size=3).translate(texts)
-    assert together[0] == reference("Yes.")
+    translator = dragoman.load(model, precision=precision, device="cpu", threads=1)
+    together = translator.nbest(texts, 2)
+    assert together == [translator.nbest([text], 2)[0] for text in texts]
+    assert together == dragoman.load(model, precision=precision, device="cpu", batch_size=3, threads=3).nbest(texts, 2)
+    assert together[0][0].text == reference("Yes.")
+
+
+def test_threads_may_share_a_translator(model):
+    translator, texts = dragoman.load(model, batch_size=4, threads=2), [source for source, _ in make_pairs(60, seed=4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(translator.translate, [texts] * 8)) == [translator.translate(texts)] * 8
+
+
+def test_progress_is_told_up_to_the_whole_and_an_error_in_it_ends_the_work(model):
+    translator, texts = dragoman.load(model, batch_size=2, threads=2), [source for source, _ in make_pairs(40, seed=5)]
+    shares = []
+    expected = translator.translate(texts, progress=shares.append)
+    assert 0 < min(shares) < 0.2 < max(shares) == 1
+
+    def fail(share):
+        shares.append(share)
+        raise KeyboardInterrupt
+
+    shares.clear()
+    with pytest.raises(KeyboardInterrupt):
+        translator.translate(texts, progress=fail)
+    assert len(shares) <= 3
+    assert translator.translate(texts) == expected
 
 
 def test_an_nbest_list_is_distinct_ordered_and_scored_as_given_pairs_are(translator):

@@ -20,7 +20,8 @@ from dragoman.nn.packed.output import PackedOutput, ShortlistOutput
 from dragoman.nn.packed.products import FORMATS, LibraryLinear
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.packed.taped_beams import TapedBeams
-from dragoman.nn.packed.tile import HAS_FAST_INT8
+from dragoman.nn.packed.tile import FP32, HAS_FAST_INT8
+from dragoman.nn.stack import Norm
 
 _FEWEST_WEIGHTS_FOR_INT8 = 2**20  # in a step; fewer stay in the cache, and are hardly worth any error
 _STATES_SCORED_AT_ONCE = 192
@@ -66,13 +67,14 @@ class PackedEncoderDecoder(EncoderDecoder):
     """A shortlist narrows `step`. `force` always covers the whole vocabulary."""
 
     def __init__(self, network: EncoderDecoder, form: int, shortlist: Shortlist | None) -> None:
+        weight = network.output_weight if form == FP32 else _balanced_output(network)
         _swap_layers(network, partial(packed_counterpart, form=form))
         stacks = (network.encoder, network.decoder)
         super().__init__(network.embedding, *stacks, network.target_tokens, source_embedding=network.source_embedding)
-        self.output = PackedOutput(network.output_weight, network.output_bias, form)
+        self.output = PackedOutput(weight, network.output_bias, form)
         self.shortlist = shortlist
         if shortlist:
-            self.shortlisted = ShortlistOutput(network.output_weight, network.output_bias, form, shortlist.common)
+            self.shortlisted = ShortlistOutput(weight, network.output_bias, form, shortlist.common)
 
     def start(self, sources: Ragged) -> Cache:
         cache = super().start(sources)
@@ -101,6 +103,23 @@ class PackedEncoderDecoder(EncoderDecoder):
                 scores = self.output(chunk[None])
             values.append(torch.from_numpy(scores.numpy())[0].gather(1, own[:, None])[:, 0])
         return torch.cat(values)
+
+
+def _balanced_output(network: EncoderDecoder) -> Tensor:
+    """Output weights that give the same probabilities and suffer less from rounding. The last norm changes to match.
+
+    A few of T5's final features are a hundred times the others, which would leave those a step or two of a
+    byte. So each feature's size is shared equally between the states and the weights (Xiao et al. 2023). The
+    mean of the weights moves all logits alike, and goes.
+    """
+    norm = [layer for layer in network.decoder.modules() if isinstance(layer, Norm)][-1]
+    weight = network.output_weight - network.output_weight.mean(dim=0)
+    sizes = norm.weight.abs() if norm.bias is None else norm.weight.hypot(norm.bias)
+    weight_sizes = torch.linalg.vector_norm(weight, dim=0) / len(weight) ** 0.5
+    scales = ((weight_sizes + 1e-12) / (sizes + 0.1 * sizes.mean() + 1e-12)).sqrt()
+    for terms in norm.parameters():
+        terms *= scales
+    return weight.div_(scales)
 
 
 def computes_in_torch(network: EncoderDecoder) -> bool:

@@ -10,22 +10,26 @@ from dragoman.core.ragged import Ints
 
 
 class Beams(ABC):
-    """Each step appends an entry for every hypothesis to its sentence's history, and no entry ever moves.
+    """Each step appends an entry for every hypothesis to a history, and no entry ever moves.
 
     A hypothesis is the list of its entries, so reordering a beam copies those numbers and no keys or values.
     Arrays change in place for as long as `layout` stays the same, which lets a recorded step be replayed.
     """
 
-    def __init__(self, sentences: int, positions: int) -> None:
-        """There is room for `positions` at first, and it doubles as needed."""
+    def __init__(self, sentences: int, positions: int, *, one_history: bool) -> None:
+        """There is room for `positions` at first, and it doubles as needed.
+
+        The sentences share `one_history`, in which finished ones leave no gaps, or else each has its own.
+        """
         self.sentences = self.live = sentences
+        self._one_history = one_history
         self.slots = np.arange(sentences, dtype=np.int64)
         """The first `live` of these say which of the sentences go on."""
         self.lineage = np.zeros((sentences, 1, positions), np.int32)
         """[sentences, hypotheses, positions]: the entries of the hypotheses, those of live sentences first."""
         self.length = 0
         """Positions so far."""
-        self.entries, self.room = 0, positions
+        self.entries = self.room = 0
         """How many entries each history holds, and how many it can."""
         self._histories: dict[nn.Module, Tensor] = {}
 
@@ -34,9 +38,9 @@ class Beams(ABC):
         return *self.lineage.shape, self.room
 
     def history(self, owner: nn.Module, like: Tensor, width: int) -> Tensor:
-        """[sentences, room, width]: where `owner` keeps its entries."""
+        """[histories, room, width]: where `owner` keeps its entries."""
         if owner not in self._histories:
-            self._histories[owner] = self._blank(like, self.sentences, self.room, width)
+            self._histories[owner] = self._blank(like, 1 if self._one_history else self.sentences, self.room, width)
         return self._histories[owner]
 
     def step(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -44,11 +48,12 @@ class Beams(ABC):
         _, hypotheses, positions = self.lineage.shape
         if self.length == positions:
             self.lineage = np.concatenate([self.lineage, np.zeros_like(self.lineage)], axis=2)
-        if (room := hypotheses * self.lineage.shape[2]) > self.room:
+        sharing, writing = (self.sentences, self.live) if self._one_history else (1, 1)
+        if (room := self.entries + sharing * hypotheses * (self.lineage.shape[2] - self.length)) > self.room:
             self._widen_histories(room)
-        self.lineage[: self.live, :, self.length] = np.arange(self.entries, self.entries + hypotheses)
+        first, self.entries = self.entries, self.entries + writing * hypotheses
+        self.lineage[: self.live, :, self.length] = np.arange(first, self.entries).reshape(writing, hypotheses)
         self.length += 1
-        self.entries += hypotheses
         return self._run(compute, x)
 
     def select(self, sentences: Ints, parents: Ints) -> None:
@@ -62,7 +67,7 @@ class Beams(ABC):
     def _widen_histories(self, room: int) -> None:
         self.room = room
         for owner, old in self._histories.items():
-            self._histories[owner] = self._blank(old, self.sentences, room, old.shape[2])
+            self._histories[owner] = self._blank(old, len(old), room, old.shape[2])
             self._histories[owner][:, : self.entries] = old[:, : self.entries]
 
     def _blank(self, like: Tensor, *shape: int) -> Tensor:

@@ -19,7 +19,7 @@ class StaticBeams(Beams):
     """
 
     def __init__(self, sentences: int) -> None:
-        super().__init__(sentences, positions=32)
+        super().__init__(sentences, positions=32, one_history=False)
         self._layout: tuple[int, ...] = ()
         self._replay: Replay | None = None
         self._positions: list[int] = []  # of each entry

@@ -97,6 +97,8 @@ def _stack_variables(stack: Stack, embedding: Embedding) -> Variables:
 
 def _mixer_variables(mixer: nn.Module) -> Variables:
     """CTranslate2 numbers a block's projections in the order that ours has them."""
+    if isinstance(mixer, SelfAttention | CrossAttention):
+        yield "queries_scale", np.array((mixer.attend.width / mixer.attend.heads) ** -0.5, np.float32)
     linears = [layer for layer in mixer.children() if isinstance(layer, nn.Linear)]
     for index, linear in enumerate(linears):
         for kind, weights in linear.named_parameters():

@@ -18,6 +18,7 @@ _SPACE = "▁"
 
 # Such a model has no tokens for slots, but copies a short code as surely as it does a name.
 _STAND_INS = {ord(slot): f"Z{number}" for number, slot in enumerate(SLOTS, 1)}
+_OPENING_WORD, _CLOSING_WORD = regex.compile(r"\w+"), regex.compile(r"\w+", regex.REVERSE)
 _STAND_IN = regex.compile(rf"Z([1-{len(SLOTS)}])")
 _CROWDED = regex.compile(rf"(?<=[\w{SLOTS}])(?=[{SLOTS}])|(?<=[{SLOTS}])(?=\w)")
 # It also knows what numbers mean, and how the target language writes them.
@@ -90,13 +91,7 @@ class PiecePipeline(Pipeline):
         text = "".join(self.target_vocabulary.decode(ids)).replace(_SPACE, " ")
         if not source.spans:
             return words_of(text)
-        text = _STAND_IN.sub(lambda found: SLOTS[int(found[1]) - 1], text)
-        for slot, before, span, after in zip(SLOTS, source.plain, source.spans, source.plain[1:], strict=False):
-            # A tag goes back against the word that it was parted from.
-            if is_tag(span) and before[-1:].isalnum():
-                text = text.replace(f" {slot}", slot)
-            if is_tag(span) and after[:1].isalnum():
-                text = text.replace(f"{slot} ", slot)
+        text = _closed_up(_STAND_IN.sub(lambda found: SLOTS[int(found[1]) - 1], text), source)
         return [word for chunk in words_of(text) for word in split_chunk(chunk, pretokenized=self.pretokenized)]
 
 
@@ -107,3 +102,18 @@ def language_of_tag(piece: str) -> str | None:
 
 def _spelt_out(slotted: str) -> str:
     return _CROWDED.sub(" ", slotted).translate(_STAND_INS)
+
+
+def _closed_up(translation: str, source: Masked) -> str:
+    """Without the spaces that set slots apart: beside a tag, and where a slot still has the source's neighbour."""
+    for slot, before, span, after in zip(SLOTS, source.plain, source.spans, source.plain[1:], strict=False):
+        if found := _CLOSING_WORD.match(before):
+            word = "" if is_tag(span) else found[0]
+            translation = translation.replace(f"{word} {slot}", word + slot)
+        if found := _OPENING_WORD.match(after):
+            word = "" if is_tag(span) else found[0]
+            translation = translation.replace(f"{slot} {word}", slot + word)
+    for first, second, between in zip(SLOTS, SLOTS[1:], source.plain[1:-1], strict=False):
+        if not between:
+            translation = translation.replace(f"{first} {second}", first + second)
+    return translation

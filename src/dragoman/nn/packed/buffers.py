@@ -1,6 +1,7 @@
 """The memory behind a tape's results."""
 
 import math
+import threading
 
 import numpy as np
 import torch
@@ -20,6 +21,25 @@ class Buffer:
 
     def view(self, shape: tuple[int, ...]) -> np.ndarray:
         return np.ndarray(shape, np.float32, self._memory, self._offset)
+
+
+class SpareBuffers:
+    """Large buffers, kept from one batch for the next. Any thread may use them."""
+
+    def __init__(self) -> None:
+        self._spare: list[Buffer] = []
+        self._taking = threading.Lock()
+
+    def take(self, floats: int) -> Buffer:
+        """Where a new one is needed, it replaces one that is too small, so their number stays that of a batch's."""
+        with self._taking:
+            if not (by_size := sorted(self._spare, key=lambda buffer: buffer.floats)):
+                return Buffer(floats)
+            self._spare.remove(buffer := next((one for one in by_size if one.floats >= floats), by_size[0]))
+        return buffer if buffer.floats >= floats else Buffer(floats)
+
+    def give(self, buffer: Buffer) -> None:
+        self._spare.append(buffer)  # without the lock, since the garbage collector may call this at any time
 
 
 class Pending:

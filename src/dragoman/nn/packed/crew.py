@@ -7,17 +7,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from dragoman.nn.hardware import torch_threads
-from dragoman.nn.packed.buffers import Buffer
+from dragoman.nn.packed.buffers import SpareBuffers
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
 class _Member(threading.local):
-    def __init__(self) -> None:
-        self.crew: Crew | None = None
-        self.spare_buffers: list[Buffer] = []
-        """What one job may leave for the next. They go when the work is done."""
+    crew: "Crew | None" = None
 
 
 this_thread = _Member()
@@ -31,6 +28,7 @@ class Crew:
         self.threads, self._lends_to_torch = threads, lends_to_torch
         self._pool = ThreadPoolExecutor(max(threads - 1, 1), "dragoman")
         self._busy: set[int] = set()
+        self.spare_buffers = SpareBuffers()
 
     @property
     def idle(self) -> int:
@@ -56,7 +54,7 @@ class Crew:
             finally:
                 pending.clear()  # after an error or Ctrl-C, the others finish only what they have begun
                 self._busy.discard(threading.get_ident())
-                this_thread.crew, this_thread.spare_buffers = None, []
+                this_thread.crew = None
 
         # Set here first, so that the others find one thread as torch's default, and restore the same.
         with torch_threads(1):

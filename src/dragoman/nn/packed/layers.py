@@ -117,7 +117,7 @@ class PackedAttend(PackedLayer):
         lineage: Tensor | None,
         distance_bias: Tensor | None,
     ) -> Pending:
-        tape, (sentences, per, query_stride), (_, room, key_width) = current_tape(), queries.shape, memory.shape
+        tape, (sentences, per, query_stride), (count, room, key_width) = current_tape(), queries.shape, memory.shape
         most_keys, usual_keys = (room, room) if lineage is None else (lineage.shape[2], _USUAL_HISTORY)
         if distance_bias is not None:
             distance_bias = F.pad(distance_bias, (0, -self.heads % LANES)).contiguous()
@@ -127,7 +127,7 @@ class PackedAttend(PackedLayer):
             attend,
             2 * ROW_COST * sentences * per * self.width * usual_keys,
             *(per, self.heads, self.width, queries, query_stride),
-            *(memory, key_width - 2 * self.width, slot_stride, key_stride, slots),
+            *(memory, key_width - 2 * self.width, slot_stride if count > 1 else 0, key_stride, slots),
             *(visible, by_sentence > 1, by_query > 1, most_keys, lineage is not None, lineage),
             *(0 if distance_bias is None else len(distance_bias) // 2, distance_bias, out),
         )

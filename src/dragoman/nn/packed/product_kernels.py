@@ -9,26 +9,42 @@ from dragoman.nn.packed.native import Bytes, Halves, Longs, Words, operation, sh
 from dragoman.nn.packed.tile import (
     BIAS,
     COLUMN_TERMS,
+    FP32,
     INPUT_SCALE,
     INPUT_ZERO,
     INT8,
     INT8_ROWS,
+    LISTED,
     PANEL,
+    ROW_TERMS,
     ROWS,
+    SPARSE,
     WEIGHT_SCALE,
     WEIGHT_SUM,
     multiply_tile,
 )
 from dragoman.nn.simd import Floats, larger, smaller
 
+SPARSE_COST = 6
+"""How much longer a listed value takes than one in a tile."""
+
+_SPARSE_START = 32  # what it costs to begin a row, in listed values
+_ROWS_WORTH_FETCHING = 24
 _ROWS_A_BLOCK = 192  # few enough to stay in the cache while all the panels pass
 
 
 @operation
-def copy_rows(part: int, parts: int, sentences: int, per: int, width: int, stride: int, x: Floats, out: Floats) -> None:
+def copy_rows(part: int, parts: int, sentences: int, per: int, width: int, stride: int, x: Words, out: Words) -> None:
+    """Also lists the values that are not zero, where those are few: as they are after T5's ReLU."""
     for row in range(*share(sentences * per, part, parts)):
+        count = 0
         for column in range(width):
             out[row * stride + column] = x[row * width + column]
+            count += x[row * width + column] != 0
+        out[row * stride + width + LISTED], at = count, row * stride + width + ROW_TERMS
+        for column in range(width if count * SPARSE_COST < width else 0):
+            out[at] = column
+            at += x[row * width + column] != 0
 
 
 @operation
@@ -59,7 +75,7 @@ def quantize_rows(
         terms[at + INPUT_SCALE], terms[at + INPUT_ZERO] = np.float32(1) / steps, zero
 
 
-@operation
+@strict_operation
 def multiply(
     part: int,
     parts: int,
@@ -83,7 +99,11 @@ def multiply(
     block = per if each_its_own else _ROWS_A_BLOCK
     for first in range(0, rows, block):
         count = min(block, rows - first)
-        tiles = -(-count // (INT8_ROWS if form == INT8 else ROWS))
+        listed = 0 if form == FP32 else count * depth
+        for row in range(first, first + count if form == FP32 else first):
+            listed += inputs[row * input_stride + depth + LISTED]
+        sparse = (listed + count * _SPARSE_START) * SPARSE_COST < count * depth
+        tiles = count if sparse else -(-count // (INT8_ROWS if form == INT8 else ROWS))
         first_panel = slots[first // per] * panels if each_its_own else 0
         start, stop = share(panels, part, parts)
         for panel in range(start, stop):
@@ -94,12 +114,15 @@ def multiply(
                 into, at, stride = (out, at_out, out_stride) if valid == PANEL else (spare, 0, PANEL)
                 # Weights come from memory, so each tile fetches its share of the next panel.
                 ahead, step = at_weights + panel_size + panel_size * tile // tiles, -(-2 * PANEL // tiles)
+                if sparse:  # a short loop, whose loads overlap anyway; a few rows do not need the whole panel
+                    step = 32 if count >= _ROWS_WORTH_FETCHING else 0
                 if panel + 1 == stop and parts > 1:  # that one is another thread's
                     ahead, step = at_weights, 0
                 at_inputs = (first + top) * input_stride
+                own_form = SPARSE if sparse and inputs[at_inputs + depth + LISTED] * SPARSE_COST < depth else form
                 multiply_tile(
-                    form, bottom - top, depth, inputs, at_inputs, input_stride, weights, at_weights, into, at, stride,
-                    ahead, step,
+                    own_form, bottom - top, depth, inputs, at_inputs, input_stride, weights, at_weights,
+                    into, at, stride, ahead, step,
                 )  # fmt: skip
                 for row in range(bottom - top if valid < PANEL else 0):
                     for column in range(valid):

@@ -47,8 +47,9 @@ def as_panels(words: Tensor) -> Tensor:
 def prepare(x: Value, form: int) -> Pending:
     """`x` [sentences, rows, width] as words and their terms."""
     tape, (sentences, per, width) = current_tape(), x.shape
+    words = -(-width // form) + ROW_TERMS + (width // kernels.SPARSE_COST + 1 if form == FP32 else 0)
     # An odd number of cache lines, or the rows of a tile would compete for the same places in the cache.
-    stride = FLOATS_A_LINE * ((-(-width // form) + ROW_TERMS) // FLOATS_A_LINE + 1 | 1)
+    stride = FLOATS_A_LINE * (words // FLOATS_A_LINE + 1 | 1)
     out, cost = tape.empty(sentences, per, stride), ROW_COST * sentences * per * width
     if form == INT8:
         tape.add(kernels.quantize_rows, cost, per, width, stride, x, out, out)

@@ -20,16 +20,15 @@ class TapedBeams(Beams):
     _tape: Tape
 
     def __init__(self, sentences: int) -> None:
-        super().__init__(sentences, positions=128)  # room that is never touched takes no memory
+        super().__init__(sentences, positions=128, one_history=True)  # room that is never touched takes no memory
         self._layout: tuple[int, ...] = ()
         self.visible = np.zeros(1, np.int64)
         """`length`, where a tape can read it."""
 
     def _blank(self, like: Tensor, *shape: int) -> Tensor:
-        """Laid out entry by entry, so that only its start is touched; and padded, to spread it over the cache."""
-        sentences, room, width = shape
-        memory = _recycled((room, sentences, width + FLOATS_A_LINE))
-        return torch.from_numpy(memory).as_strided(shape, (width + FLOATS_A_LINE, memory[0].size, 1))
+        """Padded, so that entries do not compete for the same places in the cache."""
+        histories, room, width = shape
+        return torch.from_numpy(_recycled((histories, room, width + FLOATS_A_LINE)))[:, :, :width]
 
     def _run(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         self.visible[0] = self.length
@@ -45,12 +44,9 @@ class TapedBeams(Beams):
 
 def _recycled(shape: tuple[int, ...]) -> np.ndarray:
     """An earlier batch's memory if any fits: fresh pages cost more than the attention that reads them."""
-    floats, spare = math.prod(shape), this_thread.spare_buffers if this_thread.crew else []
-    fitting = [buffer for buffer in spare if buffer.floats >= floats]
-    if fitting:
-        spare.remove(buffer := min(fitting, key=lambda buffer: buffer.floats))
-    else:
-        buffer = Buffer(floats)
+    floats, crew = math.prod(shape), this_thread.crew
+    buffer = crew.spare_buffers.take(floats) if crew else Buffer(floats)
     memory = buffer.view(shape)
-    weakref.finalize(memory, spare.append, buffer)
+    if crew:
+        weakref.finalize(memory, crew.spare_buffers.give, buffer)
     return memory

@@ -18,10 +18,14 @@ from dragoman.nn.simd import Floats, broadcast, call_intrinsic, compiled_as, fet
 
 FP32, BF16, INT8 = 1, 2, 4
 """The formats, as the values in a word."""
+SPARSE = 0
+"""One row in fp32, of which only the listed words are used. The others must be zero, so the result is the same."""
 BIAS, WEIGHT_SCALE, WEIGHT_SUM, COLUMN_TERMS = range(4)
 """The floats that follow a column's words."""
 INPUT_SCALE, INPUT_ZERO, ROW_TERMS = range(3)
 """The floats that follow a row's words. In int8, an input is its scale times its byte less its zero."""
+LISTED = 0
+"""In fp32, the first term counts the words that are not zero. If they are few, their places follow the terms."""
 
 _listed = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 _FEATURES = {feature[1:] for feature in _listed.split(",") if feature.startswith("+")}
@@ -84,7 +88,7 @@ class _TileWriter:
 
         after = builder.append_basic_block()
         switch = builder.switch(builder.add(builder.mul(kind, _LONG(ROWS)), rows), after)
-        for form, most in ((FP32, ROWS), (BF16, ROWS), (INT8, INT8_ROWS)):
+        for form, most in ((SPARSE, 1), (FP32, ROWS), (BF16, ROWS), (INT8, INT8_ROWS)):
             for count in range(1, most + 1):
                 switch.add_case(_LONG(form * ROWS + count), block := builder.append_basic_block())
                 builder.position_at_end(block)
@@ -93,15 +97,16 @@ class _TileWriter:
         builder.position_at_end(after)
 
     def add_up(self, form: int, rows: int) -> list[list[Any]]:
-        builder, add = self.builder, {FP32: _add_fp32, BF16: _add_bf16, INT8: _add_int8}[form]
+        builder, add = self.builder, {BF16: _add_bf16, INT8: _add_int8}.get(form, _add_fp32)
         zeros = (_WORDS if form == INT8 else _FLOATS)(None)
         sums = [[cgutils.alloca_once_value(builder, zeros) for _ in range(2)] for _ in range(rows)]
-        with cgutils.for_range(builder, self.depth) as loop:
-            weights = [self.weight_vector(loop.index, half) for half in range(2)]
+        with cgutils.for_range(builder, self.after_row(_LONG(LISTED)) if form == SPARSE else self.depth) as loop:
+            level = self.after_row(builder.add(loop.index, _LONG(ROW_TERMS))) if form == SPARSE else loop.index
+            weights = [self.weight_vector(level, half) for half in range(2)]
             for half in range(2):
                 self.prefetch(builder.add(builder.mul(loop.index, _LONG(2)), _LONG(half)))
             for row, own in enumerate(sums):
-                inputs = self.input_vector(row, loop.index)
+                inputs = self.input_vector(row, level)
                 for total, vector in zip(own, weights, strict=True):
                     builder.store(add(builder, builder.load(total), inputs, vector), total)
         return [[builder.load(total) for total in own] for own in sums]
@@ -124,6 +129,10 @@ class _TileWriter:
                 at = builder.add(builder.mul(self.out_stride, _LONG(row)), _LONG(half * _LANES))
                 address = builder.bitcast(builder.gep(self.out, [at]), _FLOATS.as_pointer())
                 builder.store(builder.fadd(total, bias), address, align=4)
+
+    def after_row(self, offset: Any) -> Any:
+        builder = self.builder
+        return builder.sext(builder.load(builder.gep(self.inputs, [builder.add(self.depth, offset)])), _LONG)
 
     def weight_vector(self, level: Any, half: int) -> Any:
         builder = self.builder
@@ -171,10 +180,11 @@ def multiply_tile(
     columns = weights[at_weights : at_weights + (depth + COLUMN_TERMS) * PANEL].reshape(-1, PANEL).T.copy()
     column_terms = columns[:, depth:].view(np.float32).T
     for row in range(rows):
-        words = inputs[at_inputs + row * input_stride :][: depth + ROW_TERMS]
-        sums = _values(columns[:, :depth], form, np.int8) @ _values(words[:depth], form, np.uint8)
+        words = inputs[at_inputs + row * input_stride :][:input_stride]
+        levels = words[depth + ROW_TERMS :][: words[depth + LISTED]] if form == SPARSE else slice(depth)
+        sums = _values(columns[:, levels], form, np.int8) @ _values(words[levels], form, np.uint8)
         if form == INT8:
-            scale, zero = words[depth:].view(np.float32)
+            scale, zero = words[depth : depth + ROW_TERMS].view(np.float32)
             sums = (sums.astype(np.float32) - zero * column_terms[WEIGHT_SUM]) * (scale * column_terms[WEIGHT_SCALE])
         out[at_out + row * out_stride :][:PANEL] = sums + column_terms[BIAS]
 

@@ -35,7 +35,9 @@ def open_family(model: Path) -> Family:
             "families: try google-t5/t5-small, or a model of Helsinki-NLP."
         )
     with repository.explaining_damage(CONFIG):
-        return _FAMILIES[kind](repository)
+        family = _FAMILIES[kind](repository)
+        Settings(**family.settings), Dialect(**family.dialect)  # so that an absurd size is refused at once
+    return family
 
 
 def choose_direction(family: Family, source: str | None, target: str | None) -> Direction:

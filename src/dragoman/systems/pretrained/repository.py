@@ -86,11 +86,13 @@ class Repository:
 
     def _download(self, name: str) -> Path | None:
         """What is in the hub's cache is used as it is, so only the first run needs a network."""
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
         try:
             if (known := try_to_load_from_cache(self.name, name, revision=self._revision)) is not None:
                 return Path(known) if isinstance(known, str) else None
+            if name == CONFIG:  # fails at once without a network, where a download would retry for half a minute
+                get_hf_file_metadata(hf_hub_url(self.name, name))
             return Path(hf_hub_download(self.name, name, revision=self._revision))
         except errors.RemoteEntryNotFoundError:
             return None
