@@ -118,7 +118,7 @@ def _balanced_output(network: EncoderDecoder) -> Tensor:
     weight_sizes = torch.linalg.vector_norm(weight, dim=0) / len(weight) ** 0.5
     scales = ((weight_sizes + 1e-12) / (sizes + 0.1 * sizes.mean() + 1e-12)).sqrt()
     for terms in norm.parameters():
-        terms *= scales
+        terms.mul_(scales)
     return weight.div_(scales)
 
 

@@ -1,5 +1,6 @@
 """Steps in torch's own operations, at fixed shapes and addresses, so that a GPU can replay them as a graph."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -10,6 +11,8 @@ from torch import Tensor
 from dragoman.nn.beams import Beams
 
 Replay = Callable[[], Tensor]
+
+_capturing = threading.Lock()  # a process may capture one graph at a time
 
 
 class StaticBeams(Beams):
@@ -57,7 +60,7 @@ def can_capture(device: torch.device) -> bool:
 
 def capture(step: Replay, device: torch.device) -> Replay:
     """`step` as a CUDA graph. It is run once beforehand, so running it twice must do no harm."""
-    with torch.cuda.device(device):
+    with _capturing, torch.cuda.device(device):
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):

@@ -14,6 +14,8 @@ from dragoman.nn.simd import larger
 Scores = NDArray[np.floating[Any]]
 
 kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
+brief_kernel: Callable[[Any], Any] = numba.njit(cache=True, error_model="numpy")
+"""Keeps the GIL, since getting it back would take longer than the kernel does."""
 
 _BLOCK = 64
 
@@ -52,7 +54,7 @@ def extend(
                 extended[row, place, position] = prefixes[row, parents[row, place], position]
 
 
-@kernel
+@brief_kernel
 def settle(
     totals: Scores,
     endings: Scores,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD, UNK
-from dragoman.search.beam_kernels import kernel
+from dragoman.search.beam_kernels import brief_kernel
 
 _LONGEST_LOOP = 16
 
@@ -83,7 +83,7 @@ class Guard:
         return totals
 
 
-@kernel
+@brief_kernel
 def _read_sources(
     tokens: Ints, offsets: Ints, first_slot: int, slots: int, is_inner: NDArray[np.bool], known: Ints
 ) -> None:
@@ -101,7 +101,7 @@ def _read_sources(
                     known[sentence, 0, _MAY_REPEAT] = 1
 
 
-@kernel
+@brief_kernel
 def _forbid(
     known: Ints, latest: Ints, first_slot: int, slots: int, leniency: Ints, never: Ints, forbidden: Ints
 ) -> None:

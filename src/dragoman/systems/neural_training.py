@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 _SENTENCES_SCORED_AT_ONCE = 100
 _SHARE_FOR_A_VALIDATION, _FEWEST_VALIDATED = 0.01, 200
 _SECONDS_TO_STORE_A_WEIGHT = 6e-8
-_SECONDS_WORTH_TUNING = 2.0  # of closing; in a shorter run, compiling the kernels could break the budget
+_SECONDS_WORTH_TUNING = 3.0
 
 
 def train_transformer(
@@ -71,10 +71,11 @@ def train_transformer(
 
     load_tensors(folder / WEIGHTS, network.state_dict())
     translator = NeuralTranslator(model, Tuning(), threads=machine.threads)
+    # A short run has no time to compile the tuned path, and a pretrained network is too slow without it.
     if closing_seconds >= _SECONDS_WORTH_TUNING or (model.manifest.family and not budget.seconds):
         translator.warm_up()
         _report_quality(translator, data.development, closing_seconds)
-    elif not model.manifest.family:  # a pretrained one is too slow as it is
+    elif not model.manifest.family:
         _report_quality(NeuralTranslator(model, None, threads=machine.threads), data.development, closing_seconds)
     return translator
 

@@ -23,13 +23,14 @@ from dragoman.nn.packed.tile import (
     WEIGHT_SUM,
     multiply_tile,
 )
-from dragoman.nn.simd import Floats, larger, smaller
+from dragoman.nn.simd import Floats, kernel, larger, smaller
 
 SPARSE_COST = 6
 """How much longer a listed value takes than one in a tile."""
 
 _SPARSE_START = 32  # what it costs to begin a row, in listed values
-_ROWS_WORTH_FETCHING = 24
+_ROWS_WORTH_FETCHING = 24  # fewer sparse rows use only part of a panel
+_HALF_A_LINE = 32  # bytes
 _ROWS_A_BLOCK = 192  # few enough to stay in the cache while all the panels pass
 
 
@@ -75,6 +76,14 @@ def quantize_rows(
         terms[at + INPUT_SCALE], terms[at + INPUT_ZERO] = np.float32(1) / steps, zero
 
 
+@kernel
+def _mostly_zeros(inputs: Words, first: int, count: int, stride: int, depth: int) -> bool:
+    listed = count * _SPARSE_START
+    for row in range(first, first + count):
+        listed += inputs[row * stride + depth + LISTED]
+    return listed * SPARSE_COST < count * depth
+
+
 @strict_operation
 def multiply(
     part: int,
@@ -99,10 +108,7 @@ def multiply(
     block = per if each_its_own else _ROWS_A_BLOCK
     for first in range(0, rows, block):
         count = min(block, rows - first)
-        listed = 0 if form == FP32 else count * depth
-        for row in range(first, first + count if form == FP32 else first):
-            listed += inputs[row * input_stride + depth + LISTED]
-        sparse = (listed + count * _SPARSE_START) * SPARSE_COST < count * depth
+        sparse = form == FP32 and _mostly_zeros(inputs, first, count, input_stride, depth)
         tiles = count if sparse else -(-count // (INT8_ROWS if form == INT8 else ROWS))
         first_panel = slots[first // per] * panels if each_its_own else 0
         start, stop = share(panels, part, parts)
@@ -112,12 +118,10 @@ def multiply(
                 top, bottom = share(count, tile, tiles)
                 at_out = (first + top) * out_stride + first_column + panel * PANEL
                 into, at, stride = (out, at_out, out_stride) if valid == PANEL else (spare, 0, PANEL)
-                # Weights come from memory, so each tile fetches its share of the next panel.
-                ahead, step = at_weights + panel_size + panel_size * tile // tiles, -(-2 * PANEL // tiles)
-                if sparse:  # a short loop, whose loads overlap anyway; a few rows do not need the whole panel
-                    step = 32 if count >= _ROWS_WORTH_FETCHING else 0
-                if panel + 1 == stop and parts > 1:  # that one is another thread's
-                    ahead, step = at_weights, 0
+                # Weights come from memory, so each tile fetches its share of the next panel, if that is ours.
+                fetches = (panel + 1 < stop or parts == 1) and (count >= _ROWS_WORTH_FETCHING or not sparse)
+                ahead = at_weights + fetches * (panel_size + panel_size * tile // tiles)
+                step = fetches * (_HALF_A_LINE if sparse else -(-2 * PANEL // tiles))
                 at_inputs = (first + top) * input_stride
                 own_form = SPARSE if sparse and inputs[at_inputs + depth + LISTED] * SPARSE_COST < depth else form
                 multiply_tile(

@@ -1,12 +1,13 @@
 """A pretrained model as one of ours."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from dragoman.core.errors import DragomanError
-from dragoman.formats.languages import Direction, base_language, distance
+from dragoman.formats.languages import Direction, base_language
 from dragoman.models.transformer import Dialect
 from dragoman.systems.folder import Habits, Manifest, Run
 from dragoman.systems.model import Model, build_network
@@ -36,69 +37,62 @@ def open_family(model: Path) -> Family:
         )
     with repository.explaining_damage(CONFIG):
         family = _FAMILIES[kind](repository)
-        Settings(**family.settings), Dialect(**family.dialect)  # so that an absurd size is refused at once
+        Settings.model_validate(family.settings)  # here, so that an absurd size is refused at once
+        Dialect.model_validate(family.dialect)
     return family
 
 
 def choose_direction(family: Family, source: str | None, target: str | None) -> Direction:
     """What is left out is filled in, if only one direction fits."""
     declared = family.directions()
-    fitting = [
-        Direction(source or one.source, target or one.target)
-        for one in declared
-        if all(
-            not asked or distance(asked, own) is not None for asked, own in ((source, one.source), (target, one.target))
-        )
-    ]
-    if source and target:
-        fitting = list(filter(family.knows, [Direction(source, target)]))
+    asked = [Direction(source or one.source, target or one.target) for one in declared]
+    fitting = set(filter(family.knows, [Direction(source, target)] if source and target else asked))
     if len(fitting) == 1:
-        return fitting[0]
+        return fitting.pop()
     name = family.repository.name
     if not declared:
         raise DragomanError(f"{name} does not say which languages it translates. Name them with --from and --to.")
     listed = ", ".join(map(str, declared[:_DIRECTIONS_LISTED]))
-    more = f" and {len(declared) - _DIRECTIONS_LISTED} more, which `dragoman info` lists" * bool(
-        declared[_DIRECTIONS_LISTED:]
-    )
+    if len(declared) > _DIRECTIONS_LISTED:
+        listed += f" and {len(declared) - _DIRECTIONS_LISTED} more, which `dragoman info` lists"
     problem = f" It lacks {source} to {target}." if source and target else ""
-    raise DragomanError(f"{name} translates {listed}{more}.{problem} Choose one of those with --from and --to.")
+    raise DragomanError(f"{name} translates {listed}.{problem} Choose one of those with --from and --to.")
 
 
 def convert(family: Family, direction: Direction, *, pretokenized: bool = False) -> Model:
-    repository, weights = family.repository, family.repository.read_weights()
+    weights = family.repository.read_weights()
     try:
-        tables = family.tables(weights)
-        sides = family.source.side(len(tables.source)), family.target.side(len(tables.target))
-        state = _reordered(family, tables)
-        del tables  # before the stacks are read, since they are a model's largest tensors
-        state |= family.stacks(weights)
-        pipeline = PiecePipeline(
-            *sides, family.prompt(direction), base_language(direction.source), pretokenized=pretokenized
+        return _convert(
+            family, weights, Run(source=direction.source, target=direction.target, pretokenized=pretokenized)
         )
-        source_table = state.get("source_embedding.weight")
-        manifest = Manifest(
-            run=Run(source=direction.source, target=direction.target, pretokenized=pretokenized),
-            family=family.name,
-            dialect=Dialect(
-                **family.dialect,
-                source_tokens=None if source_table is None else len(source_table),
-                tied_output="output_table" not in state,
-                output_bias=True,
-            ),
-            training_pairs=0,
-            settings=Settings(**family.settings, beam=_BEAM),
-            habits=_HABITS,
-        )
-        with torch.device("meta"):
-            network = build_network(manifest, pipeline)
-        network.load_state_dict(state, assign=True)
     except (LookupError, ValueError, RuntimeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise DragomanError(
-            f"{repository.name} is not a whole {family.name} translation model that fits its {CONFIG} ({cause}). "
-            "Download or copy it again."
+            f"{family.repository.name} is not a whole {family.name} translation model that fits its {CONFIG} "
+            f"({cause}). Download or copy it again."
         ) from error
+
+
+def _convert(family: Family, weights: Mapping[str, Tensor], run: Run) -> Model:
+    tables = family.tables(weights)
+    sides = family.source.side(len(tables.source)), family.target.side(len(tables.target))
+    prompt = family.prompt(Direction(run.source, run.target))
+    pipeline = PiecePipeline(*sides, prompt, base_language(run.source), pretokenized=run.pretokenized)
+    state = _reordered(family, tables)
+    del tables  # before the stacks are read, since they are a model's largest tensors
+    dialect = Dialect(
+        **family.dialect,
+        source_tokens=len(pipeline.source_vocabulary) if "source_embedding.weight" in state else None,
+        tied_output="output_table" not in state,
+        output_bias=True,
+    )
+    settings = Settings(**family.settings, beam=_BEAM)
+    manifest = Manifest(
+        run=run, family=family.name, dialect=dialect, training_pairs=0, settings=settings, habits=_HABITS
+    )
+    with torch.device("meta"):
+        network = build_network(manifest, pipeline)
+    network.load_state_dict(state | family.stacks(weights), assign=True)
     return Model(manifest, pipeline, network)
 
 
