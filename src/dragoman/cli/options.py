@@ -37,7 +37,8 @@ Source = Annotated[str | None, typer.Option("--from", help="The source language,
 Target = Annotated[str | None, typer.Option("--to", help="The target language, if the model has several.")]
 Precision = Annotated[Precisions, typer.Option(case_sensitive=False, help="Of the matrix products.")]
 Shortlist = Annotated[
-    bool | None, typer.Option(help="Consider only each sentence's likely subwords. In int8 if left out.")
+    bool | None,
+    typer.Option(help="Consider only each sentence's likely subwords. The model's setting, in int8, if left out."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

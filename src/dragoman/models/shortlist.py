@@ -11,7 +11,7 @@ from dragoman.nn.simd import Floats
 _CANDIDATES = 64  # for each source token
 _SENTENCES_A_TOKEN = 500
 _MULTIPLE = 32  # of tokens, which fills whole panels
-_SHARES = (0.1, 0.15, 0.2, 0.3, 0.4)  # of the vocabulary, tried in turn
+_SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4)  # of the vocabulary, tried in turn
 _OWN_SHARE = 0.4  # of the list
 _LEAST_COVERAGE = 0.97
 _FEWEST_TOKENS = 1000  # a smaller vocabulary costs less than choosing from it
@@ -91,14 +91,14 @@ def _candidates(sources: Ragged, targets: Ragged, tokens: tuple[int, int], commo
         np.repeat(np.arange(len(sources)), sources.lengths)[order], np.bincount(sources.values, minlength=tokens[0])
     )
     candidates, chances = np.zeros((tokens[0], _CANDIDATES), np.int32), np.zeros((tokens[0], _CANDIDATES), np.float32)
-    for token, sentences in enumerate(sentences_of):
-        sentences = sentences[:: len(sentences) // _SENTENCES_A_TOKEN + 1]
+    shared = np.arange(min(tokens))
+    candidates[shared, 0], chances[shared, 0] = shared, 1  # names are copied
+    for token in np.flatnonzero(sentences_of.lengths).tolist():
+        sentences = sentences_of[token][:: len(sentences_of[token]) // _SENTENCES_A_TOKEN + 1]
         # The sentence added to the count distrusts a token that is seen once or twice.
         shares = np.bincount(targets.take(sentences).values, minlength=tokens[1]) / (len(sentences) + 1)
-        if token < tokens[1]:
-            shares[token] += 1  # names are copied
         shares[common] = 0
         seen = np.flatnonzero(shares)
-        best = seen[np.argsort(-shares[seen], kind="stable")[:_CANDIDATES]]
-        candidates[token, : len(best)], chances[token, : len(best)] = best, shares[best]
+        best = seen[np.argsort(-shares[seen], kind="stable")[: _CANDIDATES - 1]]
+        candidates[token, 1 : len(best) + 1], chances[token, 1 : len(best) + 1] = best, shares[best]
     return candidates, chances

@@ -58,11 +58,12 @@ class Beams(ABC):
 
     def select(self, sentences: Ints, parents: Ints) -> None:
         """Keep `sentences` [kept] of the live ones, and for each copy its hypotheses `parents` [kept, any]."""
-        chosen = self.lineage[sentences[:, None], parents]
-        if chosen.shape[1:] != self.lineage.shape[1:]:
-            self.lineage = np.zeros((self.sentences, *chosen.shape[1:]), np.int32)
-        self.live = len(sentences)
-        self.lineage[: self.live], self.slots[: self.live] = chosen, self.slots[sentences]
+        chosen = self.lineage[sentences[:, None], parents, : self.length]
+        if parents.shape[1] != self.lineage.shape[1]:
+            self.lineage = np.zeros((self.sentences, parents.shape[1], self.lineage.shape[2]), np.int32)
+        if len(sentences) < self.live:
+            self.live, self.slots[: len(sentences)] = len(sentences), self.slots[sentences]
+        self.lineage[: self.live, :, : self.length] = chosen
 
     def _widen_histories(self, room: int) -> None:
         self.room = room

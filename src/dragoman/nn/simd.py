@@ -77,17 +77,11 @@ def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
-def fetch_line(builder: Any, address: Any) -> None:
-    to_read, into_level_2, as_data = map(ir.IntType(32), (0, 2, 1))
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, into_level_2, as_data)
-
-
 def _address(builder: Any, array: Any, at: Any) -> Any:
     return builder.bitcast(builder.gep(array, [at]), _LLVM_VECTOR.as_pointer())
 
 
-def _emit_load(builder: Any, array: Any, at: Any) -> Any:
+def emit_load(builder: Any, array: Any, at: Any) -> Any:
     return builder.load(_address(builder, array, at), align=4)
 
 
@@ -109,12 +103,13 @@ def _emit_extreme(name: str, builder: Any, one: Any, other: Any) -> Any:
     return call_intrinsic(builder, f"llvm.{name}", one.type, one, other, fastmath=["nnan", "nsz"])
 
 
-def _emit_prefetch(builder: Any, array: Any, at: Any) -> None:
-    for offset in range(0, LANES, FLOATS_A_LINE):
-        fetch_line(builder, builder.gep(array, [builder.add(at, at.type(offset))]))
+def _emit_highest(builder: Any, vector: Any) -> Any:
+    return call_intrinsic(
+        builder, f"llvm.vector.reduce.fmax.v{LANES}f32", ir.FloatType(), vector, fastmath=["nnan", "nsz"]
+    )
 
 
-@compiled_as(_emit_load, _VECTOR(_ARRAY, numba.intp), _VECTOR(_POINTER, numba.intp))
+@compiled_as(emit_load, _VECTOR(_ARRAY, numba.intp), _VECTOR(_POINTER, numba.intp))
 def load(array: Floats, at: int) -> Floats:
     return array[at : at + LANES].copy()
 
@@ -145,14 +140,9 @@ def smaller(one: np.float32, other: np.float32) -> np.float32:
     return min(one, other)
 
 
-@compiled_as(partial(_emit_extreme, f"maxnum.v{LANES}f32"), _VECTOR(_VECTOR, _VECTOR))
-def maximum(one: Floats, other: Floats) -> Floats:
-    return np.maximum(one, other)
-
-
-@compiled_as(_emit_prefetch, numba.void(_POINTER, numba.intp))
-def prefetch(array: Floats, at: int) -> None:
-    """Begin to fetch a vector from memory. Past the array's end, it does no harm."""
+@compiled_as(_emit_highest, numba.float32(_VECTOR))
+def highest_of(vector: Floats) -> np.float32:
+    return vector.max()
 
 
 @compiled_as(lambda _: _LLVM_VECTOR(None), _VECTOR())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +16,7 @@ from dragoman.search.beam_kernels import Scores, extend, settle
 _ROWS_FOR_FREE = 24
 
 
-@dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(NamedTuple):
     tokens: list[int]
     """Without BOS and EOS."""
     total: float
@@ -30,7 +29,7 @@ class Hypothesis:
 class BeamSearch:
     """A sentence is done when its best open hypothesis, as it stands, is not among the `beam` best that ended.
 
-    It is done sooner if no way of going on could change its `needed` best, which by default are all.
+    If only the `needed` best are wanted, it is done as soon as no way of going on could change those.
     """
 
     scorer: Scorer[Any]

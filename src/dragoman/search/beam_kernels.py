@@ -82,8 +82,9 @@ def settle(
             for other in range(endings.shape[1]):
                 better += endings[row, other] > total
             if total > -np.inf and (better < beam or not may_go_on):
-                ended.append((row, hypothesis))
                 score = total / length**length_penalty
+                if needed == beam or score > finished[sentence, needed - 1]:
+                    ended.append((row, hypothesis))
                 for place in range(beam):
                     if score > finished[sentence, place]:
                         score, finished[sentence, place] = finished[sentence, place], score

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD, UNK
-from dragoman.search.beam_kernels import brief_kernel
+from dragoman.search.beam_kernels import Scores, brief_kernel
 
 _LONGEST_LOOP = 16
 
@@ -68,7 +68,10 @@ class Guard:
         latest, slots = np.ascontiguousarray(tokens.cpu().numpy()), self._slots
         forbidden = np.empty((*latest.shape, _LONGEST_LOOP + len(slots) + len(self._never) + 1), np.int64)
         _forbid(state.known, latest, slots.start, len(slots), self._leniency, self._never, forbidden)
-        return scores.scatter_(2, torch.from_numpy(forbidden).to(self._device), -torch.inf)
+        if not scores.is_cpu:
+            return scores.scatter_(2, torch.from_numpy(forbidden).to(self._device), -torch.inf)
+        _rule_out(scores.numpy(), forbidden)
+        return scores
 
     def select(self, state: GuardState, sentences: Ints, parents: Ints) -> None:
         state.known = state.known[sentences[:, None], parents]
@@ -125,3 +128,11 @@ def _forbid(
             for index in range(len(never)):
                 listed[_LONGEST_LOOP + slots + index] = never[index]
             listed[-1] = EOS if token == BOS else PAD
+
+
+@brief_kernel
+def _rule_out(scores: Scores, forbidden: Ints) -> None:
+    for sentence in range(forbidden.shape[0]):
+        for hypothesis in range(forbidden.shape[1]):
+            for token in forbidden[sentence, hypothesis]:
+                scores[sentence, hypothesis, token] = -np.inf

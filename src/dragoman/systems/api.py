@@ -98,7 +98,7 @@ def load(
     """The translator in the folder `model`, or the pretrained one that has that name on Hugging Face.
 
     `source` and `target` choose among a pretrained model's languages, and are a check on any other's.
-    `shortlist` says whether to use the model's own, if it has one; by default, only in int8.
+    `shortlist` says whether to use the model's own, if it has one; by default, as its settings say, in int8 only.
     `batch_size` counts sentences, and changes only the speed.
     """
     _require_positive(threads=threads, batch_size=batch_size)

@@ -97,11 +97,9 @@ def _pairs_in_reach(pairs: list[Pair], epochs: float, budget: Budget) -> list[Pa
 
 
 def _new_model(manifest: Manifest, pipeline: Pipeline, examples: Sides, development: list[Pair]) -> Model:
-    shortlist = None
-    if manifest.settings.shortlist:
-        held_out = encode_pairs(pipeline, sample(development, _PAIRS_TO_SIZE_A_SHORTLIST))
-        tokens = (len(pipeline.source_vocabulary), pipeline.target_tokens)
-        shortlist = Shortlist.learn(examples, held_out, tokens, always=max(SPECIALS, pipeline.slot_ids.stop))
+    held_out = encode_pairs(pipeline, sample(development, _PAIRS_TO_SIZE_A_SHORTLIST))
+    tokens = (len(pipeline.source_vocabulary), pipeline.target_tokens)
+    shortlist = Shortlist.learn(examples, held_out, tokens, always=max(SPECIALS, pipeline.slot_ids.stop))
     manifest = manifest.model_copy(update={"has_shortlist": shortlist is not None})
     return Model(manifest, pipeline, build_network(manifest, pipeline), shortlist)
 

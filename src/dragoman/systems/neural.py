@@ -40,7 +40,7 @@ class Tuning:
 
     precision: str = "auto"
     shortlist: bool | None = None
-    """By default only in int8, so that the other precisions give the model's own probabilities."""
+    """By default as the model's settings say, but only in int8, so that the other precisions give the model's own probabilities."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,8 @@ class NeuralTranslator(Translator):
         self, parts: Sequence[str | Sentence], found: dict[Source, list[Hypothesis]], n: int
     ) -> list[Translation]:
         """The `n` best ways to pick a translation for each sentence. A text scores its sentences' mean."""
+        if len(parts) == 1 and isinstance(parts[0], Sentence):
+            return self._candidates(parts[0], found[tuple(parts[0].ids)], n)
         translated = [isinstance(part, Sentence) for part in parts]
         options = [
             self._candidates(part, found[tuple(part.ids)], n)
@@ -153,7 +155,8 @@ def _start_engine(model: Model, tuning: Tuning | None, threads: int) -> _Engine:
     network, pipeline, device = model.network.eval(), model.pipeline, model.network.device
     if tuning:
         precision = choose_precision(tuning.precision, network)
-        narrows = precision == "int8" if tuning.shortlist is None else tuning.shortlist
+        usually_narrows = precision == "int8" and model.manifest.settings.shortlist
+        narrows = usually_narrows if tuning.shortlist is None else tuning.shortlist
         network = tune(network, precision, model.shortlist if narrows else None)
     doubles = model.manifest.habits.doubles
     guard = Guard(

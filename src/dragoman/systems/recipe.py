@@ -26,6 +26,7 @@ _SIZES = [(128, 2, 2), (128, 3, 2), (128, 4, 3), (160, 4, 3), (192, 5, 3), (256,
 _LEAST_SEEN_A_WEIGHT = 3.5  # with fewer tokens seen, a smaller network ends up better
 _MOST_WEIGHTS_A_TOKEN = 5  # with more, a network only learns the corpus by heart
 _WEIGHTS_ALWAYS_ALLOWED = 1e6
+_WEIGHTS_WORTH_A_SHORTLIST = 1e6  # in the output projection; a smaller one takes less time than making the list
 
 _CHARACTERS_A_TOKEN = 4.2
 _TARGET_SHARE_OF_MERGES = 0.7
@@ -89,6 +90,7 @@ def choose_settings(
     network = next(filter(affordable, reversed(networks)), networks[0])
     seen = seen_by(network)
     chosen = _by_length_of_training(seen, tokens, budget, machine, overrides)
+    chosen["shortlist"] = _TARGET_SHARE_OF_MERGES * network["merges"] * network["width"] >= _WEIGHTS_WORTH_A_SHORTLIST
     if overrides.get("optimizer") == "adamw":
         chosen |= {"learning_rate": 0.003, "embedding_learning_rate": 0.003}
     settings = Settings(**chosen | network)
@@ -109,8 +111,7 @@ def choose_fine_tuning(
     seen = _tokens_seen(tokens, count_products(parent), budget, machine, overrides)
     chosen = _by_length_of_training(seen, tokens, budget, machine, overrides)
     chosen |= _FROM_PRETRAINED if parent.manifest.family else _FROM_OURS
-    # The new pairs show only part of what the model can write, so they would make too narrow a shortlist.
-    return Settings.model_validate(inherited | chosen | {"shortlist": False, **overrides}), _epochs(seen, tokens)
+    return Settings.model_validate(inherited | chosen | dict(overrides)), _epochs(seen, tokens)
 
 
 def count_products(model: Model) -> int:

@@ -23,8 +23,8 @@ class Settings(TrainingSettings, NoiseSettings, TransformerSettings, TextSetting
     """The beam that the model translates with, unless it is told another."""
     length_penalty: float = Field(1.0, ge=0, le=5)
     """Candidates are ranked by their log-probability over their length to this power."""
-    shortlist: bool = True
-    """Learn which target subwords each sentence may need, so that translating can leave out the others."""
+    shortlist: bool = False
+    """In int8, score only the subwords that a sentence is likely to need, unless told otherwise."""
 
 
 def read_overrides(config: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -44,6 +44,8 @@ class Masked:
         return cls(parts[::2], parts[1::2])
 
     def interleave(self, fillers: Iterable[str]) -> str:
+        if not self.spans:
+            return self.plain[0]
         return self.plain[0] + "".join(filler + plain for filler, plain in zip(fillers, self.plain[1:], strict=False))
 
     @property
@@ -61,6 +63,8 @@ class Masked:
         An emoji or a quotation mark there has no bearing on the translation, and its place is certain.
         """
         plain, spans = self.plain, self.spans
+        if not spans and plain[0] == plain[0].strip():
+            return "", self, ""
         first, last = 0, len(spans)
         while not plain[first].strip() and _is_decoration(spans[first]):
             first += 1
@@ -75,6 +79,8 @@ class Masked:
 
     def with_each_slot_once(self, words: list[str]) -> list[str]:
         """`words` of a translation, with no other slots. One that they lack is put as far along as in the source."""
+        if not self.spans and _SLOT_SET.isdisjoint(words):
+            return words
         own, source = SLOTS[: len(self.spans)], self.slotted
         words = [
             word for at, word in enumerate(words) if word not in _SLOT_SET or (word in own and words.index(word) == at)
@@ -94,6 +100,8 @@ class Masked:
 
     def fill(self, translation: str) -> str:
         """`translation` with the spans back in their slots."""
+        if not self.spans:
+            return translation
         parts = _SLOT.split(translation)
         order = [SLOTS.index(slot) for slot in parts[1::2]]
         # "%s" and "{}" take their values by position, so however the slots moved they keep their order.

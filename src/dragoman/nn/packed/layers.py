@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dragoman.nn.attend import Attend
@@ -120,15 +119,17 @@ class PackedAttend(PackedLayer):
         tape, (sentences, per, query_stride), (count, room, key_width) = current_tape(), queries.shape, memory.shape
         most_keys, usual_keys = (room, room) if lineage is None else (lineage.shape[2], _USUAL_HISTORY)
         if distance_bias is not None:
-            distance_bias = F.pad(distance_bias, (0, -self.heads % LANES)).contiguous()
+            reach = len(distance_bias) // 2
+            offsets = np.arange(-most_keys, most_keys + LANES).clip(-reach, reach)
+            distance_bias = torch.from_numpy(distance_bias.numpy().T.take(offsets + reach, axis=1))
         (slot_stride, key_stride, _), (by_sentence, by_query) = memory.stride(), visible.shape
         out = tape.empty(sentences, per, self.width)
         tape.add(
             attend,
-            2 * ROW_COST * sentences * per * self.width * usual_keys,
+            ROW_COST * sentences * per * self.width * usual_keys,
             *(per, self.heads, self.width, queries, query_stride),
             *(memory, key_width - 2 * self.width, slot_stride if count > 1 else 0, key_stride, slots),
             *(visible, by_sentence > 1, by_query > 1, most_keys, lineage is not None, lineage),
-            *(0 if distance_bias is None else len(distance_bias) // 2, distance_bias, out),
+            *(0 if distance_bias is None else distance_bias.shape[1], distance_bias, out),
         )
         return out

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
 from dragoman.nn.packed.native import Words
-from dragoman.nn.simd import Floats, broadcast, call_intrinsic, compiled_as, fetch_line
+from dragoman.nn.simd import Floats, broadcast, call_intrinsic, compiled_as
 
 FP32, BF16, INT8 = 1, 2, 4
 """The formats, as the values in a word."""
@@ -147,7 +147,9 @@ class _TileWriter:
     def prefetch(self, count: Any) -> None:
         builder = self.builder
         start = builder.bitcast(self.ahead, cgutils.voidptr_t)
-        fetch_line(builder, builder.gep(start, [builder.mul(count, self.ahead_step)]))
+        address = builder.gep(start, [builder.mul(count, self.ahead_step)])
+        to_read, into_level_2, as_data = _WORD(0), _WORD(2), _WORD(1)
+        call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, into_level_2, as_data)
 
 
 def _emit_tile(*arguments: Any) -> None:
