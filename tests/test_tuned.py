@@ -16,7 +16,7 @@ from dragoman.models.shortlist import Shortlist
 from dragoman.models.transformer import Dialect, TransformerSettings, build_transformer
 from dragoman.models.tuned import choose_precision, in_bf16, tune
 from dragoman.nn import static_beams
-from dragoman.nn.packed import selection, tape
+from dragoman.nn.packed import selection, tape, taped_beams
 from dragoman.nn.packed.crew import Crew
 from dragoman.nn.packed.products import LibraryLinear
 from dragoman.nn.packed.tile import HAS_FAST_INT8
@@ -99,7 +99,8 @@ def test_packed_forcing_equals_plain_forcing(kind):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_a_history_may_outgrow_its_room(packed):
+def test_a_history_may_outgrow_its_room(packed, monkeypatch):
+    monkeypatch.setattr(taped_beams, "_FIRST_ROOM", 0)
     network = make_network("t5")
     assert_steps_equal_forcing("t5", tune(network, "fp32") if packed else network, 1e-4, steps=135)
 

@@ -30,7 +30,7 @@ InputFile = Annotated[Path | None, typer.Argument(help="Text; standard input if 
 OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]
 Encoding = Annotated[str | None, typer.Option(help="Of plain text files. UTF-8 if left out.")]
 Beam = Annotated[int | None, typer.Option(help="Hypotheses kept. The model's own setting if left out.")]
-BatchSize = Annotated[int | None, typer.Option(help="Sentences translated at once.")]
+BatchSize = Annotated[int | None, typer.Option(help="The most sentences translated at once.")]
 Threads = Annotated[int | None, typer.Option(help="CPU threads. One for each core if left out.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. A GPU if there is one.")]
 Source = Annotated[str | None, typer.Option("--from", help="The source language, if the model has several.")]

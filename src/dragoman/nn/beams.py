@@ -48,8 +48,8 @@ class Beams(ABC):
         _, hypotheses, positions = self.lineage.shape
         if self.length == positions:
             self.lineage = np.concatenate([self.lineage, np.zeros_like(self.lineage)], axis=2)
-        sharing, writing = (self.sentences, self.live) if self._one_history else (1, 1)
-        if (room := self.entries + sharing * hypotheses * (self.lineage.shape[2] - self.length)) > self.room:
+        writing = self.live if self._one_history else 1
+        if (room := self.entries + writing * hypotheses * (self.lineage.shape[2] - self.length)) > self.room:
             self._widen_histories(room)
         first, self.entries = self.entries, self.entries + writing * hypotheses
         self.lineage[: self.live, :, self.length] = np.arange(first, self.entries).reshape(writing, hypotheses)

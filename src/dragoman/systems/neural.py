@@ -3,7 +3,7 @@
 import heapq
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -29,7 +29,9 @@ Source = tuple[int, ...]
 
 MAX_SCORED_TOKENS = 2048  # attention is quadratic, and a given pair cannot be cut into pieces
 _TOKENS_SCORED_AT_ONCE = 2000
-_HYPOTHESES_AT_ONCE = {"cpu": 160, "cuda": 2560}
+_ROWS_AT_ONCE = {"cpu": 192, "cuda": 3072}
+_ENCODER_ROWS = 2  # a source takes about the memory of this many hypotheses
+_USUAL_LENGTH = 32  # tokens; longer sentences go in smaller batches
 _MOST_HYPOTHESES = 4096  # whatever batch size is asked for: more would only take memory
 _SPARE_TOKENS = 4  # a translation may be this much longer than twice the usual
 
@@ -106,7 +108,7 @@ class NeuralTranslator(Translator):
         device = engine.network.device
         # An n-best list needs the whole beam, since several hypotheses may read the same.
         search = BeamSearch(engine.scorer, device, beam, self._manifest.settings.length_penalty, 1 if n == 1 else None)
-        size = max(1, min(self._batch_size or _HYPOTHESES_AT_ONCE[device.type] // beam, _MOST_HYPOTHESES // beam))
+        size = min(self._batch_size or _ROWS_AT_ONCE[device.type] // (beam + _ENCODER_ROWS), _MOST_HYPOTHESES // beam)
         ordered = sorted(sources, key=lambda ids: (len(ids), ids), reverse=True)
         found: dict[Source, list[Hypothesis]] = {}
 
@@ -116,7 +118,7 @@ class NeuralTranslator(Translator):
             if progress:
                 progress(len(found) / len(ordered))
 
-        engine.crew.map(search_batch, [ordered[start : start + size] for start in range(0, len(ordered), size)])
+        engine.crew.map(search_batch, list(_batches(ordered, size)))
         return found
 
     def _assemble(
@@ -164,6 +166,15 @@ def _start_engine(model: Model, tuning: Tuning | None, threads: int) -> _Engine:
     )
     crew = Crew(threads if device.type == "cpu" else 1, lends_to_torch=computes_in_torch(network))
     return _Engine(network, LogLinear([(1.0, network), (1.0, guard)]), crew)
+
+
+def _batches(longest_first: Sequence[Source], size: int) -> Iterator[Sequence[Source]]:
+    """Capped by tokens too, so that the memory needed does not depend on what the input happens to hold."""
+    start = 0
+    while start < len(longest_first):
+        count = max(1, size * _USUAL_LENGTH // max(len(longest_first[start]), _USUAL_LENGTH))
+        yield longest_first[start : start + count]
+        start += count
 
 
 def _best_picks(scores: list[list[float]], n: int) -> list[dict[int, int]]:

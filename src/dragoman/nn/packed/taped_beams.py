@@ -14,13 +14,17 @@ from dragoman.nn.packed.crew import this_thread
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.simd import FLOATS_A_LINE
 
+# Entries enough for any batch of the usual size, so that all take the same buffers. Untouched room takes no memory.
+_FIRST_ROOM = 192 * 128
+
 
 class TapedBeams(Beams):
     _input: np.ndarray
     _tape: Tape
 
     def __init__(self, sentences: int) -> None:
-        super().__init__(sentences, positions=128, one_history=True)  # room that is never touched takes no memory
+        super().__init__(sentences, positions=128, one_history=True)
+        self.room = _FIRST_ROOM
         self._layout: tuple[int, ...] = ()
         self.visible = np.zeros(1, np.int64)
         """`length`, where a tape can read it."""
