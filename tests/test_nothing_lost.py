@@ -136,6 +136,15 @@ def test_a_truncated_model_is_named(model, tmp_path, name):
         dragoman.load(tmp_path / "m")
 
 
+def test_the_shortlist_is_used_in_int8_unless_told_otherwise():
+    def total(**options):
+        translator = dragoman.load(STORED_MODELS / "format-2" / "model", device="cpu", **options)
+        return translator.nbest(["Closed!"], 1)[0][0].log_probability
+
+    assert total(precision="int8") == total(precision="int8", shortlist=True) > total(precision="int8", shortlist=False)
+    assert total(precision="fp32") == total(precision="fp32", shortlist=False) < total(precision="fp32", shortlist=True)
+
+
 def test_a_shortlist_that_does_not_fit_is_named(tmp_path):
     path = shutil.copytree(STORED_MODELS / "format-2" / "model", tmp_path / "m") / "shortlist.safetensors"
     assert dragoman.load(tmp_path / "m", shortlist=True).translate(["Yes."])[0]

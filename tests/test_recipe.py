@@ -25,6 +25,7 @@ def test_more_time_and_data_give_a_larger_model_and_more_epochs_more_dropout():
     assert choose(10**6, 600).width > choose(3000, 600).width
     assert choose(10**6, 10).merges > choose(3000, 10).merges
     assert choose(3000, 10).dropout > choose(10**6, 10).dropout
+    assert (choose(10**6, 600).shortlist, choose(3000, 10).shortlist) == (True, False)
 
 
 def test_what_follows_from_an_override_follows_it():

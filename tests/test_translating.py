@@ -7,6 +7,7 @@ import pytest
 from toy import make_pairs, reference
 
 import dragoman
+from dragoman.systems.neural import _batches
 from dragoman.text.characters import SLOTS
 
 CARRIED = [
@@ -93,6 +94,14 @@ def test_a_batch_equals_its_sentences_one_by_one(model, precision):
     assert together == [translator.nbest([text], 2)[0] for text in texts]
     assert together == dragoman.load(model, precision=precision, device="cpu", batch_size=3, threads=3).nbest(texts, 2)
     assert together[0][0].text == reference("Yes.")
+
+
+def test_long_sentences_go_in_smaller_batches_and_none_is_lost():
+    sources = [(length,) * length for length in range(200, 0, -1)]
+    batches = list(_batches(sources, 8))
+    assert [source for batch in batches for source in batch] == sources
+    assert max(len(batch) * len(batch[0]) for batch in batches) <= 8 * 32
+    assert max(map(len, batches)) == 8
 
 
 def test_threads_may_share_a_translator(model):

@@ -104,9 +104,11 @@ class Tape:
             helpers = min(crew.idle, most_helpers) if crew else 0
             most_parts = _PARTS_A_THREAD * (helpers + 1) if helpers else 1
             arguments = (program, sentences, most_parts, np.zeros(COUNTERS, np.int64))
-            if crew:
-                crew.call_helpers(helpers, execute, *arguments)
-            execute(*arguments)
+            try:
+                if crew:
+                    crew.call_helpers(helpers, execute, *arguments)
+            finally:  # even after Ctrl-C, or a helper might go on writing to memory that has been freed
+                execute(*arguments)
 
         self._stages.append(run)
 

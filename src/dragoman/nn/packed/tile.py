@@ -80,19 +80,19 @@ def _add_int8(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
 class _TileWriter:
     """Writes out `multiply_tile` for each format and each number of rows."""
 
-    def __init__(self, builder: Any, kind: Any, rows: Any, depth: Any, *places: Any) -> None:
+    def __init__(self, builder: Any, form: Any, rows: Any, depth: Any, *places: Any) -> None:
         inputs, at_inputs, self.input_stride, weights, at_weights, out, at_out, self.out_stride, *ahead = places
         self.builder, self.depth, (at_ahead, self.ahead_step) = builder, depth, ahead
         self.inputs, self.out = builder.gep(inputs, [at_inputs]), builder.gep(out, [at_out])
         self.weights, self.ahead = builder.gep(weights, [at_weights]), builder.gep(weights, [at_ahead])
 
         after = builder.append_basic_block()
-        switch = builder.switch(builder.add(builder.mul(kind, _LONG(ROWS)), rows), after)
-        for form, most in ((SPARSE, 1), (FP32, ROWS), (BF16, ROWS), (INT8, INT8_ROWS)):
+        switch = builder.switch(builder.add(builder.mul(form, _LONG(ROWS)), rows), after)
+        for case, most in ((SPARSE, 1), (FP32, ROWS), (BF16, ROWS), (INT8, INT8_ROWS)):
             for count in range(1, most + 1):
-                switch.add_case(_LONG(form * ROWS + count), block := builder.append_basic_block())
+                switch.add_case(_LONG(case * ROWS + count), block := builder.append_basic_block())
                 builder.position_at_end(block)
-                self.finish(form, self.add_up(form, count))
+                self.finish(case, self.add_up(case, count))
                 builder.branch(after)
         builder.position_at_end(after)
 
