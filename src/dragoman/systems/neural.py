@@ -42,7 +42,7 @@ class Tuning:
 
     precision: str = "auto"
     shortlist: bool | None = None
-    """By default as the model's settings say, but only in int8, so that the other precisions give the model's own probabilities."""
+    """By default as the model's settings say, but only in int8: the others give the model's own probabilities."""
 
 
 @dataclass(frozen=True)
