@@ -127,6 +127,7 @@ def test_info_and_a_timed_run(cli, corpus, tmp_path):
         ("train train --from en --to de -o m --init absent", "not a folder"),
         ("export MODEL --format ctranslate2 -o .", "already holds something"),
         ("detokenize MODEL train.en /dev/null", "too few lines"),
+        ("detokenize MODEL train.en train.en", "not a token of this model"),
         ("bpe apply train.en train.de", "a merge is two symbols"),
     ],
 )

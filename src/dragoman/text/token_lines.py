@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dragoman.core.errors import DragomanError
-from dragoman.core.vocabulary import UNK, Vocabulary
+from dragoman.core.vocabulary import Vocabulary
 from dragoman.text.bpe import words_of
 from dragoman.text.pipeline import Pipeline, Sentence
 from dragoman.text.sentences import join_translations
@@ -25,6 +25,7 @@ def token_names(pipeline: Pipeline, vocabulary: Vocabulary) -> list[str]:
 class TokenLines:
     def __init__(self, pipeline: Pipeline, longest: int) -> None:
         self._pipeline, self._longest = pipeline, longest
+        self._lines_read = 0
         self._source_names = token_names(pipeline, pipeline.source_vocabulary)
         self._target_ids = {name: token for token, name in enumerate(token_names(pipeline, pipeline.target_vocabulary))}
 
@@ -42,4 +43,11 @@ class TokenLines:
     def _render(self, sentence: Sentence, translations: Iterator[str]) -> str:
         if (line := next(translations, None)) is None:
             raise DragomanError("There are too few lines of tokens. Give one for each that `tokenize` printed.")
-        return self._pipeline.render(sentence, [self._target_ids.get(name, UNK) for name in words_of(line)])
+        self._lines_read += 1
+        names = words_of(line)
+        if strange := next((name for name in names if name not in self._target_ids), None):
+            raise DragomanError(
+                f"Line {self._lines_read} of the tokens has {strange[:40]!r}, which is not a token of this model. "
+                "Give the exported model's output unchanged, with spaces between the tokens."
+            )
+        return self._pipeline.render(sentence, [self._target_ids[name] for name in names])
