@@ -19,6 +19,9 @@ class Direction:
     def __str__(self) -> str:
         return f"{self.source} to {self.target}"
 
+    def matches(self, other: "Direction") -> bool:
+        return None not in (distance(self.source, other.source), distance(self.target, other.target))
+
     def pick(self, tags: Iterable[str]) -> tuple[str, str] | None:
         """The two of `tags` that best match the source and the target, if there are two."""
         tags = list(dict.fromkeys(tags))

@@ -11,7 +11,7 @@ from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, UNK
-from dragoman.formats.languages import Direction, base_language, distance
+from dragoman.formats.languages import Direction, base_language
 from dragoman.models.shortlist import Shortlist
 from dragoman.systems.data import Data, sample
 from dragoman.systems.folder import FORMAT_VERSION, Habits, Manifest, Run
@@ -81,7 +81,7 @@ def _open_parent(init: Path, run: Run) -> Model:
         if earlier.pretokenized != run.pretokenized:
             verb = "was" if earlier.pretokenized else "was not"
             raise DragomanError(f"{init} {verb} trained with --pretokenized. Fine-tune it the same way.")
-        knows = None not in (distance(run.source, earlier.source), distance(run.target, earlier.target))
+        knows = direction.matches(Direction(earlier.source, earlier.target))
         parent.pipeline.language = base_language(run.source)
     if not knows:
         logger.warning(f"{init} does not translate {direction}, so it has that to learn from this corpus alone.")

@@ -106,9 +106,10 @@ def _affordable_development(
     examples = encode_pairs(model.pipeline, pairs)
     seconds_a_pair = 2 * count_products(model) * count_labels(examples) / len(pairs) / machine.speed
     if budget.seconds:
-        pairs = sample(pairs, max(int(_SHARE_FOR_A_VALIDATION * budget.seconds / seconds_a_pair), _FEWEST_VALIDATED))
-        examples = encode_pairs(model.pipeline, pairs)
-    return examples, seconds_a_pair * len(pairs)
+        affordable = max(int(_SHARE_FOR_A_VALIDATION * budget.seconds / seconds_a_pair), _FEWEST_VALIDATED)
+        if affordable < len(pairs):
+            examples = encode_pairs(model.pipeline, sample(pairs, affordable))
+    return examples, seconds_a_pair * len(examples[0])
 
 
 def _report_quality(translator: Translator, pairs: Sequence[Pair], seconds: float) -> None:

@@ -57,9 +57,6 @@ class Pending:
     def __del__(self) -> None:
         self._free.append(self.buffer)
 
-    def data_ptr(self) -> int:
-        return self.buffer.address
-
     def stride(self) -> tuple[int, ...]:
         return tuple(math.prod(self.shape[after:]) for after in range(1, len(self.shape) + 1))
 

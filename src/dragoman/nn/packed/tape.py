@@ -85,11 +85,11 @@ class Tape:
         self._stages.append(lambda sentences: function(*(tensor[:sentences] for tensor in whole)))
 
     def _number(self, operand: Operand) -> int:
-        if type(operand) is Pending:
+        if isinstance(operand, Pending):
             return operand.buffer.address
         if operand is None or isinstance(operand, int):
             return operand or 0
-        self._kept.append(operand)  # type: ignore[arg-type]
+        self._kept.append(operand)
         return operand.data_ptr()
 
     def _close_program(self) -> None:

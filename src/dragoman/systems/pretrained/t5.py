@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor
 
-from dragoman.formats.languages import Direction, distance, english_name
+from dragoman.formats.languages import Direction, english_name
 from dragoman.systems.pretrained.family import Family, Numbering, Tables, scaled_table
 from dragoman.systems.pretrained.repository import Repository
 
@@ -82,10 +82,7 @@ class T5(Family):
         return self.source.segmenter.split((usual if declared is None else declared).strip())
 
     def _declared_prompt(self, wanted: Direction) -> str | None:
-        for known, prompt in self._prompts.items():
-            if None not in (distance(wanted.source, known.source), distance(wanted.target, known.target)):
-                return prompt
-        return None
+        return next((prompt for known, prompt in self._prompts.items() if wanted.matches(known)), None)
 
     def tables(self, weights: Mapping[str, Tensor]) -> Tables:
         config, table = self._config, partial(scaled_table, weights, known={})
