@@ -12,7 +12,7 @@ from measuring import DRAGOMAN, describe_processor, measure
 
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction
-from dragoman.systems.folder import read_manifest, read_pipeline
+from dragoman.systems.neural_folder import read_manifest, read_pipeline
 
 # The small Transformer of Wu et al. (2021).
 LAYERS, WIDTH, HEADS, FEED_FORWARD, MERGES = 4, 128, 4, 256, 10_000

@@ -8,9 +8,11 @@ import torch
 from toy import make_pairs, train_tiny
 
 from dragoman import DragomanError
+from dragoman.core.budget import Budget
+from dragoman.systems.overrides import read_overrides
 from dragoman.systems.recipe import Machine, choose_settings
-from dragoman.systems.settings import Settings, read_overrides
-from dragoman.training.schedule import Budget, Position, Schedule
+from dragoman.systems.settings import Settings
+from dragoman.training.schedule import Position, Schedule
 from dragoman.training.workers import Validation
 
 MACHINE = Machine(torch.device("cpu"), threads=2, precision="fp32", speed=1e11)
@@ -38,7 +40,7 @@ def test_what_follows_from_an_override_follows_it():
 @pytest.mark.parametrize(("typed", "meant"), [("dropuot", "dropout"), ("lr", "learning_rate"), ("Width", "width")])
 def test_a_misspelt_setting_is_refused_with_the_nearest_name(typed, meant):
     with pytest.raises(DragomanError, match=f"Did you mean `{meant}`"):
-        read_overrides(None, {typed: "1"})
+        read_overrides(Settings, None, {typed: "1"})
 
 
 def test_flags_override_the_file_and_both_reach_the_model(corpus, tmp_path):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import read_input, write_output
+from dragoman.cli.streams import read_input, require_apart, write_output
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
 
@@ -18,24 +18,53 @@ if TYPE_CHECKING:
 
 class Format(StrEnum):
     CTRANSLATE2 = "ctranslate2"
+    MOSES = "moses"
+    ARPA = "arpa"
+    DRAGOMAN = "dragoman"
+
+
+_FORMATS = {
+    "transformer": [Format.CTRANSLATE2],
+    "phrase": [Format.MOSES, Format.DRAGOMAN],
+    "ngram": [Format.ARPA, Format.DRAGOMAN],
+}
 
 
 def export(
     model: options.Model,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="The engine that is to load it.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="MODEL-ctranslate2 if left out.")
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="MODEL-FORMAT if left out.")
     ] = None,
     source: options.Source = None,
     target: options.Target = None,
 ) -> None:
-    """Write a model in the format of another engine."""
-    from dragoman.systems.export import export_ctranslate2
-    from dragoman.systems.opening import open_model
+    """Write a model in the format of another engine, or a moses.ini or an ARPA file in ours."""
+    from dragoman.systems.folder import architecture_of
 
-    opened, resolved = open_model(model, source, target), model.resolve()
-    output = output or (resolved.parent if model.exists() else Path()) / f"{resolved.name}-{form}"
-    export_ctranslate2(opened, output)
+    architecture, resolved = architecture_of(model), model.resolve()
+    if form not in _FORMATS[architecture]:
+        raise DragomanError(
+            f"{model} cannot be written as {form}. Give --format {' or '.join(_FORMATS[architecture])}."
+        )
+    name = f"{resolved.name}.arpa" if form is Format.ARPA else f"{resolved.name}-{form}"
+    output = output or (resolved.parent if model.exists() else Path()) / name
+    if architecture == "ngram":
+        from dragoman.systems.language_model import LanguageModel
+
+        require_apart(model, output)
+        (LanguageModel.save_arpa if form is Format.ARPA else LanguageModel.save)(LanguageModel.load(model), output)
+    elif architecture == "phrase":
+        from dragoman.systems.phrase.model import copy_model
+        from dragoman.systems.phrase.opening import open_phrases
+        from dragoman.systems.phrase.to_moses import export_moses
+
+        (export_moses if form is Format.MOSES else copy_model)(open_phrases(model, source, target), output)
+    else:
+        from dragoman.systems.export import export_ctranslate2
+        from dragoman.systems.opening import open_model
+
+        export_ctranslate2(open_model(model, source, target), output)
     console.print(f"The exported model is in {output}.")
 
 
@@ -74,8 +103,16 @@ def detokenize(
 
 
 def _token_lines(model: Path, source: str | None, target: str | None) -> "TokenLines":
+    from dragoman.systems.folder import architecture_of
+    from dragoman.text.token_lines import TokenLines, WordLines
+
+    if architecture_of(model) == "phrase":
+        from dragoman.systems.phrase.opening import open_phrases
+        from dragoman.systems.phrase.translator import LONGEST_SENTENCE
+
+        return WordLines(open_phrases(model, source, target).pipeline, LONGEST_SENTENCE)
+
     from dragoman.systems.opening import open_model
-    from dragoman.text.token_lines import TokenLines
 
     opened = open_model(model, source, target)
     return TokenLines(opened.pipeline, opened.manifest.habits.longest_source)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from dragoman.core.corpus import CorpusPath
+from dragoman.core.errors import DragomanError
 
 
 class Precisions(StrEnum):
@@ -20,7 +21,9 @@ CORPUS_HELP = "A prefix (data/train for data/train.en and .de), a TSV, CSV, TMX,
 
 Model = Annotated[
     Path,
-    typer.Argument(help="A model folder, or a T5 or Marian model's folder or name on Hugging Face.", metavar="MODEL"),
+    typer.Argument(
+        help="A model folder, a moses.ini, or a T5 or Marian model's folder or name on Hugging Face.", metavar="MODEL"
+    ),
 ]
 Corpora = Annotated[list[Path] | None, typer.Argument(help=CORPUS_HELP, metavar="CORPUS...", show_default=False)]
 Pair = Annotated[
@@ -40,8 +43,26 @@ Shortlist = Annotated[
     bool | None,
     typer.Option(help="Consider only each sentence's likely subwords. The model's setting, in int8, if left out."),
 ]
+SourceLanguage = Annotated[str, typer.Option("--from", help="The source language, such as en.")]
+TargetLanguage = Annotated[str, typer.Option("--to", help="The target language, such as de.")]
+Pretokenized = Annotated[bool, typer.Option("--pretokenized", help="Split the text at spaces only.")]
+Minutes = Annotated[float | None, typer.Option(help="Wall time of the whole command.")]
+Seed = Annotated[int, typer.Option(min=0, help="Fixes whatever is drawn at random.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def corpus_paths(corpora: list[Path] | None, pair: tuple[Path, Path] | None) -> list[CorpusPath]:
     return [*(corpora or []), *([pair] if pair else [])]
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for assignment in assignments or []:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise DragomanError(f"--set {assignment} gives no value. Write it as KEY=VALUE, such as dropout=0.2.")
+        settings[name.strip()] = value.strip()
+    return settings

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from dragoman.cli import options
@@ -63,10 +64,25 @@ def score(
 
 def info(model: options.Model, as_json: options.Json = False) -> None:
     """Show a model's languages, size, training and settings."""
+    facts = _describe(model)
+    write_output([[json.dumps(facts)] if as_json else _outline(facts)])
+
+
+def _describe(model: Path) -> dict[str, Any]:
+    from dragoman.systems.folder import architecture_of
+
+    if (architecture := architecture_of(model)) == "phrase":
+        from dragoman.systems.phrase.opening import open_phrases
+
+        return open_phrases(model, None, None).describe()
+    if architecture == "ngram":
+        from dragoman.systems.language_model import LanguageModel
+
+        return LanguageModel.load(model).describe()
+
     from dragoman.systems.opening import describe
 
-    facts = describe(model)
-    write_output([[json.dumps(facts)] if as_json else _outline(facts)])
+    return describe(model)
 
 
 def _outline(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
@@ -74,7 +90,6 @@ def _outline(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             yield f"{indent}{name}:"
             yield from _outline(value, indent + "  ")
-        elif isinstance(value, list):
-            yield f"{indent}{name}: {' '.join(value)}"
         else:
-            yield f"{indent}{name}: {value:g}" if isinstance(value, float) else f"{indent}{name}: {value}"
+            values = value if isinstance(value, list) else [value]
+            yield f"{indent}{name}: {' '.join(f'{one:g}' if isinstance(one, float) else str(one) for one in values)}"

@@ -1,5 +1,6 @@
 """Reading and writing lines in a way that suits both files and pipes."""
 
+import json
 import queue
 import sys
 import threading
@@ -13,13 +14,18 @@ from dragoman.formats.lines import stream_lines
 
 _LINES_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 2**20
 _PATIENCE = 0.02  # seconds to wait for a further line before working on those at hand
+_LIKE_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}  # to some readers of JSON lines
 
 
 def read_input(path: Path | None, output: Path | None, encoding: str | None) -> Iterator[str]:
     """The lines of `path`, or of standard input if that is None or `-`."""
-    if path and output and path.is_file() and output.exists() and path.samefile(output):
-        raise DragomanError(f"{output} is the input as well, and would be overwritten. Give -o another name.")
+    require_apart(path, output)
     return stream_lines(None if path == Path("-") else path, encoding)
+
+
+def require_apart(path: Path | None, output: Path | None) -> None:
+    if path and output and path.is_file() and output.exists() and path.samefile(output):
+        raise DragomanError(f"{output} is the input as well, and would be overwritten. Give the output another name.")
 
 
 def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
@@ -54,6 +60,10 @@ def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
             return
         if not isinstance(arrival, str | queue.Empty):
             raise arrival
+
+
+def json_line(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).translate(_LIKE_LINE_ENDS)
 
 
 def write_output(batches: Iterable[Iterable[str]], path: Path | None = None) -> None:

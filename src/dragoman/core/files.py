@@ -1,15 +1,18 @@
 """Our own files: writing that completes or changes nothing, and clear errors when either way fails."""
 
+import gzip
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from dragoman.core.errors import DragomanError
 
 PARTIAL_SUFFIX = ".partial"
+_LINES_AT_ONCE = 4096
 
 
 @contextmanager
@@ -50,8 +53,7 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
 def atomic_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `path` only once it is complete. That must be new or empty."""
     with explain_write_errors(path):
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise DragomanError(f"{path} already holds something. Give -o a new folder.")
+        require_new_folder(path)
         partial = _partial_beside(final := path.resolve())
         partial.mkdir(parents=True)
         try:
@@ -64,6 +66,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(partial, ignore_errors=True)
 
 
+def require_new_folder(path: Path) -> None:
+    with explain_write_errors(path):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise DragomanError(f"{path} already holds something. Give -o a new folder.")
+
+
 def _partial_beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
 
@@ -71,6 +79,17 @@ def _partial_beside(path: Path) -> Path:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_writer(path) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Atomically, in UTF-8, and compressed if the name ends in `.gz`."""
+    remaining, compressed = iter(lines), path.suffix.lower() == ".gz"
+    with (
+        atomic_writer(path) as file,
+        gzip.GzipFile("", "wb", 2, file, mtime=0) if compressed else nullcontext(file) as stream,
+    ):
+        while block := list(islice(remaining, _LINES_AT_ONCE)):
+            stream.write("\n".join([*block, ""]).encode())
 
 
 @contextmanager

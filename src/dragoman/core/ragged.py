@@ -26,6 +26,12 @@ class Ragged:
     def from_lengths(cls, values: Ints, lengths: Iterable[int]) -> Self:
         return cls(values, np.cumsum([0, *lengths], dtype=np.int64))
 
+    @classmethod
+    def join(cls, parts: Sequence["Ragged"]) -> Self:
+        """The rows of all `parts` in turn."""
+        lengths = np.concatenate([[0], *(part.lengths for part in parts)])
+        return cls(np.concatenate([part.values for part in parts]), np.cumsum(lengths))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

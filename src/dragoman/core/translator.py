@@ -1,19 +1,26 @@
 """All that the users of a system know of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 Progress = Callable[[float], None]
 """Is told the share of the work that is done, perhaps from another thread."""
+COPIES = "UnknownWordPenalty0"
+"""A phrase-based model's last feature. As in Moses its weight is not tuned, and n-best lists leave it out."""
 
 
 @dataclass(frozen=True)
 class Translation:
     text: str
     score: float
-    """What candidates are ranked by: the log-probability, normalised for length. Higher is better."""
+    """What candidates are ranked by. Higher is better."""
     log_probability: float
+    """A network's, of which `score` is normalised for length. A phrase-based model has only its score to give."""
+    features: Mapping[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
+    """From a phrase-based model: the values whose weighted sum is the score."""
+    alignment: tuple[tuple[int, int], ...] = ()
+    """From a phrase-based model: linked words of the source and of `text`, as they stand between spaces, from 0."""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,23 @@
 """The functions that `dragoman` exports. Each imports what it needs when called, since torch takes seconds."""
 
 import math
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dragoman.core.corpus import CorpusPath, Pair, StrPath
+from dragoman.core.budget import Budget
+from dragoman.core.corpus import Corpus, CorpusPath, Pair, StrPath
 from dragoman.core.errors import DragomanError
+from dragoman.core.threads import count_cores
 from dragoman.core.translator import Evaluation, Progress, Translator
 
-ARCHITECTURES = ("auto", "transformer")
+if TYPE_CHECKING:
+    from dragoman.systems.data import Data
+    from dragoman.systems.folder import Run
+    from dragoman.text.cleaning import CleaningSettings
+
+ARCHITECTURES = ("auto", "transformer", "phrase")
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 
@@ -37,41 +44,32 @@ def train(
 
     A corpus is a file, a folder, the prefix of two files, or a tuple of the two files; a list gives several.
     Training takes `minutes` of wall time, or `steps` updates, or with neither goes on until it converges.
+    With `arch="phrase"` a step is a round of tuning, and either is only an upper limit.
     `settings` override those in the TOML file `config`, and both override what would be chosen.
     `init` is a model to fine-tune: one of ours, or a pretrained one.
     """
-    started = time.monotonic()
+    budget = start_budget(minutes, steps)
     _require(source.casefold() != target.casefold(), "--from and --to must be different languages.")
-    _require(minutes is None or steps is None, "Give --minutes or --steps, not both.")
-    _require(minutes is None or 0 < minutes < math.inf, "--minutes must be a number above zero.")
     _require(arch in ARCHITECTURES, f"--arch {arch} is unknown. Choose from: {', '.join(ARCHITECTURES)}.")
+    _require(arch != "phrase" or init is None, "--init is for neural models. Train --arch phrase on all the text.")
     _require(0 <= seed < 2**63, "--seed must be a whole number from 0 up.")
-    _require_positive(steps=steps, threads=threads)
+    _require_positive(threads=threads)
 
     from dragoman.formats.corpora import read_corpora
     from dragoman.formats.languages import Direction
+    from dragoman.systems.data import prepare_data
+    from dragoman.systems.folder import Run, claim
+    from dragoman.systems.overrides import read_overrides
 
     corpora, development = (
         read_corpora(_listed(named), Direction(source, target), encoding) for named in (corpus, dev or [])
     )
     _require(bool(corpora), "There is nothing to train on. Name a corpus, or two files with --pair.")
-
-    import torch
-
-    from dragoman.nn.hardware import choose_device, tune_memory
-    from dragoman.systems.data import prepare_data
-    from dragoman.systems.folder import Run, claim
-    from dragoman.systems.neural_training import train_transformer
-    from dragoman.systems.recipe import measure_machine
-    from dragoman.systems.settings import Settings, read_overrides
-    from dragoman.training.schedule import Budget
-
-    tune_memory()
-    overrides = read_overrides(Path(config) if config else None, settings or {})
-    machine = measure_machine(choose_device(device), threads or torch.get_num_threads(), overrides.get("precision"))
-    budget = Budget(minutes and minutes * 60, steps, started)
-    with claim(Path(output)):
-        data = prepare_data(corpora, development, Settings(**overrides))
+    recipe = _phrase_recipe(threads) if arch == "phrase" else _neural_recipe(threads, device, init)
+    overrides = read_overrides(recipe.settings, Path(config) if config else None, settings or {})
+    with claim(Path(output), recipe.architecture):
+        data = prepare_data(corpora, development, recipe.settings(**overrides))
+        del corpora
         run = Run(
             source=source,
             target=target,
@@ -81,7 +79,38 @@ def train(
             corpus=data.digest(),
             init=None if init is None else Path(init).resolve().name,
         )
-        return train_transformer(Path(output), run, data, budget, machine, None if init is None else Path(init))
+        return recipe.train(Path(output), run, data, budget)
+
+
+class _Recipe(NamedTuple):
+    architecture: str
+    settings: "type[CleaningSettings]"
+    train: "Callable[[Path, Run, Data, Budget], Translator]"
+
+
+def _phrase_recipe(threads: int | None) -> _Recipe:
+    from dragoman.systems.phrase.model import PhraseSettings
+    from dragoman.systems.phrase.training import train_phrases
+
+    return _Recipe("phrase", PhraseSettings, partial(train_phrases, threads=choose_threads(threads)))
+
+
+def _neural_recipe(threads: int | None, device: str | None, init: StrPath | None) -> _Recipe:
+    import torch
+
+    from dragoman.nn.hardware import choose_device, tune_memory
+    from dragoman.systems.neural_training import train_transformer
+    from dragoman.systems.recipe import measure_machine
+    from dragoman.systems.settings import Settings
+
+    tune_memory()
+    chosen = choose_device(device)
+
+    def train(folder: Path, run: "Run", data: "Data", budget: Budget) -> Translator:
+        machine = measure_machine(chosen, threads or torch.get_num_threads(), run.overrides.get("precision"))
+        return train_transformer(folder, run, data, budget, machine, None if init is None else Path(init))
+
+    return _Recipe("transformer", Settings, train)
 
 
 def load(
@@ -95,7 +124,7 @@ def load(
     threads: int | None = None,
     batch_size: int | None = None,
 ) -> Translator:
-    """The translator in the folder `model`, or the pretrained one that has that name on Hugging Face.
+    """The translator in the folder `model`, the Moses system of a moses.ini, or a pretrained model on Hugging Face.
 
     `source` and `target` choose among a pretrained model's languages, and are a check on any other's.
     `shortlist` says whether to use the model's own, if it has one; by default, as its settings say, in int8 only.
@@ -103,6 +132,21 @@ def load(
     """
     _require_positive(threads=threads, batch_size=batch_size)
     _require(precision in PRECISIONS, f"--precision {precision} is unknown. Choose from: {', '.join(PRECISIONS)}.")
+
+    from dragoman.systems.folder import architecture_of
+
+    architecture = architecture_of(Path(model))
+    _require(
+        architecture != "ngram", f"{model} is a language model, which cannot translate. Use it with `dragoman lm`."
+    )
+    if architecture == "phrase":
+        from dragoman.systems.phrase.opening import open_phrases
+        from dragoman.systems.phrase.translator import PhraseTranslator
+
+        _require(not shortlist, f"{model} has no shortlist. Leave out --shortlist.")
+        phrases = PhraseTranslator(open_phrases(Path(model), source, target), batch_size=batch_size, threads=threads)
+        phrases.warm_up()
+        return phrases
 
     from dragoman.nn.hardware import choose_device, tune_memory
     from dragoman.systems.neural import NeuralTranslator, Tuning
@@ -139,14 +183,36 @@ def evaluate(
 
 def read_pairs(translator: Translator, corpus: CorpusPath | list[CorpusPath], encoding: str | None) -> list[Pair]:
     """Every pair of `corpus` in the translator's languages. There is at least one."""
+    return all_pairs(read_named_corpora(corpus, translator.source, translator.target, encoding))
+
+
+def read_named_corpora(
+    corpus: CorpusPath | list[CorpusPath], source: str, target: str, encoding: str | None
+) -> list[Corpus]:
     from dragoman.formats.corpora import read_corpora
     from dragoman.formats.languages import Direction
 
-    corpora = read_corpora(_listed(corpus), Direction(translator.source, translator.target), encoding)
+    corpora = read_corpora(_listed(corpus), Direction(source, target), encoding)
     _require(bool(corpora), "Name a corpus, or two files with --pair.")
+    return corpora
+
+
+def all_pairs(corpora: list[Corpus]) -> list[Pair]:
     pairs = [pair for own in corpora for pair in own.pairs]
     _require(bool(pairs), f"There is no pair in {corpora[0].name}. Give a corpus with translations in it.")
     return pairs
+
+
+def start_budget(minutes: float | None, steps: int | None) -> Budget:
+    _require(minutes is None or steps is None, "Give --minutes or --steps, not both.")
+    _require(minutes is None or 0 < minutes < math.inf, "--minutes must be a number above zero.")
+    _require_positive(steps=steps)
+    return Budget(minutes and minutes * 60, steps)
+
+
+def choose_threads(threads: int | None) -> int:
+    _require_positive(threads=threads)
+    return threads or count_cores()
 
 
 def _listed(corpus: CorpusPath | list[CorpusPath]) -> list[CorpusPath]:

@@ -7,21 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.formats.languages import Direction, base_language
 from dragoman.models.shortlist import Shortlist
-from dragoman.systems.data import Data, sample
-from dragoman.systems.folder import FORMAT_VERSION, Habits, Manifest, Run
+from dragoman.systems.data import Data, sample, sample_in_reach
+from dragoman.systems.folder import Run
 from dragoman.systems.model import Model, build_network, read_model
+from dragoman.systems.neural_folder import NEURAL_FORMAT, Habits, Manifest
 from dragoman.systems.opening import is_pretrained
 from dragoman.systems.pretrained.conversion import convert, open_family
 from dragoman.systems.recipe import Machine, choose_fine_tuning, choose_settings
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.pipeline import Pipeline
-from dragoman.training.schedule import Budget
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def begin_from_model(init: Path, run: Run, data: Data, budget: Budget, machine: 
         doubles=None if old.doubles is None else sorted({*old.doubles, *(new.doubles or ())}),
     )
     changes = {"run": run, "training_pairs": len(pairs), "settings": settings, "habits": habits}
-    manifest = parent.manifest.model_copy(update={**changes, "dragoman_format": FORMAT_VERSION})
+    manifest = parent.manifest.model_copy(update={**changes, "dragoman_format": NEURAL_FORMAT})
     model = _new_model(manifest, parent.pipeline, examples, data.development)
     model.network.load_state_dict(parent.network.state_dict())
     return model, examples
@@ -90,10 +91,8 @@ def _open_parent(init: Path, run: Run) -> Model:
 
 def _pairs_in_reach(pairs: list[Pair], epochs: float, budget: Budget) -> list[Pair]:
     """Preparing text that there is no time to read would only eat into the time."""
-    used = sample(pairs, max(math.ceil(2 * epochs * len(pairs)), _FEWEST_PAIRS_SAMPLED)) if budget.seconds else pairs
-    if len(used) < len(pairs):
-        logger.warning(f"The time is too short for all the data, so {len(used):,} pairs are used.")
-    return used
+    count = max(math.ceil(2 * epochs * len(pairs)), _FEWEST_PAIRS_SAMPLED) if budget.seconds else len(pairs)
+    return sample_in_reach(pairs, count)
 
 
 def _new_model(manifest: Manifest, pipeline: Pipeline, examples: Sides, development: list[Pair]) -> Model:

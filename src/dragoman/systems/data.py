@@ -10,14 +10,14 @@ import numpy as np
 
 from dragoman.core.corpus import Corpus, Pair
 from dragoman.core.errors import DragomanError
-from dragoman.text.bpe_pipeline import TextSettings
-from dragoman.text.cleaning import clean
+from dragoman.text.cleaning import CleaningSettings, clean
 
 logger = logging.getLogger(__name__)
 
 _TOO_FEW_PAIRS = 1000
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.04, 1000
 _MOST_VALIDATED = 2000  # more would cost time and change no decision
+_MOST_TUNED_ON = 10_000  # their merged n-best lists are held in memory
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Data:
         return digest.hexdigest()
 
 
-def prepare_data(training: Sequence[Corpus], development: Sequence[Corpus], settings: TextSettings) -> Data:
+def prepare_data(training: Sequence[Corpus], development: Sequence[Corpus], settings: CleaningSettings) -> Data:
     """Clean both. With no `development` corpus, a slice of `training` is held out."""
     pairs = _clean_and_report(training, settings, "Training")
     if (distinct := len(set(pairs))) < _TOO_FEW_PAIRS:
@@ -52,11 +52,23 @@ def prepare_data(training: Sequence[Corpus], development: Sequence[Corpus], sett
     return Data(pairs, sample(held_out, _MOST_VALIDATED))
 
 
+def prepare_development(corpora: Sequence[Corpus], settings: CleaningSettings) -> list[Pair]:
+    return sample(_clean_and_report(corpora, settings, "Development"), _MOST_TUNED_ON)
+
+
 def sample(pairs: list[Pair], count: int) -> list[Pair]:
     """At most `count` of `pairs`, always the same ones, in their order."""
     if len(pairs) <= count:
         return pairs
     return [pairs[index] for index in np.sort(np.random.default_rng(0).permutation(len(pairs))[:count])]
+
+
+def sample_in_reach(pairs: list[Pair], count: int) -> list[Pair]:
+    """`sample`, where the count is as many as there is time to train on."""
+    used = sample(pairs, count)
+    if len(used) < len(pairs):
+        logger.warning(f"The time is too short for all the data, so {len(used):,} pairs are used.")
+    return used
 
 
 def _hold_out(pairs: list[Pair]) -> Data:
@@ -72,7 +84,7 @@ def _hold_out(pairs: list[Pair]) -> Data:
     return Data([pair for pair in pairs if pair not in excluded], held_out)
 
 
-def _clean_and_report(corpora: Sequence[Corpus], settings: TextSettings, role: str) -> list[Pair]:
+def _clean_and_report(corpora: Sequence[Corpus], settings: CleaningSettings, role: str) -> list[Pair]:
     pairs = clean(corpora, settings.max_words, settings.max_length_ratio)
     counts: Counter[str] = Counter()
     first: dict[str, str] = {}

@@ -16,8 +16,9 @@ from dragoman.nn.embedding import Embedding
 from dragoman.nn.feed_forward import FeedForward
 from dragoman.nn.positions import sinusoids
 from dragoman.nn.stack import Norm, Stack
-from dragoman.systems.folder import TEXT, pipeline_files
+from dragoman.systems.folder import TEXT
 from dragoman.systems.model import Model
+from dragoman.systems.neural_folder import pipeline_files
 from dragoman.text.bpe import marked
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.token_lines import SPECIAL_NAMES, token_names

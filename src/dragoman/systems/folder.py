@@ -1,34 +1,24 @@
-"""The model folder: JSON, text and safetensors, under one format version."""
+"""What all model folders share: a manifest that names the format and the architecture, and a lock."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeVar
 
-import safetensors.numpy
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from dragoman.core.errors import DragomanError
-from dragoman.core.files import PARTIAL_SUFFIX, explain_damage, explain_write_errors, write_atomically
-from dragoman.formats.languages import base_language
-from dragoman.models.shortlist import Shortlist
-from dragoman.models.transformer import OURS, Dialect
-from dragoman.systems.settings import Settings
-from dragoman.text.bpe import Codes
-from dragoman.text.bpe_pipeline import BpePipeline
-from dragoman.text.piece_pipeline import PiecePipeline, Segmenter, Side
-from dragoman.text.pipeline import Pipeline
-from dragoman.text.subwords import Subwords
+from dragoman.core.files import PARTIAL_SUFFIX, explain_damage, explain_write_errors
+from dragoman.formats.languages import distance
+from dragoman.formats.lines import format_of
 
-FORMAT_VERSION = 2
-MANIFEST, TEXT, CODES, WEIGHTS, LOCK = "model.json", "text.json", "bpe.codes", "weights.safetensors", ".lock"
-SHORTLIST = "shortlist.safetensors"
+FORMAT_VERSION = 3
+MANIFEST, TEXT, LOCK = "model.json", "text.json", ".lock"
 
-
-_SegmenterFile = Literal["spiece.model", "tokenizer.json", "source.spm", "target.spm"]
+_KINDS = {"transformer": "a Transformer", "phrase": "a phrase-based model", "ngram": "an n-gram language model"}
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class Run(BaseModel):
@@ -44,49 +34,52 @@ class Run(BaseModel):
     init: str | None = None
     """The name of the model that training began from."""
 
+    def require_same(self, stored: "Run", folder: Path) -> None:
+        if differences := [name for name, value in self if value != getattr(stored, name)]:
+            raise DragomanError(
+                f"{folder} holds a model that was trained otherwise (it differs in: {', '.join(differences)}). "
+                "Repeat that command to resume it, or give -o a new folder."
+            )
 
-class Habits(BaseModel):
-    """What the training pairs look like, which bounds what search may do."""
-
-    longest_source: int
-    """Tokens. A longer sentence is translated in pieces."""
-    length_ratio: float
-    """Target tokens for each source token."""
-    doubles: list[int] | None
-    """The tokens that stand twice running in some targets, if all that the model learnt from is known."""
-
-
-class Manifest(BaseModel):
-    """Fixed when training begins."""
-
-    dragoman_format: int = FORMAT_VERSION
-    architecture: Literal["transformer"] = "transformer"
-    run: Run
-    training_pairs: int
-    settings: Settings
-    habits: Habits
-    family: str | None = None
-    """Of the pretrained model that this is, or descends from."""
-    dialect: Dialect = OURS
-    has_shortlist: bool = False
+    def require_languages(self, source: str | None, target: str | None) -> None:
+        for flag, asked, known in (("--from", source, self.source), ("--to", target, self.target)):
+            if asked and distance(asked, known) is None:
+                raise DragomanError(
+                    f"{flag} {asked} does not fit this model, which translates {self.source} to {self.target}."
+                )
 
 
-class _BpeText(BaseModel):
-    merges: int
-    source_pieces: list[str]
-    target_pieces: list[str]
-    casing: dict[str, str]
+def architecture_of(model: Path) -> str:
+    """Of whatever a user names as a model. Any that is not marked as another is taken for a Transformer."""
+    if moses_config(model):
+        return "phrase"
+    if is_arpa(model):
+        return "ngram"
+    return _read_architecture(model) if (model / MANIFEST).exists() else "transformer"
 
 
-class _PieceText(BaseModel):
-    source_pieces: list[str]
-    target_pieces: list[str]
-    source_segmenter: _SegmenterFile
-    target_segmenter: _SegmenterFile
-    prompt: list[str]
+def is_arpa(model: Path) -> bool:
+    return format_of(model) == ".arpa" and not model.is_dir()
 
 
-def read_manifest(folder: Path) -> Manifest:
+def moses_config(model: Path) -> Path | None:
+    """The moses.ini that `model` is or holds, if it is a Moses system."""
+    if not model.is_dir():
+        return model if ".ini" in model.name.lower() else None
+    return model / "moses.ini" if (model / "moses.ini").is_file() and not (model / MANIFEST).exists() else None
+
+
+def require_architecture(folder: Path, architecture: str, remedy: str) -> None:
+    if (found := _read_architecture(folder)) != architecture:
+        raise DragomanError(f"{folder} holds {_KINDS[found]}, not {_KINDS[architecture]}. {remedy}")
+
+
+def read_json(path: Path, kind: type[Stored]) -> Stored:
+    with explain_damage(path):
+        return kind.model_validate_json(path.read_bytes())
+
+
+def _read_architecture(folder: Path) -> str:
     path = folder / MANIFEST
     if not path.exists():
         problem = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"
@@ -103,74 +96,18 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{folder} is in model format {fields['dragoman_format']}, which is newer than the version "
                 f"{FORMAT_VERSION} that this dragoman reads. Upgrade dragoman."
             )
-        return Manifest.model_validate(fields)
-
-
-def read_pipeline(folder: Path, manifest: Manifest) -> Pipeline:
-    language, pretokenized = base_language(manifest.run.source), manifest.run.pretokenized
-    if manifest.family:
-        with explain_damage(folder / TEXT):
-            pieces = _PieceText.model_validate_json((folder / TEXT).read_bytes())
-        read = cache(partial(_read_segmenter, folder))
-        source = Side(read(pieces.source_segmenter), pieces.source_pieces)
-        target = Side(read(pieces.target_segmenter), pieces.target_pieces)
-        return PiecePipeline(source, target, pieces.prompt, language, pretokenized=pretokenized)
-    with explain_damage(folder / TEXT):
-        text = _BpeText.model_validate_json((folder / TEXT).read_bytes())
-    with explain_damage(folder / CODES, DragomanError):
-        *lines, unfinished = (folder / CODES).read_bytes().decode().replace("\r\n", "\n").split("\n")
-        codes = Codes.parse(lines, CODES)
-        if unfinished or len(codes.merges) != text.merges:
-            raise ValueError(f"{len(codes.merges)} of {text.merges} merges")
-    subwords = Subwords(codes, text.source_pieces, text.target_pieces)
-    return BpePipeline(subwords, text.casing, language, pretokenized=pretokenized)
-
-
-def _read_segmenter(folder: Path, name: str) -> Segmenter:
-    with explain_damage(folder / name, RuntimeError):
-        return Segmenter.parse(name, (folder / name).read_bytes())
-
-
-def read_shortlist(folder: Path, pipeline: Pipeline) -> Shortlist:
-    with explain_damage(folder / SHORTLIST, safetensors.SafetensorError):
-        shortlist = Shortlist(**safetensors.numpy.load_file(folder / SHORTLIST))
-        shortlist.check(len(pipeline.source_vocabulary), pipeline.target_tokens)
-        return shortlist
-
-
-def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
-    if isinstance(pipeline, PiecePipeline):
-        source, target = pipeline.source, pipeline.target
-        pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces, "prompt": pipeline.prompt}
-        names = {"source_segmenter": source.segmenter.name, "target_segmenter": target.segmenter.name}
-        segmenters = {side.segmenter.name: side.segmenter.content for side in (source, target)}
-        return {TEXT: _PieceText.model_validate(pieces | names).model_dump_json(), **segmenters}
-    assert isinstance(pipeline, BpePipeline)
-    subwords = pipeline.subwords
-    text = _BpeText(
-        merges=len(subwords.codes.merges),
-        source_pieces=list(subwords.source_pieces),
-        target_pieces=list(subwords.target_pieces),
-        casing=dict(pipeline.casing),
-    )
-    return {TEXT: text.model_dump_json(), CODES: "\n".join([*subwords.codes.lines(), ""])}
-
-
-def write_all_but_weights(folder: Path, manifest: Manifest, pipeline: Pipeline, shortlist: Shortlist | None) -> None:
-    write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2))  # first: it marks the folder as ours
-    for name, content in pipeline_files(pipeline).items():
-        write_atomically(folder / name, content)
-    if shortlist:
-        write_atomically(folder / SHORTLIST, safetensors.numpy.save(vars(shortlist)))
+        if fields["architecture"] not in _KINDS:
+            raise ValueError("an unknown architecture")
+        return fields["architecture"]
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Hold `folder` for training. It must be new, empty or ours, and in no other process's hands."""
+def claim(folder: Path, architecture: str = "transformer") -> Iterator[None]:
+    """Hold `folder` for training. It must be new, empty or ours and of that kind, and in no other process's hands."""
     with explain_write_errors(folder):
         is_new = not folder.exists()
         if (folder / MANIFEST).exists():
-            read_manifest(folder)
+            require_architecture(folder, architecture, "Give -o a new folder.")
         elif not is_new and (not folder.is_dir() or not all(map(_is_leftover, folder.iterdir()))):
             raise DragomanError(f"{folder} holds something other than a dragoman model. Give -o a new folder.")
         folder.mkdir(parents=True, exist_ok=True)

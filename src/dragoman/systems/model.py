@@ -9,7 +9,7 @@ from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.transformer import build_transformer
 from dragoman.nn.tensor_files import load_tensors
-from dragoman.systems.folder import WEIGHTS, Manifest, read_manifest, read_pipeline, read_shortlist
+from dragoman.systems.neural_folder import WEIGHTS, Manifest, read_manifest, read_pipeline, read_shortlist
 from dragoman.text.pipeline import Pipeline
 
 

@@ -1,6 +1,5 @@
 """A model and search, assembled into a translator."""
 
-import heapq
 import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +7,6 @@ from dataclasses import dataclass
 
 import torch
 
-from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.translator import Progress, Translation, Translator
 from dragoman.core.vocabulary import UNK
@@ -19,15 +17,13 @@ from dragoman.nn.packed.crew import Crew
 from dragoman.search.beam import BeamSearch, Hypothesis
 from dragoman.search.guard import Guard
 from dragoman.search.log_linear import LogLinear
+from dragoman.systems.assembly import best_ways, check_search, encode_scored, listed
 from dragoman.systems.model import Model
-from dragoman.systems.settings import MAX_BEAM
 from dragoman.text.pipeline import Sentence
-from dragoman.text.sentences import join_translations
 from dragoman.training.batches import group_by_length, take
 
 Source = tuple[int, ...]
 
-MAX_SCORED_TOKENS = 2048  # attention is quadratic, and a given pair cannot be cut into pieces
 _TOKENS_SCORED_AT_ONCE = 2000
 _ROWS_AT_ONCE = {"cpu": 192, "cuda": 3072}
 _ENCODER_ROWS = 2  # a source takes about the memory of this many hypotheses
@@ -72,21 +68,14 @@ class NeuralTranslator(Translator):
         self, texts: Iterable[str], n: int, *, beam: int | None = None, progress: Progress | None = None
     ) -> list[list[Translation]]:
         beam = self._manifest.settings.beam if beam is None else beam
-        if not (1 <= n <= MAX_BEAM and 1 <= beam <= MAX_BEAM):
-            raise DragomanError(f"The beam and the length of an n-best list must be from 1 to {MAX_BEAM}.")
-        segmented = [self._pipeline.segment(text, self._manifest.habits.longest_source) for text in _many(texts)]
+        check_search(n, beam)
+        segmented = [self._pipeline.segment(text, self._manifest.habits.longest_source) for text in listed(texts)]
         sources = {tuple(part.ids) for parts in segmented for part in parts if isinstance(part, Sentence)}
         found = self._search(sources, max(beam, n), n, progress)
         return [self._assemble(parts, found, n) for parts in segmented]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
-        sources, targets = _many(sources), _many(targets)
-        if len(sources) != len(targets):
-            raise DragomanError(f"There are {len(sources)} sources but {len(targets)} targets to score.")
-        pairs = list(map(self._pipeline.encode_pair, sources, targets))
-        for number, pair in enumerate(pairs, 1):
-            if max(map(len, pair)) > MAX_SCORED_TOKENS:
-                raise DragomanError(f"Pair {number} is over the limit of {MAX_SCORED_TOKENS} subwords. Split it.")
+        pairs = encode_scored(self._pipeline, sources, targets)
         examples = tuple(Ragged.from_rows([pair[side] for pair in pairs]) for side in (0, 1))
         engine, groups = self._engine(), group_by_length(examples, _TOKENS_SCORED_AT_ONCE)
         forced = engine.crew.map(torch.no_grad()(lambda rows: engine.network.force(*take(examples, rows))), groups)
@@ -127,20 +116,15 @@ class NeuralTranslator(Translator):
         """The `n` best ways to pick a translation for each sentence. A text scores its sentences' mean."""
         if len(parts) == 1 and isinstance(parts[0], Sentence):
             return self._candidates(parts[0], found[tuple(parts[0].ids)], n)
-        translated = [isinstance(part, Sentence) for part in parts]
         options = [
-            self._candidates(part, found[tuple(part.ids)], n)
-            if isinstance(part, Sentence)
-            else [Translation(part, 0, 0)]
-            for part in parts
+            self._candidates(part, found[tuple(part.ids)], n) if isinstance(part, Sentence) else part for part in parts
         ]
-        results: dict[str, Translation] = {}
-        for picks in _best_picks([[option.score for option in own] for own in options], n):
-            chosen = [own[picks.get(index, 0)] for index, own in enumerate(options)]
-            text = join_translations([option.text for option in chosen], translated)
-            score = sum(option.score for option in chosen) / max(sum(translated), 1)
-            results.setdefault(text, Translation(text, score, math.fsum(option.log_probability for option in chosen)))
-        return list(results.values())
+        results = []
+        for text, picks in best_ways(options, n).items():
+            chosen = [own[pick] for own, pick in zip(options, picks, strict=True) if not isinstance(own, str)]
+            score = sum(option.score for option in chosen) / max(len(chosen), 1)
+            results.append(Translation(text, score, math.fsum(option.log_probability for option in chosen)))
+        return results
 
     def _candidates(self, sentence: Sentence, hypotheses: list[Hypothesis], n: int) -> list[Translation]:
         """Up to `n` that read differently, since one text can be spelt in several runs of subwords."""
@@ -175,22 +159,3 @@ def _batches(longest_first: Sequence[Source], size: int) -> Iterator[Sequence[So
         count = max(1, size * _USUAL_LENGTH // max(len(longest_first[start]), _USUAL_LENGTH))
         yield longest_first[start : start + count]
         start += count
-
-
-def _best_picks(scores: list[list[float]], n: int) -> list[dict[int, int]]:
-    """The `n` best ways to pick from each descending list. A list left out of a way gives its first."""
-    best: list[tuple[float, dict[int, int]]] = [(0.0, {})]
-    for index, own in enumerate(scores):
-        changed = [
-            (loss + own[0] - own[rank], {**picks, index: rank})
-            for place, (loss, picks) in enumerate(best, 1)
-            for rank in range(1, min(len(own), n // place))  # place × (rank + 1) ways are at least as good
-        ]
-        best = heapq.nsmallest(n, best + changed, key=lambda way: way[0])
-    return [picks for _, picks in best]
-
-
-def _many(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str):
-        raise TypeError("Expected a list of texts. Put a single one in a list: [text].")
-    return list(texts)

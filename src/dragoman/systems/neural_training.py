@@ -2,32 +2,29 @@
 
 import dataclasses
 import logging
-import time
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translator
-from dragoman.formats.languages import base_language
-from dragoman.metrics.bleu import corpus_scores
 from dragoman.nn.tensor_files import load_tensors, save_tensors
 from dragoman.systems.beginning import begin_from_model, begin_from_nothing, encode_pairs
 from dragoman.systems.data import Data, sample
-from dragoman.systems.folder import WEIGHTS, Run, read_manifest, write_all_but_weights
+from dragoman.systems.folder import Run
 from dragoman.systems.model import Model, read_model
 from dragoman.systems.neural import NeuralTranslator, Tuning
+from dragoman.systems.neural_folder import WEIGHTS, read_manifest, write_all_but_weights
 from dragoman.systems.noise import Noise
+from dragoman.systems.quality import report_quality
 from dragoman.systems.recipe import Machine, count_products
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.training.batches import Examples, ExampleSource, count_labels
-from dragoman.training.schedule import Budget
 from dragoman.training.trainer import CHECKPOINT, Task, fit
 
 logger = logging.getLogger(__name__)
 
-_SENTENCES_SCORED_AT_ONCE = 100
 _SHARE_FOR_A_VALIDATION, _FEWEST_VALIDATED = 0.01, 200
 _SECONDS_TO_STORE_A_WEIGHT = 6e-8
 _SECONDS_WORTH_TUNING = 3.0
@@ -74,20 +71,14 @@ def train_transformer(
     # A short run has no time to compile the tuned path, and a pretrained network is too slow without it.
     if closing_seconds >= _SECONDS_WORTH_TUNING or (model.manifest.family and not budget.seconds):
         translator.warm_up()
-        _report_quality(translator, data.development, closing_seconds)
+        report_quality(translator, data.development, closing_seconds)
     elif not model.manifest.family:
-        _report_quality(NeuralTranslator(model, None, threads=machine.threads), data.development, closing_seconds)
+        report_quality(NeuralTranslator(model, None, threads=machine.threads), data.development, closing_seconds)
     return translator
 
 
 def _check_resumable(folder: Path, run: Run) -> None:
-    manifest = read_manifest(folder)
-    differences = [name for name, value in run if value != getattr(manifest.run, name)]
-    if differences:
-        raise DragomanError(
-            f"{folder} holds a model that was trained otherwise (it differs in: {', '.join(differences)}). "
-            "Repeat that command to resume it, or give -o a new folder."
-        )
+    run.require_same(read_manifest(folder).run, folder)
     if not (folder / CHECKPOINT).exists():
         raise DragomanError(f"{folder} holds a model, but no {CHECKPOINT} to resume from. Give -o a new folder.")
 
@@ -110,17 +101,3 @@ def _affordable_development(
         if affordable < len(pairs):
             examples = encode_pairs(model.pipeline, sample(pairs, affordable))
     return examples, seconds_a_pair * len(examples[0])
-
-
-def _report_quality(translator: Translator, pairs: Sequence[Pair], seconds: float) -> None:
-    """Score as many development pairs as there is time for."""
-    deadline = time.monotonic() + seconds
-    translations: list[str] = []
-    while len(translations) < len(pairs) and time.monotonic() < deadline:
-        batch = pairs[len(translations) : len(translations) + _SENTENCES_SCORED_AT_ONCE]
-        translations += translator.translate(source for source, _ in batch)
-    references = [target for _, target in pairs[: len(translations)]]
-    if references:
-        language = base_language(translator.target)
-        scores = corpus_scores(translations, references, language, pretokenized=translator.pretokenized)
-        logger.info(f"BLEU {scores.bleu:.1f} and chrF {scores.chrf:.1f} on {len(references):,} development pairs.")

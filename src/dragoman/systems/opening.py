@@ -1,13 +1,13 @@
-"""What a user's MODEL names: a folder of ours, or a pretrained model in a folder or on the hub."""
+"""The neural model that a user names: a folder of ours, or a pretrained model in a folder or on the hub."""
 
 from pathlib import Path
 from typing import Any
 
-from dragoman.core.errors import DragomanError
-from dragoman.formats.languages import Direction, distance
+from dragoman.formats.languages import Direction
 from dragoman.nn.tensor_files import read_notes
-from dragoman.systems.folder import MANIFEST, WEIGHTS
+from dragoman.systems.folder import MANIFEST
 from dragoman.systems.model import Model, read_model
+from dragoman.systems.neural_folder import WEIGHTS
 from dragoman.systems.pretrained.conversion import choose_direction, convert, open_family
 from dragoman.systems.pretrained.repository import CONFIG, is_hub_name
 
@@ -22,12 +22,7 @@ def open_model(name: Path, source: str | None, target: str | None) -> Model:
         family = open_family(name)
         return convert(family, choose_direction(family, source, target))
     model = read_model(name)
-    run = model.manifest.run
-    for flag, asked, known in (("--from", source, run.source), ("--to", target, run.target)):
-        if asked and distance(asked, known) is None:
-            raise DragomanError(
-                f"{flag} {asked} does not fit this model, which translates {run.source} to {run.target}."
-            )
+    model.manifest.run.require_languages(source, target)
     return model
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
+from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.nn.hardware import DTYPES, has_fast_bf16, product_speed
 from dragoman.nn.simd import LANES
 from dragoman.systems.model import Model
 from dragoman.systems.settings import Settings
-from dragoman.training.schedule import Budget
 from dragoman.training.trainer import count_workers
 
 Choices = dict[str, Any]

@@ -8,11 +8,11 @@ from typing import Self
 from pydantic import Field
 
 from dragoman.core.corpus import Pair
-from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import Vocabulary
 from dragoman.text.bpe import marked
 from dragoman.text.bpe_learning import MAX_MERGES
 from dragoman.text.casing import learn_casing
+from dragoman.text.cleaning import CleaningSettings
 from dragoman.text.pipeline import Pipeline, mask_literals, split_chunk
 from dragoman.text.slots import Masked, mask_pair
 from dragoman.text.subwords import SLOT_IDS, Subwords
@@ -20,15 +20,11 @@ from dragoman.text.subwords import SLOT_IDS, Subwords
 _CHUNKS_REMEMBERED = 2**17
 
 
-class TextSettings(SettingsGroup):
+class TextSettings(CleaningSettings):
     merges: int = Field(4000, ge=0, le=MAX_MERGES)
     """BPE merges, learnt jointly on both languages."""
     subword_threshold: int = Field(10, ge=1)
     """A subword that a language has fewer times than this is split again."""
-    max_words: int = Field(200, ge=1, le=1000)
-    """A training pair with more words on a side, or ten times as many characters, is dropped."""
-    max_length_ratio: float = Field(3.0, ge=1)
-    """A pair is dropped if its sides' lengths differ by this factor more than is usual in the corpus."""
 
 
 class BpePipeline(Pipeline):

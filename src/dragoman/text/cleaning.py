@@ -3,12 +3,22 @@
 import statistics
 from collections.abc import Iterable
 
+from pydantic import Field
+
 from dragoman.core.corpus import Corpus, Pair
+from dragoman.core.settings import SettingsGroup
 from dragoman.text.characters import normalize
 
 _CHARACTERS_A_WORD = 10  # for the limit on length, where there are no spaces to count
 _INVISIBLE = " \u00a0\u200b\u200c\u200d\u200e\u200f\u2060\u00ad"
 _SLACK = 10  # characters added to both sides before comparing them, since short texts vary most
+
+
+class CleaningSettings(SettingsGroup):
+    max_words: int = Field(200, ge=1, le=1000)
+    """A training pair with more words on a side, or ten times as many characters, is dropped."""
+    max_length_ratio: float = Field(3.0, ge=1)
+    """A pair is dropped if its sides' lengths differ by this factor more than is usual in the corpus."""
 
 
 def clean(corpora: Iterable[Corpus], max_words: int, max_length_ratio: float) -> list[Pair]:

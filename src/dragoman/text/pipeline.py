@@ -1,4 +1,4 @@
-"""Everything between a user's text and a network's token ids, whatever the subwords are."""
+"""Everything between a user's text and a model's token ids, whatever the tokens are."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ _LOOKALIKES = {"’": "'", "'": "’", "\u00a0": " ", "\u202f": " ", "\u2009": "
 
 @dataclass(frozen=True)
 class Sentence:
-    """A stretch of the source that the network translates in one go."""
+    """A stretch of the source that a model translates in one go."""
 
     ids: list[int]
     masked: Masked
@@ -57,8 +57,7 @@ class Pipeline(ABC):
 
     def encode_pair(self, source: str, target: str) -> tuple[list[int], list[int]]:
         """A pair as one example, to learn from or to score."""
-        masked = self._mask_unseen(self._mask_literals(normalize(source).strip()))
-        source, target = mask_pair(masked, normalize(target).strip())
+        source, target = self._slot_pair(source, target)
         return self._encode_source(source), self._encode_target(target)
 
     def segment(self, text: str, longest: int) -> list[str | Sentence]:
@@ -91,6 +90,10 @@ class Pipeline(ABC):
     @abstractmethod
     def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
         """Words, with each slot one of its own."""
+
+    def _slot_pair(self, source: str, target: str) -> tuple[str, str]:
+        masked = self._mask_unseen(self._mask_literals(normalize(source).strip()))
+        return mask_pair(masked, normalize(target).strip())
 
     def _mask_literals(self, text: str) -> Masked:
         return mask_literals(text, pretokenized=self.pretokenized)

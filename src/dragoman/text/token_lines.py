@@ -7,6 +7,7 @@ from dragoman.core.vocabulary import Vocabulary
 from dragoman.text.bpe import words_of
 from dragoman.text.pipeline import Pipeline, Sentence
 from dragoman.text.sentences import join_translations
+from dragoman.text.word_pipeline import SLOT, WordPipeline
 
 SPECIAL_NAMES = ("<blank>", "<unk>", "<s>", "</s>")
 
@@ -32,7 +33,7 @@ class TokenLines:
     def tokenize(self, text: str) -> list[str]:
         """A line for each sentence of `text` that is to be translated."""
         sentences = (part for part in self._pipeline.segment(text, self._longest) if isinstance(part, Sentence))
-        return [" ".join(self._source_names[token] for token in sentence.ids) for sentence in sentences]
+        return [" ".join(self._names(sentence)) for sentence in sentences]
 
     def detokenize(self, text: str, translations: Iterator[str]) -> str:
         """The translation of `text`, made from as many `translations` as `tokenize` gave lines for it."""
@@ -44,10 +45,33 @@ class TokenLines:
         if (line := next(translations, None)) is None:
             raise DragomanError("There are too few lines of tokens. Give one for each that `tokenize` printed.")
         self._lines_read += 1
-        names = words_of(line)
-        if strange := next((name for name in names if name not in self._target_ids), None):
+        try:
+            ids = self._ids(sentence, words_of(line))
+        except KeyError as strange:
             raise DragomanError(
-                f"Line {self._lines_read} of the tokens has {strange[:40]!r}, which is not a token of this model. "
+                f"Line {self._lines_read} of the tokens has {strange.args[0][:40]!r}, which is not a token of this model. "
                 "Give the exported model's output unchanged, with spaces between the tokens."
-            )
-        return self._pipeline.render(sentence, [self._target_ids[name] for name in names])
+            ) from None
+        return self._pipeline.render(sentence, ids)
+
+    def _names(self, sentence: Sentence) -> list[str]:
+        return [self._source_names[token] for token in sentence.ids]
+
+    def _ids(self, sentence: Sentence, names: list[str]) -> list[int]:
+        return [self._target_ids[name] for name in names]
+
+
+class WordLines(TokenLines):
+    """For an engine that copies the words that it does not know. It tells no links, so slots keep their order."""
+
+    _pipeline: WordPipeline
+
+    def _names(self, sentence: Sentence) -> list[str]:
+        words, known = self._pipeline.split(sentence.masked.slotted), self._source_names
+        pairs = zip(sentence.ids, words, strict=True)
+        return [known[token] if token < len(known) else self._pipeline.escape(word) for token, word in pairs]
+
+    def _ids(self, sentence: Sentence, names: list[str]) -> list[int]:
+        own = dict(zip(self._names(sentence), sentence.ids, strict=True))
+        ids, slots = (own.get(name) or self._target_ids[name] for name in names), iter(self._pipeline.slot_ids)
+        return [next(slots, token) if token == SLOT else token for token in ids]

@@ -1,6 +1,8 @@
 """What training tells the user, and what it writes in its log."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,6 +10,18 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from dragoman.core.console import console
 from dragoman.core.files import explain_write_errors
+
+LOG = "log.jsonl"
+
+
+@contextmanager
+def training_bar(title: str = "Training") -> Iterator[Callable[[str, float | None], None]]:
+    """Gives a function that shows a status, and the share that is done if that is known."""
+    columns = (TextColumn(title), BarColumn(24), TextColumn("{task.description}"))
+    bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal)
+    task = bar.add_task("", total=None)
+    with nullcontext() if bar.disable else bar:
+        yield lambda status, share: bar.update(task, description=status, completed=share or 0, total=share and 1)
 
 
 class Journal:
@@ -18,23 +32,14 @@ class Journal:
         self._path = path
         with explain_write_errors(path), path.open("ab") as log:
             self.size = log.truncate(min(keep_bytes, log.tell()))
-        columns = (TextColumn("Training"), BarColumn(24), TextColumn("{task.description}"))
-        self._bar = Progress(
-            *columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal
-        )
-        self._task = self._bar.add_task("", total=None)
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        self._bar = training_bar()
+        self.show = self._bar.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
-
-    def show(self, status: str, progress: float | None) -> None:
-        total = None if progress is None else 1
-        self._bar.update(self._task, description=status, completed=progress or 0, total=total)
+        self._bar.__exit__(None, None, None)
 
     def write(self, event: str, **values: Any) -> None:
         rounded = {name: float(f"{v:.6g}") if isinstance(v, float) else v for name, v in values.items()}

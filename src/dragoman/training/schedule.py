@@ -1,9 +1,9 @@
 """How far training has come, and the learning rate that goes with that."""
 
 import math
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from dragoman.core.budget import Budget
 from dragoman.training.workers import Validation
 
 _VALIDATIONS = 12  # in a run of known length
@@ -11,19 +11,6 @@ _MOST_STEPS_UNVALIDATED = 1000
 _STEPS_ASSUMED = 4000  # only to turn the share of warm-up into steps when the length is unknown
 _COOLDOWN = 0.3  # after convergence, as a share of the steps until then
 _LEAST_GAIN = 0.005  # in loss per label
-
-
-@dataclass(frozen=True)
-class Budget:
-    """A time, a number of steps, or neither, which means training until converged."""
-
-    seconds: float | None = None
-    steps: int | None = None
-    started: float = field(default_factory=time.monotonic)
-    """When the time began to count, on the monotonic clock."""
-
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
 
 
 @dataclass

@@ -12,21 +12,22 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
 from dragoman.nn.hardware import DTYPES, release_free_memory
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
 from dragoman.training.batches import BatchStream, Examples, ExampleSource, count_labels, group_by_length, take
 from dragoman.training.interruption import deferred_interruption
-from dragoman.training.journal import Journal, time_left
+from dragoman.training.journal import LOG, Journal, time_left
 from dragoman.training.optimizer import Optimizer
-from dragoman.training.schedule import Budget, Position, Schedule
+from dragoman.training.schedule import Position, Schedule
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.workers import Network, Workers, compute_gradients, start_workers, validate
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
+CHECKPOINT = "checkpoint.safetensors"
 
 _STEPS_A_LOG_LINE = 20
 _STEPS_A_RELEASE = 100  # the step after a release is slow, since it faults its pages in again

@@ -9,8 +9,9 @@ from torch import Tensor
 from dragoman.core.errors import DragomanError
 from dragoman.formats.languages import Direction, base_language
 from dragoman.models.transformer import Dialect
-from dragoman.systems.folder import Habits, Manifest, Run
+from dragoman.systems.folder import Run
 from dragoman.systems.model import Model, build_network
+from dragoman.systems.neural_folder import Habits, Manifest
 from dragoman.systems.pretrained.family import Family, Tables
 from dragoman.systems.pretrained.marian import Marian
 from dragoman.systems.pretrained.repository import CONFIG, Repository

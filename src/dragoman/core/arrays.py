@@ -1,0 +1,59 @@
+"""Named arrays in a safetensors file, which is read by mapping it into memory."""
+
+import json
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from dragoman.core.files import atomic_writer
+from dragoman.core.kernels import Array
+
+_TYPES = {"F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "I16": "<i2", "U8": "|u1"}
+_NAMES = {code: name for name, code in _TYPES.items()}
+_CACHE_LINE = 64
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """The safetensors library would first copy all of them, and a phrase table may fill half the memory."""
+    widest_first = sorted(arrays.items(), key=lambda named: -named[1].itemsize)  # so that each starts aligned
+    header, size = {}, 0
+    for name, array in widest_first:
+        place = [size, size := size + array.nbytes]
+        header[name] = {"dtype": _NAMES[array.dtype.str], "shape": array.shape, "data_offsets": place}
+    encoded = json.dumps(header).encode()
+    encoded += b" " * (-(8 + len(encoded)) % _CACHE_LINE)
+    with atomic_writer(path) as stream:
+        stream.write(struct.pack("<Q", len(encoded)) + encoded)
+        for _, array in widest_first:
+            stream.write(np.ascontiguousarray(array).reshape(-1).data)
+
+
+def map_arrays(path: Path) -> dict[str, Array]:
+    """Pages are read as they are used, and shared between processes. Writing to an array leaves the file alone."""
+    content = np.asarray(np.memmap(path, np.uint8, mode="c"))
+    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    data = content[start:]
+    return {
+        name: data[slice(*entry["data_offsets"])].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+        for name, entry in json.loads(content[8:start].tobytes()).items()
+    }
+
+
+def require_form(array: Array, kind: type, *shape: int | None) -> None:
+    """Kernels do not check their indices, so what is read from a file is checked before they see it."""
+    fits = len(shape) == array.ndim and all(size in (None, own) for size, own in zip(shape, array.shape, strict=True))
+    if array.dtype != kind or not fits:
+        raise ValueError("an array has the wrong type or shape")
+
+
+def require_indices(indices: Array, limit: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < limit:
+        raise ValueError("an index is out of range")
+
+
+def require_offsets(offsets: Array, total: int) -> None:
+    require_form(offsets, np.int64, None)
+    if offsets[0] != 0 or offsets[-1] != total or (offsets[1:] < offsets[:-1]).any():
+        raise ValueError("offsets are out of order")

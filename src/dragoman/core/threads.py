@@ -1,0 +1,22 @@
+"""Running kernels, which hold no GIL, on all cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
+    """The results, in order. After an error or Ctrl-C, only the jobs that have begun are finished."""
+    jobs = list(jobs)
+    if min(threads, len(jobs)) <= 1:
+        return list(map(function, jobs))
+    with ThreadPoolExecutor(threads, "dragoman") as pool:
+        return list(pool.map(function, jobs))

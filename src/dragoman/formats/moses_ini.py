@@ -1,0 +1,71 @@
+"""The configuration file of Moses: sections of lines, of which those under [feature] have arguments."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dragoman.core.errors import DragomanError
+from dragoman.formats.lines import read_lines
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    place: str
+    """The file and the line, for messages."""
+
+    def refuse(self, problem: str) -> DragomanError:
+        return DragomanError(f"{self.place}: {problem}")
+
+
+@dataclass
+class Section:
+    heading: Line
+    lines: list[Line] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Feature:
+    kind: str
+    name: str
+    arguments: dict[str, str]
+    line: Line
+
+
+def read_sections(path: Path) -> dict[str, Section]:
+    sections: dict[str, Section] = {}
+    current = None
+    for number, text in enumerate(read_lines(path), 1):
+        line = Line(text.partition("#")[0].strip(), f"{path}, line {number}")
+        if line.text.startswith("[") and line.text.endswith("]"):
+            current = sections.setdefault(line.text[1:-1].strip().lower(), Section(line))
+        elif line.text and current:
+            current.lines.append(line)
+    if not sections:
+        raise DragomanError(f"{path} has no section such as [feature]. Give the moses.ini of a Moses system.")
+    return sections
+
+
+def parse_features(section: Section) -> list[Feature]:
+    """One without a name is called by its kind and a number, as in Moses."""
+    features, unnamed = dict[str, Feature](), dict[str, int]()
+    for line in section.lines:
+        kind, *words = line.text.split()
+        if bare := next((word for word in words if "=" not in word), None):
+            raise line.refuse(f"`{bare}` is not of the form key=value. A path cannot hold a space.")
+        arguments = dict(word.split("=", 1) for word in words)
+        if not (name := arguments.pop("name", "")):
+            name, unnamed[kind] = f"{kind}{unnamed.get(kind, 0)}", unnamed.get(kind, 0) + 1
+        if name in features:
+            raise line.refuse(f"there is a feature {name} already. Give each its own name=.")
+        features[name] = Feature(kind, name, arguments, line)
+    return list(features.values())
+
+
+def locate(named: str, config: Path, line: Line) -> Path:
+    """Moses takes a path from its working folder and adds `.gz` if need be. Systems also get moved as a whole."""
+    for path in (config.parent / named, Path(named), config.parent / Path(named).name):
+        for candidate in (path, Path(f"{path}.gz")):
+            if os.path.isfile(candidate):  # noqa: PTH113, since Path's would raise for a name that is too long
+                return candidate
+    raise line.refuse(f"there is no file {named}, here or beside {config.name}. Correct its path=.")

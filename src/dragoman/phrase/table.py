@@ -1,0 +1,108 @@
+"""The phrase table, as flat arrays that kernels read and that loading only maps."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dragoman.core.arrays import require_form, require_indices, require_offsets
+from dragoman.core.kernels import Array
+from dragoman.core.ragged import Ragged
+from dragoman.core.trie import Trie
+
+LOWEST_SCORE = -100.0
+"""Where Moses floors the log of a probability."""
+
+
+class PhraseTable(NamedTuple):
+    """An entry is a source phrase with one of its translations. Scores are natural logs."""
+
+    source_keys: Array
+    """Of the trie of source phrases."""
+    entry_offsets: Array
+    """Where the entries of each node of that trie begin."""
+    target_words: Array
+    target_offsets: Array
+    scores: Array
+    """[entries, any number]. In our own: p(source | target), its lexical weight, p(target | source), and its."""
+    counts: Array
+    """[entries, 3 or none]: how often the target, the source and the pair were seen."""
+    reordering_rows: Array
+    """Each entry's row of `reordering`. Most entries were seen once, and share a few rows."""
+    reordering: Array
+    """[rows, the columns of all reordering models]"""
+    link_rows: Array
+    """Each entry's row of links."""
+    link_values: Array
+    """[links, 2]: the places of a source and a target word within their phrases."""
+    link_offsets: Array
+
+    @classmethod
+    def build(
+        cls,
+        sources: Trie,
+        nodes: Array,
+        targets: Ragged,
+        scores: Array,
+        counts: Array,
+        reordering: tuple[Array, Array],
+        links: tuple[Array, Ragged],
+    ) -> Self:
+        """`nodes` ascend, and say whose entry each is. The last two are each entry's row, and the rows."""
+        return cls(
+            sources.keys,
+            np.searchsorted(nodes, np.arange(len(sources) + 1)),
+            targets.values.astype(np.int32, copy=False),
+            targets.offsets,
+            np.maximum(scores, LOWEST_SCORE).astype(np.float32, order="C", copy=False),
+            counts.astype(np.float32, order="C", copy=False),
+            reordering[0].astype(np.int32),
+            np.maximum(reordering[1], LOWEST_SCORE).astype(np.float32, order="C"),
+            links[0].astype(np.int32),
+            links[1].values.astype(np.uint8, order="C"),
+            links[1].offsets,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.scores)
+
+    @property
+    def sources(self) -> Trie:
+        return Trie(self.source_keys)
+
+    @property
+    def targets(self) -> Ragged:
+        return Ragged(self.target_words, self.target_offsets)
+
+    def source_nodes(self, entries: Array) -> Array:
+        return np.searchsorted(self.entry_offsets, entries, side="right") - 1
+
+    def links(self, entries: Array) -> Ragged:
+        return Ragged(self.link_values, self.link_offsets).take(self.link_rows[entries])
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], words: int) -> Self:
+        """`words` is the size of the vocabulary."""
+        table = cls(*(arrays[name] for name in cls._fields))
+        require_form(table.source_keys, np.int64, len(table.entry_offsets) - 1)
+        require_form(table.target_words, np.int32, None)
+        require_form(table.scores, np.float32, len(table.target_offsets) - 1, None)
+        require_form(table.counts, np.float32, table.size, None)
+        require_form(table.reordering, np.float32, None, None)
+        require_form(table.link_values, np.uint8, None, 2)
+        require_offsets(table.entry_offsets, table.size)
+        require_offsets(table.target_offsets, len(table.target_words))
+        require_offsets(table.link_offsets, len(table.link_values))
+        require_indices(table.target_words, words)
+        for rows, limit in (
+            (table.reordering_rows, len(table.reordering)),
+            (table.link_rows, len(table.link_offsets) - 1),
+        ):
+            require_form(rows, np.int32, table.size)
+            require_indices(rows, limit)
+        if not (np.isfinite(table.scores).all() and np.isfinite(table.reordering).all()):
+            raise ValueError("a score is not a number")
+        if table.source_keys[0] != -1 or (table.sources.parents >= np.arange(len(table.source_keys))).any():
+            raise ValueError("the source phrases are out of order")
+        return table

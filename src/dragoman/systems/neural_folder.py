@@ -1,0 +1,129 @@
+"""The folder of a neural translator: JSON, text and safetensors."""
+
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+import safetensors.numpy
+from pydantic import BaseModel
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.files import explain_damage, write_atomically
+from dragoman.formats.languages import base_language
+from dragoman.models.shortlist import Shortlist
+from dragoman.models.transformer import OURS, Dialect
+from dragoman.systems.folder import MANIFEST, TEXT, Run, read_json, require_architecture
+from dragoman.systems.settings import Settings
+from dragoman.text.bpe import Codes
+from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.piece_pipeline import PiecePipeline, Segmenter, Side
+from dragoman.text.pipeline import Pipeline
+from dragoman.text.subwords import Subwords
+
+NEURAL_FORMAT = 2
+"""The oldest that can hold it, so that a dragoman that reads no newer one still opens it."""
+CODES, WEIGHTS, SHORTLIST = "bpe.codes", "weights.safetensors", "shortlist.safetensors"
+
+_SegmenterFile = Literal["spiece.model", "tokenizer.json", "source.spm", "target.spm"]
+
+
+class Habits(BaseModel):
+    """What the training pairs look like, which bounds what search may do."""
+
+    longest_source: int
+    """Tokens. A longer sentence is translated in pieces."""
+    length_ratio: float
+    """Target tokens for each source token."""
+    doubles: list[int] | None
+    """The tokens that stand twice running in some targets, if all that the model learnt from is known."""
+
+
+class Manifest(BaseModel):
+    """Fixed when training begins."""
+
+    dragoman_format: int = NEURAL_FORMAT
+    architecture: Literal["transformer"] = "transformer"
+    run: Run
+    training_pairs: int
+    settings: Settings
+    habits: Habits
+    family: str | None = None
+    """Of the pretrained model that this is, or descends from."""
+    dialect: Dialect = OURS
+    has_shortlist: bool = False
+
+
+class _BpeText(BaseModel):
+    merges: int
+    source_pieces: list[str]
+    target_pieces: list[str]
+    casing: dict[str, str]
+
+
+class _PieceText(BaseModel):
+    source_pieces: list[str]
+    target_pieces: list[str]
+    source_segmenter: _SegmenterFile
+    target_segmenter: _SegmenterFile
+    prompt: list[str]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    require_architecture(folder, "transformer", "This command needs a neural translator.")
+    return read_json(folder / MANIFEST, Manifest)
+
+
+def read_pipeline(folder: Path, manifest: Manifest) -> Pipeline:
+    language, pretokenized = base_language(manifest.run.source), manifest.run.pretokenized
+    if manifest.family:
+        pieces = read_json(folder / TEXT, _PieceText)
+        read = cache(partial(_read_segmenter, folder))
+        source = Side(read(pieces.source_segmenter), pieces.source_pieces)
+        target = Side(read(pieces.target_segmenter), pieces.target_pieces)
+        return PiecePipeline(source, target, pieces.prompt, language, pretokenized=pretokenized)
+    text = read_json(folder / TEXT, _BpeText)
+    with explain_damage(folder / CODES, DragomanError):
+        *lines, unfinished = (folder / CODES).read_bytes().decode().replace("\r\n", "\n").split("\n")
+        codes = Codes.parse(lines, CODES)
+        if unfinished or len(codes.merges) != text.merges:
+            raise ValueError(f"{len(codes.merges)} of {text.merges} merges")
+    subwords = Subwords(codes, text.source_pieces, text.target_pieces)
+    return BpePipeline(subwords, text.casing, language, pretokenized=pretokenized)
+
+
+def _read_segmenter(folder: Path, name: str) -> Segmenter:
+    with explain_damage(folder / name, RuntimeError):
+        return Segmenter.parse(name, (folder / name).read_bytes())
+
+
+def read_shortlist(folder: Path, pipeline: Pipeline) -> Shortlist:
+    with explain_damage(folder / SHORTLIST, safetensors.SafetensorError):
+        shortlist = Shortlist(**safetensors.numpy.load_file(folder / SHORTLIST))
+        shortlist.check(len(pipeline.source_vocabulary), pipeline.target_tokens)
+        return shortlist
+
+
+def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
+    if isinstance(pipeline, PiecePipeline):
+        source, target = pipeline.source, pipeline.target
+        pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces, "prompt": pipeline.prompt}
+        names = {"source_segmenter": source.segmenter.name, "target_segmenter": target.segmenter.name}
+        segmenters = {side.segmenter.name: side.segmenter.content for side in (source, target)}
+        return {TEXT: _PieceText.model_validate(pieces | names).model_dump_json(), **segmenters}
+    assert isinstance(pipeline, BpePipeline)
+    subwords = pipeline.subwords
+    text = _BpeText(
+        merges=len(subwords.codes.merges),
+        source_pieces=list(subwords.source_pieces),
+        target_pieces=list(subwords.target_pieces),
+        casing=dict(pipeline.casing),
+    )
+    return {TEXT: text.model_dump_json(), CODES: "\n".join([*subwords.codes.lines(), ""])}
+
+
+def write_all_but_weights(folder: Path, manifest: Manifest, pipeline: Pipeline, shortlist: Shortlist | None) -> None:
+    write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2))  # first: it marks the folder as ours
+    for name, content in pipeline_files(pipeline).items():
+        write_atomically(folder / name, content)
+    if shortlist:
+        write_atomically(folder / SHORTLIST, safetensors.numpy.save(vars(shortlist)))

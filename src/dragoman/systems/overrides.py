@@ -1,0 +1,45 @@
+"""The user's overrides of settings, from a file and from the command."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.settings import SettingsGroup
+from dragoman.formats.lines import read_lines
+
+
+def read_overrides(group: type[SettingsGroup], config: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in the TOML file `config`, and over them `overrides`, checked and converted."""
+    from_file: dict[str, Any] = {}
+    if config:
+        try:
+            from_file = tomllib.loads("\n".join(read_lines(config)))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise DragomanError(f"{config} is not TOML: {error}. Write lines such as `dropout = 0.2`.") from error
+    return {**_checked(group, from_file, f"{config}: "), **_checked(group, overrides, "")}
+
+
+def _checked(group: type[SettingsGroup], values: Mapping[str, Any], place: str) -> dict[str, Any]:
+    names = list(group.model_fields)
+    for name in values:
+        if name not in names:
+            raise DragomanError(
+                f"{place}There is no setting `{name}` for this architecture. Did you mean `{_nearest(name, names)}`? "
+                f"The settings are: {', '.join(names)}."
+            )
+    try:
+        return group(**values).model_dump(include=set(values))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise DragomanError(f"{place}`{problem['loc'][0]}` cannot be {problem['input']!r}. {problem['msg']}.") from None
+
+
+def _nearest(name: str, names: list[str]) -> str:
+    name = name.lower().rpartition(".")[2]
+    by_initials = [other for other in names if name == "".join(word[0] for word in other.split("_"))]
+    return (by_initials or difflib.get_close_matches(name, names, n=1, cutoff=0))[0]

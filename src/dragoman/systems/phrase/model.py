@@ -1,0 +1,166 @@
+"""A phrase-based model, in memory and in its folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat
+
+from dragoman.align.symmetry import Symmetrization
+from dragoman.core.arrays import map_arrays, require_form, save_arrays
+from dragoman.core.files import atomic_folder, explain_damage, write_atomically
+from dragoman.core.kernels import Array
+from dragoman.formats.languages import base_language
+from dragoman.ngram.kneser_ney import MAX_ORDER
+from dragoman.ngram.model import NgramModel
+from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
+from dragoman.phrase.estimation import TableSettings
+from dragoman.phrase.features import NgramFeature
+from dragoman.phrase.lexicon import Lexicon
+from dragoman.phrase.reordering import ReorderingModel
+from dragoman.phrase.table import PhraseTable
+from dragoman.systems.assembly import MAX_BEAM
+from dragoman.systems.folder import FORMAT_VERSION, MANIFEST, TEXT, Run, read_json, require_architecture
+from dragoman.text.cleaning import CleaningSettings
+from dragoman.text.word_pipeline import WordPipeline, Words
+from dragoman.tuning.mert import TuningSettings
+
+TABLE, LEXICON, WEIGHTS = "phrases.safetensors", "lexicon.safetensors", "weights.json"
+
+NamedWeights = dict[str, list[FiniteFloat]]
+"""By feature, in the order of `Tables.widths`."""
+
+
+class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSettings):
+    symmetrization: Symmetrization = "grow-diag-final-and"
+    """How the two directions of the word alignment are joined."""
+    order: int = Field(5, ge=1, le=MAX_ORDER)
+    """The longest n-grams of the language model."""
+    beam: int = Field(50, ge=1, le=MAX_BEAM)
+    """The hypotheses that a stack holds, unless the model is told another number."""
+
+
+class PhraseManifest(BaseModel):
+    dragoman_format: int = FORMAT_VERSION
+    architecture: Literal["phrase"] = "phrase"
+    run: Run
+    training_pairs: int | None
+    """None if it came from Moses, and so has no lexicon either."""
+    settings: PhraseSettings
+    reordering_models: list[ReorderingModel]
+    language_models: int = Field(1, ge=1)
+
+
+class TuningState(BaseModel):
+    """The weights, and all that is needed to go on tuning them."""
+
+    weights: NamedWeights
+    bleu: float | None = None
+    """Theirs, on the tokens of the pairs that they were tuned on."""
+    corpus: str | None = None
+    """A digest of those pairs."""
+    tried: list[list[FiniteFloat]] = []
+    """The weights of each round so far."""
+    seconds: float = 0
+    log_bytes: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class PhraseModel:
+    manifest: PhraseManifest
+    pipeline: WordPipeline
+    tables: Tables
+    lexicon: Lexicon | None
+    state: TuningState
+
+    @property
+    def weights(self) -> Array:
+        return np.concatenate(list(self.state.weights.values()))
+
+    @property
+    def language_models(self) -> list[NgramModel]:
+        further = [feature.model for feature in self.tables.features if isinstance(feature, NgramFeature)]
+        return [self.tables.language_model, *further]
+
+    def named(self, values: Sequence[float]) -> dict[str, tuple[float, ...]]:
+        """A weight or a value for each feature, by name."""
+        named, start = {}, 0
+        for name, own in self.state.weights.items():
+            named[name], start = tuple(values[start : start + len(own)]), start + len(own)
+        return named
+
+    def decoder(self, weights: Array | None = None) -> Decoder:
+        return Decoder(self.tables, self.weights if weights is None else weights, self.manifest.settings)
+
+    def describe(self) -> dict[str, Any]:
+        manifest, state = self.manifest, self.state
+        training = {"pairs": manifest.training_pairs, "tuning_rounds": len(state.tried), "dev_bleu": state.bleu}
+        searching = {*SearchSettings.model_fields, "beam"}
+        return {
+            "format": manifest.dragoman_format,
+            "architecture": manifest.architecture,
+            **manifest.run.model_dump(include={"source", "target", "pretokenized", "seed"}),
+            "phrase_pairs": self.tables.table.size,
+            "vocabulary": len(self.pipeline.vocabulary),
+            "training": {name: value for name, value in training.items() if value is not None},
+            "weights": state.weights,
+            "settings": manifest.settings.model_dump(include=None if manifest.training_pairs else searching),
+        }
+
+
+def write_model(folder: Path, model: PhraseModel) -> None:
+    """The manifest comes first and marks the folder as ours. The weights come last and mark it as whole."""
+    write_atomically(folder / MANIFEST, model.manifest.model_dump_json(indent=2))
+    write_atomically(folder / TEXT, model.pipeline.words.model_dump_json())
+    save_arrays(folder / TABLE, {**model.tables.table._asdict(), "fluencies": model.tables.fluencies})
+    for number, language_model in enumerate(model.language_models):
+        language_model.save(_language_model_file(folder, number))
+    if model.lexicon:
+        save_arrays(folder / LEXICON, vars(model.lexicon))
+    write_state(folder, model.state)
+
+
+def copy_model(model: PhraseModel, folder: Path) -> PhraseModel:
+    """Into a new `folder`, without the history of its weights."""
+    copy = replace(model, state=TuningState(weights=model.state.weights))
+    with atomic_folder(folder) as partial:
+        write_model(partial, copy)
+    return copy
+
+
+def write_state(folder: Path, state: TuningState) -> None:
+    write_atomically(folder / WEIGHTS, state.model_dump_json(indent=2))
+
+
+def read_model(folder: Path) -> PhraseModel:
+    require_architecture(folder, "phrase", "Give one that `dragoman train --arch phrase` made, or a moses.ini.")
+    manifest, words = read_json(folder / MANIFEST, PhraseManifest), read_json(folder / TEXT, Words)
+    with explain_damage(folder / TEXT):
+        pipeline = WordPipeline(words, base_language(manifest.run.source), pretokenized=manifest.run.pretokenized)
+    with explain_damage(folder / TABLE):
+        table = PhraseTable.from_arrays(arrays := map_arrays(folder / TABLE), len(pipeline.vocabulary))
+        require_form(arrays["fluencies"], np.float32, table.size)
+        require_form(table.reordering, np.float32, None, sum(own.width for own in manifest.reordering_models))
+    first, *further = (
+        NgramModel.load(_language_model_file(folder, number)) for number in range(manifest.language_models)
+    )
+    tables = Tables(table, manifest.reordering_models, first, arrays["fluencies"], list(map(NgramFeature, further)))
+    state = read_json(folder / WEIGHTS, TuningState)
+    with explain_damage(folder / WEIGHTS):
+        if list(map(len, state.weights.values())) != tables.widths or {*map(len, state.tried)} - {sum(tables.widths)}:
+            raise ValueError("the weights do not fit the features")
+    return PhraseModel(manifest, pipeline, tables, _read_lexicon(folder) if manifest.training_pairs else None, state)
+
+
+def _language_model_file(folder: Path, number: int) -> Path:
+    return folder / f"ngrams{number}.safetensors"
+
+
+def _read_lexicon(folder: Path) -> Lexicon:
+    with explain_damage(folder / LEXICON):
+        lexicon = Lexicon(**map_arrays(folder / LEXICON))
+        require_form(lexicon.keys, np.int64, None)
+        require_form(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
+        return lexicon

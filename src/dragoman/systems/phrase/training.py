@@ -1,0 +1,140 @@
+"""From clean pairs to a model folder with a phrase-based system in it."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from dragoman.align.aligner import align
+from dragoman.align.gibbs import MAX_LENGTH
+from dragoman.align.symmetry import symmetrize
+from dragoman.core.budget import Budget
+from dragoman.core.errors import DragomanError
+from dragoman.core.ragged import Ragged
+from dragoman.core.translator import COPIES, Translator
+from dragoman.formats.languages import base_language
+from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.model import NgramModel
+from dragoman.phrase.decoder import Tables, score_fluencies
+from dragoman.phrase.estimation import estimate_table
+from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
+from dragoman.systems.data import Data, sample_in_reach
+from dragoman.systems.folder import Run
+from dragoman.systems.phrase.model import (
+    WEIGHTS,
+    NamedWeights,
+    PhraseManifest,
+    PhraseModel,
+    PhraseSettings,
+    TuningState,
+    read_model,
+    write_model,
+)
+from dragoman.systems.phrase.translator import PhraseTranslator
+from dragoman.systems.phrase.tuning import FEWEST_PAIRS, count_words, tune_model
+from dragoman.systems.quality import report_quality
+from dragoman.text.word_pipeline import SLOT, SLOT_IDS, WordPipeline
+from dragoman.training.journal import training_bar
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_A_WORD = 1.5e-5  # to make the tables with few sweeps of the aligner, on a slow machine
+_SHARE_FOR_TABLES, _SHARE_FOR_ALIGNING = 0.6, 0.35  # of the time that is left when each begins
+_FEWEST_PAIRS_SAMPLED = 5000
+
+
+def train_phrases(folder: Path, run: Run, data: Data, budget: Budget, threads: int) -> Translator:
+    """Train in `folder`, or go on with the tuning that is there."""
+    if (folder / WEIGHTS).exists():
+        model = read_model(folder)
+        run.require_same(model.manifest.run, folder)
+    else:
+        model = _build(folder, run, data, budget, threads)
+        write_model(folder, model)
+    closing_seconds = min(0.03 * budget.seconds, 10) if budget.seconds else 1.5
+
+    if model.state.corpus not in (None, Data([], data.development).digest()):
+        logger.info("The weights have been tuned on other pairs since, and stay as they are.")
+    elif len(data.development) < FEWEST_PAIRS or set(data.development) <= set(data.training):
+        logger.info(f"Tuning needs {FEWEST_PAIRS} pairs that are not trained on, so the weights are the usual ones.")
+    else:
+        shorter = dataclasses.replace(budget, seconds=budget.seconds and budget.seconds - closing_seconds)
+        model = tune_model(model, data.development, folder, shorter, seed=run.seed, threads=threads)
+    translator = PhraseTranslator(model, threads=threads)
+    report_quality(translator, data.development, min(closing_seconds, budget.seconds_left()))
+    return translator
+
+
+def _build(folder: Path, run: Run, data: Data, budget: Budget, threads: int) -> PhraseModel:
+    settings, pairs = PhraseSettings(**run.overrides), data.training
+    if budget.seconds:
+        share = _SHARE_FOR_TABLES * budget.seconds_left() / (_SECONDS_A_WORD * count_words(pairs))
+        pairs = sample_in_reach(pairs, max(int(min(share, 1) * len(pairs)), _FEWEST_PAIRS_SAMPLED))
+    with training_bar() as show:
+        show("reading", None)
+        pipeline, sources, targets = WordPipeline.learn(pairs, base_language(run.source), pretokenized=run.pretokenized)
+        sources, targets = _alignable(sources, targets)
+        directions = align(
+            sources,
+            targets,
+            pipeline.vocabulary.tokens,
+            seed=run.seed,
+            threads=threads,
+            seconds=_SHARE_FOR_ALIGNING * budget.seconds_left(),
+            progress=lambda share: show("aligning", share),
+        )
+        show("making tables", None)
+        corpus = _with_slots_paired(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
+        lexicon = Lexicon.count(corpus)
+        table = estimate_table(corpus, lexicon, settings, threads)
+        language_model = NgramModel.compile(estimate(corpus.targets, settings.order))
+    logger.info(f"Phrase-based model: {table.size:,} phrase pairs and a {language_model.order}-gram language model.")
+    models = list(settings.reordering_models)
+    manifest = PhraseManifest(run=run, training_pairs=len(sources), settings=settings, reordering_models=models)
+    tables = Tables(table, models, language_model, score_fluencies(table, language_model))
+    return PhraseModel(manifest, pipeline, tables, lexicon, TuningState(weights=_usual_weights(settings)))
+
+
+def _alignable(sources: Ragged, targets: Ragged) -> tuple[Ragged, Ragged]:
+    rows = np.flatnonzero(np.maximum(sources.lengths, targets.lengths) <= MAX_LENGTH)
+    if not len(rows):
+        raise DragomanError(f"Every pair has over {MAX_LENGTH:,} tokens on a side. Split them into sentences.")
+    if len(rows) < len(sources):
+        logger.info(f"  {len(sources) - len(rows):,} more skipped: over {MAX_LENGTH:,} tokens on a side")
+    return sources.take(rows), targets.take(rows)
+
+
+def _with_slots_paired(corpus: AlignedCorpus) -> AlignedCorpus:
+    """Each slot linked to its twin alone, so that no phrase pair gains or loses one; and then all as one word."""
+    is_slot = [(side.values >= SLOT_IDS.start) & (side.values < SLOT_IDS.stop) for side in corpus.sides]
+    kept = ~(is_slot[0][corpus.linked_tokens(0)] | is_slot[1][corpus.linked_tokens(1)])
+    keys, places = [], []
+    for side, own in zip(corpus.sides, is_slot, strict=True):
+        rows = np.searchsorted(side.offsets, tokens := np.flatnonzero(own), "right") - 1
+        keys.append(rows * SLOT_IDS.stop + side.values[tokens])
+        places.append(tokens - side.offsets[rows])
+    twins, in_source, in_target = np.intersect1d(*keys, return_indices=True)
+    rows = np.append(np.repeat(np.arange(len(corpus.links)), corpus.links.lengths)[kept], twins // SLOT_IDS.stop)
+    links = np.vstack(
+        [corpus.links.values[kept], np.stack([places[0][in_source], places[1][in_target]], 1)], dtype=np.int16
+    )
+    order = np.argsort(rows, kind="stable")
+    sides = (
+        Ragged(np.where(own, SLOT, side.values), side.offsets) for side, own in zip(corpus.sides, is_slot, strict=True)
+    )
+    return AlignedCorpus(*sides, Ragged(links[order], np.searchsorted(rows[order], np.arange(len(corpus.links) + 1))))
+
+
+def _usual_weights(settings: PhraseSettings) -> NamedWeights:
+    """The features have the names that Moses gives them."""
+    models = settings.reordering_models
+    return {
+        **{f"LexicalReordering{number}": [0.3 / len(models)] * model.width for number, model in enumerate(models)},
+        "Distortion0": [0.3],
+        "LM0": [0.5],
+        "WordPenalty0": [-1.0],
+        "PhrasePenalty0": [0.2],
+        "TranslationModel0": [0.2, 0.2, 0.2, 0.2],
+        COPIES: [1.0],
+    }

@@ -1,0 +1,145 @@
+"""Tuning a phrase-based model's weights on pairs of text, a round at a time."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dragoman.core.budget import Budget
+from dragoman.core.corpus import Pair
+from dragoman.core.errors import DragomanError
+from dragoman.core.kernels import Array
+from dragoman.core.ragged import Ragged
+from dragoman.core.threads import in_parallel
+from dragoman.core.translator import COPIES
+from dragoman.lattice.nbest import NBest
+from dragoman.metrics.bleu_counts import count_matches
+from dragoman.systems.data import Data, sample
+from dragoman.systems.folder import claim
+from dragoman.systems.overrides import read_overrides
+from dragoman.systems.phrase.model import PhraseModel, TuningState, copy_model, write_state
+from dragoman.systems.phrase.translator import LONGEST_SENTENCE, SENTENCES_AT_ONCE, share_out
+from dragoman.training.journal import LOG, Journal
+from dragoman.tuning.mert import TuningSettings, tune
+
+logger = logging.getLogger(__name__)
+
+FEWEST_PAIRS = 50
+"""With fewer, tuning would fit the pairs and not the language."""
+_SECONDS_A_WORD = 6e-4  # for enough rounds, on one slow core
+
+
+def tune_model(
+    model: PhraseModel, pairs: list[Pair], folder: Path, budget: Budget, *, seed: int, threads: int
+) -> PhraseModel:
+    """Store each round in `folder`, and return the model with the best round's weights.
+
+    If the model was being tuned on these pairs that goes on, and otherwise its weights are the first round's.
+    """
+    state, settings, digest = model.state, model.manifest.settings, Data([], pairs).digest()
+    if state.corpus != digest:
+        state = TuningState(weights=state.weights, corpus=digest, log_bytes=state.log_bytes)
+    rounds, earlier_seconds = budget.steps or settings.tuning_rounds, state.seconds
+    deadline = time.monotonic() + budget.seconds_left() - earlier_seconds
+    if len(state.tried) >= rounds:
+        return model
+    if time.monotonic() > deadline:
+        logger.warning("No time is left for tuning. Give more --minutes to go on.")
+        return model
+    if done := len(state.tried):
+        logger.info(f"Resuming after round {done}.")
+
+    translate = _lister(model, _affordable(pairs, deadline, threads), threads)
+    free = np.concatenate([[name != COPIES] * len(own) for name, own in state.weights.items()])
+    history, best = list(map(np.array, state.tried or [model.weights])), -1.0
+    with Journal(folder / LOG, state.log_bytes) as journal:
+        journal.show("tuning", None)
+        found = tune(translate, history, free, settings, rounds=rounds, seed=seed, threads=threads, deadline=deadline)
+        for number, latest in enumerate(found, 1):
+            if latest.bleu > best:
+                weights, best = model.named(latest.weights.tolist()), latest.bleu
+            if number <= done:
+                continue
+            seconds = earlier_seconds + budget.elapsed()
+            journal.write("tuning", round=number, dev_bleu=latest.bleu, candidates=latest.candidates, seconds=seconds)
+            journal.show(f"tuning, round {number}, BLEU {best:.1f}", None)
+            state = TuningState(
+                weights={name: list(own) for name, own in weights.items()},
+                bleu=best,
+                corpus=digest,
+                tried=[*state.tried, latest.weights.tolist()],
+                seconds=seconds,
+                log_bytes=journal.size,
+            )
+            write_state(folder, state)
+    logger.info(f"Tuning: {len(state.tried)} rounds; the best has BLEU {best:.1f} on the tokens of its pairs.")
+    return dataclasses.replace(model, state=state)
+
+
+def retune(
+    model: PhraseModel,
+    pairs: list[Pair],
+    folder: Path,
+    overrides: Mapping[str, Any],
+    budget: Budget,
+    *,
+    copy: bool,
+    seed: int,
+    threads: int,
+) -> None:
+    """Tune a finished model in its `folder`, or in a `copy` that is made there. `overrides` are for this once."""
+    changes = read_overrides(TuningSettings, None, overrides)
+    if len(pairs) < FEWEST_PAIRS:
+        logger.warning(f"With under {FEWEST_PAIRS} pairs, the weights may suit them and nothing else.")
+    model = copy_model(model, folder) if copy else model
+    settings = model.manifest.settings.model_copy(update={"tuning_rounds": TuningSettings().tuning_rounds, **changes})
+    manifest, state = (
+        model.manifest.model_copy(update={"settings": settings}),
+        model.state.model_copy(update={"seconds": 0}),
+    )
+    with claim(folder, "phrase"):
+        tune_model(
+            dataclasses.replace(model, manifest=manifest, state=state),
+            pairs,
+            folder,
+            budget,
+            seed=seed,
+            threads=threads,
+        )
+
+
+def _affordable(pairs: list[Pair], deadline: float, threads: int) -> list[Pair]:
+    seconds_a_pair = _SECONDS_A_WORD * count_words(pairs) / len(pairs) / threads
+    return sample(pairs, int(min(max((deadline - time.monotonic()) / seconds_a_pair, 2 * FEWEST_PAIRS), len(pairs))))
+
+
+def count_words(pairs: Sequence[Pair]) -> float:
+    """Of one side, roughly, whatever the script."""
+    return sum(len(source.encode()) + len(target.encode()) for source, target in pairs) / 10
+
+
+def _lister(model: PhraseModel, pairs: Sequence[Pair], threads: int) -> Callable[[Array], NBest]:
+    """A function from weights to the n-best lists of `pairs`."""
+    encoded = (model.pipeline.encode_pair(*pair) for pair in pairs)
+    usable = [pair for pair in encoded if 0 < len(pair[0]) <= LONGEST_SENTENCE and pair[1]]
+    if not usable:
+        raise DragomanError(f"No pair to tune on has from 1 to {LONGEST_SENTENCE} words. Give pairs of sentences.")
+    sources, references = (Ragged.from_rows(side) for side in zip(*usable, strict=True))
+    settings = model.manifest.settings
+
+    def translate(weights: Array) -> NBest:
+        decoder = model.decoder(weights)
+
+        def list_batch(rows: slice) -> tuple[Array, Array, Array]:
+            found = decoder.search(sources.take(np.arange(rows.start, rows.stop)), settings.beam, settings.tuning_nbest)
+            sentences = found.sentences + rows.start
+            return sentences, found.values, count_matches(found.words, references, sentences)
+
+        batches = in_parallel(list_batch, share_out(len(sources), SENTENCES_AT_ONCE, threads), threads)
+        return NBest.of(*map(np.concatenate, zip(*batches, strict=True)))
+
+    return translate

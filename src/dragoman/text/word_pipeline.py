@@ -1,0 +1,195 @@
+"""The text pipeline of a phrase-based model: whole words, in the case that they have inside a sentence."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from dragoman.core.corpus import Pair
+from dragoman.core.ragged import Ragged
+from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary, Vocabulary
+from dragoman.text.casing import learn_casing
+from dragoman.text.characters import JOINER, SLOTS, has_letters
+from dragoman.text.pipeline import Pipeline, Sentence, mask_literals
+from dragoman.text.slots import Masked, mask_pair
+from dragoman.text.words import split_at_spaces, split_words
+
+SLOT = SPECIALS
+"""The id that every slot has in the tables. A translation's links tell which is which."""
+SLOT_IDS = range(SLOT, SLOT + len(SLOTS))
+_MARKUP = str.maketrans({"|": "&#124;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;"})
+_ENTITIES = str.maketrans({"&": "&amp;", "'": "&apos;", '"': "&quot;"})
+
+
+class Words(BaseModel):
+    """All that a pipeline has learnt."""
+
+    tokens: list[str]
+    """Of both languages, so that a word that is copied is known to the language model if it has seen it."""
+    source_ids: list[int] = []
+    """Of the tokens that the source language has."""
+    openers: list[str] = []
+    """The source words whose capital, at the start of a sentence, is there for that reason only."""
+    casing: dict[str, str] = {}
+    capitalises: bool = False
+    """Whether targets begin with a capital."""
+    verbatim: bool = False
+    """Nothing is done to text but to split it at spaces, as in Moses."""
+
+
+class WordPipeline(Pipeline):
+    """An id from `len(vocabulary)` up stands for a copy of the source's first, second, ... word."""
+
+    def __init__(self, words: Words, language: str, *, pretokenized: bool) -> None:
+        self.words, self.vocabulary = words, Vocabulary(words.tokens)
+        self.source_vocabulary = self.target_vocabulary = self.vocabulary
+        self.target_tokens, self._openers = len(self.vocabulary), frozenset(words.openers)
+        self.slot_ids = range(0) if words.verbatim else SLOT_IDS
+        self._source_words = frozenset(self.vocabulary.decode(words.source_ids))
+        super().__init__({*"".join(self._source_words)}, words.casing, language, pretokenized=pretokenized)
+
+    @classmethod
+    def learn(cls, pairs: Sequence[Pair], language: str, *, pretokenized: bool) -> tuple[Self, Ragged, Ragged]:
+        """Fit a pipeline to cleaned `pairs`. It comes with their two sides as ids, in which slots still differ."""
+        vocabulary = GrowingVocabulary((slot, slot_id) for slot, slot_id in zip(SLOTS, SLOT_IDS, strict=True))
+        slotted = [mask_pair(mask_literals(source, pretokenized=pretokenized), target) for source, target in pairs]
+        sources, targets = (
+            vocabulary.encode(split_words(pair[side], pretokenized=pretokenized) for pair in slotted) for side in (0, 1)
+        )
+        words = Words(tokens=list(vocabulary))
+        if not pretokenized:
+            (source_places, source_firsts), (target_places, target_firsts) = (
+                _first_words(side, words.tokens) for side in (sources, targets)
+            )
+            begun = [
+                target[0]
+                for source, target in zip(source_firsts, target_firsts, strict=True)
+                if target and not source[:1].islower()
+            ]
+            words.capitalises = sum(map(str.isupper, begun)) > sum(map(str.islower, begun))
+            words.openers = _lower_openers(sources, source_places, vocabulary)
+            _lower_openers(targets, target_places, vocabulary)
+            words.casing = learn_casing(source for source, _ in pairs)
+        words.source_ids = np.flatnonzero(np.bincount(sources.values)).tolist()
+        return cls(words, language, pretokenized=pretokenized), sources, targets
+
+    def spellings(self, vocabulary: Vocabulary) -> list[str]:
+        return list(map(self.escape, vocabulary.tokens))
+
+    def escape(self, word: str) -> str:
+        """As Moses needs it. Text that was tokenised for Moses has its ampersands and quotation marks escaped."""
+        return word if self.words.verbatim else word.translate(_MARKUP if self.pretokenized else _MARKUP | _ENTITIES)
+
+    def segment(self, text: str, longest: int) -> list[str | Sentence]:
+        if not self.words.verbatim:
+            return super().segment(text, longest)
+        words, parts = self.split(text), list[str | Sentence]()
+        for start in range(0, len(words), longest):
+            piece = " ".join(words[start : start + longest])
+            parts += [" ", Sentence(self._encode_source(piece), Masked([piece], []), capitals=False)]
+        return parts[1:]
+
+    def split(self, slotted: str) -> list[str]:
+        return split_at_spaces(slotted) if self.words.verbatim else split_words(slotted, pretokenized=self.pretokenized)
+
+    def encode_pair(self, source: str, target: str) -> tuple[list[int], list[int]]:
+        """A target word that the vocabulary lacks has the id of its copy, if the source has it."""
+        if not self.words.verbatim:
+            source, target = self._slot_pair(source, target)
+        words, ids = self.split(source), self._encode_source(source)
+        copies = {word: own for word, own in zip(words, ids, strict=True) if own >= self.target_tokens}
+        written = zip(self.split(target), self._encode_target(target), strict=True)
+        return ids, [copies.get(word, own) for word, own in written]
+
+    def render(self, sentence: Sentence, ids: Iterable[int]) -> str:
+        return " ".join(self._decode(ids, sentence.masked)) if self.words.verbatim else super().render(sentence, ids)
+
+    def pieces(self, sentence: Sentence) -> list[str]:
+        """The words of `sentence`, with its spans in place of slots."""
+        words, spans = self.split(sentence.masked.slotted), dict(zip(SLOTS, sentence.masked.spans, strict=False))
+        return [spans.get(word, word) for word in words] if spans else words
+
+    def spell(self, ids: Iterable[int], source: Sequence[str]) -> list[str]:
+        """The words of a translation, given those of its source."""
+        tokens, size = self.vocabulary.tokens, self.target_tokens
+        return [tokens[word - SPECIALS] if word < size else source[word - size] for word in ids]
+
+    def _encode_source(self, slotted: str) -> list[int]:
+        words = self.split(slotted)
+        forms = words if self.pretokenized else list(self._known_forms(words))
+        return [
+            self.target_tokens + words.index(words[place]) if own < SPECIALS else self._classed(own)
+            for place, own in enumerate(self.vocabulary.encode(forms))
+        ]
+
+    def _encode_target(self, slotted: str) -> list[int]:
+        words = self.split(slotted)
+        ids = self.vocabulary.encode(words)
+        if not self.pretokenized and (first := _opening(words)) is not None:
+            (lowered,) = self.vocabulary.encode([_lowered(words[first])])
+            ids[first] = lowered if lowered >= SPECIALS else ids[first]
+        return list(map(self._classed, ids))
+
+    def _classed(self, own: int) -> int:
+        return SLOT if own in self.slot_ids else own
+
+    def _known_forms(self, words: list[str]) -> Iterator[str]:
+        """A word that is known in another case only, or with other neighbours, is read as that."""
+        first = _opening(words)
+        for place, word in enumerate(words):
+            if place == first and _lowered(word) in self._openers:
+                yield _lowered(word)
+            elif word in self._source_words or not has_letters(word):
+                yield word
+            else:
+                forms = (JOINER + word.strip(JOINER), word.lower(), word.capitalize())
+                yield next((form for form in forms if form in self._source_words), word)
+
+    def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
+        own = self.split(source.slotted)
+        words = self.spell(ids, own)
+        if self.words.capitalises and (first := _opening(words)) is not None and words[first].islower():
+            theirs = _opening(own)
+            if theirs is None or not own[theirs][0].islower():
+                words[first] = words[first][0].title() + words[first][1:]
+        return words
+
+
+def _opening(words: Sequence[str]) -> int | None:
+    """The place of the first word, if only punctuation comes before it."""
+    place = next((place for place, word in enumerate(words) if not _is_punctuation(word)), None)
+    return None if place is None or words[place] in SLOTS else place
+
+
+def _is_punctuation(word: str) -> bool:
+    return word == JOINER or not (word in SLOTS or any(map(str.isalnum, word)))
+
+
+def _lowered(word: str) -> str:
+    return word.lower() if word[1:] == word[1:].lower() else word
+
+
+def _first_words(side: Ragged, tokens: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Where each sentence's first word is among all the tokens, if it has one; and for each sentence, that or ""."""
+    spelt = [""] * SPECIALS + list(tokens)
+    is_word = ~np.array(list(map(_is_punctuation, spelt)))
+    words = np.append(np.flatnonzero(is_word[side.values]), len(side.values))
+    places = words[np.searchsorted(words, side.offsets[:-1])]
+    found = places < side.offsets[1:]
+    firsts = np.zeros(len(side), np.int32)
+    firsts[found] = side.values[places[found]]
+    return places[found], [spelt[word] for word in firsts.tolist()]
+
+
+def _lower_openers(side: Ragged, places: np.ndarray, vocabulary: GrowingVocabulary) -> list[str]:
+    """Take its capital from each first word that is more usual without one. Returns the words that are."""
+    usual, openers = np.arange(SPECIALS + len(vocabulary)), []
+    anywhere, opening = (np.bincount(ids, minlength=len(usual)) for ids in (side.values, side.values[places]))
+    for word, own in vocabulary.items():
+        lower = vocabulary.get(_lowered(word), own)
+        if lower != own and anywhere[own] and anywhere[lower] > anywhere[own] - opening[own]:
+            usual[own] = lower
+            openers.append(_lowered(word))
+    side.values[places] = usual[side.values[places]]
+    return openers

@@ -1,0 +1,121 @@
+"""Minimum error rate training (Och 2003): translate, merge the n-best lists, find their best weights, repeat."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from dragoman.core.kernels import Array
+from dragoman.core.settings import SettingsGroup
+from dragoman.core.threads import in_parallel
+from dragoman.lattice.nbest import NBest
+from dragoman.metrics.bleu_counts import bleu
+from dragoman.tuning.line_search import LineSearch
+
+_E = lambda n, d: float(os.environ.get(n, d))
+
+_LEAST_STEP_GAIN, _LEAST_ROUND_GAIN = 0.01, _E("RG", 0.05)  # BLEU
+_LEAST_NEWS = 0.03  # the share of a round's candidates that must be new for another round to be worth its time
+
+
+class TuningSettings(SettingsGroup):
+    tuning_rounds: int = Field(15, ge=0)
+    """The most times that the development set is translated for tuning, unless `--steps` says. 0 is no tuning."""
+    tuning_nbest: int = Field(100, ge=2, le=1000)
+    """Different translations of each sentence that a round adds."""
+    restarts: int = Field(7, ge=0, le=1000)
+    """Random points that each round climbs from, besides the latest weights."""
+    random_directions: int = Field(10, ge=0, le=1000)
+    """Directions that are searched in each pass, besides one for each weight."""
+
+
+@dataclass(frozen=True)
+class Round:
+    weights: Array
+    bleu: float
+    """Of the translations that those weights gave."""
+    candidates: int
+    """In the merged lists."""
+
+
+def tune(
+    translate: Callable[[Array], NBest],
+    history: Sequence[Array],
+    free: Array,
+    settings: TuningSettings,
+    *,
+    rounds: int,
+    seed: int,
+    threads: int,
+    deadline: float = math.inf,
+) -> Iterator[Round]:
+    """Up to `rounds`, until convergence or the deadline. `translate` lists the best candidate first. Only the weights marked `free` change.
+
+    `history` has the weights to begin with, and any that an earlier call went on to. Those are translated again,
+    which brings back its lists, so that the later rounds are what they would have been.
+    """
+    tried, lists = list(history), None
+    for number, weights in enumerate(tried):
+        began, fresh = time.monotonic(), translate(weights)
+        quality = float(bleu(fresh.counts[fresh.offsets[:-1]].sum(0)))
+        known, lists = len(lists or ()), NBest.merge([lists, fresh] if lists else [fresh])
+        last_start = deadline - (time.monotonic() - began)  # for one more translation
+        yield Round(weights, quality, len(lists))
+        is_news = len(lists) - known > _LEAST_NEWS * len(fresh)
+        if number + 1 == len(tried) < rounds and is_news and time.monotonic() < last_start:
+            rng = np.random.default_rng([seed, number])
+            better, promised = optimize(lists, weights, free, settings, rng, threads, last_start)
+            if promised > quality + _LEAST_ROUND_GAIN:
+                tried.append(better)
+
+
+def optimize(
+    lists: NBest,
+    weights: Array,
+    free: Array,
+    settings: TuningSettings,
+    rng: np.random.Generator,
+    threads: int,
+    deadline: float = math.inf,
+) -> tuple[Array, float]:
+    """The best weights for `lists` that could be found, and their BLEU."""
+    movable = np.flatnonzero(free & (lists.values.min(1) < lists.values.max(1)))
+
+    def climb(job: tuple[int, np.random.Generator]) -> tuple[Array, float]:
+        restart, rng = job
+        start = weights.copy()
+        if restart:
+            start[movable] += _E("SPREAD", 1) * abs(weights[free]).mean() * rng.normal(size=len(movable))
+        search, quality, earlier = LineSearch(lists, _normalized(start, free)), 0.0, -1.0
+        while quality > earlier + _LEAST_STEP_GAIN:
+            earlier = quality
+            for direction in _directions(len(weights), movable, settings.random_directions, rng):
+                if time.monotonic() > deadline:
+                    break
+                step, reached = search.best_step(direction)
+                if reached > quality:
+                    search.move(direction, step)
+                    quality = reached
+        return _normalized(search.weights, free), quality
+
+    summits = in_parallel(climb, enumerate(rng.spawn(1 + settings.restarts)), threads)
+    if _E("AVG", 0):
+        top = sorted(summits, key=lambda s: -s[1])[: int(_E("AVG", 0))]
+        w = _normalized(np.mean([s[0] for s in top], 0), free)
+        return w, LineSearch(lists, w).best_step(0 * w)[1]
+    return max(summits, key=lambda summit: summit[1])
+
+
+def _directions(size: int, movable: Array, random: int, rng: np.random.Generator) -> Array:
+    directions = np.zeros((len(movable) + random, size))
+    directions[:, movable] = np.vstack([np.eye(len(movable)), rng.normal(size=(random, len(movable))) / size**0.5])
+    return rng.permutation(directions)
+
+
+def _normalized(weights: Array, free: Array) -> Array:
+    """Scaling changes no ranking, but for how much the fixed weights count."""
+    return np.where(free, weights / (abs(weights[free]).sum() or 1), weights)
