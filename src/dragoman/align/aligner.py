@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from dragoman.align.gibbs import _E, MAX_LENGTH, NOTHING, UNLINKED, Chain, Counts, Odds, sweep
+from dragoman.align.gibbs import MAX_LENGTH, NOTHING, UNLINKED, Chain, Counts, Odds, sweep
 from dragoman.core.kernels import Array, kernel
 from dragoman.core.ragged import Ragged
 from dragoman.core.threads import in_parallel
@@ -17,10 +17,9 @@ from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary
 
 # A chain that reads only the first letters of each word knows the rare forms of a stem, and errs in other places
 # than one that reads more. So their mean is better than either.
-_LETTERS_READ = tuple(int(x) for x in __import__("os").environ.get("LET", "100,4").split(","))
-_JUMPS_FROM, _FERTILITY_FROM = _E("JF", 0.2), _E("FF", 0.4)  # shares of the sweeps
-_AGREEMENT = _E("AG", 4.0)
-_SWEEPS_AVERAGED = int(_E("AV", 3))
+_LETTERS_READ = (100, 4)
+_JUMPS_FROM, _FERTILITY_FROM = 0.2, 0.4  # shares of the sweeps
+_SWEEPS_AVERAGED = 3
 _CELLS_AT_ONCE = 2**20
 
 
@@ -35,15 +34,13 @@ class Directions:
 
 
 class _Sampler:
-    def __init__(self, given: Ragged, made: Ragged, twins: Array, rng: np.random.Generator) -> None:
-        self.chain, self._rng = Chain.start(given, made, twins, rng), rng
+    def __init__(self, given: Ragged, made: Ragged, twins: Array, unlinked: float, rng: np.random.Generator) -> None:
+        self.chain, self._unlinked, self._rng = Chain.start(given, made, twins, unlinked, rng), unlinked, rng
         self._counts: Counts | None = None
 
-    def prepare(self, progress: float, opposite: "_Sampler") -> None:
+    def prepare(self, share: float, opposite: "_Sampler") -> None:
         """Fix what a sweep reads of other samplers, so that it does not matter which thread comes first."""
-        jumps = progress >= _JUMPS_FROM and self._counts is not None
-        agreement = _AGREEMENT if progress >= _E("AF", 0) else 1.0
-        self._odds = Odds.of(self.chain, jumps=jumps, fertility=progress >= _FERTILITY_FROM, agreement=agreement)
+        self._odds = Odds.of(self.chain, self._unlinked, jumps=share >= _JUMPS_FROM, fertility=share >= _FERTILITY_FROM)
         self._opposite = opposite.chain.links.copy()
 
     def recount(self) -> None:
@@ -68,11 +65,13 @@ def align(
     *,
     seed: int,
     threads: int,
+    unlinked: float = 0.3,
     seconds: float = math.inf,
     progress: Progress | None = None,
 ) -> Directions:
     """Both sides are ids in one vocabulary, whose tokens are `spellings`. No sentence is empty or over MAX_LENGTH.
 
+    The lower `unlinked` is, the fewer words are left without a link.
     The result depends on the seed but not on the threads, unless `seconds` run short and sweeps are left out.
     """
     assert all(0 < side.lengths.min() <= side.lengths.max() <= MAX_LENGTH for side in (sources, targets))
@@ -80,11 +79,9 @@ def align(
     forward, reverse = list[_Sampler](), list[_Sampler]()
     for letters in _LETTERS_READ:
         source, target, source_twins, target_twins = _view(sources, targets, spellings, letters)
-        forward.append(_Sampler(source, target, target_twins, next(rngs)))
-        reverse.append(_Sampler(target, source, source_twins, next(rngs)))
+        forward.append(_Sampler(source, target, target_twins, unlinked, next(rngs)))
+        reverse.append(_Sampler(target, source, source_twins, unlinked, next(rngs)))
     samplers, opposites = [*forward, *reverse], [*reverse, *forward]
-    if _E("CROSS", 0):
-        opposites = [*reverse[::-1], *forward[::-1]]
 
     def begin_sweep(share: float) -> None:
         for sampler, opposite in zip(samplers, opposites, strict=True):
@@ -102,7 +99,7 @@ def align(
 
 def _count_sweeps(pairs: int) -> int:
     """In a large corpus each pair of words is drawn many times a sweep, so fewer sweeps are needed."""
-    return int(np.clip(_E("SW", 8000) / math.sqrt(pairs), 10, 200))
+    return int(np.clip(4000 / math.sqrt(pairs), 12, 200))
 
 
 def _schedule(sweeps: int, deadline: float) -> Iterator[float]:

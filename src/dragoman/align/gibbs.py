@@ -18,14 +18,13 @@ UNLINKED = -1
 NOTHING = 0
 """The id of the given word that unlinked words come from."""
 
-import os
-
-_E = lambda n, d: float(os.environ.get(n, d))
-_SPARSITY = _E("AL", 0.001)  # Dirichlet prior on a word's translations
-_SAME_SPELLING = _E("SAME", 0.5)  # what is added to that for a word as its own translation
-_NULL_ODDS = _E("NULL", 0.2)
+_SPARSITY = 0.001  # Dirichlet prior on a word's translations
+_SAME_SPELLING = 0.5  # what is added to that for a word as its own translation
+_AGREEMENT = 4.0  # a link that the opposite direction has is this many times as likely
+_SCATTER = 0.1  # of the first links around the diagonal, as a share of the sentence
 _FERTILITIES = 8
-_FERTILITY_PRIOR = _E("FP", 8.0)  # how many sightings of a word count as much as the habits of all words
+_FERTILITY_PRIOR = 8.0  # how many sightings of a word count as much as the habits of all words
+_JUMP_PRIOR = 0.5 + 20 * 0.3 ** abs(np.arange(-MAX_LENGTH - 1, MAX_LENGTH + 2) - 1.0)  # for a tiny corpus
 _VACANT = -1
 _CELL = record(given=np.int32, count=np.int32)
 
@@ -47,15 +46,20 @@ class Chain(NamedTuple):
     """Of the latest sweep, with a jump of nothing in the middle."""
 
     @classmethod
-    def start(cls, given: Ragged, made: Ragged, twins: Array, rng: np.random.Generator) -> Self:
-        """With random links. No sentence may be empty, and the lowest ids must be the most frequent words."""
+    def start(cls, given: Ragged, made: Ragged, twins: Array, unlinked: float, rng: np.random.Generator) -> Self:
+        """With random links near the diagonal. No sentence may be empty, and the lowest ids must be the most frequent words."""
         words = int(given.values.max()) + 1
-        links = rng.integers(np.repeat(given.lengths.astype(np.int16), made.lengths), dtype=np.int16)
-        origins = np.repeat(given.offsets[:-1], made.lengths) + links
+        lengths = np.repeat(given.lengths.astype(np.int16), made.lengths)
+        along = np.arange(len(lengths)) + 0.5 - np.repeat(made.offsets[:-1], made.lengths)
+        along = along / np.repeat(made.lengths, made.lengths) + rng.laplace(0, _SCATTER, len(along))
+        links = np.minimum((along % 1 * lengths).astype(np.int16), lengths - 1)
+        links[rng.random(len(links)) < unlinked] = UNLINKED
+        origins = (np.repeat(given.offsets[:-1], made.lengths) + links)[links != UNLINKED]
         fertilities = np.zeros((words, _FERTILITIES), np.int32)
         made_by_each = np.bincount(origins, minlength=len(given.values))
         np.add.at(fertilities, (given.values, np.minimum(made_by_each, _FERTILITIES - 1)), 1)
         totals = np.bincount(given.values[origins], minlength=words).astype(np.int32)
+        totals[NOTHING] = len(links) - len(origins)
         jump_counts = np.zeros(2 * MAX_LENGTH + 3, np.int64)
         return cls(
             given.values, given.offsets, made.values, made.offsets, twins, links, totals, fertilities, jump_counts
@@ -91,22 +95,17 @@ class Odds(NamedTuple):
 
     jumps: Array
     fertility_prior: Array
-    agreement: float
-    consts: tuple
-    """A link that the opposite direction has is this many times as likely."""
+    unlinked: float
+    """A factor on the chance that a word has no link."""
 
     @classmethod
-    def of(cls, chain: Chain, *, jumps: bool, fertility: bool, agreement: float) -> Self:
+    def of(cls, chain: Chain, unlinked: float, *, jumps: bool, fertility: bool) -> Self:
         """Without `jumps` and `fertility` this is IBM model 1, and with the first alone an HMM."""
-        seen = chain.jump_counts + 0.5 if jumps else np.ones(len(chain.jump_counts))
-        usual = chain.fertilities.sum(0) + 1.0
+        seen, usual = chain.jump_counts + _JUMP_PRIOR, chain.fertilities.sum(0) + 1.0
+        chances = seen / seen.sum() if jumps else np.full(len(seen), len(chain.given_offsets) / len(chain.given))
+        # A prior that outweighs all counts makes every fertility as likely as any other.
         prior = _FERTILITY_PRIOR * usual / usual.sum() if fertility else np.full(_FERTILITIES, 1e12)
-        return cls(
-            (seen / (seen.sum() if jumps else 20)).astype(np.float32),
-            prior.astype(np.float32),
-            agreement,
-            (_SPARSITY, _SAME_SPELLING, _NULL_ODDS),
-        )
+        return cls(chances.astype(np.float32), prior.astype(np.float32), unlinked)
 
 
 def sweep(
@@ -164,7 +163,7 @@ def _pull(chain: Chain, odds: Odds, word: int, fertility: int) -> float:
     now = min(fertility, _FERTILITIES - 2)
     seen, prior = chain.fertilities[word], odds.fertility_prior
     gain = (seen[now + 1] + prior[now + 1]) / (seen[now] + prior[now])
-    return gain / (chain.totals[word] + odds.consts[0] * len(chain.twins))
+    return gain / (chain.totals[word] + _SPARSITY * len(chain.twins))
 
 
 @inlined
@@ -189,11 +188,7 @@ def _sweep(
     next_links: Array,
 ) -> None:
     still, filled = MAX_LENGTH + 1, 0  # where a jump of nothing is
-    sparsity, same_spelling, agreement = (
-        np.float32(odds.consts[0]),
-        np.float32(odds.consts[1]),
-        np.float32(odds.agreement),
-    )
+    sparsity, same_spelling, agreement = np.float32(_SPARSITY), np.float32(_SAME_SPELLING), np.float32(_AGREEMENT)
     for row in range(first, end):
         given = chain.given[chain.given_offsets[row] : chain.given_offsets[row + 1]]
         theirs = opposite[chain.given_offsets[row] : chain.given_offsets[row + 1]]
@@ -232,8 +227,8 @@ def _sweep(
                 chances[place] = chance * agreement if theirs[place] == at else chance
                 total += chances[place]
             from_nothing = cells[_find(cells, NOTHING)].count + sparsity
-            from_nothing /= chain.totals[NOTHING] + odds.consts[0] * len(chain.twins)
-            chances[length] = odds.consts[2] * from_nothing * odds.jumps[still + following - previous]
+            from_nothing /= chain.totals[NOTHING] + _SPARSITY * len(chain.twins)
+            chances[length] = odds.unlinked * from_nothing * odds.jumps[still + following - previous]
             total += chances[length]
             if len(posterior):
                 for place in range(length + 1):

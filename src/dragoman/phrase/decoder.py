@@ -22,7 +22,6 @@ from dragoman.phrase.table import PhraseTable
 
 MAX_TABLE_LIMIT = 1000
 _SUFFIXES_A_WORD = 16  # for each entry of an n-best list
-import os
 
 
 class SearchSettings(SettingsGroup):
@@ -30,7 +29,7 @@ class SearchSettings(SettingsGroup):
     """The longest jump in the source from one phrase to the next. With 0 the order is kept."""
     table_limit: int = Field(20, ge=1, le=MAX_TABLE_LIMIT)
     """Search considers this many translations of a source phrase."""
-    proposals: int = Field(int(os.environ.get("PROP", 4)), ge=1, le=20)
+    proposals: int = Field(4, ge=1, le=20)
     """Candidates that are scored for each place in the beam."""
 
 

@@ -21,7 +21,8 @@ Smoothing = Literal["kneser-ney", "good-turing", "none"]
 
 _MODELS = {"both": [WORD_BASED, HIERARCHICAL], "word": [WORD_BASED], "hierarchical": [HIERARCHICAL], "none": []}
 _GOOD_TURING_BELOW = 10
-_ORIENTATION_PRIOR = 0.5  # for each class
+_EVEN_PRIOR = 0.5  # is added to the count of each orientation, as in Moses
+_USUAL_PRIOR = 2.0  # or else this is shared among them, as they are in the whole corpus
 _CODES = 256  # of an occurrence's orientations
 _LOW_HALF = 0xFFFFFFFF
 
@@ -30,7 +31,7 @@ class TableSettings(SettingsGroup):
     phrase_length: int = Field(7, ge=1, le=MAX_PHRASE_LENGTH)
     """The most words on either side of a phrase pair."""
     smoothing: Smoothing = "kneser-ney"
-    """How the probabilities of rare phrase pairs are lowered: `kneser-ney`, `good-turing` or `none`."""
+    """How the counts of rare phrase pairs are distrusted: `kneser-ney`, `good-turing`, or `none` as in Moses."""
     reordering: Literal["both", "word", "hierarchical", "none"] = "both"
     """The lexicalised reordering models: `word`, `hierarchical`, `both` or `none`."""
     translations_kept: int = Field(100, ge=1)
@@ -160,15 +161,8 @@ def _reordering(pair_of: Array, counts: Array, codes: Array, settings: TableSett
         for neighbour in model.neighbours:
             class_of = model.class_of[np.arange(_CODES) >> 2 * neighbour & 3]
             tallies = np.bincount(row_of * classes + class_of[counted], minlength=len(columns[0]) * classes)
-            prior = np.full(classes, _ORIENTATION_PRIOR)
-            import os
-
-            if os.environ.get("RP"):
-                prior = (
-                    float(os.environ["RP"])
-                    * (np.bincount(class_of, np.bincount(codes, minlength=_CODES)) + 1)
-                    / (len(codes) + classes)
-                )
+            seen = np.bincount(class_of, np.bincount(codes, minlength=_CODES)) + 1
+            prior = _EVEN_PRIOR if settings.smoothing == "none" else _USUAL_PRIOR * seen / seen.sum()
             tallies = tallies.reshape(-1, classes) + prior
             columns.append(np.log(tallies / tallies.sum(1, keepdims=True), dtype=np.float32))
     return rows, np.hstack(columns, dtype=np.float32)

@@ -25,28 +25,39 @@ class LineSearch:
         self._contenders = np.empty(np.diff(lists.offsets).max(), np.int32)
         _project(lists.values, self.weights, self._scores)
 
-    def best_step(self, direction: Array) -> tuple[float, float]:
-        """How far to go in `direction`, and the BLEU there. Of equally good intervals the nearest is taken."""
-        counts, lines = self._lists.counts, (self._slopes, self._scores)
+    def survey(self, direction: Array) -> tuple[Array, Array]:
+        """A step into each interval of the line through the point, ascending, and the BLEU there."""
+        counts, offsets = self._lists.counts, self._lists.offsets
         _project(self._lists.values, direction, self._slopes)
-        corners = self._corners[
-            : _envelopes(*lines, self._lists.offsets, self._contenders, self._firsts, self._corners)
-        ]
-        order = np.argsort(corners["step"])
-        changes = counts[corners["after"][order]] - counts[corners["before"][order]]
-        qualities = bleu(np.cumsum(np.vstack([counts[self._firsts].sum(0), changes]), 0))
-        steps = corners["step"][order]
-        edges = np.array([steps.min(initial=0) - 2 * _OVERSHOOT, steps.max(initial=0) + 2 * _OVERSHOOT])
-        edges = np.concatenate([edges[:1], steps, edges[1:]])
-        qualities[np.diff(edges) < _NARROWEST] = -1
-        middles = ((edges[1:] + edges[:-1]) / 2)[qualities == qualities.max()]
-        return float(middles[np.argmin(abs(middles))]), float(qualities.max())
+        found = _envelopes(self._slopes, self._scores, offsets, self._contenders, self._firsts, self._corners)
+        corners = self._corners.take(np.argsort(self._corners["step"][:found]))
+        sums, steps = np.empty((found + 1, counts.shape[1]), np.int64), corners["step"]
+        _sum_along(counts, self._firsts, corners, sums)
+        edges = np.concatenate(
+            [[steps.min(initial=0) - 2 * _OVERSHOOT], steps, [steps.max(initial=0) + 2 * _OVERSHOOT]]
+        )
+        wide = np.diff(edges) >= _NARROWEST
+        return ((edges[1:] + edges[:-1]) / 2)[wide], bleu(sums)[wide]
 
     def move(self, direction: Array, step: float) -> None:
-        """`direction` is the one that was searched last."""
+        """`direction` is the one that was surveyed last."""
         self.weights += step * direction
         self._slopes *= step
         self._scores += self._slopes
+
+
+@kernel
+def _sum_along(counts: Array, firsts: Array, corners: Array, sums: Array) -> None:
+    """The corpus's counts before the first corner, and after each."""
+    for column in range(counts.shape[1]):
+        sums[0, column] = 0
+        for first in firsts:
+            sums[0, column] += counts[first, column]
+    for at in range(len(corners)):
+        for column in range(counts.shape[1]):
+            sums[at + 1, column] = (
+                sums[at, column] + counts[corners[at].after, column] - counts[corners[at].before, column]
+            )
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Minimum error rate training (Och 2003): translate, merge the n-best lists, find their best weights, repeat."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,9 +15,7 @@ from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.tuning.line_search import LineSearch
 
-_E = lambda n, d: float(os.environ.get(n, d))
-
-_LEAST_STEP_GAIN, _LEAST_ROUND_GAIN = 0.01, _E("RG", 0.05)  # BLEU
+_LEAST_STEP_GAIN, _LEAST_ROUND_GAIN = 0.01, 0.02  # BLEU
 _LEAST_NEWS = 0.03  # the share of a round's candidates that must be new for another round to be worth its time
 
 
@@ -31,6 +28,8 @@ class TuningSettings(SettingsGroup):
     """Random points that each round climbs from, besides the latest weights."""
     random_directions: int = Field(10, ge=0, le=1000)
     """Directions that are searched in each pass, besides one for each weight."""
+    caution: float = Field(1.0, ge=0)
+    """The BLEU that a round must gain to turn the weights by a right angle. Far from them, its lists mislead."""
 
 
 @dataclass(frozen=True)
@@ -82,32 +81,36 @@ def optimize(
     threads: int,
     deadline: float = math.inf,
 ) -> tuple[Array, float]:
-    """The best weights for `lists` that could be found, and their BLEU."""
+    """The best weights for `lists` that could be found, and their BLEU less the cost of straying from `weights`."""
     movable = np.flatnonzero(free & (lists.values.min(1) < lists.values.max(1)))
+    anchor = weights[free] / (np.linalg.norm(weights[free]) or 1)
 
     def climb(job: tuple[int, np.random.Generator]) -> tuple[Array, float]:
         restart, rng = job
         start = weights.copy()
         if restart:
-            start[movable] += _E("SPREAD", 1) * abs(weights[free]).mean() * rng.normal(size=len(movable))
-        search, quality, earlier = LineSearch(lists, _normalized(start, free)), 0.0, -1.0
-        while quality > earlier + _LEAST_STEP_GAIN:
-            earlier = quality
+            start[movable] += (abs(weights[free]).mean() or 1) * rng.normal(size=len(movable))
+        search, merit, earlier = LineSearch(lists, _normalized(start, free)), -math.inf, -math.inf
+        while merit >= earlier + _LEAST_STEP_GAIN and time.monotonic() < deadline:
+            earlier = merit
             for direction in _directions(len(weights), movable, settings.random_directions, rng):
+                steps, merits = search.survey(direction)
+                merits -= settings.caution * (1 - _cosines(anchor, search.weights[free], direction[free], steps))
+                if merits.max() > merit:
+                    search.move(direction, steps[merits.argmax()])
+                    merit = float(merits.max())
                 if time.monotonic() > deadline:
                     break
-                step, reached = search.best_step(direction)
-                if reached > quality:
-                    search.move(direction, step)
-                    quality = reached
-        return _normalized(search.weights, free), quality
+        return _normalized(search.weights, free), merit
 
-    summits = in_parallel(climb, enumerate(rng.spawn(1 + settings.restarts)), threads)
-    if _E("AVG", 0):
-        top = sorted(summits, key=lambda s: -s[1])[: int(_E("AVG", 0))]
-        w = _normalized(np.mean([s[0] for s in top], 0), free)
-        return w, LineSearch(lists, w).best_step(0 * w)[1]
-    return max(summits, key=lambda summit: summit[1])
+    climbs = enumerate(rng.spawn(1 + settings.restarts) if len(movable) else [])
+    return max(in_parallel(climb, climbs, threads), key=lambda summit: summit[1], default=(weights, -math.inf))
+
+
+def _cosines(anchor: Array, point: Array, direction: Array, steps: Array) -> Array:
+    """Of the angle between the unit vector `anchor` and each point that `steps` lead to."""
+    squares = point @ point + steps * (2 * point @ direction + steps * (direction @ direction))
+    return (point @ anchor + steps * (direction @ anchor)) / np.sqrt(np.maximum(squares, 1e-18))
 
 
 def _directions(size: int, movable: Array, random: int, rng: np.random.Generator) -> Array:

@@ -42,6 +42,7 @@ logger = logging.getLogger(__name__)
 _SECONDS_A_WORD = 1.5e-5  # to make the tables with few sweeps of the aligner, on a slow machine
 _SHARE_FOR_TABLES, _SHARE_FOR_ALIGNING = 0.6, 0.35  # of the time that is left when each begins
 _FEWEST_PAIRS_SAMPLED = 5000
+_UNLINKED = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
 
 def train_phrases(folder: Path, run: Run, data: Data, budget: Budget, threads: int) -> Translator:
@@ -81,6 +82,7 @@ def _build(folder: Path, run: Run, data: Data, budget: Budget, threads: int) -> 
             pipeline.vocabulary.tokens,
             seed=run.seed,
             threads=threads,
+            unlinked=_UNLINKED,
             seconds=_SHARE_FOR_ALIGNING * budget.seconds_left(),
             progress=lambda share: show("aligning", share),
         )
@@ -127,14 +129,14 @@ def _with_slots_paired(corpus: AlignedCorpus) -> AlignedCorpus:
 
 
 def _usual_weights(settings: PhraseSettings) -> NamedWeights:
-    """The features have the names that Moses gives them."""
+    """About where tuning ends for most languages. The features have the names that Moses gives them."""
     models = settings.reordering_models
     return {
-        **{f"LexicalReordering{number}": [0.3 / len(models)] * model.width for number, model in enumerate(models)},
-        "Distortion0": [0.3],
-        "LM0": [0.5],
-        "WordPenalty0": [-1.0],
-        "PhrasePenalty0": [0.2],
-        "TranslationModel0": [0.2, 0.2, 0.2, 0.2],
+        **{f"LexicalReordering{number}": [0.07 / len(models)] * model.width for number, model in enumerate(models)},
+        "Distortion0": [0.06],
+        "LM0": [0.1],
+        "WordPenalty0": [-0.14],
+        "PhrasePenalty0": [0.03],
+        "TranslationModel0": [0.065, 0.035, 0.055, 0.025],
         COPIES: [1.0],
     }
