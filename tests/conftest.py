@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from toy import make_pairs, train_tiny, write_sides
+from toy import make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman.cli.app import main
@@ -43,6 +43,29 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def translator(model):
     return dragoman.load(model)
+
+
+@pytest.fixture(scope="session")
+def phrase_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phrases")
+    train_phrases(write_sides(folder / "train", make_pairs(3000)), folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def phrase_translator(phrase_model):
+    return dragoman.load(phrase_model)
+
+
+@pytest.fixture(scope="session", params=["model", "phrase_model"])
+def any_model(request):
+    """The folder of each engine's model of the toy language."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def any_translator(any_model):
+    return dragoman.load(any_model)
 
 
 @pytest.fixture(scope="session")

@@ -41,8 +41,8 @@ def test_evaluate_equals_the_sacrebleu_command(cli, model, corpus, tmp_path, pre
     assert ours["signature"] == bleu["signature"]
 
 
-def test_a_pipe_is_answered_at_once_and_may_close_early(model):
-    with start("translate", model) as process:
+def test_a_pipe_is_answered_at_once_and_may_close_early(any_model):
+    with start("translate", any_model) as process:
         process.stdin.write(b"Good morning.\n")
         process.stdin.flush()
         assert select.select([process.stdout], [], [], 120)[0], "no answer while the input is still open"
@@ -128,12 +128,30 @@ def test_info_and_a_timed_run(cli, corpus, tmp_path):
         ("export MODEL --format ctranslate2 -o .", "already holds something"),
         ("detokenize MODEL train.en /dev/null", "too few lines"),
         ("detokenize MODEL train.en train.en", "not a token of this model"),
+        ("train train --from en --to de -o m --arch phrase --set dropout=0", "no setting `dropout`"),
+        ("train train --from en --to de -o m --arch phrase --init MODEL", "--init is for neural"),
+        ("train train --from en --to de -o MODEL --arch phrase", "holds a Transformer"),
+        ("train train --from en --to de -o PHRASES", "holds a phrase-based model"),
+        ("train train --from en --to de -o m --init PHRASES", "holds a phrase-based model"),
+        ("translate PHRASES train.en --to fr", "translates en to de"),
+        ("translate PHRASES train.en --lattices train.en", "would be overwritten"),
+        ("translate MODEL train.en --lattices m", "needs a phrase-based"),
+        ("translate absent/moses.ini train.en", "Cannot read absent/moses.ini"),
+        ("export PHRASES --format ctranslate2", "Give --format moses"),
+        ("tune MODEL train", "holds a Transformer"),
+        ("tune PHRASES train --set order=3", "no setting `order`"),
+        ("lm train /dev/null -o m", "no text"),
+        ("lm train train.en -o m --order 0", "from 1 to"),
+        ("lm train train.en -o m --dev /dev/null", "no text"),
+        ("lm train train.en -o .", "already holds something"),
+        ("lm perplexity PHRASES train.en", "not an n-gram language model"),
+        ("align train --from en --to fr", "There is only train.de, train.en"),
         ("bpe apply train.en train.de", "a merge is two symbols"),
     ],
 )
-def test_a_mistake_gets_status_2_and_a_remedy(cli, model, corpus, monkeypatch, command, remedy):
+def test_a_mistake_gets_status_2_and_a_remedy(cli, model, phrase_model, corpus, monkeypatch, command, remedy):
     monkeypatch.chdir(corpus.parent)
-    outcome = cli(*(model if word == "MODEL" else word for word in command.split()))
+    outcome = cli(*({"MODEL": model, "PHRASES": phrase_model}.get(word, word) for word in command.split()))
     assert (outcome.status, outcome.out) == (2, "")
     assert remedy in outcome.err.partition("Error: ")[2]
     assert not (corpus.parent / "m").exists()

@@ -16,7 +16,8 @@ from toy import TINY_FLAGS, make_pairs, train_tiny, write_sides
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.systems.folder import FORMAT_VERSION, claim
+from dragoman.systems.folder import claim
+from dragoman.systems.neural_folder import NEURAL_FORMAT
 from dragoman.training.optimizer import Optimizer
 
 STORED_MODELS = Path(__file__).parent / "models"
@@ -166,7 +167,7 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, NEURAL_FORMAT + 1))
 def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
     """Each folder was written by the first code to have its format. None is ever to be regenerated."""
     stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")

@@ -5,10 +5,11 @@ import json
 import logging
 import math
 import unicodedata
+from functools import partial
 
 import numpy as np
 import pytest
-from toy import TINY_FLAGS, make_pairs, train_tiny, write_sides
+from toy import TINY_FLAGS, make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman.core.corpus import Corpus
@@ -22,14 +23,15 @@ from dragoman.training.batches import BatchStream
 EN_DE = ["--from", "en", "--to", "de"]
 
 
-def test_how_a_file_was_saved_does_not_change_the_model(corpus, tmp_path):
+@pytest.mark.parametrize("train", [train_tiny, train_phrases])
+def test_how_a_file_was_saved_does_not_change_the_model(corpus, tmp_path, train):
     for language in ("en", "de"):
         text = corpus.with_suffix(f".{language}").read_text(encoding="utf-8")
         saved = unicodedata.normalize("NFD", text).rstrip("\n").replace("\n", "\r\n").encode("utf-8-sig")
         (tmp_path / f"saved.{language}.gz").write_bytes(gzip.compress(saved))
-    train_tiny(corpus, tmp_path / "a")
-    train_tiny(tmp_path / "saved", tmp_path / "b")
-    for name in ("model.json", "text.json", "bpe.codes"):
+    train(corpus, tmp_path / "a")
+    train(tmp_path / "saved", tmp_path / "b")
+    for name in ("model.json", "text.json", "bpe.codes" if train is train_tiny else "phrases.safetensors"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
     first, second = (dragoman.load(tmp_path / name).score(["Yes door."], ["Ja Tür."]) for name in "ab")
     assert first == second
@@ -48,27 +50,31 @@ def test_bad_pairs_are_counted_by_reason_and_figures_stay_finite(cli, tmp_path):
 
 
 @pytest.mark.parametrize("pretokenized", [False, True])
-def test_other_tools_marks_are_ordinary_text(tmp_path, pretokenized):
+@pytest.mark.parametrize("arch", ["transformer", "phrase"])
+def test_other_tools_marks_are_ordinary_text(tmp_path, arch, pretokenized):
     texts = ["yes ||| no | maybe", "a <s> b", "c </s> d", "e <unk> f", "ab@@ cd", "low▁bar", "x</w> y"]
     pairs = [(text, f"so {text}") for text in texts]
     corpus = write_sides(tmp_path / "train", pairs * 20)
     plain = {"dropout": 0, "token_dropout": 0, "subword_dropout": 0, "slot_lessons": 0}
-    train_tiny(corpus, tmp_path / "m", plain, steps=150, pretokenized=pretokenized)
+    train = train_phrases if arch == "phrase" else partial(train_tiny, settings=plain, steps=150)
+    train(corpus, tmp_path / "m", pretokenized=pretokenized)
     assert dragoman.load(tmp_path / "m").translate(texts) == [target for _, target in pairs]
 
 
 @pytest.mark.parametrize("pairs", [make_pairs(3), make_pairs(1) * 200], ids=["three", "repeated"])
-def test_too_little_data_trains_without_flags_and_warns(cli, tmp_path, pairs):
-    outcome = cli("train", write_sides(tmp_path / "train", pairs), *EN_DE, "-o", tmp_path / "m")
+@pytest.mark.parametrize("flags", [[], ["--arch=phrase"]], ids=["default", "phrase"])
+def test_too_little_data_trains_without_flags_and_warns(cli, tmp_path, flags, pairs):
+    outcome = cli("train", write_sides(tmp_path / "train", pairs), *EN_DE, "-o", tmp_path / "m", *flags)
     assert outcome.status == 0
     assert "Warning: Too little data" in outcome.err
     assert dragoman.load(tmp_path / "m").translate([pairs[0][0]]) == [pairs[0][1]]
 
 
-def test_development_pairs_seen_in_training_are_counted(corpus, tmp_path, caplog):
+@pytest.mark.parametrize("train", [train_tiny, train_phrases])
+def test_development_pairs_seen_in_training_are_counted(corpus, tmp_path, caplog, train):
     dev = write_sides(tmp_path / "dev", [*make_pairs(4), ("A new one", "Ein neues")])
     with caplog.at_level(logging.WARNING):
-        train_tiny(corpus, tmp_path / "m", dev=dev)
+        train(corpus, tmp_path / "m", dev=dev)
     assert "4 of the 5 development pairs also occur in the training data" in caplog.text
 
 

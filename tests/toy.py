@@ -47,6 +47,14 @@ def train_tiny(corpus, output, settings=None, **options):
     return dragoman.train(corpus, source="en", target="de", output=output, settings=settings, **options)
 
 
+def train_phrases(corpus, output, **options):
+    return dragoman.train(corpus, source="en", target="de", output=output, arch="phrase", **options)
+
+
+def parse_links(line):
+    return sorted(tuple(map(int, link.split("-"))) for link in line.split())
+
+
 def start(*arguments, **options):
     """The command line, as a process of its own."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

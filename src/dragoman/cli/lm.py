@@ -49,11 +49,11 @@ def train(
         raise DragomanError(f"--order must be from 1 to {MAX_ORDER}.")
     if not is_arpa(output):
         require_new_folder(output)
-    held_out = list(read_input(dev, output, encoding)) if dev else None
     model = LanguageModel.train(read_input(file, output, encoding), str(file), order, budget, pretokenized=pretokenized)
+    if dev:
+        facts = model.perplexity(read_input(dev, output, encoding), str(dev))
+        console.print(f"Perplexity {facts['perplexity']:.3f} on {dev}.")
     model.save(output)
-    if held_out is not None:
-        console.print(f"Perplexity {model.perplexity(held_out, str(dev))['perplexity']:.3f} on {dev}.")
     console.print(f"The model is in {output}.")
 
 

@@ -4,29 +4,29 @@ import numpy as np
 
 from dragoman.core.kernels import Array, inlined, record
 
-ENTRY = record(priority=np.float32, item=np.int32)
+ENTRY = record(priority=np.float32, index=np.int32)
 
 
 @inlined
-def push(heap: Array, size: int, priority: float, item: int) -> int:
+def push(heap: Array, size: int, priority: float, index: int) -> int:
     """Returns the new size."""
     place = size
     while place > 0 and heap[(place - 1) >> 1].priority < priority:
         heap[place] = heap[(place - 1) >> 1]
         place = (place - 1) >> 1
-    heap[place].priority, heap[place].item = priority, item
+    heap[place].priority, heap[place].index = priority, index
     return size + 1
 
 
 @inlined
 def pop(heap: Array, size: int) -> int:
     """Drop the top. Returns the new size."""
-    sink(heap, size - 1, 0, heap[size - 1].priority, heap[size - 1].item)
+    sink(heap, size - 1, 0, heap[size - 1].priority, heap[size - 1].index)
     return size - 1
 
 
 @inlined
-def sink(heap: Array, size: int, place: int, priority: float, item: int) -> None:
+def sink(heap: Array, size: int, place: int, priority: float, index: int) -> None:
     """Replace the entry at `place` by one whose priority is no higher than its parent's."""
     child = 2 * place + 1
     while child < size:
@@ -35,10 +35,10 @@ def sink(heap: Array, size: int, place: int, priority: float, item: int) -> None
             break
         heap[place] = heap[child]
         place, child = child, 2 * child + 1
-    heap[place].priority, heap[place].item = priority, item
+    heap[place].priority, heap[place].index = priority, index
 
 
 @inlined
 def heapify(heap: Array, size: int) -> None:
     for place in range(size // 2 - 1, -1, -1):
-        sink(heap, size, place, heap[place].priority, heap[place].item)
+        sink(heap, size, place, heap[place].priority, heap[place].index)

@@ -45,6 +45,11 @@ class Ragged:
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
 
+    @property
+    def rows(self) -> Ints:
+        """The row that each value is in."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
     def take(self, rows: Ints) -> Self:
         """The given rows, in the given order."""
         starts = self.offsets[rows]

@@ -65,7 +65,7 @@ def best_paths(lattice: Lattice, goal: int, finder: PathFinder) -> int:
     made = _note(suffixes, 0, lattice.best_arcs[goal], NONE, 0, arcs[lattice.best_arcs[goal]].total)
     queued, count = heap.push(finder.queue, 0, 0.0, 0), 0
     while queued and count < len(finder.found):
-        current = finder.queue[0].item
+        current = finder.queue[0].index
         queued = heap.pop(finder.queue, queued)
         while made + 2 <= len(suffixes):
             suffix = suffixes[current]

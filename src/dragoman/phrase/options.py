@@ -96,11 +96,11 @@ def gather_options(scoring: Scoring, sentence: Array, options: Options) -> int:
                 node = find_child(table.source_keys, node, sentence[start + length - 1]) if fits else ABSENT
             kept = 0 if node == ABSENT else _rank(scoring, node, options.ranking)
             if length == 1 and not kept:
-                options.ranking[0].item, kept = COPIED, 1
+                options.ranking[0].index, kept = COPIED, 1
             options.best[length, start] = LAST
             while kept:  # the worst comes first
                 option = options.records[count]
-                option.entry, option.start, option.end = options.ranking[0].item, start, start + length
+                option.entry, option.start, option.end = options.ranking[0].index, start, start + length
                 option.worse, options.best[length, start] = options.best[length, start], count
                 _describe(scoring, options, count, sentence[start])
                 kept, count = heap.pop(options.ranking, kept), count + 1

@@ -86,7 +86,7 @@ def propose(scoring: Scoring, options: Options, stacks: Stacks, size: int, cover
     queued, count = _queue_rows(scoring, options, stacks, size, covered), 0
     while queued and count < len(stacks.candidates):
         candidate = stacks.candidates[count]
-        row = stacks.rows[stacks.queue[0].item]
+        row = stacks.rows[stacks.queue[0].index]
         option, context, fluency = options.records[row.option], stacks.hypotheses[row.parent].context, 0.0
         for at in range(options.word_offsets[row.option], options.word_offsets[row.option + 1]):
             log_probability, context, _ = query(scoring.language_model, context, options.words[at])
@@ -94,7 +94,7 @@ def propose(scoring: Scoring, options: Options, stacks: Stacks, size: int, cover
         if covered == size:
             fluency += query(scoring.language_model, context, EOS)[0]
         candidate.score = _placed(options, row) + option.score + scoring.weights.language_model * fluency
-        candidate.row, candidate.option, candidate.context = stacks.queue[0].item, row.option, context
+        candidate.row, candidate.option, candidate.context = stacks.queue[0].index, row.option, context
         candidate.signature = 0
         count += 1
         if option.worse == LAST:
@@ -116,14 +116,14 @@ def commit(scoring: Scoring, options: Options, stacks: Stacks, size: int, covere
         stacks.by_signature[place] = NONE
     for index in range(count):
         candidate = stacks.candidates[index]
-        queue[index].priority, queue[index].item = candidate.score + stacks.rows[candidate.row].outlook, index
+        queue[index].priority, queue[index].index = candidate.score + stacks.rows[candidate.row].outlook, index
     heap.heapify(queue, count)
 
     made, arcs = stacks.offsets[covered], stacks.arc_offsets[covered]
     full = made + (stacks.beam if covered < size else 1)
     spare = hypotheses[len(hypotheses) - 1]
     while count and (made < full or stacks.keeps_losers):
-        index, count = queue[0].item, heap.pop(queue, count)
+        index, count = queue[0].index, heap.pop(queue, count)
         candidate = stacks.candidates[index]
         row, option = stacks.rows[candidate.row], options.records[candidate.option]
         cover(hypotheses, row.parent, option.start, option.end, spare)
@@ -171,7 +171,7 @@ def _queue_rows(scoring: Scoring, options: Options, stacks: Stacks, size: int, c
                 row = stacks.rows[count]
                 row.parent, row.option = index, options.best[length, start]
                 _place_row(scoring, options, parent, start, start + length, size, covered, row)
-                stacks.queue[count].priority, stacks.queue[count].item = _promise(options, row), count
+                stacks.queue[count].priority, stacks.queue[count].index = _promise(options, row), count
                 count += 1
     heap.heapify(stacks.queue, count)
     return count

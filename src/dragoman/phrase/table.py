@@ -81,6 +81,15 @@ class PhraseTable(NamedTuple):
     def links(self, entries: Array) -> Ragged:
         return Ragged(self.link_values, self.link_offsets).take(self.link_rows[entries])
 
+    def stray_links(self) -> Array:
+        """Whether each entry has a link to a word that it lacks."""
+        levels, patterns = self.sources.level_offsets(), Ragged(self.link_values, self.link_offsets)
+        needed = np.zeros((2, len(patterns)), np.int16)
+        for side in (0, 1):
+            np.maximum.at(needed[side], patterns.rows, self.link_values[:, side] + np.int16(1))
+        source_lengths = np.repeat(np.arange(len(levels) - 1, dtype=np.int16), np.diff(self.entry_offsets[levels]))
+        return (needed[0][self.link_rows] > source_lengths) | (needed[1][self.link_rows] > self.targets.lengths)
+
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], words: int) -> Self:
         """`words` is the size of the vocabulary."""
@@ -105,4 +114,6 @@ class PhraseTable(NamedTuple):
             raise ValueError("a score is not a number")
         if table.source_keys[0] != -1 or (table.sources.parents >= np.arange(len(table.source_keys))).any():
             raise ValueError("the source phrases are out of order")
+        if table.stray_links().any():
+            raise ValueError("a link is outside its phrases")
         return table

@@ -1,5 +1,6 @@
 """Phrase, reordering and lexical tables in the text format of Moses, which holds probabilities and not their logs."""
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -16,6 +17,7 @@ from dragoman.phrase.table import LOWEST_SCORE, PhraseTable
 
 _ENTRIES_AT_ONCE = 2**16
 _LONGEST_TARGET = 255
+_LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
 
 
 class TableReader:
@@ -76,7 +78,8 @@ class TableReader:
     def table(self) -> PhraseTable:
         sources = self._vocabulary.encode(source.split(" ") for source in self._sources)
         targets = self._vocabulary.encode(target.split(" ") if target else () for _, target in self._entries)
-        links = self._links(np.stack([sources.lengths[self._source_of], targets.lengths], 1))
+        patterns = list(map(_parse_links, self._patterns))
+        links = Ragged.from_lengths(np.vstack(patterns), map(len, patterns))
         trie, nodes = Trie.of_rows(sources)
         order = np.argsort(nodes[self._source_of], kind="stable")
         rows, reordering = np.zeros(len(order), np.int64), np.empty((1, 0))
@@ -85,23 +88,20 @@ class TableReader:
             reordering = np.hstack([reordering[both // len(own)], own[both % len(own)]])
         counts = self._counts[order, : 3 * self._counts.any()]
         by_entry = nodes[self._source_of[order]], targets.take(order), self._scores[order], counts
-        return PhraseTable.build(trie, *by_entry, (rows[order], reordering), (self._pattern_of[order], links))
-
-    def _links(self, lengths: Array) -> Ragged:
-        """Those of each pattern, checked against the `lengths` [entries, 2] of the phrases that have it."""
-        patterns, needed = [], np.full((len(self._patterns), 2), np.inf)
-        for row, text in enumerate(self._patterns):
-            ends = [link.split("-") for link in text.split()]
-            if all(len(link) == 2 and all(end.isdecimal() and len(end) < 4 for end in link) for link in ends):
-                patterns.append(np.array(ends, np.int64).reshape(-1, 2))
-                needed[row] = patterns[-1].max(0, initial=-1) + 1
-        wrong = (needed[self._pattern_of] > lengths).any(1) | (lengths[:, 1] > _LONGEST_TARGET)
-        if wrong.any():
+        table = PhraseTable.build(trie, *by_entry, (rows[order], reordering), (self._pattern_of[order], links))
+        if (wrong := table.stray_links() | (table.targets.lengths > _LONGEST_TARGET)).any():
             raise DragomanError(
-                f"{self._name}, line {self._lines[wrong.argmax()]}: expected links such as `0-0 1-1` within a pair "
-                f"of at most {_LONGEST_TARGET} target words. Give a phrase table in Moses' text format."
+                f"{self._name}, line {self._lines[order[wrong].min()]}: expected links such as `0-0 1-1` within a "
+                f"pair of at most {_LONGEST_TARGET} target words. Give a phrase table in Moses' text format."
             )
-        return Ragged.from_lengths(np.vstack(patterns), map(len, patterns))
+        return table
+
+
+def _parse_links(text: str) -> Array:
+    """What is no link becomes one that no pair can have."""
+    links = [_LINK.fullmatch(link) for link in text.split()]
+    places = [tuple(map(int, link.groups())) if link else (_LONGEST_TARGET,) * 2 for link in links]
+    return np.minimum(np.array(places, np.int64).reshape(-1, 2), _LONGEST_TARGET)
 
 
 def _fields(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:

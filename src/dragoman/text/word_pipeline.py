@@ -47,7 +47,10 @@ class WordPipeline(Pipeline):
         self.target_tokens, self._openers = len(self.vocabulary), frozenset(words.openers)
         self.slot_ids = range(0) if words.verbatim else SLOT_IDS
         self._source_words = frozenset(self.vocabulary.decode(words.source_ids))
-        super().__init__({*"".join(self._source_words)}, words.casing, language, pretokenized=pretokenized)
+        letters = "".join({*"".join(self._source_words)})
+        super().__init__(
+            {*letters, *letters.upper(), *letters.lower()}, words.casing, language, pretokenized=pretokenized
+        )
 
     @classmethod
     def learn(cls, pairs: Sequence[Pair], language: str, *, pretokenized: bool) -> tuple[Self, Ragged, Ragged]:

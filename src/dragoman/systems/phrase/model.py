@@ -38,7 +38,7 @@ class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSett
     """How the two directions of the word alignment are joined."""
     order: int = Field(5, ge=1, le=MAX_ORDER)
     """The longest n-grams of the language model."""
-    beam: int = Field(50, ge=1, le=MAX_BEAM)
+    beam: int = Field(120, ge=1, le=MAX_BEAM)
     """The hypotheses that a stack holds, unless the model is told another number."""
 
 

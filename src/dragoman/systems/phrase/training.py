@@ -117,7 +117,7 @@ def _with_slots_paired(corpus: AlignedCorpus) -> AlignedCorpus:
         keys.append(rows * SLOT_IDS.stop + side.values[tokens])
         places.append(tokens - side.offsets[rows])
     twins, in_source, in_target = np.intersect1d(*keys, return_indices=True)
-    rows = np.append(np.repeat(np.arange(len(corpus.links)), corpus.links.lengths)[kept], twins // SLOT_IDS.stop)
+    rows = np.append(corpus.links.rows[kept], twins // SLOT_IDS.stop)
     links = np.vstack(
         [corpus.links.values[kept], np.stack([places[0][in_source], places[1][in_target]], 1)], dtype=np.int16
     )

@@ -1,0 +1,153 @@
+"""N-gram models: against KenLM's output, against the definition of back-off, and from the command line."""
+
+import gzip
+import json
+import math
+import random
+
+import numpy as np
+import pytest
+from toy import make_pairs
+
+from dragoman.core.ragged import Ragged
+from dragoman.core.vocabulary import BOS, EOS, SPECIALS, UNK
+from dragoman.formats.lines import read_lines
+from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.model import NgramModel, first_state
+
+LOG_TEN = math.log(10)
+ARPA = """\\data\\
+ngram 1=4
+ngram 2=2
+
+\\1-grams:
+-1\t<unk>
+0\t<s>\t-0.5
+-0.6\t</s>
+-0.3\tyes\t-0.2
+
+\\2-grams:
+-0.1\t<s> yes
+-0.4\tyes </s>
+
+\\end\\
+"""
+
+
+def random_text(seed, sentences, words=6):
+    rng = random.Random(seed)
+    ids, chances = range(SPECIALS, SPECIALS + words), [1 / rank for rank in range(1, words + 1)]
+    return [rng.choices(ids, chances, k=rng.randint(1, 7)) for _ in range(sentences)]
+
+
+def next_word(model, history, words):
+    """The log-probability of each of `words` after `history`, and the state that it is asked in."""
+    _, state = model.score_phrases(np.array([first_state(model)]), Ragged.from_rows([history]))
+    return model.score_phrases(np.repeat(state, len(words)), Ragged.from_rows([[word] for word in words]))[0], state[0]
+
+
+@pytest.mark.parametrize("order", [3, 5])
+def test_scores_matched_orders_and_perplexity_equal_kenlms(cli, shared, tmp_path, order):
+    oracle, data, model = shared("oracles/kenlm"), shared("data/multi30k/tok"), tmp_path / "lm"
+    assert cli("lm", "train", data / "train.de.gz", "-o", model, "--order", order, "--pretokenized").status == 0
+    ours = list(map(json.loads, cli("lm", "score", model, oracle / "val200.de", "--json").out.splitlines()))
+    sentences, words = (
+        [line.split("\t") for line in read_lines(oracle / f"order{order}.{unit}.tsv")[1:]]
+        for unit in ("sentences", "words")
+    )
+    assert [one["log_probability"] / LOG_TEN for one in ours] == pytest.approx(
+        [float(row[1]) for row in sentences], abs=1e-3
+    )
+    assert [length for one in ours[:20] for length in one["orders"]] == [int(row[3]) for row in words]
+    facts = json.loads(cli("lm", "perplexity", model, data / "val.de.gz", "--json").out)
+    assert facts["perplexity"] == pytest.approx({3: 51.805, 5: 50.354}[order], abs=1e-3)
+
+
+def test_perplexity_on_the_penn_treebank_is_the_published_one(cli, shared, tmp_path):
+    data = shared("data/ptb")
+    cli("lm", "train", data / "train.en.gz", "-o", tmp_path / "lm", "--arch", "ngram", "--pretokenized")
+    facts = json.loads(cli("lm", "perplexity", tmp_path / "lm", data / "test.en.gz", "--json").out)
+    assert facts["perplexity"] == pytest.approx(141.2, abs=0.1)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4, 12])
+@pytest.mark.parametrize("text", [random_text(0, 3), random_text(0, 1) * 200, random_text(1, 400)], ids=len)
+def test_probabilities_sum_to_one(text, order):
+    model = NgramModel.compile(estimate(Ragged.from_rows(text), order))
+    for history in [[], text[0], [UNK], *random_text(2, 10)]:
+        logs, _ = next_word(model, history, [UNK, EOS, *{word for words in text for word in words}])
+        assert np.exp(logs).sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_the_automaton_follows_the_rule_of_back_off_from_a_minimal_state():
+    listed = estimate(Ragged.from_rows(random_text(3, 60)), 4)
+    model, spelt = NgramModel.compile(listed), listed.trie.spell(np.arange(len(listed.trie)))
+    node_of = {tuple(words.tolist()): node for node, words in enumerate(spelt)}
+
+    def backing_off(context, word):
+        if (*context, word) in node_of:
+            return listed.log_probabilities[node_of[*context, word]], len(context) + 1
+        shorter, length = backing_off(context[1:], word)
+        return shorter + (listed.backoffs[node_of[context]] if context in node_of else 0), length
+
+    contexts, states = {ngram[:-1] for ngram in node_of}, {}
+    for sentence in random_text(4, 100):
+        logs, orders = model.score_words(Ragged.from_rows([sentence]))
+        for place, word in enumerate([*sentence, EOS]):
+            history = (BOS, *sentence[:place])
+            assert (logs[place], orders[place]) == pytest.approx(backing_off(history, word), abs=1e-5)
+            relevant = next(history[start:] for start in range(len(history) + 1) if history[start:] in contexts)
+            states.setdefault(relevant, set()).add(next_word(model, sentence[:place], [EOS])[1])
+    assert {len(own) for own in states.values()} == {1}
+
+
+@pytest.mark.parametrize("flags", [[], ["--pretokenized"]])
+def test_a_folder_and_an_arpa_file_score_alike_and_marks_are_ordinary_words(cli, tmp_path, flags):
+    text = tmp_path / "text"
+    text.write_text("\n".join(["a <s> b </s> <unk> \\<s>", "", *(one for one, _ in make_pairs(200))]), encoding="utf-8")
+    for name in ("lm", "direct.arpa.gz"):
+        assert "Perplexity" in cli("lm", "train", text, "-o", tmp_path / name, "--dev", text, *flags).err
+    cli("export", tmp_path / "lm", "--format", "arpa")
+    cli("export", tmp_path / "lm.arpa", "--format", "dragoman", "-o", tmp_path / "back")
+    assert gzip.decompress((tmp_path / "direct.arpa.gz").read_bytes()) == (tmp_path / "lm.arpa").read_bytes()
+    first, *others = (
+        json.loads(cli("lm", "perplexity", tmp_path / name, text, "--json").out) for name in ("lm", "lm.arpa", "back")
+    )
+    assert (first["sentences"], first["unknown"]) == (201, 0)
+    assert others == [pytest.approx(first)] * 2
+    assert json.loads(cli("info", tmp_path / "lm", "--json").out)["order"] == 5
+
+
+def test_tiny_text_gets_a_warning(cli, tmp_path):
+    (tmp_path / "text").write_text("a b\n")
+    outcome = cli("lm", "train", tmp_path / "text", "-o", tmp_path / "lm")
+    assert outcome.status == 0
+    assert "Warning: Too little text" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "saved", [ARPA, "A title\n\n" + ARPA.replace("\t", "  "), "\ufeff" + ARPA.replace("\n", " \r\n\r\n")]
+)
+def test_an_arpa_file_is_read_however_it_was_saved(cli, tmp_path, saved):
+    (tmp_path / "lm.arpa").write_bytes(saved.encode())
+    (tmp_path / "text").write_text("yes\nyes no\n")
+    scores = map(float, cli("lm", "score", tmp_path / "lm.arpa", tmp_path / "text").out.split())
+    assert [score / LOG_TEN for score in scores] == pytest.approx([-0.1 - 0.4, -0.1 - 0.2 - 1 - 0.6], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("\\data\\", "", "not an ARPA file"),
+        ("\\end\\", "", "stops before"),
+        ("2=2", "2=3", "promises"),
+        ("-0.4", "-0,4", "line 13"),
+        ("-0.4", "nan", "not a number"),
+        ("<s> yes", "<s> no", "line 12"),
+    ],
+)
+def test_a_broken_arpa_file_is_refused(cli, tmp_path, old, new, cause):
+    (tmp_path / "lm.arpa").write_text(ARPA.replace(old, new))
+    outcome = cli("lm", "perplexity", tmp_path / "lm.arpa", tmp_path / "lm.arpa")
+    assert outcome.status == 2
+    assert cause in outcome.err
