@@ -16,7 +16,7 @@ from dragoman.formats.lines import read_lines
 
 
 def run(command: list[object], lines: list[str], folder: Path, repeats: int) -> tuple[float, float, float, list[str]]:
-    """The seconds until a first line is answered, and the fewest for all `lines` after that; the peak MB; the output."""
+    """The seconds until a first line is answered; the fewest for all `lines` after that; peak MB; the output."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     started, times = time.perf_counter(), []
     with subprocess.Popen(list(map(str, command)), cwd=folder, encoding="utf-8", **pipes) as process:

@@ -47,7 +47,7 @@ class Chain(NamedTuple):
 
     @classmethod
     def start(cls, given: Ragged, made: Ragged, twins: Array, unlinked: float, rng: np.random.Generator) -> Self:
-        """With random links near the diagonal. No sentence may be empty, and the lowest ids must be the most frequent words."""
+        """With random links near the diagonal. No sentence may be empty, and ids must go by falling frequency."""
         words = int(given.values.max()) + 1
         lengths = np.repeat(given.lengths.astype(np.int16), made.lengths)
         along = np.arange(len(lengths)) + 0.5 - np.repeat(made.offsets[:-1], made.lengths)
@@ -121,7 +121,7 @@ def sweep(
 
 
 @inlined
-def _find(cells: Array, given: int) -> int:
+def _find(cells: Array, given: int) -> np.uint64:
     """Where the count is, or else would go. Frequent words have low ids, so they are found at once."""
     mask = np.uint64(len(cells) - 1)
     place = np.uint64(given) & mask

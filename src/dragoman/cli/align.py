@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from itertools import islice
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
@@ -39,14 +39,11 @@ def align(
     encoding: options.Encoding = None,
 ) -> None:
     """Print a line for each pair, with a link `i-j` wherever source word i and target word j correspond."""
-    from dragoman.align.symmetry import Symmetrization
     from dragoman.systems.alignment import align_pairs
 
     threads = api.choose_threads(threads)
     pairs = api.all_pairs(api.read_named_corpora(options.corpus_paths(corpora, pair), source, target, encoding))
-    aligned = align_pairs(
-        pairs, cast(Symmetrization, method.value), pretokenized=pretokenized, seed=seed, threads=threads
-    )
+    aligned = align_pairs(pairs, method.value, pretokenized=pretokenized, seed=seed, threads=threads)
     if as_json:
         lines = (
             json_line(dict(zip(("source", "target", "links"), (*one.tokens, one.links), strict=True)))

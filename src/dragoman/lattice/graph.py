@@ -35,7 +35,7 @@ class Lattice(NamedTuple):
         arcs, numbers = arcs[useful[arcs["head"]]], np.cumsum(useful) - 1
         scores = arcs["total"] - np.append(0, self.arcs["total"][self.best_arcs[1:]])[arcs["tail"]]
         columns = numbers[arcs["tail"]], numbers[arcs["head"]], arcs["label"], scores
-        return np.rec.fromarrays(columns, names="tail,head,label,score")
+        return np.rec.fromarrays(columns, [("tail", int), ("head", int), ("label", int), ("score", float)])
 
 
 class PathFinder(NamedTuple):

@@ -28,13 +28,13 @@ _LOW_HALF = 0xFFFFFFFF
 
 
 class TableSettings(SettingsGroup):
-    phrase_length: int = Field(7, ge=1, le=MAX_PHRASE_LENGTH)
+    phrase_length: int = Field(default=7, ge=1, le=MAX_PHRASE_LENGTH)
     """The most words on either side of a phrase pair."""
     smoothing: Smoothing = "kneser-ney"
     """How the counts of rare phrase pairs are distrusted: `kneser-ney`, `good-turing`, or `none` as in Moses."""
     reordering: Literal["both", "word", "hierarchical", "none"] = "both"
     """The lexicalised reordering models: `word`, `hierarchical`, `both` or `none`."""
-    translations_kept: int = Field(100, ge=1)
+    translations_kept: int = Field(default=100, ge=1)
     """The table holds at most this many translations of a source phrase."""
     word_fallback: bool = True
     """A source word that is in phrases only with others gets the words that it is linked to as translations."""

@@ -52,9 +52,8 @@ class Lexicon:
         return self.keys >> 32, self.keys & 0xFFFFFFFF
 
     def knows(self, sources: Array) -> Array:
-        return np.searchsorted(self.keys, np.int64(sources) << 32) < np.searchsorted(
-            self.keys, np.int64(sources) + 1 << 32
-        )
+        lowest = sources.astype(np.int64) << 32
+        return np.searchsorted(self.keys, lowest) < np.searchsorted(self.keys, lowest + (1 << 32))
 
     def look_up(self, sources: Array | int, targets: Array | int) -> Array:
         """[..., 2] as in `probabilities`, and zero for words that were never linked."""

@@ -15,9 +15,9 @@ _SLACK = 10  # characters added to both sides before comparing them, since short
 
 
 class CleaningSettings(SettingsGroup):
-    max_words: int = Field(200, ge=1, le=1000)
+    max_words: int = Field(default=200, ge=1, le=1000)
     """A training pair with more words on a side, or ten times as many characters, is dropped."""
-    max_length_ratio: float = Field(3.0, ge=1)
+    max_length_ratio: float = Field(default=3.0, ge=1)
     """A pair is dropped if its sides' lengths differ by this factor more than is usual in the corpus."""
 
 

@@ -49,8 +49,8 @@ class TokenLines:
             ids = self._ids(sentence, words_of(line))
         except KeyError as strange:
             raise DragomanError(
-                f"Line {self._lines_read} of the tokens has {strange.args[0][:40]!r}, which is not a token of this model. "
-                "Give the exported model's output unchanged, with spaces between the tokens."
+                f"Line {self._lines_read} of the tokens has {strange.args[0][:40]!r}, which is not a token of this "
+                "model. Give the exported model's output unchanged, with spaces between the tokens."
             ) from None
         return self._pipeline.render(sentence, ids)
 

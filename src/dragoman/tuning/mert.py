@@ -20,15 +20,15 @@ _LEAST_NEWS = 0.03  # the share of a round's candidates that must be new for ano
 
 
 class TuningSettings(SettingsGroup):
-    tuning_rounds: int = Field(15, ge=0)
+    tuning_rounds: int = Field(default=15, ge=0)
     """The most times that the development set is translated for tuning, unless `--steps` says. 0 is no tuning."""
-    tuning_nbest: int = Field(100, ge=2, le=1000)
+    tuning_nbest: int = Field(default=100, ge=2, le=1000)
     """Different translations of each sentence that a round adds."""
-    restarts: int = Field(7, ge=0, le=1000)
+    restarts: int = Field(default=7, ge=0, le=1000)
     """Random points that each round climbs from, besides the latest weights."""
-    random_directions: int = Field(10, ge=0, le=1000)
+    random_directions: int = Field(default=10, ge=0, le=1000)
     """Directions that are searched in each pass, besides one for each weight."""
-    caution: float = Field(1.0, ge=0)
+    caution: float = Field(default=1.0, ge=0)
     """The BLEU that a round must gain to turn the weights by a right angle. Far from them, its lists mislead."""
 
 
@@ -52,8 +52,9 @@ def tune(
     threads: int,
     deadline: float = math.inf,
 ) -> Iterator[Round]:
-    """Up to `rounds`, until convergence or the deadline. `translate` lists the best candidate first. Only the weights marked `free` change.
+    """Up to `rounds`, until convergence or the deadline. Only the weights marked `free` change.
 
+    `translate` lists the best candidate first.
     `history` has the weights to begin with, and any that an earlier call went on to. Those are translated again,
     which brings back its lists, so that the later rounds are what they would have been.
     """

@@ -36,9 +36,9 @@ NamedWeights = dict[str, list[FiniteFloat]]
 class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSettings):
     symmetrization: Symmetrization = "grow-diag-final-and"
     """How the two directions of the word alignment are joined."""
-    order: int = Field(5, ge=1, le=MAX_ORDER)
+    order: int = Field(default=5, ge=1, le=MAX_ORDER)
     """The longest n-grams of the language model."""
-    beam: int = Field(120, ge=1, le=MAX_BEAM)
+    beam: int = Field(default=120, ge=1, le=MAX_BEAM)
     """The hypotheses that a stack holds, unless the model is told another number."""
 
 
@@ -50,7 +50,7 @@ class PhraseManifest(BaseModel):
     """None if it came from Moses, and so has no lexicon either."""
     settings: PhraseSettings
     reordering_models: list[ReorderingModel]
-    language_models: int = Field(1, ge=1)
+    language_models: int = Field(default=1, ge=1)
 
 
 class TuningState(BaseModel):

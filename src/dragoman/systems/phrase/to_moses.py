@@ -21,11 +21,8 @@ def export_moses(model: PhraseModel, folder: Path) -> None:
 
 
 def _files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
-    table, settings, names = (
-        model.tables.table,
-        model.manifest.settings,
-        token_names(model.pipeline, model.pipeline.vocabulary),
-    )
+    table, settings = model.tables.table, model.manifest.settings
+    names = token_names(model.pipeline, model.pipeline.vocabulary)
     models, weights = model.tables.reordering_models, model.state.weights
     distortion, first_ngrams, words, phrases, translation, *further_ngrams, copies = list(weights)[len(models) :]
     kinds = {copies: "UnknownWordPenalty", words: "WordPenalty", phrases: "PhrasePenalty", distortion: "Distortion"}
@@ -37,10 +34,8 @@ def _files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
     start = 0
     for number, (name, own) in enumerate(zip(weights, models, strict=False)):
         kind = f"{'hier' if own.hierarchical else 'wbe'}-{own.classes}-{own.direction}-fe"
-        yield (
-            (path := f"reordering-table{number}.{kind}.gz"),
-            reordering_lines(table, slice(start, start + own.width), names),
-        )
+        path = f"reordering-table{number}.{kind}.gz"
+        yield path, reordering_lines(table, slice(start, start + own.width), names)
         features.append(
             f"LexicalReordering name={name} num-features={own.width} type={kind}-allff path={path} {_ONE_FACTOR}"
         )
@@ -49,10 +44,8 @@ def _files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
         yield (path := f"lm{number}.arpa.gz"), write_arpa(ngrams.ngrams(), names[SPECIALS:])
         features.append(f"KENLM name={name} factor=0 path={path} order={ngrams.order}")
     if model.lexicon:
-        yield from (
-            ("lex.e2f.gz", lexicon_lines(model.lexicon, 0, names)),
-            ("lex.f2e.gz", lexicon_lines(model.lexicon, 1, names)),
-        )
+        yield "lex.e2f.gz", lexicon_lines(model.lexicon, 0, names)
+        yield "lex.f2e.gz", lexicon_lines(model.lexicon, 1, names)
 
     sections = {
         "input-factors": ["0"],

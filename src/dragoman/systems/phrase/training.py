@@ -116,16 +116,17 @@ def _with_slots_paired(corpus: AlignedCorpus) -> AlignedCorpus:
         rows = np.searchsorted(side.offsets, tokens := np.flatnonzero(own), "right") - 1
         keys.append(rows * SLOT_IDS.stop + side.values[tokens])
         places.append(tokens - side.offsets[rows])
-    twins, in_source, in_target = np.intersect1d(*keys, return_indices=True)
+    twins, in_source, in_target = np.intersect1d(keys[0], keys[1], return_indices=True)
     rows = np.append(corpus.links.rows[kept], twins // SLOT_IDS.stop)
     links = np.vstack(
         [corpus.links.values[kept], np.stack([places[0][in_source], places[1][in_target]], 1)], dtype=np.int16
     )
     order = np.argsort(rows, kind="stable")
-    sides = (
+    offsets = np.searchsorted(rows[order], np.arange(len(corpus.links) + 1))
+    sources, targets = (
         Ragged(np.where(own, SLOT, side.values), side.offsets) for side, own in zip(corpus.sides, is_slot, strict=True)
     )
-    return AlignedCorpus(*sides, Ragged(links[order], np.searchsorted(rows[order], np.arange(len(corpus.links) + 1))))
+    return AlignedCorpus(sources, targets, Ragged(links[order], offsets))
 
 
 def _usual_weights(settings: PhraseSettings) -> NamedWeights:

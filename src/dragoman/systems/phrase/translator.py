@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,13 @@ LONGEST_SENTENCE = 300  # words; future costs are quadratic, so a longer one is 
 SENTENCES_AT_ONCE = 32
 _LEXICON_SHARE = 0.5  # of a given pair's word probabilities
 
-Candidate = tuple[Translation, list[int]]
-"""For one sentence, with its ids. Its alignment is still between tokens."""
+
+class Candidate(NamedTuple):
+    """For one sentence. Its alignment is still between tokens."""
+
+    translation: Translation
+    ids: list[int]
+    values: Array
 
 
 class PhraseTranslator(Translator):
@@ -34,6 +39,7 @@ class PhraseTranslator(Translator):
         self._model, self._pipeline, self._decoder, run = model, model.pipeline, model.decoder(), model.manifest.run
         self.source, self.target, self.pretokenized = run.source, run.target, run.pretokenized
         self._batch_size, self._threads = min(batch_size or SENTENCES_AT_ONCE, 1024), threads or count_cores()
+        self._feature_count = len(model.weights)
 
     def warm_up(self) -> None:
         """Load the kernels now, instead of with the first text."""
@@ -82,9 +88,10 @@ class PhraseTranslator(Translator):
             lattice, options = self._decoder.lattice(np.array(sentence.ids), beam or self._model.manifest.settings.beam)
             arcs, spelt = lattice.useful_arcs(), dict[int, list[str]]()
             for label in np.unique(arcs["label"]):
-                option, ids = options[label], Ragged(lattice.words, lattice.word_offsets)[label].copy()
-                links = table.links(np.array([option.entry]))[0] if option.entry >= 0 else np.zeros((1, 2), int)
-                self._point_slots(ids, np.array(sentence.ids), links[:, 0] + int(option.start), links[:, 1])
+                entry, start = options[["entry", "start"]][label].tolist()
+                ids = Ragged(lattice.words, lattice.word_offsets)[label].copy()
+                links = table.links(np.array([entry]))[0] if entry >= 0 else np.zeros((1, 2), int)
+                self._point_slots(ids, np.array(sentence.ids), links[:, 0] + start, links[:, 1])
                 spelt[label] = self._pipeline.spell(ids.tolist(), source)
             spans = options[["start", "end"]][arcs["label"]].tolist()
             yield {
@@ -101,11 +108,11 @@ class PhraseTranslator(Translator):
             batch = sentences[start : start + self._batch_size]
             found = self._decoder.search(Ragged.from_rows([sentence.ids for sentence in batch]), beam, n)
             candidates: list[dict[str, Candidate]] = [{} for _ in batch]
-            columns = found.sentences.tolist(), found.totals.tolist(), found.values.tolist()
+            columns = found.sentences.tolist(), found.totals.tolist(), found.values
             for row, total, values, ids, links in zip(*columns, *map(_rows, self._spelt(found)), strict=True):
-                text = self._pipeline.render(batch[row], ids)
-                translation = Translation(text, total, total, self._model.named(values), tuple(map(tuple, links)))
-                candidates[row].setdefault(text, (translation, ids))
+                text, features = self._pipeline.render(batch[row], ids), self._model.named(values.tolist())
+                translation = Translation(text, total, total, features, tuple(map(tuple, links)))
+                candidates[row].setdefault(text, Candidate(translation, ids, values))
             yield from (list(own.values()) for own in candidates)
 
     def _spelt(self, found: Derivations) -> tuple[Ragged, Ragged]:
@@ -124,41 +131,36 @@ class PhraseTranslator(Translator):
         self, source: str, parts: Sequence[str | Sentence], found: Iterator[list[Candidate]], n: int
     ) -> list[Translation]:
         """The `n` best ways to pick a translation for each sentence. Their scores and their features add up."""
-        options = [part if isinstance(part, str) else next(found) for part in parts]
-        if (
-            self.pretokenized
-            and len(parts) == 1
-            and isinstance(parts[0], Sentence)
-            and parts[0].masked.slotted == source
-        ):
-            return [translation for translation, _ in options[0]]  # its tokens are its words already
-        pieces = [part.split(" ") if isinstance(part, str) else self._pipeline.pieces(part) for part in parts]
-        places, results = spaced_places(source, (piece for own in pieces for piece in own)), []
-        ranked = [own if isinstance(own, str) else [translation for translation, _ in own] for own in options]
-        for text, picks in best_ways(ranked, n).items():
-            chosen, written, links, read = [], list[str](), list[tuple[int, int]](), 0
-            for part, own, pick, source_pieces in zip(parts, options, picks, pieces, strict=True):
-                if isinstance(part, str):
-                    links += [(read + at, len(written) + at) for at, piece in enumerate(source_pieces) if piece.strip()]
-                    written += source_pieces
-                else:
-                    translation, ids = own[pick]
-                    chosen.append(translation)
-                    links += [(read + one, len(written) + other) for one, other in translation.alignment]
-                    written += self._pipeline.spell(ids, source_pieces)
-                read += len(source_pieces)
-            features = {
-                name: tuple(
-                    map(math.fsum, zip([0.0] * len(weights), *(one.features[name] for one in chosen), strict=True))
-                )
-                for name, weights in self._model.state.weights.items()
-            }
-            total, alignment = (
-                math.fsum(one.score for one in chosen),
-                spaced_links(links, places, spaced_places(text, written)),
-            )
-            results.append(Translation(text, total, total, features, tuple(alignment)))
+        options = [[] if isinstance(part, str) else next(found) for part in parts]
+        ranked = [[candidate.translation for candidate in own] for own in options]
+        match parts:
+            case [Sentence() as only] if self.pretokenized and only.masked.slotted == source:
+                return ranked[0]  # its tokens are its words already
+        results, ways = [], best_ways([own or str(part) for part, own in zip(parts, ranked, strict=True)], n)
+        for text, picks in ways.items():
+            chosen = [own[pick] for own, pick in zip(options, picks, strict=True) if own]
+            total = math.fsum(candidate.translation.score for candidate in chosen)
+            values = sum((candidate.values for candidate in chosen), np.zeros(self._feature_count))
+            links = self._join_links(source, text, parts, iter(chosen))
+            results.append(Translation(text, total, total, self._model.named(values.tolist()), tuple(links)))
         return results
+
+    def _join_links(
+        self, source: str, text: str, parts: Sequence[str | Sentence], chosen: Iterator[Candidate]
+    ) -> list[tuple[int, int]]:
+        """Between the stretches that spaces part, in `source` and in its translation `text`."""
+        read, written, links = list[str](), list[str](), list[tuple[int, int]]()
+        for part in parts:
+            if isinstance(part, str):
+                pieces = words = part.split(" ")
+                own = tuple((place, place) for place, piece in enumerate(pieces) if piece.strip())
+            else:
+                pieces, candidate = self._pipeline.pieces(part), next(chosen)
+                words, own = self._pipeline.spell(candidate.ids, pieces), candidate.translation.alignment
+            links += [(len(read) + one, len(written) + other) for one, other in own]
+            read += pieces
+            written += words
+        return spaced_links(links, spaced_places(source, read), spaced_places(text, written))
 
 
 def share_out(count: int, most: int, threads: int) -> list[slice]:

@@ -55,7 +55,7 @@ def tune_model(
 
     translate = _lister(model, _affordable(pairs, deadline, threads), threads)
     free = np.concatenate([[name != COPIES] * len(own) for name, own in state.weights.items()])
-    history, best = list(map(np.array, state.tried or [model.weights])), -1.0
+    history, best = list(map(np.array, state.tried)) or [model.weights], -1.0
     with Journal(folder / LOG, state.log_bytes) as journal:
         journal.show("tuning", None)
         found = tune(translate, history, free, settings, rounds=rounds, seed=seed, threads=threads, deadline=deadline)
@@ -76,7 +76,9 @@ def tune_model(
                 log_bytes=journal.size,
             )
             write_state(folder, state)
-    logger.info(f"Tuning: {len(state.tried)} rounds; the best has BLEU {best:.1f} on the tokens of its pairs.")
+    logger.info(
+        f"Tuning ended with round {len(state.tried)}. The best BLEU, on the tokens of its pairs, is {best:.1f}."
+    )
     return dataclasses.replace(model, state=state)
 
 
@@ -97,19 +99,10 @@ def retune(
         logger.warning(f"With under {FEWEST_PAIRS} pairs, the weights may suit them and nothing else.")
     model = copy_model(model, folder) if copy else model
     settings = model.manifest.settings.model_copy(update={"tuning_rounds": TuningSettings().tuning_rounds, **changes})
-    manifest, state = (
-        model.manifest.model_copy(update={"settings": settings}),
-        model.state.model_copy(update={"seconds": 0}),
-    )
+    manifest = model.manifest.model_copy(update={"settings": settings})
+    model = dataclasses.replace(model, manifest=manifest, state=model.state.model_copy(update={"seconds": 0}))
     with claim(folder, "phrase"):
-        tune_model(
-            dataclasses.replace(model, manifest=manifest, state=state),
-            pairs,
-            folder,
-            budget,
-            seed=seed,
-            threads=threads,
-        )
+        tune_model(model, pairs, folder, budget, seed=seed, threads=threads)
 
 
 def _affordable(pairs: list[Pair], deadline: float, threads: int) -> list[Pair]:
