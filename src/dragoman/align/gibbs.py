@@ -25,6 +25,7 @@ _SCATTER = 0.1  # of the first links around the diagonal, as a share of the sent
 _FERTILITIES = 8
 _FERTILITY_PRIOR = 8.0  # how many sightings of a word count as much as the habits of all words
 _JUMP_PRIOR = 0.5 + 20 * 0.3 ** abs(np.arange(-MAX_LENGTH - 1, MAX_LENGTH + 2) - 1.0)  # for a tiny corpus
+_FREE_JUMPS = 0.05  # go anywhere. Without them a word that moves far is left unlinked, and its jump is never learnt
 _VACANT = -1
 _CELL = record(given=np.int32, count=np.int32)
 
@@ -102,7 +103,8 @@ class Odds(NamedTuple):
     def of(cls, chain: Chain, unlinked: float, *, jumps: bool, fertility: bool) -> Self:
         """Without `jumps` and `fertility` this is IBM model 1, and with the first alone an HMM."""
         seen, usual = chain.jump_counts + _JUMP_PRIOR, chain.fertilities.sum(0) + 1.0
-        chances = seen / seen.sum() if jumps else np.full(len(seen), len(chain.given_offsets) / len(chain.given))
+        free, anywhere = _FREE_JUMPS if jumps else 1, len(chain.given_offsets) / len(chain.given)
+        chances = (1 - free) * seen / seen.sum() + free * anywhere
         # A prior that outweighs all counts makes every fertility as likely as any other.
         prior = _FERTILITY_PRIOR * usual / usual.sum() if fertility else np.full(_FERTILITIES, 1e12)
         return cls(chances.astype(np.float32), prior.astype(np.float32), unlinked)
