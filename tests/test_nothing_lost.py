@@ -1,6 +1,7 @@
 """Crashes, interruptions, divergence, full disks and damaged models."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from toy import TINY_FLAGS, make_pairs, train_tiny, write_sides
+from toy import TINY_FLAGS, make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman import DragomanError
@@ -120,12 +121,33 @@ def test_a_full_disk_loses_nothing(cli, corpus, tmp_path, monkeypatch):
     assert (tmp_path / "out").read_text() == "earlier"
 
 
+@pytest.mark.parametrize("files_written", range(7))
+def test_phrase_training_goes_on_wherever_the_disk_filled(tmp_path, monkeypatch, files_written):
+    def replace(*paths):
+        if next(room) >= files_written:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        usual(*paths)
+
+    def train(folder):
+        train_phrases(STORED_MODELS / "format-3" / "train", folder, dev=STORED_MODELS / "format-3" / "dev", steps=2)
+        stored = contents(folder)
+        return json.loads(stored.pop("weights.json"))["tried"], stored.pop("log.jsonl").count(b"\n"), stored
+
+    room, usual = itertools.count(), os.replace
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace)
+        with pytest.raises(DragomanError, match="No space left"):
+            train(tmp_path / "broken")
+    assert train(tmp_path / "broken") == train(tmp_path / "straight")
+
+
+@pytest.mark.parametrize("train", [train_tiny, train_phrases])
 @pytest.mark.parametrize("name", ["thesis.txt", "model.json"])
-def test_a_folder_that_holds_something_else_is_refused(corpus, tmp_path, name):
+def test_a_folder_that_holds_something_else_is_refused(corpus, tmp_path, name, train):
     (tmp_path / "m").mkdir()
     (tmp_path / "m" / name).write_text("{}")
     with pytest.raises(DragomanError, match="something other than a dragoman model"):
-        train_tiny(corpus, tmp_path / "m")
+        train(corpus, tmp_path / "m")
     assert contents(tmp_path / "m") == {name: b"{}"}
 
 
@@ -184,3 +206,18 @@ def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path
     }
     assert dragoman.train(stored / "train", output=stored / "model", **options).translate(sources) == targets
     assert logged_losses(stored / "model")[-1][:2] == ("validation", 305)
+
+
+def test_the_models_stored_in_format_3_open_and_tuning_resumes(cli, tmp_path):
+    stored = shutil.copytree(STORED_MODELS / "format-3", tmp_path / "stored")
+    expected, translator = json.loads((stored / "expected.json").read_text()), dragoman.load(stored / "model")
+    sources, targets = expected["sources"], expected["translations"]
+    assert translator.translate(sources) == targets
+    assert [best.score for (best,) in translator.nbest(sources, 1)] == pytest.approx(expected["totals"], abs=1e-3)
+    assert translator.score(sources, targets) == pytest.approx(expected["scores"], abs=1e-3)
+    measured = json.loads(cli("lm", "perplexity", stored / "lm", stored / "dev.de", "--json").out)
+    assert measured["perplexity"] == pytest.approx(expected["perplexity"], abs=1e-3)
+
+    before = json.loads((stored / "model" / "weights.json").read_text())["tried"]
+    train_phrases(stored / "train", stored / "model", dev=stored / "dev", steps=3, settings=expected["settings"])
+    assert json.loads((stored / "model" / "weights.json").read_text())["tried"][:-1] == before

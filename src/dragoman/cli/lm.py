@@ -18,6 +18,10 @@ from dragoman.systems import api
 
 app = typer.Typer(no_args_is_help=True, help="Language models by themselves.")
 
+_SUMMARY = (
+    "Perplexity {perplexity:.3f} on {tokens:,} tokens; {perplexity_without_unknown:.3f} without {unknown:,} unknown"
+)
+
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `lm train` made, or an ARPA file.")]
 
 
@@ -65,10 +69,7 @@ def perplexity(
     from dragoman.systems.language_model import LanguageModel
 
     facts = LanguageModel.load(model).perplexity(read_input(file, None, encoding), str(file or "standard input"))
-    layout = (
-        "Perplexity {perplexity:.3f} on {tokens:,} tokens; {perplexity_without_unknown:.3f} without {unknown:,} unknown"
-    )
-    write_output([[json.dumps(facts) if as_json else layout.format(**facts)]])
+    write_output([[json.dumps(facts) if as_json else _SUMMARY.format(**facts)]])
 
 
 @app.command()

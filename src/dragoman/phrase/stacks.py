@@ -144,13 +144,8 @@ def commit(scoring: Scoring, options: Options, stacks: Stacks, size: int, covere
         else:
             continue
         arc, hypotheses[node].last_arc = stacks.arcs[arcs], arcs
-        arc.total, arc.tail, arc.head, arc.label, arc.sibling = (
-            candidate.score,
-            row.parent,
-            node,
-            candidate.option,
-            NONE,
-        )
+        arc.tail, arc.head, arc.sibling = row.parent, node, NONE
+        arc.total, arc.label = candidate.score, candidate.option
         arcs += 1
     stacks.offsets[covered + 1], stacks.arc_offsets[covered + 1] = made, arcs
 
