@@ -78,6 +78,12 @@ def test_every_pair_gets_a_line_and_raw_links_count_words_between_spaces(cli, tm
     assert [2, 2] in tokens["links"]
 
 
+def test_the_links_do_not_replace_a_side_of_the_corpus(cli, corpus):
+    before = corpus.with_suffix(".de").read_bytes()
+    assert "is the input as well" in cli("align", corpus, *EN_DE, "-o", corpus.with_suffix(".de")).err
+    assert corpus.with_suffix(".de").read_bytes() == before
+
+
 def test_error_rate_on_a_slice_of_the_hansards(cli, shared, tmp_path):
     data = shared("data/hansards")
     sides = (

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import json_line, write_output
+from dragoman.cli.streams import json_line, require_apart, write_output
 from dragoman.systems import api
 
 _LINES_AT_ONCE = 1000
@@ -42,8 +42,10 @@ def align(
     from dragoman.systems.alignment import align_pairs
 
     threads = api.choose_threads(threads)
-    pairs = api.all_pairs(api.read_named_corpora(options.corpus_paths(corpora, pair), source, target, encoding))
-    aligned = align_pairs(pairs, method.value, pretokenized=pretokenized, seed=seed, threads=threads)
+    read = api.read_named_corpora(options.corpus_paths(corpora, pair), source, target, encoding)
+    for file in (file for corpus in read for file in corpus.files):
+        require_apart(file, output)
+    aligned = align_pairs(api.all_pairs(read), method.value, pretokenized=pretokenized, seed=seed, threads=threads)
     if as_json:
         lines = (
             json_line(dict(zip(("source", "target", "links"), (*one.tokens, one.links), strict=True)))

@@ -47,6 +47,10 @@ def translate(
     if search is Search.GREEDY and (beam not in (None, 1) or nbest not in (None, 1)):
         raise DragomanError("--search greedy finds a single translation. Leave out --beam and --nbest.")
     require_apart(file, lattices)
+    if lattices and output and lattices.resolve() == output.resolve():
+        raise DragomanError(
+            f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
+        )
     lines, beam = read_input(file, output, encoding), 1 if search is Search.GREEDY else beam
     translator = api.load(
         model,

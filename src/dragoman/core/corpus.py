@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import Path
 
 Pair = tuple[str, str]
 StrPath = str | PathLike[str]
@@ -21,6 +22,7 @@ class Corpus:
     """What `lines` counts."""
     skipped: dict[str, list[int]] = field(default_factory=dict)
     """The lines that were left out, by reason."""
+    files: tuple[Path, ...] = ()
 
     def add(self, source: str, target: str, line: int) -> None:
         self.pairs.append((source, target))

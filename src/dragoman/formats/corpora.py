@@ -54,7 +54,9 @@ def _read(named: CorpusPath, direction: Direction, encoding: str | None) -> list
 
 def _read_file(path: Path, direction: Direction, encoding: str | None) -> Corpus:
     reader = _SELF_DESCRIBING.get(format_of(path))
-    return reader(path, direction) if reader else read_table(path, direction, encoding)
+    corpus = reader(path, direction) if reader else read_table(path, direction, encoding)
+    corpus.files = (path,)
+    return corpus
 
 
 def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
@@ -64,9 +66,8 @@ def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
             f"{source} has {len(sources)} lines, but {target} has {len(targets)}. "
             "Each line must stand opposite its translation; find where they part and mend that."
         )
-    return Corpus(
-        f"{source} and {target.name}", list(zip(sources, targets, strict=True)), list(range(1, len(sources) + 1))
-    )
+    pairs, lines = list(zip(sources, targets, strict=True)), list(range(1, len(sources) + 1))
+    return Corpus(f"{source} and {target.name}", pairs, lines, files=(source, target))
 
 
 def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> list[Corpus]:
