@@ -34,7 +34,7 @@ FILES = {"moses.ini": INI, "table": TABLE, "turns": "car ||| 0.5 0.25 0.25\n", "
 
 def write_system(folder, change=lambda text: text):
     for name, text in FILES.items():
-        (folder / name).write_bytes(change(text).encode())
+        (folder / name).write_bytes(change(text).encode(errors="surrogateescape"))
     return folder / "moses.ini"
 
 
@@ -100,6 +100,8 @@ def test_a_small_system_scores_as_worked_out_by_hand(cli, tmp_path, change):
         ("||| 0.25\n", "||| -1.4\n", "not logs"),
         ("0.5 ||| 0-0", "0.5 ||| 0-1", "table, line 1: expected links"),
         ("0.25 0.25", "0.25", "turns, line 1"),
+        ("car ||| 0.5", "bus ||| 0.5", "turns has none of the phrases"),
+        ("rotes", "r\udcf6tlich", "table, line 2: not UTF-8 text. Convert it"),
         ("red |||", "\0 |||", "binary format"),
     ],
 )

@@ -17,6 +17,7 @@ MAX_FILE_SIZE = 2**29  # of a file that is held in memory, once decompressed
 
 # Bytes that the encoding cannot decode arrive as surrogates. NUL is what UTF-16 looks like as UTF-8.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
+_NAME_THE_ENCODING = "Name its encoding with --encoding, for example cp1252, latin-1 or utf-16."
 
 
 def format_of(path: Path) -> str:
@@ -63,7 +64,15 @@ def stream_lines(path: Path | None, encoding: str | None = None) -> Iterator[str
         yield from _decode_lines(stream, str(path or "standard input"), encoding)
 
 
-def _decode_lines(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
+def stream_model_lines(path: Path) -> Iterator[str]:
+    """The lines of one of a model's files, to which --encoding does not apply."""
+    with open_bytes(path) as stream:
+        yield from _decode_lines(stream, str(path), None, "Convert it to UTF-8, for example with iconv.")
+
+
+def _decode_lines(
+    stream: IO[bytes], name: str, encoding: str | None, remedy: str = _NAME_THE_ENCODING
+) -> Iterator[str]:
     """Only a line feed ends a line, and a carriage return before it is dropped."""
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding or "utf-8").name == "utf-8" else encoding
@@ -75,7 +84,7 @@ def _decode_lines(stream: IO[bytes], name: str, encoding: str | None) -> Iterato
         while line := text.readline(MAX_LINE_LENGTH + 3):
             number += 1
             if _UNDECODED.search(line):
-                raise _wrong_encoding(name, number, encoding)
+                raise _wrong_encoding(name, number, encoding, remedy)
             if number == 1 and _ends_lines_in_returns(line):
                 raise DragomanError(
                     f"{name}: its lines end in a bare carriage return (\\r), as on classic Mac OS. "
@@ -89,18 +98,15 @@ def _decode_lines(stream: IO[bytes], name: str, encoding: str | None) -> Iterato
                 )
             yield line
     except UnicodeError:
-        raise _wrong_encoding(name, number + 1, encoding) from None
+        raise _wrong_encoding(name, number + 1, encoding, remedy) from None
 
 
 def _ends_lines_in_returns(first_line: str) -> bool:
     return not first_line.endswith("\n") and "\r" in first_line.rstrip("\r")
 
 
-def _wrong_encoding(name: str, number: int, encoding: str | None) -> DragomanError:
-    return DragomanError(
-        f"{name}, line {number}: not {encoding or 'UTF-8'} text. "
-        "Name its encoding with --encoding, for example cp1252, latin-1 or utf-16."
-    )
+def _wrong_encoding(name: str, number: int, encoding: str | None, remedy: str) -> DragomanError:
+    return DragomanError(f"{name}, line {number}: not {encoding or 'UTF-8'} text. {remedy}")
 
 
 def _check_size(path: Path, size: int) -> None:

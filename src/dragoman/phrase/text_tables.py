@@ -73,6 +73,10 @@ class TableReader:
                 ) from None
             row_of[tuple(fields[: 1 + by_target])] = rows[text]
         own = np.array([row_of.get(entry[: 1 + by_target], 0) for entry in self._entries])
+        if not own.any():
+            raise DragomanError(
+                f"{name} has none of the phrases of {self._name}. Give the table that was made with it."
+            )
         self._reordering.append((own, _logs(np.reshape(values, (-1, width)), name)))
 
     def table(self) -> PhraseTable:
