@@ -14,9 +14,9 @@ from toy import LEXICON, make_pairs, train_phrases, write_sides
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.text.characters import normalize
+from dragoman.text.characters import JOINER, SLOTS, normalize
 from dragoman.text.tokenizer import detokenize
-from dragoman.text.words import spaced_places, split_words
+from dragoman.text.words import spaced_places, split_words, without_stray_joiners
 
 WITHOUT_TORCH = """
 import sys
@@ -47,12 +47,12 @@ def test_no_command_of_the_engine_imports_torch(tmp_path):
 
 def test_splitting_into_words_is_undone_and_each_is_found_again():
     rng = random.Random(0)
-    for _ in range(500):
-        text = normalize(
-            "".join(rng.choices(["l", "homme", "'", "’s", " ", " ", "東", "京。", "น้ำ", ",", "(", "7", "é"], k=9))
-        ).strip()
+    pieces = ["l", "homme", "'", "’s", " ", " ", "東", "京。", "น้ำ", ",", "(", "7", "é", SLOTS[0], "x" * 70]
+    for _ in range(1000):
+        text = normalize("".join(rng.choices(pieces, k=9))).strip()
         words = split_words(text, pretokenized=False)
         assert detokenize(words) == text
+        assert without_stray_joiners(words) == words or re.search("['’]", text)
         assert spaced_places(text, words) == [detokenize(words[: at + 1]).count(" ") for at in range(len(words))]
 
 
@@ -71,6 +71,12 @@ def test_slots_follow_their_links_when_the_order_changes(tmp_path):
     (best,) = translator.nbest(["Pay {sum} euros by day 3"], 1)[0]
     assert best.text == "Bis Tag 3 zahl {sum} Euro"
     assert {(1, 4), (5, 2)} <= set(best.alignment)
+
+
+def test_a_word_that_touches_a_copied_span_is_translated_and_still_touches_it(phrase_translator):
+    texts = ["The <b>red</b> car.", "Come (at night) back.", "The {sum}euros"]
+    assert phrase_translator.translate(texts) == ["Das <b>rot</b> Auto.", "Komm (um Nacht) retour.", "Das {sum}Euro"]
+    assert detokenize(without_stray_joiners(["road", f"{JOINER}km{JOINER}", "5"])) == "road km 5"
 
 
 def test_an_unknown_word_is_copied_in_its_own_case(phrase_translator):

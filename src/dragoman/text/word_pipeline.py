@@ -1,6 +1,7 @@
 """The text pipeline of a phrase-based model: whole words, in the case that they have inside a sentence."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from dragoman.text.casing import learn_casing
 from dragoman.text.characters import JOINER, SLOTS, has_letters
 from dragoman.text.pipeline import Pipeline, Sentence, mask_literals
 from dragoman.text.slots import Masked, mask_pair
-from dragoman.text.words import split_at_spaces, split_words
+from dragoman.text.words import is_spaceless, split_at_spaces, split_words, without_stray_joiners
 
 SLOT = SPECIALS
 """The id that every slot has in the tables. A translation's links tell which is which."""
@@ -146,17 +147,32 @@ class WordPipeline(Pipeline):
             elif word in self._source_words or not has_letters(word):
                 yield word
             else:
-                forms = (JOINER + word.strip(JOINER), word.lower(), word.capitalize())
+                bare = word.strip(JOINER)
+                forms = (JOINER + bare if is_spaceless(bare) else bare, bare, bare.lower(), bare.capitalize())
                 yield next((form for form in forms if form in self._source_words), word)
 
     def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
         own = self.split(source.slotted)
         words = self.spell(ids, own)
+        if self.pretokenized:
+            return words
+        words = without_stray_joiners(self._with_joints(words, own) if source.spans else words)
         if self.words.capitalises and (first := _opening(words)) is not None and words[first].islower():
             theirs = _opening(own)
             if theirs is None or not own[theirs][0].islower():
                 words[first] = words[first][0].title() + words[first][1:]
         return words
+
+    def _with_joints(self, words: list[str], source: list[str]) -> list[str]:
+        """A slot that touched a word which was read as if it stood free, touches its new neighbour on that side."""
+        forms = list(self._known_forms(source))
+        joined = {word: [word] for word in source if word in SLOTS}
+        for (left, right), (left_form, right_form) in zip(pairwise(source), pairwise(forms), strict=True):
+            if left in joined and right.startswith(JOINER) and not right_form.startswith(JOINER):
+                joined[left].append(JOINER)
+            if right in joined and left.endswith(JOINER) and not left_form.endswith(JOINER):
+                joined[right].insert(0, JOINER)
+        return [piece for word in words for piece in joined.get(word, [word])]
 
 
 def _opening(words: Sequence[str]) -> int | None:

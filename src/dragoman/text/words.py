@@ -4,17 +4,21 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import regex
 
-from dragoman.text.characters import JOINER, SPACELESS
+from dragoman.text.characters import JOINER, SLOTS, SPACED_WORD, SPACELESS
 from dragoman.text.pipeline import split_chunk
 
 _CHUNKS_REMEMBERED = 2**17
 _SPACELESS = regex.compile(f"[{SPACELESS}]")
 _GRAPHEME_OR_RUN = regex.compile(rf"(?:(?=[{SPACELESS}])\X|[^{SPACELESS}{JOINER}]+){JOINER}?")
 _APOSTROPHE = regex.compile(r"(\w+)(['’])(\p{L}.*)")
+_JOINS_LEFT, _JOINS_RIGHT = (
+    regex.compile(pattern, regex.V1) for pattern in (f"{JOINER}[{SPACED_WORD}].*", f".*[{SPACED_WORD}]{JOINER}")
+)
+_CUT_FOR_LENGTH = 50  # the tokeniser cuts no shorter run of letters
 _UNCOUNTED = regex.compile(f"[\\s{JOINER}\u00ad\ufeff]+")
 
 
@@ -27,7 +31,7 @@ def split_at_spaces(text: str) -> list[str]:
 def split_words(text: str, *, pretokenized: bool) -> list[str]:
     """The words of normalised text. In raw text JOINER marks those that touch, so `detokenize` undoes this."""
     words = [word for chunk in text.split(" ") if chunk for word in _split_chunk(chunk, pretokenized)]
-    if words and not pretokenized and _SPACELESS.match(words[0]):
+    if words and not pretokenized and is_spaceless(words[0]):
         words[0] = JOINER + words[0]  # as it is everywhere else
     return words
 
@@ -47,6 +51,26 @@ def _split_token(token: str) -> list[str]:
         before, mark, after = elided.groups()
         return [before + mark + JOINER, after] if len(before) <= len(after) else [before, JOINER + mark + after]
     return [token]
+
+
+def is_spaceless(word: str) -> bool:
+    return _SPACELESS.match(word) is not None
+
+
+def without_stray_joiners(words: list[str]) -> list[str]:
+    """The `km` of `5km` has a joiner for the slot's sake. Moved away from that, it must not run into its neighbour."""
+    words = words.copy()
+    for place, (left, right) in enumerate(pairwise(words)):
+        if _JOINS_RIGHT.fullmatch(left) and not _takes_letters(right):
+            words[place] = words[place].removesuffix(JOINER)
+        if _JOINS_LEFT.fullmatch(right) and not _takes_letters(left):
+            words[place + 1] = right.removeprefix(JOINER)
+    return words
+
+
+def _takes_letters(word: str) -> bool:
+    """Whether a word that touches this one is the one to have the joiner."""
+    return word in SLOTS or len(word) >= _CUT_FOR_LENGTH or is_spaceless(word.lstrip(JOINER))
 
 
 def spaced_places(text: str, pieces: Iterable[str]) -> list[int]:
