@@ -47,7 +47,7 @@ def test_no_command_of_the_engine_imports_torch(tmp_path):
 
 def test_splitting_into_words_is_undone_and_each_is_found_again():
     rng = random.Random(0)
-    pieces = ["l", "homme", "'", "’s", " ", " ", "東", "京。", "น้ำ", ",", "(", "7", "é", SLOTS[0], "x" * 70]
+    pieces = ["l", "homme", "'", "’s", " ", " ", "東", "京。", "น้ำ", ",", "(", "7", "é", SLOTS[0]]
     for _ in range(1000):
         text = normalize("".join(rng.choices(pieces, k=9))).strip()
         words = split_words(text, pretokenized=False)
@@ -77,6 +77,7 @@ def test_a_word_that_touches_a_copied_span_is_translated_and_still_touches_it(ph
     texts = ["The <b>red</b> car.", "Come (at night) back.", "The {sum}euros"]
     assert phrase_translator.translate(texts) == ["Das <b>rot</b> Auto.", "Komm (um Nacht) retour.", "Das {sum}Euro"]
     assert detokenize(without_stray_joiners(["road", f"{JOINER}km{JOINER}", "5"])) == "road km 5"
+    assert phrase_translator.translate(["red " + "a" * 230]) == ["rot " + "a" * 230]
 
 
 def test_an_unknown_word_is_copied_in_its_own_case(phrase_translator):
