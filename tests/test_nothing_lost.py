@@ -123,10 +123,10 @@ def test_a_full_disk_loses_nothing(cli, corpus, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("files_written", range(7))
 def test_phrase_training_goes_on_wherever_the_disk_filled(tmp_path, monkeypatch, files_written):
-    def replace(*paths):
-        if next(room) >= files_written:
+    def replace(source, target):
+        if Path(target).is_relative_to(tmp_path) and next(room) >= files_written:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        usual(*paths)
+        usual(source, target)
 
     def train(folder):
         train_phrases(STORED_MODELS / "format-3" / "train", folder, dev=STORED_MODELS / "format-3" / "dev", steps=2)

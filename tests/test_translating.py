@@ -120,11 +120,8 @@ def test_threads_may_share_a_translator(any_model):
 
 
 def test_progress_is_told_up_to_the_whole_and_an_error_in_it_ends_the_work(any_model):
-    translator, texts = (
-        dragoman.load(any_model, batch_size=2, threads=2),
-        [source for source, _ in make_pairs(40, seed=5)],
-    )
-    shares = []
+    translator = dragoman.load(any_model, batch_size=2, threads=2)
+    texts, shares = [source for source, _ in make_pairs(40, seed=5)], []
     expected = translator.translate(texts, progress=shares.append)
     assert 0 < min(shares) < 0.2 < max(shares) == 1
 

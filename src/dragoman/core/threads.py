@@ -1,6 +1,7 @@
 """Running kernels, which hold no GIL, on all cores."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -18,5 +19,14 @@ def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job], threads:
     jobs = list(jobs)
     if min(threads, len(jobs)) <= 1:
         return list(map(function, jobs))
+    failed = threading.Event()  # the caller may wake too late to cancel the jobs that wait
+
+    def attempt(job: Job) -> list[Result]:
+        try:
+            return [] if failed.is_set() else [function(job)]
+        except BaseException:
+            failed.set()
+            raise
+
     with ThreadPoolExecutor(threads, "dragoman") as pool:
-        return list(pool.map(function, jobs))
+        return [result for results in pool.map(attempt, jobs) for result in results]
