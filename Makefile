@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV := .venv
 INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+# Python then compiles only the modules that are imported, and each of them once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test demo lint
 
