@@ -18,6 +18,8 @@ MAX_FILE_SIZE = 2**29  # of a file that is held in memory, once decompressed
 # Bytes that the encoding cannot decode arrive as surrogates. NUL is what UTF-16 looks like as UTF-8.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _NAME_THE_ENCODING = "Name its encoding with --encoding, for example cp1252, latin-1 or utf-16."
+CONVERT_TO_UTF8 = "Convert it to UTF-8, for example with iconv."
+"""The remedy for a model's file in another encoding, since --encoding does not apply to those."""
 
 
 def format_of(path: Path) -> str:
@@ -53,26 +55,18 @@ def read_bytes(path: Path) -> bytes:
     return content.getvalue()
 
 
-def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+def read_lines(path: Path, encoding: str | None = None, *, remedy: str = _NAME_THE_ENCODING) -> list[str]:
     """All the lines of a file, within the limit on size."""
-    return list(_decode_lines(io.BytesIO(read_bytes(path)), str(path), encoding))
+    return list(_decode_lines(io.BytesIO(read_bytes(path)), str(path), encoding, remedy))
 
 
-def stream_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
+def stream_lines(path: Path | None, encoding: str | None = None, *, remedy: str = _NAME_THE_ENCODING) -> Iterator[str]:
     """The lines of a file of any size, or of standard input, each as soon as it has arrived."""
     with open_bytes(path) as stream:
-        yield from _decode_lines(stream, str(path or "standard input"), encoding)
+        yield from _decode_lines(stream, str(path or "standard input"), encoding, remedy)
 
 
-def stream_model_lines(path: Path) -> Iterator[str]:
-    """The lines of one of a model's files, to which --encoding does not apply."""
-    with open_bytes(path) as stream:
-        yield from _decode_lines(stream, str(path), None, "Convert it to UTF-8, for example with iconv.")
-
-
-def _decode_lines(
-    stream: IO[bytes], name: str, encoding: str | None, remedy: str = _NAME_THE_ENCODING
-) -> Iterator[str]:
+def _decode_lines(stream: IO[bytes], name: str, encoding: str | None, remedy: str) -> Iterator[str]:
     """Only a line feed ends a line, and a carriage return before it is dropped."""
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding or "utf-8").name == "utf-8" else encoding

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dragoman.core.errors import DragomanError
-from dragoman.formats.lines import stream_model_lines
+from dragoman.formats.lines import CONVERT_TO_UTF8, read_lines
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Feature:
 def read_sections(path: Path) -> dict[str, Section]:
     sections: dict[str, Section] = {}
     current = None
-    for number, text in enumerate(stream_model_lines(path), 1):
+    for number, text in enumerate(read_lines(path, remedy=CONVERT_TO_UTF8), 1):
         line = Line(text.partition("#")[0].strip(), f"{path}, line {number}")
         if line.text.startswith("[") and line.text.endswith("]"):
             current = sections.setdefault(line.text[1:-1].strip().lower(), Section(line))

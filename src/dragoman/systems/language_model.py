@@ -17,7 +17,7 @@ from dragoman.core.files import atomic_folder, write_lines
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import GrowingVocabulary, Vocabulary
-from dragoman.formats.lines import stream_model_lines
+from dragoman.formats.lines import CONVERT_TO_UTF8, stream_lines
 from dragoman.ngram.arpa import read_arpa, write_arpa
 from dragoman.ngram.kneser_ney import estimate
 from dragoman.ngram.model import NgramModel
@@ -85,7 +85,7 @@ class LanguageModel:
             require_architecture(path, "ngram", remedy)
             vocabulary = Vocabulary(read_json(path / TEXT, _Text).tokens)
             return cls(NgramModel.load(path / NGRAMS), vocabulary, read_json(path / MANIFEST, _Manifest).pretokenized)
-        words, lines = GrowingVocabulary(), stream_model_lines(path)
+        words, lines = GrowingVocabulary(), stream_lines(path, remedy=CONVERT_TO_UTF8)
         first = next(lines, "")
         ngrams = NgramModel.compile(read_arpa(chain([first], lines), str(path), words))
         return cls(ngrams, Vocabulary(list(words)), pretokenized=first != _RAW_TEXT)

@@ -9,7 +9,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.translator import COPIES
 from dragoman.core.vocabulary import GrowingVocabulary
-from dragoman.formats.lines import open_bytes, stream_model_lines
+from dragoman.formats.lines import CONVERT_TO_UTF8, open_bytes, stream_lines
 from dragoman.formats.moses_ini import Feature, Line, Section, locate, parse_features, read_sections
 from dragoman.ngram.arpa import read_arpa
 from dragoman.ngram.kneser_ney import estimate
@@ -54,7 +54,7 @@ def read_moses(config: Path, source: str | None, target: str | None) -> PhraseMo
     files = {own.name: _text_file(own, config) for kind in (_TABLE, _REORDERING, _NGRAMS) for own in features[kind]}
 
     def contents(feature: Feature) -> tuple[Iterator[str], str]:
-        return stream_model_lines(files[feature.name]), str(files[feature.name])
+        return stream_lines(files[feature.name], remedy=CONVERT_TO_UTF8), str(files[feature.name])
 
     longest = min(_setting(sections, "max-phrase-length", 20, 1), MAX_JUMP)
     reader = TableReader(*contents(phrases), width, longest, vocabulary)
