@@ -82,14 +82,12 @@ class Shortlist:
         allowed = np.zeros((len(sources), len(self.by_frequency)), bool)
         allowed[:, self.common] = True
         np.put_along_axis(allowed, self.choose(sources), True, axis=1)
-        return float(allowed[np.repeat(np.arange(len(targets)), targets.lengths), targets.values].mean())
+        return float(allowed[targets.rows, targets.values].mean())
 
 
 def _candidates(sources: Ragged, targets: Ragged, tokens: tuple[int, int], common: Ints) -> tuple[Ints, Floats]:
     order = np.argsort(sources.values, kind="stable")
-    sentences_of = Ragged.from_lengths(
-        np.repeat(np.arange(len(sources)), sources.lengths)[order], np.bincount(sources.values, minlength=tokens[0])
-    )
+    sentences_of = Ragged.from_lengths(sources.rows[order], np.bincount(sources.values, minlength=tokens[0]))
     candidates, chances = np.zeros((tokens[0], _CANDIDATES), np.int32), np.zeros((tokens[0], _CANDIDATES), np.float32)
     shared = np.arange(min(tokens))
     candidates[shared, 0], chances[shared, 0] = shared, 1  # names are copied

@@ -136,8 +136,9 @@ class PhraseTranslator(Translator):
         match parts:
             case [Sentence() as only] if self.pretokenized and only.masked.slotted == source:
                 return ranked[0]  # its tokens are its words already
-        results, ways = [], best_ways([own or str(part) for part, own in zip(parts, ranked, strict=True)], n)
-        for text, picks in ways.items():
+        choices = [part if isinstance(part, str) else own for part, own in zip(parts, ranked, strict=True)]
+        results = []
+        for text, picks in best_ways(choices, n).items():
             chosen = [own[pick] for own, pick in zip(options, picks, strict=True) if own]
             total = math.fsum(candidate.translation.score for candidate in chosen)
             values = sum((candidate.values for candidate in chosen), np.zeros(self._feature_count))
