@@ -66,7 +66,7 @@ def test_too_little_data_trains_without_flags_and_warns(tmp_path, flags):
     """Side by side, since each network trains until it converges."""
     corpora = {tmp_path / "three": make_pairs(3), tmp_path / "repeated": make_pairs(1) * 200}
     runs = [
-        start("train", write_sides(prefix, pairs), *EN_DE, "-o", f"{prefix}-model", "--threads=1", *flags, text=True)
+        start("train", write_sides(prefix, pairs), *EN_DE, "-o", f"{prefix}-model", *flags, text=True)
         for prefix, pairs in corpora.items()
     ]
     messages = [run.communicate()[1] for run in runs]
