@@ -1,0 +1,30 @@
+"""`dragoman transliterate`"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from dragoman.cli import options
+from dragoman.cli.streams import read_input, write_output
+
+
+class Schemes(StrEnum):
+    ISO9 = "iso9"
+    GUJARATI = "gujarati"
+
+
+def transliterate(
+    scheme: Annotated[
+        Schemes, typer.Argument(case_sensitive=False, help="iso9: Cyrillic as Latin. gujarati: Devanagari as Gujarati.")
+    ],
+    file: options.InputFile = None,
+    output: options.OutputFile = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Turn transliterated text back.")] = False,
+    encoding: options.Encoding = None,
+) -> None:
+    """Write text in another script, reversibly. What was in that script already is put between ⟨ and ⟩."""
+    from dragoman.text.transliteration import SCHEMES
+
+    convert = SCHEMES[scheme].undo if undo else SCHEMES[scheme].apply
+    write_output(([convert(line)] for line in read_input(file, output, encoding)), output)
