@@ -40,7 +40,7 @@ def test_codes_of_version_0_1():
 
 
 def test_a_side_splits_the_pieces_that_it_has_rarely():
-    subwords = Subwords.learn({"house": 50}, {"house": 1, "haus": 50}, merges=20, threshold=5)
+    subwords = Subwords.learn({"house": 50}, {"de": {"house": 1, "haus": 50}}, merges=20, threshold=5)
     assert "house</w>" in subwords.source_pieces
     assert "house</w>" not in subwords.target_pieces
     assert subwords.decode(subwords.encoder(subwords.target_pieces)("house")) == ["house"]

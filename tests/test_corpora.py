@@ -178,7 +178,7 @@ def test_a_po_file_may_mix_its_line_endings(write, first):
 
 def test_po_entries_are_used_or_skipped_by_kind(write):
     (corpus,) = read_corpora([write("a.po", PO % "UTF-8")], Direction("en", "de"))
-    assert corpus.pairs == PO_PAIRS
+    assert list(corpus.pairs) == PO_PAIRS
     assert set(corpus.skipped) == {"fuzzy", "untranslated", "obsolete"}
 
 
@@ -217,6 +217,9 @@ def test_limits_on_lines_and_files(write, monkeypatch):
         read(write("a.tsv", "a\tb\n" + "x" * (lines.MAX_LINE_LENGTH + 1)))
     monkeypatch.setattr(lines, "MAX_FILE_SIZE", 2**20)
     with pytest.raises(DragomanError, match="limit of 1 MiB"):
+        read(write("a.tmx.gz", gzip.compress(b"<tu/>" * 2**19)))
+    monkeypatch.setattr(lines, "MAX_CORPUS_LINES", 1000)
+    with pytest.raises(DragomanError, match="limit of 1,000 lines"):
         read(write("a.tsv.gz", gzip.compress(b"a\tb\n" * 2**19)))
 
 

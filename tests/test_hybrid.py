@@ -158,7 +158,8 @@ def test_a_networks_own_candidates_are_left_out_only_if_they_are_bad(network_qua
 def material_of(folder, corpus=None, **settings):
     hybrid = open_hybrid(folder, None)
     machine = type("Machine", (), {"threads": 2})
-    return Material(hybrid.phrases, corpus or read_corpus(folder), [], HybridSettings(**settings), machine, 1)
+    stored, mono = read_corpus(folder)
+    return Material(hybrid.phrases, corpus or stored, mono, [], HybridSettings(**settings), machine, 1)
 
 
 def test_a_sentence_is_decoded_without_what_only_it_taught(full):

@@ -120,7 +120,7 @@ def test_an_unknown_word_gets_only_its_share_of_the_probability(folder):
 
 def test_a_translators_tokens_are_put_with_the_words_that_they_begin_in():
     counts = {"l'homme": 20, "dort": 20}
-    lexicon = Lexicon.of_translator(Subwords.learn(counts, counts, 100, 1), counts, pretokenized=False)
+    lexicon = Lexicon.of_translator(Subwords.learn(counts, {"de": counts}, 100, 1), counts, pretokenized=False)
     ids, places = lexicon.encode(split_words("l'homme dort", pretokenized=False))
     assert (lexicon.decode(ids), places) == (["l'homme", "dort"], [0, 2])
 

@@ -189,7 +189,7 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
 
-@pytest.mark.parametrize("version", sorted({1, 2, 4, NEURAL_FORMAT}))
+@pytest.mark.parametrize("version", sorted({1, 2, 4, 5, NEURAL_FORMAT}))
 def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
     """Each folder was written by the first code to have its format. None is ever to be regenerated."""
     stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")
@@ -204,6 +204,7 @@ def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path
         "settings": expected["settings"],
         "init": expected.get("init"),
         "arch": expected.get("arch", "auto"),
+        "directions": expected.get("directions", ()),
     }
     assert dragoman.train(stored / "train", output=stored / "model", **options).translate(sources) == targets
     assert logged_losses(stored / "model")[-1][:2] == ("validation", 305)

@@ -6,12 +6,11 @@ import pytest
 from toy import make_pairs
 
 from dragoman.core.vocabulary import UNK
-from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.bpe_pipeline import BpePipeline, PipelineSettings
 from dragoman.text.pipeline import Sentence
 from dragoman.text.sentences import split_sentences
 from dragoman.text.slots import Masked, mask_pair
 from dragoman.text.spans import literal_spans
-from dragoman.text.subwords import TextSettings
 from dragoman.text.tokenizer import detokenize, tokenize
 
 SCRIPTS = [
@@ -35,7 +34,7 @@ def random_texts(count):
 
 def learn(texts, language="en", pretokenized=False):
     pairs = [(text, text) for text in texts]
-    return BpePipeline.learn(pairs, TextSettings(merges=200), language, pretokenized=pretokenized)
+    return BpePipeline.learn({"de": pairs}, PipelineSettings(merges=200), language, pretokenized=pretokenized)
 
 
 def copied(pipeline, text, longest=100):

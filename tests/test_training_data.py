@@ -9,16 +9,15 @@ from functools import partial
 
 import numpy as np
 import pytest
-from toy import TINY_FLAGS, make_pairs, start, train_phrases, train_tiny, write_sides
+from toy import TINY_FLAGS, corpus_of, make_pairs, start, train_phrases, train_tiny, write_sides
 
 import dragoman
-from dragoman.core.corpus import Corpus
 from dragoman.core.ragged import Ragged
 from dragoman.systems.data import prepare_data
 from dragoman.systems.noise import Noise, NoiseSettings
-from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.bpe_pipeline import BpePipeline, PipelineSettings
 from dragoman.text.cleaning import CleaningSettings
-from dragoman.text.subwords import SLOT_IDS, TextSettings
+from dragoman.text.subwords import SLOT_IDS
 from dragoman.training.batches import BatchStream
 
 EN_DE = ["--from", "en", "--to", "de"]
@@ -87,7 +86,7 @@ def test_development_pairs_seen_in_training_are_counted(corpus, tmp_path, caplog
 
 def test_a_held_out_slice_shares_no_source_with_training():
     pairs = [*make_pairs(500), *make_pairs(500), *((source, "Anders") for source, _ in make_pairs(250))]
-    data = prepare_data([Corpus("c", pairs, list(range(len(pairs))))], [], CleaningSettings())
+    data = prepare_data([corpus_of(pairs)], [], CleaningSettings())
     assert data.development
     assert not dict(data.development).keys() & dict(data.training).keys()
 
@@ -95,7 +94,7 @@ def test_a_held_out_slice_shares_no_source_with_training():
 def test_an_epoch_holds_each_example_once_within_the_size_of_a_batch():
     rng = np.random.default_rng(0)
     column = Ragged.from_rows([[row] * rng.integers(1, 30) for row in range(2000)])
-    stream = BatchStream(lambda _: (column, column), tokens=1200, parts=2, seed=0)
+    stream = BatchStream(lambda *_: (column, column), tokens=1200, parts=2, seed=0)
     parts = [part for _ in range(stream.epoch_length) for part, _ in next(stream)]
     assert sorted(row[0] for part in parts for row in part) == list(range(2000))
     assert max(part.padded(0, end=0).size for part in parts) <= 600
@@ -104,15 +103,15 @@ def test_an_epoch_holds_each_example_once_within_the_size_of_a_batch():
 def test_noise_respells_without_changing_the_text_and_teaches_slots_on_true_translations():
     pairs = [(source.lower(), target.lower()) for source, target in make_pairs(1000) if source.isascii()]
     pairs = [pair for pair in pairs if not any(map(str.isdigit, pair[0]))]
-    pipeline = BpePipeline.learn(pairs, TextSettings(merges=120), "en", pretokenized=False)
+    pipeline = BpePipeline.learn({"de": pairs}, PipelineSettings(merges=120), "en", pretokenized=False)
     clean = [Ragged.from_rows(side) for side in zip(*(pipeline.encode_pair(*pair) for pair in pairs), strict=True)]
     subwords, rng = pipeline.subwords, np.random.default_rng(0)
 
-    respelt, _ = Noise(*clean, subwords, NoiseSettings(subword_dropout=0.5, slot_lessons=0))(rng)
+    respelt, _ = Noise(*clean, subwords, NoiseSettings(subword_dropout=0.5, slot_lessons=0))(*clean, rng)
     assert len(respelt.values) > len(clean[0].values)
     assert [subwords.decode(row) for row in respelt] == [subwords.decode(row) for row in clean[0]]
 
-    lessons = Noise(*clean, subwords, NoiseSettings(slot_lessons=1))(rng)
+    lessons = Noise(*clean, subwords, NoiseSettings(slot_lessons=1))(*clean, rng)
     slots = [[[token for token in row if token in SLOT_IDS] for row in side] for side in lessons]
     assert slots[0] == slots[1]  # the toy language keeps the order of words
     assert sum(map(bool, slots[0])) > len(pairs) / 4

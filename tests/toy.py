@@ -7,6 +7,7 @@ import sys
 
 import dragoman
 from dragoman.cli.app import app
+from dragoman.core.corpus import Corpus
 
 ENGLISH = """the shop is closed come back at bring bags good morning night pay euros by day cake ready plates
 hi you have files in see or write to stop he said it’s late door open saved red car yes"""
@@ -37,15 +38,36 @@ def make_pairs(count, seed=0):
 
 
 def write_sides(prefix, pairs):
-    for language, lines in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
+    english, german = zip(*pairs, strict=True)
+    return write_languages(prefix, en=english, de=german)
+
+
+def backwards(sentence):
+    """A third language: English with each word spelt from its end."""
+    return re.sub(r"[A-Za-z’]+", lambda word: word[0].lower()[::-1] + "q", sentence).capitalize()
+
+
+def write_languages(prefix, **sides):
+    for language, lines in sides.items():
         prefix.with_name(f"{prefix.name}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return prefix
 
 
+def lines_of(path):
+    return path.read_text(encoding="utf-8").split("\n")[:-1]
+
+
+def corpus_of(pairs):
+    corpus = Corpus("c")
+    for line, pair in enumerate(pairs, 1):
+        corpus.add(*pair, line)
+    return corpus
+
+
 def train_tiny(corpus, output, settings=None, **options):
-    options = {"steps": 3, "threads": 2, "device": "cpu", **options}
+    options = {"steps": 3, "threads": 2, "device": "cpu", "source": "en", "target": "de", **options}
     settings = {**TINY, **(settings or {})}
-    return dragoman.train(corpus, source="en", target="de", output=output, settings=settings, **options)
+    return dragoman.train(corpus, output=output, settings=settings, **options)
 
 
 def train_phrases(corpus, output, **options):

@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 import dragoman
-from dragoman.cli import align, bpe, compare, export, lm, plot, reports, rescore, train, translate, tune
+from dragoman.cli import (
+    align,
+    backtranslate,
+    bpe,
+    compare,
+    export,
+    lm,
+    plot,
+    reports,
+    rescore,
+    train,
+    translate,
+    transliterate,
+    tune,
+)
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
 
@@ -20,6 +34,8 @@ _COMMANDS += [
     rescore.rescore,
     compare.compare,
     tune.tune,
+    backtranslate.backtranslate,
+    transliterate.transliterate,
     align.align,
     export.export,
     export.tokenize,

@@ -18,6 +18,13 @@ class Precisions(StrEnum):
     INT8 = "int8"
 
 
+class Search(StrEnum):
+    BEAM = "beam"
+    GREEDY = "greedy"
+    SAMPLE = "sample"
+    EXACT = "exact"
+
+
 CORPUS_HELP = "A prefix (data/train for data/train.en and .de), a TSV, CSV, TMX, XLIFF, PO or MO file, or a folder."
 
 Model = Annotated[
@@ -57,6 +64,12 @@ With = Annotated[
     list[Path] | None,
     typer.Option("--with", metavar="MODEL", help="Add a translator or a language model to the score. May be repeated."),
 ]
+Then = Annotated[
+    list[Path] | None, typer.Option(metavar="MODEL", help="Pass the translation through this model. May be repeated.")
+]
+Via = Annotated[
+    list[str] | None, typer.Option(metavar="LANGUAGE", help="The language before each --then, if there is a choice.")
+]
 LengthPenalty = Annotated[
     float | None, typer.Option(help="Rank by log-probability over length to this power. The model's own if left out.")
 ]
@@ -71,6 +84,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def corpus_paths(corpora: list[Path] | None, pair: tuple[Path, Path] | None) -> list[CorpusPath]:
     return [*(corpora or []), *([pair] if pair else [])]
+
+
+def check_search(search: Search, beam: int | None, nbest: int | None, *of_sampling: float | None) -> int | None:
+    """Returns the beam."""
+    if search is Search.GREEDY and (beam not in (None, 1) or nbest not in (None, 1)):
+        raise DragomanError("--search greedy finds a single translation. Leave out --beam and --nbest.")
+    if search is Search.SAMPLE and beam is not None:
+        raise DragomanError("--search sample has no beam. For several samples, give --nbest.")
+    if search is not Search.SAMPLE and any(value is not None for value in of_sampling):
+        raise DragomanError("--temperature, --top-k and --top-p are for sampling. Add --search sample.")
+    return 1 if search is Search.GREEDY else beam
 
 
 def sampling(temperature: float | None, top_k: int | None, top_p: float | None, seed: int) -> Sampling:

@@ -1,15 +1,21 @@
 """`dragoman evaluate`, `score` and `info`"""
 
-import dataclasses
 import json
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import starmap
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 from dragoman.cli import options
 from dragoman.cli.progress import share_progress
 from dragoman.cli.streams import write_output
+from dragoman.core.translator import Evaluation
 from dragoman.systems import api
+
+if TYPE_CHECKING:
+    from dragoman.formats.languages import Direction
 
 
 def evaluate(
@@ -22,6 +28,8 @@ def evaluate(
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
     others: options.With = None,
+    then: options.Then = None,
+    via: options.Via = None,
     unknown: options.Unknown = None,
     precision: options.Precision = options.Precisions.AUTO,
     shortlist: options.Shortlist = None,
@@ -30,11 +38,12 @@ def evaluate(
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Translate a corpus, and print sacrebleu's BLEU and chrF."""
-    translator = api.load(
+    """Translate a corpus, and print sacrebleu's BLEU and chrF. A model of several directions is scored in each."""
+    from dragoman.systems.quality import directions_to_score
+
+    load = partial(
+        api.load,
         model,
-        source=source,
-        target=target,
         precision=precision,
         shortlist=shortlist,
         device=device,
@@ -43,12 +52,32 @@ def evaluate(
         with_models=others or (),
         length_penalty=length_penalty,
         unknown=unknown,
+        then=then or (),
+        via=via or (),
     )
-    with share_progress() as progress:
-        corpus = options.corpus_paths(corpora, pair)
-        scores = api.evaluate(translator, corpus, beam=beam, encoding=encoding, progress=progress)
-    text = f"BLEU {scores.bleu:.2f}  chrF {scores.chrf:.2f}  {scores.signature}"
-    write_output([[json.dumps(dataclasses.asdict(scores)) if as_json else text]])
+    corpus = options.corpus_paths(corpora, pair)
+    found: dict[Direction | None, Evaluation] = {}
+    for direction in [None] if then else directions_to_score(model, source, target, corpus, encoding):
+        translator = load(**vars(direction)) if direction else load(source=source, target=target)
+        with share_progress() as progress:
+            found[direction] = api.evaluate(translator, corpus, beam=beam, encoding=encoding, progress=progress)
+    write_output([[json.dumps(_scores_object(found))] if as_json else starmap(_scores_line, found.items())])
+
+
+def _scores_line(direction: "Direction | None", scores: Evaluation) -> str:
+    astray = "" if scores.off_target is None else f"off target {scores.off_target:.1%}  "
+    label = f"{direction.code}  " if direction else ""
+    return f"{label}BLEU {scores.bleu:.2f}  chrF {scores.chrf:.2f}  {astray}{scores.signature}"
+
+
+def _scores_object(found: "dict[Direction | None, Evaluation]") -> dict[str, Any]:
+    """With several directions, their means come first."""
+    each = {one: {name: own for name, own in vars(scores).items() if own is not None} for one, scores in found.items()}
+    if None in each:
+        return each[None]
+    means = {name: fmean(own[name] for own in each.values()) for name in ("bleu", "chrf")}
+    signatures = " ".join(dict.fromkeys(scores.signature for scores in found.values()))
+    return {**means, "signature": signatures, "directions": {one.code: own for one, own in each.items() if one}}
 
 
 def score(

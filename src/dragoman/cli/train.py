@@ -11,11 +11,26 @@ from dragoman.systems import api
 
 
 def train(
-    source: options.SourceLanguage,
-    target: options.TargetLanguage,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The folder for the model.")],
     corpora: options.Corpora = None,
     pair: options.Pair = None,
+    source: Annotated[str | None, typer.Option("--from", help="The source language, such as en.")] = None,
+    target: Annotated[str | None, typer.Option("--to", help="The target language, such as de.")] = None,
+    directions: Annotated[
+        list[str] | None, typer.Option(metavar="en:de,de:en", help="Train one model for all of these.")
+    ] = None,
+    via: Annotated[
+        str | None, typer.Option(metavar="LANGUAGE", help="Make more pairs through this language of the corpora.")
+    ] = None,
+    mono: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Text in the target language, to learn from as well.")
+    ] = None,
+    source_mono: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Text in the source language, for further rounds.")
+    ] = None,
+    synthetic: Annotated[
+        list[Path] | None, typer.Option(metavar="CORPUS", help="Pairs that `backtranslate` made, to mix in.")
+    ] = None,
     dev: Annotated[
         list[Path] | None, typer.Option(metavar="CORPUS", help="To validate on. A slice is held out if left out.")
     ] = None,
@@ -54,5 +69,10 @@ def train(
         device=device,
         encoding=encoding,
         init=init,
+        mono=mono,
+        source_mono=source_mono,
+        synthetic=options.corpus_paths(synthetic, None),
+        directions=directions or (),
+        via=via,
     )
     console.print(f"The model is in {output}.")

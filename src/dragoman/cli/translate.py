@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from dragoman.cli import options
+from dragoman.cli.options import Search
 from dragoman.cli.progress import LineProgress
 from dragoman.cli.streams import in_batches, json_line, read_input, require_apart, write_output
 from dragoman.core.errors import DragomanError
@@ -20,13 +20,6 @@ from dragoman.formats.nbest import write_features
 from dragoman.systems import api
 
 logger = logging.getLogger(__name__)
-
-
-class Search(StrEnum):
-    BEAM = "beam"
-    GREEDY = "greedy"
-    SAMPLE = "sample"
-    EXACT = "exact"
 
 
 def translate(
@@ -53,6 +46,8 @@ def translate(
     ] = None,
     length_penalty: options.LengthPenalty = None,
     others: options.With = None,
+    then: options.Then = None,
+    via: options.Via = None,
     unknown: options.Unknown = None,
     precision: options.Precision = options.Precisions.AUTO,
     shortlist: options.Shortlist = None,
@@ -62,12 +57,7 @@ def translate(
     encoding: options.Encoding = None,
 ) -> None:
     """Translate plain text: one line out for each line in."""
-    if search is Search.GREEDY and (beam not in (None, 1) or nbest not in (None, 1)):
-        raise DragomanError("--search greedy finds a single translation. Leave out --beam and --nbest.")
-    if search is Search.SAMPLE and beam is not None:
-        raise DragomanError("--search sample has no beam. For several samples, give --nbest.")
-    if search is not Search.SAMPLE and (temperature, top_k, top_p) != (None, None, None):
-        raise DragomanError("--temperature, --top-k and --top-p are for sampling. Add --search sample.")
+    beam = options.check_search(search, beam, nbest, temperature, top_k, top_p)
     if search is not Search.EXACT and nodes is not None:
         raise DragomanError("--nodes is for exact search. Add --search exact.")
     methods: dict[Search, Sampling | Exact] = {
@@ -79,7 +69,7 @@ def translate(
         raise DragomanError(
             f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
         )
-    lines, beam = read_input(file, output, encoding), 1 if search is Search.GREEDY else beam
+    lines = read_input(file, output, encoding)
     translator = api.load(
         model,
         source=source,
@@ -93,6 +83,8 @@ def translate(
         search=methods.get(search),
         length_penalty=length_penalty,
         unknown=unknown,
+        then=then or (),
+        via=via or (),
     )
     details = as_json or bool(nbest and others)
 

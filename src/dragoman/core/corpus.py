@@ -1,13 +1,29 @@
 """Sentence pairs, and where they came from."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
+
+from dragoman.core.spool import Spool, mapped
 
 Pair = tuple[str, str]
 StrPath = str | PathLike[str]
 CorpusPath = StrPath | tuple[StrPath, StrPath]
 """A file, a folder, the prefix of two files, or the two files themselves."""
+
+MOST_EXAMPLES = 1000
+
+
+@dataclass
+class Skipped:
+    """What was left out of a corpus for one reason."""
+
+    count: int = 0
+    examples: list[tuple[int, Pair | None]] = field(default_factory=list)
+    """The first lines, with their text if it was read."""
 
 
 @dataclass
@@ -15,18 +31,35 @@ class Corpus:
     """What one file, or one pair of files, holds."""
 
     name: str
-    pairs: list[Pair] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
+    pairs: Spool[Pair] = field(default_factory=Spool)
+    lines: "array[int]" = field(default_factory=lambda: array("i"))
     """Where each pair stands, counted from 1."""
     unit: str = "line"
     """What `lines` counts."""
-    skipped: dict[str, list[int]] = field(default_factory=dict)
-    """The lines that were left out, by reason."""
+    skipped: dict[str, Skipped] = field(default_factory=dict)
+    """By reason."""
     files: tuple[Path, ...] = ()
+    names_languages: bool = True
+    """If not, it would have given the same pairs whichever languages had been asked for."""
 
     def add(self, source: str, target: str, line: int) -> None:
-        self.pairs.append((source, target))
+        self.pairs.append((str(source), str(target)))
         self.lines.append(line)
 
-    def skip(self, reason: str, line: int) -> None:
-        self.skipped.setdefault(reason, []).append(line)
+    def skip(self, reason: str, line: int, pair: Pair | None = None) -> None:
+        skipped = self.skipped.get(reason) or self.skipped.setdefault(reason, Skipped())
+        skipped.count += 1
+        if skipped.count <= MOST_EXAMPLES:
+            skipped.examples.append((line, pair))
+
+
+def flipped(pairs: Sequence[Pair]) -> Sequence[Pair]:
+    return mapped(itemgetter(1, 0), pairs)
+
+
+def doubled(texts: Sequence[str]) -> Sequence[Pair]:
+    return mapped(lambda text: (text, text), texts)
+
+
+def side_of(pairs: Sequence[Pair], side: int) -> Sequence[str]:
+    return mapped(itemgetter(side), pairs)

@@ -1,7 +1,7 @@
 """All that the users of a system know of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 Progress = Callable[[float], None]
@@ -31,6 +31,8 @@ class Evaluation:
     chrf: float
     signature: str
     """sacrebleu's record of how BLEU was computed."""
+    off_target: float | None = None
+    """From a model of several target languages: the share of the translations that are in another of them."""
 
 
 class Translator(ABC):
@@ -64,3 +66,7 @@ class Translator(ABC):
     @abstractmethod
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """The natural log of the probability of each target given its source."""
+
+    def count_off_target(self, translations: Sequence[str]) -> int | None:
+        """How many are in another of the model's target languages, if it has several."""
+        return None

@@ -28,7 +28,8 @@ def read_catalogue(path: Path, direction: Direction) -> Corpus:
         ) from error
     forwards = _is_forwards(path, header, direction)
     singular = _singular_form(header.get("Plural-Forms", ""))
-    corpus = Corpus(str(path), unit="entry")
+    named = direction.pick([_language(path, header), header.get("X-Source-Language") or "en"])
+    corpus = Corpus(str(path), unit="entry", names_languages=named is not None)
     entries = (unit for unit in store.units if not unit.isheader() and unit.source)
     for number, entry in enumerate(entries, 1):
         if entry.isobsolete():
@@ -71,11 +72,14 @@ def _singular_form(plural_forms: str) -> int:
         return 0  # templates leave the rule unfilled
 
 
+def _language(path: Path, header: dict[str, str]) -> str:
+    folder = path.resolve().parent
+    return header.get("Language") or (folder.parent.name if folder.name == "LC_MESSAGES" else "")
+
+
 def _is_forwards(path: Path, header: dict[str, str], direction: Direction) -> bool:
     """A catalogue names its translations' language. That of its messages is rarely given, and is English."""
-    folder = path.resolve().parent
-    translations = header.get("Language") or (folder.parent.name if folder.name == "LC_MESSAGES" else "")
-    messages = header.get("X-Source-Language")
+    translations, messages = _language(path, header), header.get("X-Source-Language")
     if messages and distance(messages, direction.source) is None and distance(messages, direction.target) is None:
         raise OtherLanguagesError(path, direction, filter(None, [messages, translations]))
     if not translations:

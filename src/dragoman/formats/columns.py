@@ -27,6 +27,12 @@ def find_header(path: Path, rows: Sequence[list[str]], direction: Direction) -> 
     return None
 
 
+def names_roles(header: list[str], columns: tuple[int, int], direction: Direction) -> bool:
+    """Whether `columns` were found by names such as Source and Target, which fit any languages."""
+    tags = direction.source, direction.target
+    return not any(_columns_named([header[at]], tag, set(), direction) for at, tag in zip(columns, tags, strict=True))
+
+
 def text_columns(path: Path, rows: Sequence[tuple[int, list[str]]], direction: Direction) -> tuple[int, int]:
     """The two columns of a table without a header that hold more than numbers."""
     if rows:

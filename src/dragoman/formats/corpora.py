@@ -3,13 +3,15 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 from dragoman.core.corpus import Corpus, CorpusPath
 from dragoman.core.errors import DragomanError
 from dragoman.formats.catalogues import read_catalogue
-from dragoman.formats.languages import Direction, OtherLanguagesError
-from dragoman.formats.lines import format_of, read_lines
+from dragoman.formats.languages import Direction, MissingDirectionError, OtherLanguagesError
+from dragoman.formats.lines import corpus_lines, format_of
 from dragoman.formats.tables import read_table
 from dragoman.formats.tmx import read_tmx
 from dragoman.formats.xliff import read_xliff
@@ -29,9 +31,19 @@ def read_corpora(paths: Iterable[CorpusPath], direction: Direction, encoding: st
     return [corpus for path in paths for corpus in _read(path, direction, encoding)]
 
 
+def read_text(path: Path, encoding: str | None) -> Corpus:
+    """Text in one language, as pairs whose sides are the same, so that it can be cleaned as pairs are."""
+    if _is_corpus_file(path):
+        raise DragomanError(f"{path} holds translations. Give it as a corpus, or give plain text in one language.")
+    corpus = Corpus(str(path), files=(path,))
+    for number, line in enumerate(corpus_lines(path, encoding), 1):
+        corpus.add(line, line, number)
+    return corpus
+
+
 def _read(named: CorpusPath, direction: Direction, encoding: str | None) -> list[Corpus]:
     if isinstance(named, tuple):
-        return [_read_sides(Path(named[0]), Path(named[1]), encoding)]
+        return [replace(_read_sides(Path(named[0]), Path(named[1]), encoding), names_languages=False)]
     path = Path(named)
     if path.is_file() and (_is_corpus_file(path) or format_of(path) == ".txt"):
         return [_read_file(path, direction, encoding)]
@@ -46,7 +58,7 @@ def _read(named: CorpusPath, direction: Direction, encoding: str | None) -> list
             "name without its language, or both sides as --pair SOURCE TARGET."
         )
     present = f" There is only {', '.join(side.name for side in siblings.values())}." if siblings else ""
-    raise DragomanError(
+    raise (MissingDirectionError if len(siblings) > 1 else DragomanError)(
         f"Found neither {path} nor both of {path}.{direction.source} and {path}.{direction.target}.{present} "
         "Check the path, --from and --to."
     )
@@ -60,14 +72,17 @@ def _read_file(path: Path, direction: Direction, encoding: str | None) -> Corpus
 
 
 def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
-    sources, targets = read_lines(source, encoding), read_lines(target, encoding)
-    if len(sources) != len(targets):
-        raise DragomanError(
-            f"{source} has {len(sources)} lines, but {target} has {len(targets)}. "
-            "Each line must stand opposite its translation; find where they part and mend that."
-        )
-    pairs, lines = list(zip(sources, targets, strict=True)), list(range(1, len(sources) + 1))
-    return Corpus(f"{source} and {target.name}", pairs, lines, files=(source, target))
+    corpus = Corpus(f"{source} and {target.name}", files=(source, target))
+    pairs = zip_longest(corpus_lines(source, encoding), corpus_lines(target, encoding))
+    for before, (one, other) in enumerate(pairs):
+        if one is None or other is None:
+            counts = before, before + 1 + sum(1 for _ in pairs)
+            raise DragomanError(
+                f"{source} has {counts[other is None]} lines, but {target} has {counts[one is None]}. "
+                "Each line must stand opposite its translation; find where they part and mend that."
+            )
+        corpus.add(one, other, before + 1)
+    return corpus
 
 
 def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> list[Corpus]:

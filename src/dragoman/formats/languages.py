@@ -19,6 +19,20 @@ class Direction:
     def __str__(self) -> str:
         return f"{self.source} to {self.target}"
 
+    @classmethod
+    def parse(cls, text: str) -> "Direction":
+        source, _, target = (part.strip() for part in text.partition(":"))
+        if not source or not target or ":" in target or source.casefold() == target.casefold():
+            raise DragomanError(f"{text!r} is not a direction. Write two different languages, as in en:de,de:en.")
+        return cls(source, target)
+
+    @property
+    def code(self) -> str:
+        return f"{self.source}:{self.target}"
+
+    def reversed(self) -> "Direction":
+        return Direction(self.target, self.source)
+
     def matches(self, other: "Direction") -> bool:
         return None not in (distance(self.source, other.source), distance(self.target, other.target))
 
@@ -35,8 +49,12 @@ class Direction:
         return min(options, key=lambda option: option[0])[1:] if options else None
 
 
-class OtherLanguagesError(DragomanError):
-    """A file is sound, but does not hold the pair that was asked for."""
+class MissingDirectionError(DragomanError):
+    """A corpus is sound, but does not hold the pair that was asked for."""
+
+
+class OtherLanguagesError(MissingDirectionError):
+    """It says which languages it does hold."""
 
     def __init__(self, name: object, direction: Direction, found: Iterable[str]) -> None:
         self.found = sorted(set(found))
@@ -58,6 +76,12 @@ def distance(wanted: str, found: str) -> int | None:
     if any(mine and theirs and mine != theirs for mine, theirs in details):
         return None
     return sum(mine != theirs for mine, theirs in details)
+
+
+def closest(wanted: str, tags: Iterable[str]) -> str | None:
+    """Of the `tags` that are the same language."""
+    apart = {tag: own for tag in tags if (own := distance(wanted, tag)) is not None}
+    return min(apart, key=apart.__getitem__, default=None)
 
 
 def base_language(tag: str) -> str:

@@ -14,6 +14,7 @@ from dragoman.core.errors import DragomanError
 
 MAX_LINE_LENGTH = 1_000_000  # characters
 MAX_FILE_SIZE = 2**29  # of a file that is held in memory, once decompressed
+MAX_CORPUS_LINES, MAX_CORPUS_CHARACTERS = 100_000_000, 2**35  # of one that is copied to a temporary file
 
 # Bytes that the encoding cannot decode arrive as surrogates. NUL is what UTF-16 looks like as UTF-8.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
@@ -64,6 +65,18 @@ def stream_lines(path: Path | None, encoding: str | None = None, *, remedy: str 
     """The lines of a file of any size, or of standard input, each as soon as it has arrived."""
     with open_bytes(path) as stream:
         yield from _decode_lines(stream, str(path or "standard input"), encoding, remedy)
+
+
+def corpus_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """`stream_lines`, within the limits on a corpus."""
+    characters = 0
+    for number, line in enumerate(stream_lines(path, encoding)):
+        if number >= MAX_CORPUS_LINES or (characters := characters + len(line)) > MAX_CORPUS_CHARACTERS:
+            raise DragomanError(
+                f"{path} holds more than the limit of {MAX_CORPUS_LINES:,} lines or {MAX_CORPUS_CHARACTERS:,} "
+                "characters. Split it into smaller files."
+            )
+        yield line
 
 
 def _decode_lines(stream: IO[bytes], name: str, encoding: str | None, remedy: str) -> Iterator[str]:

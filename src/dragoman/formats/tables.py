@@ -3,49 +3,59 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from dragoman.core.corpus import Corpus
 from dragoman.core.errors import DragomanError
-from dragoman.formats.columns import find_header, text_columns
+from dragoman.core.spool import Spool
+from dragoman.formats.columns import find_header, names_roles, text_columns
 from dragoman.formats.languages import Direction
-from dragoman.formats.lines import format_of, read_lines
+from dragoman.formats.lines import corpus_lines, format_of
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells up to the last filled one
 
 _SEPARATORS = "\t,;|"
 _ROWS_SAMPLED = 200
+_LINES_A_BLOCK = 10_000
 _ROWS_ABOVE_HEADER = 20
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
 
 
 def read_table(path: Path, direction: Direction, encoding: str | None) -> Corpus:
-    # The csv module would end a row at a carriage return.
-    lines = [line.replace("\r", " ") + "\n" for line in read_lines(path, encoding)]
-    if lines and re.fullmatch(r'"?sep=."?\n', lines[0]):  # Excel's hint
-        lines[0] = "\n"
-    rows = list(_rows(path, lines, _separator(path, lines, direction)))
+    lines = Spool(_lines(path, encoding))
+    quoted = {separator: separator != "\t" or _quotes_cells(lines) for separator in _SEPARATORS}
+    separator = _separator(path, lines, quoted, direction)
+    rows: Sequence[Row] = Spool(_rows(path, lines, separator, quoted[separator]))
+    names = None
     if header := find_header(path, [cells for _, cells in rows[:_ROWS_ABOVE_HEADER]], direction):
         index, columns = header
-        (_, names), *rows = rows[index:]
-        rows = [row for row in rows if row[1] != names]  # files joined end to end repeat it
-        _refuse_overflow(path, rows, len(names))
+        names, rows = rows[index][1], rows[index + 1 :]
     else:
-        titles = next((index for index, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
-        rows = rows[titles:]
+        rows = rows[next((index for index, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0) :]
         columns = text_columns(path, rows, direction)
-    corpus = Corpus(str(path))
+    corpus = Corpus(str(path), names_languages=names is not None and not names_roles(names, columns, direction))
     for line, cells in rows:
-        source, target = (cells[column] if column < len(cells) else "" for column in columns)
-        corpus.add(source, target, line)
+        if names and len(cells) > len(names):  # a stray separator shifts the cells after it
+            raise DragomanError(
+                f"{path}, line {line}: more cells than the header has names. "
+                "Name every column, and put quotation marks around text that holds the separator."
+            )
+        if cells != names:  # files joined end to end repeat the header
+            source, target = (cells[column] if column < len(cells) else "" for column in columns)
+            corpus.add(source, target, line)
     return corpus
 
 
-def _rows(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
-    quoted = separator != "\t" or _quotes_cells("".join(lines))
+def _lines(path: Path, encoding: str | None) -> Iterator[str]:
+    for number, line in enumerate(corpus_lines(path, encoding)):
+        is_hint = number == 0 and re.fullmatch(r'"?sep=."?', line)  # Excel's
+        yield "\n" if is_hint else line.replace("\r", " ") + "\n"  # the csv module would end a row at a return
+
+
+def _rows(path: Path, lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Row]:
     reader = csv.reader(
         lines, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True, strict=True
     )
@@ -65,23 +75,37 @@ def _rows(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
         ) from error
 
 
-def _quotes_cells(text: str) -> bool:
+def _quotes_cells(lines: Iterable[str]) -> bool:
     """Whether tab-separated text was quoted by a spreadsheet, rather than holding quotation marks."""
-    if '"' not in text:
-        return False
-    cells, rest = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
-    if '"' in rest:
-        return False
-    needed_quotes = any('""' in cell[1:-1] or ("\n" in cell and "\t" not in cell) for cell in cells)
-    return needed_quotes or not any(map(str.isalpha, rest))
+    has_quotes = needed_quotes = has_bare_text = False
+    for text in _blocks(lines):
+        cells, rest = (_QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)) if '"' in text else ([], text)
+        if '"' in rest:
+            return False
+        has_quotes |= bool(cells)
+        needed_quotes |= any('""' in cell[1:-1] or ("\n" in cell and "\t" not in cell) for cell in cells)
+        has_bare_text = has_bare_text or any(map(str.isalpha, rest))
+    return has_quotes and (needed_quotes or not has_bare_text)
 
 
-def _separator(path: Path, lines: list[str], direction: Direction) -> str:
+def _blocks(lines: Iterable[str]) -> Iterator[str]:
+    """Lines joined, and parted outside quotation marks if those are paired."""
+    block, quotes = list[str](), 0
+    for line in lines:
+        block.append(line)
+        quotes += line.count('"')
+        if len(block) >= _LINES_A_BLOCK * (1 + quotes % 2):
+            yield "".join(block)
+            block, quotes = [], 0
+    yield "".join(block)
+
+
+def _separator(path: Path, lines: Sequence[str], quoted: Mapping[str, bool], direction: Direction) -> str:
     """The one that reveals a header, or else the one that cuts the most rows alike."""
     samples: dict[str, list[list[str]]] = {separator: [] for separator in _SEPARATORS}
     for separator, sample in samples.items():
         with suppress(DragomanError):
-            for _, cells in islice(_rows(path, lines, separator), _ROWS_SAMPLED):
+            for _, cells in islice(_rows(path, lines, separator, quoted[separator]), _ROWS_SAMPLED):
                 sample.append(cells)
         if find_header(path, sample[:_ROWS_ABOVE_HEADER], direction):
             return separator
@@ -100,13 +124,3 @@ def _separator(path: Path, lines: list[str], direction: Direction) -> str:
 
 def _rows_alike(rows: Iterable[list[str]]) -> int:
     return max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0)
-
-
-def _refuse_overflow(path: Path, rows: list[Row], named: int) -> None:
-    """A stray separator inside a text shifts the cells after it, which must not pass unseen."""
-    wider = [line for line, cells in rows if len(cells) > named]
-    if wider:
-        raise DragomanError(
-            f"{path}, line {wider[0]}: more cells than the header has names. "
-            "Name every column, and put quotation marks around text that holds the separator."
-        )

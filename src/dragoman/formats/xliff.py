@@ -31,6 +31,7 @@ def read_xliff(path: Path, direction: Direction) -> Corpus:
             corpus.add(plain_text(first), plain_text(second), unit.sourceline)
     if not matched:
         raise OtherLanguagesError(path, direction, found)
+    corpus.names_languages = direction.pick(found) is not None
     return corpus
 
 

@@ -23,6 +23,8 @@ class EncoderDecoder(nn.Module):
     """
 
     output_bias: Tensor | None
+    start_id = BOS
+    """What the decoder reads in place of BOS, such as the tag of a language."""
 
     def __init__(
         self,
@@ -43,10 +45,14 @@ class EncoderDecoder(nn.Module):
         self.target_tokens, self.source_embedding, self.output_table = target_tokens, source_embedding, output_table
         self.register_buffer("output_bias", output_bias)
 
-    def forward(self, sources: Ragged, targets: Ragged) -> tuple[Tensor, Tensor]:
-        """The states [tokens, width] that predict each target token and EOS, and those labels [tokens]."""
+    def forward(self, *columns: Ragged) -> tuple[Tensor, Tensor]:
+        """The states [tokens, width] that predict each target token and EOS, and those labels [tokens].
+
+        Between the sources and the targets, a column may give each pair a `start_id` of its own.
+        """
+        sources, *starts, targets = columns
         labels = targets.padded(PAD, end=EOS)  # [sentences, time]
-        states = self._read(labels, self._encode(sources))
+        states = self._read(labels, self._encode(sources), starts[0].values if starts else None)
         real = np.flatnonzero(labels != PAD)
         return states.flatten(0, 1).index_select(0, self._tensor(real)), self._tensor(labels.ravel()[real])
 
@@ -77,6 +83,8 @@ class EncoderDecoder(nn.Module):
 
     def step(self, state: Cache, tokens: Tensor) -> Tensor:
         assert state.beams
+        if not state.beams.length and self.start_id != BOS:
+            tokens = torch.full_like(tokens, self.start_id)
         x = self.embedding(tokens, state.beams.length)  # [sentences, hypotheses, width]
         return state.beams.step(lambda x: self._predict(self.decoder(x, state), state), x)
 
@@ -98,8 +106,9 @@ class EncoderDecoder(nn.Module):
         self._read(targets.padded(PAD, end=EOS), cache)
         return cache.attention[-1]()
 
-    def _read(self, labels: Ints, cache: Cache) -> Tensor:
-        return self._decode(self.embedding(self._tensor(np.insert(labels[:, :-1], 0, BOS, axis=1))), cache)
+    def _read(self, labels: Ints, cache: Cache, starts: Ints | None = None) -> Tensor:
+        tokens = np.insert(labels[:, :-1], 0, self.start_id if starts is None else starts, axis=1)
+        return self._decode(self.embedding(self._tensor(tokens)), cache)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)

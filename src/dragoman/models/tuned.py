@@ -93,7 +93,7 @@ class PackedEncoderDecoder(EncoderDecoder):
         stacks = (network.encoder, network.decoder)
         super().__init__(network.embedding, *stacks, network.target_tokens, source_embedding=network.source_embedding)
         self.output = PackedOutput(weight, network.output_bias, form)
-        self.shortlist = shortlist
+        self.shortlist, self.start_id = shortlist, network.start_id
         if shortlist:
             self.shortlisted = ShortlistOutput(weight, network.output_bias, form, shortlist.common)
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,8 @@ FOR_UNKNOWN_WORDS = ("dictionary", "copy", "mark")
 def train(
     corpus: CorpusPath | list[CorpusPath],
     *,
-    source: str,
-    target: str,
+    source: str | None = None,
+    target: str | None = None,
     output: StrPath,
     dev: CorpusPath | list[CorpusPath] | None = None,
     minutes: float | None = None,
@@ -35,6 +37,11 @@ def train(
     device: str | None = None,
     encoding: str | None = None,
     init: StrPath | None = None,
+    mono: StrPath | Sequence[StrPath] | None = None,
+    source_mono: StrPath | Sequence[StrPath] | None = None,
+    synthetic: CorpusPath | list[CorpusPath] | None = None,
+    directions: str | Sequence[str] = (),
+    via: str | None = None,
 ) -> Translator:
     """Train a translator into the folder `output`, or resume the training that is there.
 
@@ -44,9 +51,13 @@ def train(
     With `arch="phrase"` a step is a round of tuning, and either is only an upper limit.
     `settings` override those in the TOML file `config`, and both override what would be chosen.
     `init` is a model to fine-tune: one of ours, or a pretrained one.
+    `mono` is text in the target language, to be back-translated; further rounds of that use `source_mono` too.
+    `synthetic` is a corpus that has been back-translated already.
+    `directions`, such as "en:de,de:en", are trained as one model. It translates `source` to `target` by default.
+    `via` is a language that the corpora pair with the source and with the target, to make more pairs through.
+    Under `torchrun` only the first process returns. The others work for it until it ends, and then exit.
     """
     budget = start_budget(minutes, steps)
-    _require(source.casefold() != target.casefold(), "--from and --to must be different languages.")
     _require(arch in ARCHITECTURES, f"--arch {arch} is unknown. Choose from: {', '.join(ARCHITECTURES)}.")
     _require(
         arch not in ("phrase", "hybrid") or init is None,
@@ -55,36 +66,37 @@ def train(
     _require(0 <= seed < 2**63, "--seed must be a whole number from 0 up.")
     _require_positive(threads=threads)
 
-    from dragoman.formats.corpora import read_corpora
-    from dragoman.formats.languages import Direction
-    from dragoman.systems.data import prepare_data
+    from dragoman.systems import cluster, request
     from dragoman.systems.dispatch import choose_recipe
-    from dragoman.systems.folder import Run, claim
+    from dragoman.systems.folder import Run
+    from dragoman.systems.gathering import Named
+    from dragoman.systems.hardware import Hardware
     from dragoman.systems.overrides import check_overrides, read_config
 
-    corpora, development = (
-        read_corpora(_listed(named), Direction(source, target), encoding) for named in (corpus, dev or [])
-    )
-    _require(bool(corpora), "There is nothing to train on. Name a corpus, or two files with --pair.")
-    folder, config_file = Path(output), Path(config) if config else None
+    hardware = cluster.join(Hardware(threads, device))
+    folder, config_file, parent = Path(output), Path(config) if config else None, None if init is None else Path(init)
     from_file, settings = read_config(config_file), settings or {}
-    recipe = choose_recipe(
-        arch, folder, {*from_file, *settings}, budget, threads, device, None if init is None else Path(init)
+    own, *others = request.choose_directions(source, target, directions, via, {**from_file, **settings})
+    _require(bool(_listed(corpus)), "There is nothing to train on. Name a corpus, or two files with --pair.")
+    _require(
+        not others or arch not in ("phrase", "hybrid"), f"--arch {arch} has one direction. Use a network for more."
     )
-    overrides = check_overrides(recipe.settings, config_file, from_file, settings, recipe.foreign)
-    with claim(folder, recipe.architecture):
-        data = prepare_data(corpora, development, recipe.settings(**overrides))
-        del corpora
-        run = Run(
-            source=source,
-            target=target,
-            pretokenized=pretokenized,
-            seed=seed,
-            overrides=overrides,
-            corpus=data.digest(),
-            init=None if init is None else Path(init).resolve().name,
-        )
-        return recipe.train(folder, run, data, budget)
+    arch = "transformer" if others and arch == "auto" and not init else arch
+    recipe = choose_recipe(arch, folder, {*from_file, *settings}, budget, hardware, parent)
+    run = Run(
+        source=own.source,
+        target=own.target,
+        pretokenized=pretokenized,
+        seed=seed,
+        overrides=check_overrides(recipe.settings, config_file, from_file, settings, recipe.foreign),
+        init=parent.resolve().name if parent else None,
+        directions=[one.code for one in (own, *others)] if others else [],
+        via=via,
+    )
+    corpora = _listed(corpus), _listed(dev or []), _listed(synthetic or [])
+    named = Named(*corpora, _paths(mono), _paths(source_mono), encoding, unnamed=own if source else None)
+    request.check_sense(run, named, recipe)
+    return request.carry_out(folder, run, named, recipe, budget, hardware)
 
 
 def load(
@@ -101,22 +113,37 @@ def load(
     search: Sampling | Exact | None = None,
     length_penalty: float | None = None,
     unknown: str | None = None,
+    then: Sequence[StrPath] = (),
+    via: Sequence[str] = (),
 ) -> Translator:
     """The translator in the folder `model`, the Moses system of a moses.ini, or a pretrained model on Hugging Face.
 
-    `source` and `target` choose among a pretrained model's languages, and are a check on any other's.
+    `source` and `target` choose among a model's directions, and are a check if it has only one.
     `shortlist` says whether to use the model's own, if it has one; by default, as its settings say, in int8 only.
     `batch_size` counts sentences, and changes only the speed.
     The rest are for neural translators, and make a hybrid's translate alone.
     `with_models` are translators and language models to add to the score.
     `search` takes the place of beam search, and `length_penalty` that of the model's setting.
     `unknown` says what a model of whole words writes for one that it lacks: dictionary, copy or mark.
+    `then` are models to pass the translation through in turn; `target` is the last one's, and the options for neural
+    translators are the first one's. `via` are the languages between them, where the models leave a choice.
     """
     _require_positive(threads=threads, batch_size=batch_size)
     _require(precision in PRECISIONS, f"--precision {precision} is unknown. Choose from: {', '.join(PRECISIONS)}.")
     _require(length_penalty is None or 0 <= length_penalty <= 5, "--length-penalty must be from 0 to 5.")
     _require(unknown in (None, *FOR_UNKNOWN_WORDS), f"--unknown must be one of: {', '.join(FOR_UNKNOWN_WORDS)}.")
     _require(not isinstance(with_models, str), "Put a single model in a list: with_models=[model].")
+    _require(not isinstance(then, str) and not isinstance(via, str), "Put a single model or language in a list.")
+    _require(bool(then) or not via, "--via is the language between two models. Add --then.")
+
+    if then:
+        from dragoman.systems.chain import Chain, plan_legs
+
+        (source, target), *legs = plan_legs([Path(model), *map(Path, then)], source, via, target)
+        alike = partial(load, precision=precision, device=device, threads=threads, batch_size=batch_size)
+        own = partial(alike, shortlist=shortlist, search=search, length_penalty=length_penalty, unknown=unknown)
+        later = (alike(name, source=leg[0], target=leg[1]) for name, leg in zip(then, legs, strict=True))
+        return reduce(Chain, later, own(model, source=source, target=target, with_models=with_models))
 
     from dragoman.systems.folder import FORWARD, HYBRID, LANGUAGE_MODELS, architecture_of, engine_of
 
@@ -190,14 +217,11 @@ def evaluate(
     progress: Progress | None = None,
 ) -> Evaluation:
     """sacrebleu's BLEU and chrF for the translation of `corpus`, none of which is cleaned away."""
-    from dragoman.formats.languages import base_language
-    from dragoman.metrics.bleu import corpus_scores
+    from dragoman.systems.quality import assess
 
     sources, references = zip(*read_pairs(translator, corpus, encoding), strict=True)
     translations = translator.translate(sources, beam=beam, progress=progress)
-    return corpus_scores(
-        translations, references, base_language(translator.target), pretokenized=translator.pretokenized
-    )
+    return assess(translator, translations, references)
 
 
 def read_pairs(translator: Translator, corpus: CorpusPath | list[CorpusPath], encoding: str | None) -> list[Pair]:
@@ -237,6 +261,10 @@ def choose_threads(threads: int | None) -> int:
 def _listed(corpus: CorpusPath | list[CorpusPath]) -> list[CorpusPath]:
     _require(not isinstance(corpus, tuple) or len(corpus) == 2, "A tuple is the two sides of one corpus. Use a list.")
     return corpus if isinstance(corpus, list) else [corpus]
+
+
+def _paths(named: StrPath | Sequence[StrPath] | None) -> list[Path]:
+    return list(map(Path, [named] if isinstance(named, str | PathLike) else named or []))
 
 
 def _require_positive(**counts: int | None) -> None:

@@ -3,8 +3,11 @@
 import dataclasses
 import logging
 import math
+import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,77 +15,115 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
+from dragoman.core.spool import joined, sample
 from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.formats.languages import base_language
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.translators import Architecture
-from dragoman.systems.data import Data, sample, sample_in_reach
+from dragoman.systems.data import sample_in_reach
+from dragoman.systems.examples import PAIRS_AT_ONCE, Encoded, encode_pairs
 from dragoman.systems.folder import Run
+from dragoman.systems.mixture import Part, count_repetition
 from dragoman.systems.model import Model, build_network, read_model
-from dragoman.systems.neural_folder import NEURAL_FORMAT, Habits, Manifest, borrow_pipeline
+from dragoman.systems.neural_folder import NEURAL_FORMAT, Habits, Manifest, borrow_pipeline, pipeline_towards
 from dragoman.systems.opening import is_pretrained
 from dragoman.systems.pretrained.conversion import convert, open_family
 from dragoman.systems.recipe import Machine, choose_fine_tuning, choose_settings
+from dragoman.systems.settings import Settings
 from dragoman.systems.unknown_words import learn_dictionary
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
-Sides = tuple[Ragged, Ragged]
-
 _FEWEST_PAIRS_SAMPLED = 5000
+_PAIRS_FOR_SUBWORDS = 200_000  # of each part
 _PAIRS_TO_SIZE_A_SHORTLIST = 500
 _SHARE_FOR_A_DICTIONARY = 0.02  # of the time
 _MOST_UNSPELLABLE = 0.02  # of the targets, without a warning
 
 
 def begin_from_nothing(
-    architecture: Architecture, run: Run, data: Data, budget: Budget, machine: Machine
-) -> tuple[Model, Sides]:
+    architecture: Architecture, run: Run, parts: list[Part], development: list[Pair], budget: Budget, machine: Machine
+) -> tuple[Model, list[Encoded]]:
     if run.overrides.get("risk_samples"):
         raise DragomanError("`risk_samples` needs a model whose samples are worth weighing. Give one with --init.")
-    settings, epochs = choose_settings(data.training, budget, machine, run.overrides, architecture)
-    pairs, language = _pairs_in_reach(data.training, epochs, budget), base_language(run.source)
+    settings, epochs = choose_settings(
+        _all_pairs(parts), budget, machine, run.overrides, architecture, repetition=count_repetition(parts)
+    )
+    most = _count_in_reach(parts, epochs, budget)
+    parts = parts_in_reach(parts, most)
     if settings.vocabulary:
         pipeline, units = borrow_pipeline(settings.vocabulary, run)
-        pipeline.language, settings = language, settings.model_copy(update=units)
+        _require_tags(pipeline, run, settings.vocabulary)
+        pipeline, settings = pipeline_towards(pipeline, run.direction), settings.model_copy(update=units)
     else:
-        pipeline = BpePipeline.learn(pairs, settings, language, pretokenized=run.pretokenized)
-    examples = encode_pairs(pipeline, pairs)
+        pipeline = _learn_pipeline(parts, settings, run)
+    encoded = [Encoded(pipeline, part) for part in parts]
     if settings.vocabulary and settings.units == "subwords":
-        _warn_of_unspellable(examples[1], settings.vocabulary)
-    manifest = Manifest(
-        architecture=architecture, run=run, training_pairs=len(pairs), settings=settings, habits=_habits(*examples, 0)
-    )
-    model = _new_model(manifest, pipeline, examples, data.development)
-    return _with_dictionary(model, pairs, {}, budget, machine), examples
+        _warn_of_unspellable(encoded[0].sample[1], settings.vocabulary)
+    sizes: dict[str, Any] = {"training_pairs": _count_real(parts), "most_pairs": most}
+    manifest = Manifest(architecture=architecture, run=run, settings=settings, habits=_habits(encoded), **sizes)
+    model = _new_model(manifest, pipeline, encoded, development)
+    return _with_dictionary(model, parts[0].pairs, {}, budget, machine), encoded
 
 
-def begin_from_model(init: Path, run: Run, data: Data, budget: Budget, machine: Machine) -> tuple[Model, Sides]:
+def begin_from_model(
+    init: Path, run: Run, parts: list[Part], development: list[Pair], budget: Budget, machine: Machine
+) -> tuple[Model, list[Encoded]]:
     """The subwords and the network's shape stay those of `init`."""
     parent = _open_parent(init, run)
-    settings, epochs = choose_fine_tuning(parent, data.training, budget, machine, run.overrides)
-    pairs = _pairs_in_reach(data.training, epochs, budget)
-    sources, targets = examples = encode_pairs(parent.pipeline, pairs)
+    settings, epochs = choose_fine_tuning(
+        parent, _all_pairs(parts), budget, machine, run.overrides, repetition=count_repetition(parts)
+    )
+    most = _count_in_reach(parts, epochs, budget)
+    parts = parts_in_reach(parts, most)
+    encoded = [Encoded(parent.pipeline, part) for part in parts]
     if settings.units == "subwords":
-        _warn_of_unspellable(targets, str(init))
-    old, new = parent.manifest.habits, _habits(sources, targets, len(parent.pipeline.prompt_ids))
+        _warn_of_unspellable(encoded[0].sample[1], str(init))
+    old, new = parent.manifest.habits, _habits(encoded)
     habits = Habits(
         longest_source=max(old.longest_source, new.longest_source),
         length_ratio=max(old.length_ratio, new.length_ratio),
         doubles=None if old.doubles is None else sorted({*old.doubles, *(new.doubles or ())}),
     )
-    changes = {"run": run, "training_pairs": len(pairs), "settings": settings, "habits": habits}
-    manifest = parent.manifest.model_copy(update={**changes, "dragoman_format": NEURAL_FORMAT})
-    model = _new_model(manifest, parent.pipeline, examples, data.development)
+    changes = {"run": run, "training_pairs": _count_real(parts), "most_pairs": most, "settings": settings}
+    manifest = parent.manifest.model_copy(update={**changes, "habits": habits, "dragoman_format": NEURAL_FORMAT})
+    model = _new_model(manifest, parent.pipeline, encoded, development)
     model.network.load_state_dict(parent.network.state_dict())
-    return _with_dictionary(model, pairs, parent.dictionary, budget, machine), examples
+    return _with_dictionary(model, parts[0].pairs, parent.dictionary, budget, machine), encoded
 
 
-def encode_pairs(pipeline: Pipeline, pairs: Sequence[Pair]) -> Sides:
-    sources, targets = zip(*(pipeline.encode_pair(source, target) for source, target in pairs), strict=True)
-    return Ragged.from_rows(sources), Ragged.from_rows(targets)
+def parts_in_reach(parts: list[Part], most: int) -> list[Part]:
+    """With at most so many pairs each, in an epoch that shrinks with the largest."""
+    used = [sample_in_reach(part.pairs, most) for part in parts]
+    scale = min(most / max(part.drawn for part in parts), 1)
+    return [
+        dataclasses.replace(part, pairs=pairs, drawn=max(round(part.drawn * scale), 1))
+        for part, pairs in zip(parts, used, strict=True)
+    ]
+
+
+def _all_pairs(parts: list[Part]) -> Sequence[Pair]:
+    return joined([part.pairs for part in parts])
+
+
+def _count_real(parts: list[Part]) -> int:
+    return sum(len(part.pairs) for part in parts if part.kind == "real")
+
+
+def _count_in_reach(parts: list[Part], epochs: float, budget: Budget) -> int:
+    """For any one part. Preparing text that there is no time to read would only eat into the time."""
+    pairs = len(_all_pairs(parts))
+    return max(math.ceil(2 * epochs * pairs), _FEWEST_PAIRS_SAMPLED) if budget.seconds else sys.maxsize
+
+
+def _learn_pipeline(parts: list[Part], settings: Settings, run: Run) -> BpePipeline:
+    by_target = defaultdict(list)
+    for part in parts:
+        by_target[part.direction.target].append(sample(part.pairs, _PAIRS_FOR_SUBWORDS))
+    pairs = {target: joined(own) for target, own in by_target.items()}
+    return BpePipeline.learn(pairs, settings, base_language(run.source), pretokenized=run.pretokenized)
 
 
 def _warn_of_unspellable(targets: Ragged, lender: str) -> None:
@@ -96,6 +137,8 @@ def _warn_of_unspellable(targets: Ragged, lender: str) -> None:
 def _open_parent(init: Path, run: Run) -> Model:
     direction = run.direction
     if is_pretrained(init):
+        if run.directions:
+            raise DragomanError(f"{init} is fine-tuned for one direction at a time. Leave out --directions.")
         family = open_family(init)
         parent, knows = convert(family, direction, pretokenized=run.pretokenized), family.knows(direction)
     else:
@@ -104,25 +147,28 @@ def _open_parent(init: Path, run: Run) -> Model:
         if earlier.pretokenized != run.pretokenized:
             verb = "was" if earlier.pretokenized else "was not"
             raise DragomanError(f"{init} {verb} trained with --pretokenized. Fine-tune it the same way.")
-        knows = direction.matches(earlier.direction)
-        parent.pipeline.language = base_language(run.source)
+        knows = any(map(direction.matches, earlier.offered))
+        _require_tags(parent.pipeline, run, str(init))
+        parent = dataclasses.replace(parent, pipeline=pipeline_towards(parent.pipeline, direction))
     if not knows:
         logger.warning(f"{init} does not translate {direction}, so it has that to learn from this corpus alone.")
     return parent
 
 
-def _pairs_in_reach(pairs: list[Pair], epochs: float, budget: Budget) -> list[Pair]:
-    """Preparing text that there is no time to read would only eat into the time."""
-    count = max(math.ceil(2 * epochs * len(pairs)), _FEWEST_PAIRS_SAMPLED) if budget.seconds else len(pairs)
-    return sample_in_reach(pairs, count)
+def _require_tags(pipeline: Pipeline, run: Run, lender: str) -> None:
+    is_tagged = isinstance(pipeline, BpePipeline) and pipeline.subwords.by_language
+    if not is_tagged and len({direction.target for direction in run.trained}) > 1:
+        raise DragomanError(f"{lender} has no tags for target languages. Give one that was trained with --directions.")
 
 
-def _new_model(manifest: Manifest, pipeline: Pipeline, examples: Sides, development: list[Pair]) -> Model:
+def _new_model(manifest: Manifest, pipeline: Pipeline, encoded: list[Encoded], development: list[Pair]) -> Model:
     if manifest.architecture != "transformer":  # only its steps are quick enough for a shortlist to matter
         return Model(manifest, pipeline, build_network(manifest, pipeline))
     held_out = encode_pairs(pipeline, sample(development, _PAIRS_TO_SIZE_A_SHORTLIST))
-    tokens = (len(pipeline.source_vocabulary), pipeline.target_tokens)
-    shortlist = Shortlist.learn(examples, held_out, tokens, always=max(SPECIALS, pipeline.slot_ids.stop))
+    tokens, shortlist = (len(pipeline.source_vocabulary), pipeline.target_tokens), None
+    if not manifest.run.directions:  # one list would have to serve them all
+        sources, targets = (Ragged.join([own.sample[side] for own in encoded]) for side in (0, 1))
+        shortlist = Shortlist.learn((sources, targets), held_out, tokens, always=max(SPECIALS, pipeline.slot_ids.stop))
     manifest = manifest.model_copy(update={"has_shortlist": shortlist is not None})
     return Model(manifest, pipeline, build_network(manifest, pipeline), shortlist)
 
@@ -132,19 +178,22 @@ def _with_dictionary(
 ) -> Model:
     if model.manifest.settings.units != "words" or not isinstance(pipeline := model.pipeline, BpePipeline):
         return model
-    words = [(pipeline.words(source), pipeline.words(target)) for source, target in pairs]
+    words = [(pipeline.words(source), pipeline.words(target)) for source, target in sample(pairs, PAIRS_AT_ONCE)]
     seconds = _SHARE_FOR_A_DICTIONARY * budget.seconds_left()
     learnt = learn_dictionary(words, seed=model.manifest.run.seed, threads=machine.threads, seconds=seconds)
     return dataclasses.replace(model, dictionary=inherited | learnt)
 
 
-def _habits(sources: Ragged, targets: Ragged, prompt: int) -> Habits:
-    repeats = targets.values[1:] == targets.values[:-1]
-    repeats[targets.offsets[1:-1] - 1] = False  # across two sentences
-    doubles, counts = np.unique(targets.values[1:][repeats], return_counts=True)
-    return Habits(
+def _habits(encoded: list[Encoded]) -> Habits:
+    """Of the real pairs, in the direction that asks the most of search."""
+    longest, ratio, doubles = 24, 0.0, set[int]()
+    for own in (own for own in encoded if own.part.kind == "real"):
+        (sources, targets), prompt = own.sample, len(own.pipeline.prompt_ids)
+        repeats = targets.values[1:] == targets.values[:-1]
+        repeats[targets.offsets[1:-1] - 1] = False  # across two sentences
+        tokens, counts = np.unique(targets.values[1:][repeats], return_counts=True)
+        doubles.update(tokens[counts > 1].tolist())  # once may be a slip of the pen
         # A network drops words from a sentence much longer than those that it learnt from.
-        longest_source=int(np.clip(1.25 * np.quantile(sources.lengths, 0.995), 24, 256)),
-        length_ratio=len(targets.values) / max(len(sources.values) - prompt * len(sources), 1),
-        doubles=doubles[counts > 1].tolist(),  # once may be a slip of the pen
-    )
+        longest = max(longest, int(min(1.25 * np.quantile(sources.lengths, 0.995), 256)))
+        ratio = max(ratio, len(targets.values) / max(len(sources.values) - prompt * len(sources), 1))
+    return Habits(longest_source=longest, length_ratio=ratio, doubles=sorted(doubles))

@@ -4,18 +4,15 @@ import logging
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
-from dragoman.core.threads import count_cores
 from dragoman.core.translator import Translator
 from dragoman.systems.data import Data
 from dragoman.systems.folder import FORWARD, HYBRID, MANIFEST, PHRASES, Run, architecture_of, engine_of
+from dragoman.systems.hardware import Hardware
 from dragoman.text.cleaning import CleaningSettings
-
-if TYPE_CHECKING:
-    from dragoman.systems.recipe import Machine
 
 logger = logging.getLogger(__name__)
 
@@ -26,47 +23,22 @@ class Recipe(NamedTuple):
     train: Callable[[Path, Run, Data, Budget], Translator]
     foreign: Collection[str] = ()
     """The settings that mean nothing to it."""
-
-
-class _Hardware(NamedTuple):
-    threads: int | None
-    device: str | None
-
-    def measure(self, run: Run) -> "Machine":
-        import torch
-
-        from dragoman.nn.hardware import choose_device
-        from dragoman.systems.recipe import measure_machine
-
-        return measure_machine(
-            choose_device(self.device), self.threads or torch.get_num_threads(), run.overrides.get("precision")
-        )
-
-    def prepare(self) -> None:
-        from dragoman.nn.hardware import choose_device, tune_memory
-
-        tune_memory()
-        choose_device(self.device)
+    has_network: bool = True
+    """A neural translator, which can learn from synthetic pairs."""
 
 
 def choose_recipe(
-    arch: str,
-    folder: Path,
-    settings: Collection[str],
-    budget: Budget,
-    threads: int | None,
-    device: str | None,
-    init: Path | None,
+    arch: str, folder: Path, settings: Collection[str], budget: Budget, hardware: Hardware, init: Path | None
 ) -> Recipe:
     """`settings` are the names of those that were given."""
     from dragoman.systems.hybrid.settings import FeatureSettings
 
-    hardware, has_features = _Hardware(threads, device), not FeatureSettings.model_fields.keys().isdisjoint(settings)
+    has_features = not FeatureSettings.model_fields.keys().isdisjoint(settings)
     if arch == "phrase" and not has_features:
         from dragoman.systems.phrase.model import PhraseSettings
         from dragoman.systems.phrase.training import train_phrases
 
-        return Recipe("phrase", PhraseSettings, partial(train_phrases, threads=threads or count_cores()))
+        return Recipe("phrase", PhraseSettings, partial(train_phrases, threads=hardware.cores), has_network=False)
     hardware.prepare()
     if arch in ("phrase", "hybrid"):
         return _hybrid_recipe(arch, hardware)
@@ -79,7 +51,7 @@ def choose_recipe(
     return _neural_recipe(arch, folder, hardware, init and engine_of(init, FORWARD))
 
 
-def _hybrid_recipe(arch: Any, hardware: _Hardware) -> Recipe:
+def _hybrid_recipe(arch: Any, hardware: Hardware) -> Recipe:
     from dragoman.systems.engine import Tuning
     from dragoman.systems.hybrid.folder import read_state
     from dragoman.systems.hybrid.opening import open_hybrid
@@ -111,12 +83,11 @@ def _hybrid_recipe(arch: Any, hardware: _Hardware) -> Recipe:
             return NeuralTranslator(model, Tuning(), threads=machine.threads)
         return HybridTranslator(open_hybrid(folder), threads=machine.threads)
 
-    return Recipe(
-        HYBRID, HybridAndNetworkSettings, train, {*foreign_settings("transformer"), "risk_samples", "risk_sharpness"}
-    )
+    foreign = {*foreign_settings("transformer"), "risk_samples", "risk_sharpness"}
+    return Recipe(HYBRID, HybridAndNetworkSettings, train, foreign, has_network=arch != "phrase")
 
 
-def _neural_recipe(arch: str, folder: Path, hardware: _Hardware, init: Path | None) -> Recipe:
+def _neural_recipe(arch: str, folder: Path, hardware: Hardware, init: Path | None) -> Recipe:
     from dragoman.systems.neural_folder import read_manifest
     from dragoman.systems.neural_training import is_begun, train_network
     from dragoman.systems.opening import is_pretrained

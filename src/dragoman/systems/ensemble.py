@@ -18,7 +18,7 @@ from dragoman.systems.folder import LANGUAGE_MODELS, architecture_of, read_json
 from dragoman.systems.language.ngrams import NGRAMS, NgramLanguageModel
 from dragoman.systems.language.opening import open_language_model
 from dragoman.systems.model import Model
-from dragoman.systems.neural_folder import WEIGHTS
+from dragoman.systems.neural_folder import WEIGHTS, read_manifest
 from dragoman.systems.opening import open_model
 from dragoman.text.bpe import END
 from dragoman.text.bpe_pipeline import BpePipeline
@@ -83,7 +83,8 @@ def _open_member(model: Model, name: Path, other: Path) -> Model | Scorer[Any]:
         raise DragomanError(f"{other} is phrase-based. --with takes neural translators and language models.")
     if architecture in LANGUAGE_MODELS:
         return _fuse(pipeline, name, other, device)
-    member = open_model(other, None, None) if (other / WEIGHTS).exists() else open_model(other, run.source, run.target)
+    has_one = (other / WEIGHTS).exists() and not read_manifest(other).run.directions
+    member = open_model(other, None, None) if has_one else open_model(other, run.source, run.target)
     if not member.manifest.run.direction.matches(run.direction):
         raise DragomanError(f"{other} translates {member.manifest.run.direction}, and {name} {run.direction}.")
     if _units(member.pipeline) != _units(pipeline):
@@ -106,7 +107,7 @@ def _fuse(pipeline: Pipeline, name: Path, other: Path, device: torch.device) -> 
     language_model, tokens = open_language_model(other, str(device)), pipeline.target_tokens
     if language_model.pretokenized != pipeline.pretokenized:
         raise DragomanError(f"{other} and {name} split text differently. Train both with --pretokenized, or neither.")
-    pieces = pipeline.subwords.target_pieces
+    pieces = pipeline.target_pieces
     if isinstance(language_model, NgramLanguageModel):
         words, spell = language_model.vocabulary, pipeline.subwords.encoder(pieces)
         whole = words.encode(piece.removesuffix(END) for piece in pieces if piece.endswith(END))

@@ -13,10 +13,10 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.files import atomic_folder
 from dragoman.core.kernels import Array
+from dragoman.core.spool import sample
 from dragoman.core.vocabulary import GrowingVocabulary
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import count_matches
-from dragoman.systems.data import sample
 from dragoman.systems.ensemble import store_weights
 from dragoman.systems.folder import LOCK, architecture_of, claim
 from dragoman.systems.language.model import split_line
@@ -55,7 +55,7 @@ def tune_ensemble(
         began = time.monotonic()
         _list_candidates(translator, sample(pairs, _PAIRS_TO_TIME_BY), settings.tuning_nbest)
         seconds_a_pair = (time.monotonic() - began) / _PAIRS_TO_TIME_BY
-        pairs = sample(pairs, max(int(budget.seconds_left() / min(rounds, 3) / seconds_a_pair), FEWEST_PAIRS))
+        pairs = list(sample(pairs, max(int(budget.seconds_left() / min(rounds, 3) / seconds_a_pair), FEWEST_PAIRS)))
     if len(pairs) < _PAIRS_TO_TRUST:
         logger.warning(f"Weights from {len(pairs):,} pairs may do worse on other text than untuned ones. Compare them.")
     tried, free = [], np.ones(len(first), bool)

@@ -65,7 +65,10 @@ def _network_variables(model: Model) -> Variables:
     source = network.source_embedding or network.embedding
     target = _array(network.embedding.weight[: network.target_tokens])
     one_table = source is network.embedding and len(target) == len(source.weight)
-    yield "decoder/embeddings/weight", target
+    read = target
+    if network.start_id != BOS:
+        (read := target.copy())[BOS] = _array(network.embedding.weight[network.start_id])
+    yield "decoder/embeddings/weight", read
     yield "encoder/embeddings_0/weight", target if one_table else _array(source.weight)
     yield "decoder/projection/weight", target if dialect.tied_output else _array(network.output_weight)
     if network.output_bias is not None:

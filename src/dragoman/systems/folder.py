@@ -1,6 +1,7 @@
 """What all model folders share: a manifest that names the format and the architecture, and a lock."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,13 +12,17 @@ from pydantic import BaseModel
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import PARTIAL_SUFFIX, explain_damage, explain_write_errors
-from dragoman.formats.languages import Direction, distance
+from dragoman.formats.languages import Direction, closest, distance
 from dragoman.formats.lines import format_of
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 COUNTED_FORMAT = 3
-"""Of phrase-based and n-gram models, which the later formats have not changed."""
+"""Of n-gram models, which the later formats have not changed."""
+FIRST_WITHOUT_DUPLICATES = 6
 MANIFEST, TEXT, LOCK = "model.json", "text.json", ".lock"
+DROPPED, SYNTHETIC, STAGES = "dropped.jsonl", "synthetic", "stages.json"
+"""These come before the manifest: what cleaning dropped, and a folder of back-translations with their record."""
+ENCODED = "encoded"
 
 NEURAL_TRANSLATORS, NEURAL_LM = ("transformer", "rnn", "dynconv"), "neural-lm"
 HYBRID, PHRASES, FORWARD = "hybrid", "phrases", "forward"
@@ -44,6 +49,10 @@ class Request(BaseModel):
     corpus: str = ""
     """A digest of the cleaned training and development text."""
 
+    def among(self, group: type[BaseModel]) -> dict[str, Any]:
+        """The overrides of the settings in `group`."""
+        return {name: value for name, value in self.overrides.items() if name in group.model_fields}
+
     def require_same(self, stored: Self, folder: Path) -> None:
         if differences := [name for name, value in self if value != getattr(stored, name)]:
             raise DragomanError(
@@ -59,6 +68,40 @@ class Run(Request):
     target: str
     init: str | None = None
     """The name of the model that training began from."""
+    directions: list[str] = []
+    """All that are trained, if there are several. `source` and `target` are then the ones to use unless told others."""
+    via: str | None = None
+    """The language that the sources of further pairs were translated from."""
+
+    @property
+    def trained(self) -> list[Direction]:
+        return list(map(Direction.parse, self.directions)) or [self.direction]
+
+    @property
+    def zero_shot(self) -> list[Direction]:
+        """From a language that is read to one that is written, with no corpus between them."""
+        trained = self.trained
+        joined = (Direction(one.source, other.target) for one in trained for other in trained)
+        return [one for one in dict.fromkeys(joined) if one not in trained and one.source != one.target]
+
+    @property
+    def offered(self) -> list[Direction]:
+        return list(dict.fromkeys([self.direction, *self.trained, *self.zero_shot]))
+
+    def choose(self, source: str | None, target: str | None) -> Direction:
+        """The first on offer that fits."""
+        if not self.directions:
+            self.require_languages(source, target)
+            return self.direction
+        fitting = self.offered
+        for side, asked in (("source", source), ("target", target)):
+            if asked:
+                found = closest(asked, (getattr(one, side) for one in fitting))
+                fitting = [one for one in fitting if getattr(one, side) == found]
+        if not fitting:
+            listed = ", ".join(one.code for one in self.offered)
+            raise DragomanError(f"The model translates {listed}. Choose one of those with --from and --to.")
+        return fitting[0]
 
     @property
     def direction(self) -> Direction:
@@ -88,6 +131,17 @@ def engine_of(model: Path, *engines: str) -> Path:
     if found := [model / engine for engine in engines if (model / engine / MANIFEST).exists()]:
         return found[0]
     raise DragomanError(f"{model} has no neural translator, which this needs. Train one with --arch transformer.")
+
+
+class Begun(BaseModel):
+    """What the manifest of every translator of ours says."""
+
+    dragoman_format: int
+    run: Run
+
+
+def read_begun(folder: Path) -> Begun | None:
+    return read_json(folder / MANIFEST, Begun) if (folder / MANIFEST).exists() else None
 
 
 def is_arpa(model: Path) -> bool:
@@ -151,15 +205,17 @@ def claim(folder: Path, architecture: str = "transformer") -> Iterator[None]:
             raise DragomanError(f"Another process is training in {folder}. Wait, or give -o a new folder.") from None
     try:
         for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
-            leftover.unlink()
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield
     finally:
         lock.release()
-        if is_new and not (folder / MANIFEST).exists():
+        if is_new and not (folder / MANIFEST).exists() and not (folder / SYNTHETIC).exists():
             with suppress(OSError):
-                (folder / LOCK).unlink(missing_ok=True)
+                for name in (LOCK, DROPPED):
+                    (folder / name).unlink(missing_ok=True)
                 folder.rmdir()
 
 
 def _is_leftover(path: Path) -> bool:
-    return path.name == LOCK or (path.name.startswith(".") and path.suffix == PARTIAL_SUFFIX)
+    is_partial = path.name.startswith(".") and path.suffix == PARTIAL_SUFFIX
+    return is_partial or path.name in (LOCK, DROPPED) or (path.name == SYNTHETIC and (path / STAGES).exists())

@@ -35,11 +35,16 @@ def build_network(manifest: Manifest, pipeline: Pipeline) -> EncoderDecoder:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(manifest.run.seed)
         tokens = (len(pipeline.target_vocabulary), pipeline.target_tokens)
-        return build_translator(manifest.architecture, manifest.settings, *tokens, manifest.dialect)
+        network = build_translator(manifest.architecture, manifest.settings, *tokens, manifest.dialect)
+    network.start_id = pipeline.start_id
+    return network
 
 
-def read_model(folder: Path, *, weights: bool = True) -> Model:
+def read_model(folder: Path, source: str | None = None, target: str | None = None, *, weights: bool = True) -> Model:
+    """The languages choose among the model's directions."""
     manifest = read_manifest(folder)
+    direction = manifest.run.choose(source, target)
+    manifest.run.source, manifest.run.target = direction.source, direction.target
     pipeline = read_pipeline(folder, manifest)
     network = build_network(manifest, pipeline)
     if weights:

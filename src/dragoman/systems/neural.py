@@ -24,6 +24,8 @@ from dragoman.systems.engine import Engine, Found, Query, Tuning
 from dragoman.systems.ensemble import ALONE, Ensemble
 from dragoman.systems.model import Model
 from dragoman.systems.unknown_words import replace_unknown
+from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.identification import is_in_another_language
 from dragoman.text.pipeline import Sentence
 
 Parts = Sequence[str | Sentence]
@@ -106,6 +108,11 @@ class NeuralTranslator(Translator):
         if len(usable):
             values[usable] = torch.stack(self._engine().force_open([pairs[row] for row in usable])).numpy()
         return values
+
+    def count_off_target(self, translations: Sequence[str]) -> int | None:
+        if not isinstance(pipeline := self._pipeline, BpePipeline) or not (words := pipeline.languages.words):
+            return None
+        return sum(is_in_another_language(text, pipeline.target, words) for text in translations)
 
     def attention(self, text: str, *, beam: int | None = None) -> list[Attention]:
         """Of each sentence of `text` and its translation."""

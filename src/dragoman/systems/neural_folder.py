@@ -2,14 +2,14 @@
 
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import safetensors.numpy
 from pydantic import BaseModel, RootModel
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, write_atomically
-from dragoman.formats.languages import base_language
+from dragoman.formats.languages import Direction, base_language, closest
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.transformer import OURS, Dialect
 from dragoman.models.translators import Architecture
@@ -26,15 +26,16 @@ from dragoman.systems.folder import (
 )
 from dragoman.systems.settings import Settings
 from dragoman.text.bpe import Codes, WholeWords
-from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.bpe_pipeline import BpePipeline, Languages, PipelineSettings
 from dragoman.text.piece_pipeline import PiecePipeline, Segmenter, Side
 from dragoman.text.pipeline import Pipeline
-from dragoman.text.subwords import Subwords, TextSettings
+from dragoman.text.subwords import Subwords
 
-NEURAL_FORMAT = 5
+NEURAL_FORMAT = 6
 CODES, WEIGHTS, SHORTLIST = "bpe.codes", "weights.safetensors", "shortlist.safetensors"
 DICTIONARY = "dictionary.json"
 
+AnyPipeline = TypeVar("AnyPipeline", bound=Pipeline)
 _SegmenterFile = Literal["spiece.model", "tokenizer.json", "source.spm", "target.spm"]
 
 
@@ -56,6 +57,8 @@ class Manifest(BaseModel):
     architecture: Architecture = "transformer"
     run: Run
     training_pairs: int
+    most_pairs: int | None = None
+    """That each part of the mixture gave. `training_pairs`, if None."""
     settings: Settings
     habits: Habits
     family: str | None = None
@@ -69,6 +72,9 @@ class _BpeText(BaseModel):
     source_pieces: list[str]
     target_pieces: list[str]
     casing: dict[str, str]
+    by_language: dict[str, list[str]] = {}
+    tags: list[str] = []
+    languages: Languages = Languages()
 
 
 class _PieceText(BaseModel):
@@ -101,10 +107,22 @@ def read_pipeline(folder: Path, manifest: Manifest) -> Pipeline:
         codes = Codes.parse(lines, CODES)
         if unfinished or len(codes.merges) != text.merges:
             raise ValueError(f"{len(codes.merges)} of {text.merges} merges")
-    subwords = Subwords(
-        WholeWords() if manifest.settings.units == "words" else codes, text.source_pieces, text.target_pieces
-    )
-    return BpePipeline(subwords, text.casing, language, pretokenized=pretokenized)
+    codes = WholeWords() if manifest.settings.units == "words" else codes
+    subwords = Subwords(codes, text.source_pieces, text.target_pieces, text.by_language, text.tags)
+    pipeline = BpePipeline(subwords, text.casing, language, pretokenized=pretokenized, languages=text.languages)
+    return pipeline_towards(pipeline, manifest.run.direction)
+
+
+def pipeline_towards(pipeline: AnyPipeline, direction: Direction) -> AnyPipeline:
+    """A pipeline of several target languages needs a tag for this one."""
+    if not isinstance(pipeline, BpePipeline):
+        pipeline.language = base_language(direction.source)
+        return pipeline
+    tagged = list(pipeline.subwords.by_language)
+    target = closest(direction.target, tagged or pipeline.languages.in_devanagari or ())
+    if tagged and target is None:
+        raise DragomanError(f"The model has no tag for {direction.target}. It writes {', '.join(tagged)}.")
+    return cast(AnyPipeline, pipeline.towards(base_language(direction.source), target or direction.target))
 
 
 def borrow_pipeline(name: str, request: Request) -> tuple[BpePipeline, dict[str, Any]]:
@@ -116,7 +134,7 @@ def borrow_pipeline(name: str, request: Request) -> tuple[BpePipeline, dict[str,
     if pipeline.pretokenized != request.pretokenized:
         verb = "was" if pipeline.pretokenized else "was not"
         raise DragomanError(f"{name} {verb} trained with --pretokenized. To share its vocabulary, do the same.")
-    fixed = TextSettings.model_fields.keys() - {"vocabulary"}
+    fixed = PipelineSettings.model_fields.keys() - {"vocabulary"}
     if clashing := sorted(fixed & request.overrides.keys()):
         raise DragomanError(f"`{clashing[0]}` is fixed by the model given as `vocabulary`. Leave it out.")
     return pipeline, manifest.settings.model_dump(include=fixed)
@@ -152,8 +170,11 @@ def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
         source_pieces=list(subwords.source_pieces),
         target_pieces=list(subwords.target_pieces),
         casing=dict(pipeline.casing),
+        by_language={name: list(own) for name, own in subwords.by_language.items()},
+        tags=list(subwords.tags),
+        languages=pipeline.languages,
     )
-    return {TEXT: text.model_dump_json(), CODES: "\n".join([*subwords.codes.lines(), ""])}
+    return {TEXT: text.model_dump_json(exclude_defaults=True), CODES: "\n".join([*subwords.codes.lines(), ""])}
 
 
 def write_all_but_weights(

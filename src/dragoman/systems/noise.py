@@ -9,7 +9,6 @@ from dragoman.core.vocabulary import PAD
 from dragoman.text.bpe import END
 from dragoman.text.characters import has_letters
 from dragoman.text.subwords import SLOT_IDS, Subwords
-from dragoman.training.batches import Examples
 
 _PAIRS_FOR_DICTIONARY = 10_000
 _CELLS_FOR_DICTIONARY = 2_000_000
@@ -26,15 +25,16 @@ class NoiseSettings(SettingsGroup):
 
 class Noise:
     def __init__(self, sources: Ragged, targets: Ragged, subwords: Subwords, settings: NoiseSettings) -> None:
-        self._sources, self._targets, self._settings = sources, targets, settings
+        """`sources` and `targets` show which words translate which."""
+        self._settings = settings
         self._respellings = subwords.source_respellings()
         vocabulary = subwords.vocabulary
         self._inner = set(subwords.inner_ids)
-        words = [piece for piece in vocabulary.tokens if piece.endswith(END) and has_letters(piece[: -len(END)])]
+        pieces = (piece for piece in vocabulary.tokens if piece not in subwords.tags)
+        words = [piece for piece in pieces if piece.endswith(END) and has_letters(piece[: -len(END)])]
         self._dictionary = _guess_dictionary(sources, targets, vocabulary.encode(words), len(vocabulary))
 
-    def __call__(self, rng: np.random.Generator) -> Examples:
-        sources, targets = self._sources, self._targets
+    def __call__(self, sources: Ragged, targets: Ragged, rng: np.random.Generator) -> tuple[Ragged, Ragged]:
         sources = Ragged(sources.values.copy(), sources.offsets)
         targets = Ragged(targets.values.copy(), targets.offsets)
         for row in np.flatnonzero(rng.random(len(sources)) < self._settings.slot_lessons).tolist():

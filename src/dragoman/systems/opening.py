@@ -18,13 +18,16 @@ def is_pretrained(name: Path) -> bool:
 
 
 def open_model(name: Path, source: str | None, target: str | None) -> Model:
-    """The languages choose among a pretrained model's directions, and are a check on any other."""
+    """The languages choose among a model's directions, and are a check if it has only one."""
     if is_pretrained(name):
         family = open_family(name)
         return convert(family, choose_direction(family, source, target))
-    model = read_model(name)
-    model.manifest.run.require_languages(source, target)
-    return model
+    return read_model(name, source, target)
+
+
+def declared_directions(name: Path) -> list[Direction]:
+    """Of a pretrained model."""
+    return list(open_family(name).directions()) if is_pretrained(name) else []
 
 
 def describe(name: Path) -> dict[str, Any]:
@@ -41,11 +44,14 @@ def describe(name: Path) -> dict[str, Any]:
             "settings": model.manifest.settings.model_dump(include=shape),
         }
     model = read_model(name)
-    manifest = model.manifest
+    manifest, run = model.manifest, model.manifest.run
     return {
         "format": manifest.dragoman_format,
         **manifest.model_dump(include={"architecture", "family"}, exclude_none=True),
-        **manifest.run.model_dump(include={"source", "target", "pretokenized", "seed", "init"}, exclude_none=True),
+        **manifest.run.model_dump(
+            include={"source", "target", "pretokenized", "seed", "init", "via"}, exclude_none=True
+        ),
+        **({"directions": run.directions, "zero_shot": [one.code for one in run.zero_shot]} if run.directions else {}),
         **_size(model),
         "training": {"pairs": manifest.training_pairs, **read_notes(name / WEIGHTS)},
         "settings": manifest.settings.model_dump(exclude=foreign_settings(manifest.architecture)),

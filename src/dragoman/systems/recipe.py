@@ -5,7 +5,7 @@ The rules use two numbers: the tokens on one side of the corpus, and the tokens 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,14 @@ import torch
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
+from dragoman.core.spool import estimate_sum
 from dragoman.models.transformer import BlockSettings
 from dragoman.models.translators import Architecture, NetworkSettings
 from dragoman.nn.hardware import DTYPES, has_fast_bf16, product_speed
 from dragoman.nn.simd import LANES
 from dragoman.systems.model import Model
 from dragoman.systems.settings import Settings
-from dragoman.text.subwords import TextSettings
+from dragoman.text.bpe_pipeline import PipelineSettings
 from dragoman.training.trainer import count_workers
 
 Choices = dict[str, Any]
@@ -42,14 +43,14 @@ _CHARACTERS_A_TOKEN = 4.2
 _TARGET_SHARE_OF_MERGES = 0.7
 _OPERATIONS_A_WEIGHT = 6  # a multiplication and an addition, once forwards and twice backwards
 _OVERHEAD = 0.6  # the time of all but the products, whatever their precision, as a share of theirs in fp32
-_THREAD_SCALING = 0.9
+_THREAD_SCALING, _PROCESS_SCALING = 0.9, 0.7
 _CUDA_SPEED = 4e12  # a cautious guess: small networks leave most of a GPU idle
 
 _EPOCHS_TO_CONVERGE = 40
 _BATCH_TOKENS_BY_STEPS = 1000
 _LARGEST_MICRO_BATCH = {"cpu": 2048, "cuda": 16384}
 
-_FIXED_BY_PARENT = {*TextSettings.model_fields, *NetworkSettings.model_fields} - {
+_FIXED_BY_PARENT = {*PipelineSettings.model_fields, *NetworkSettings.model_fields} - {
     "dropout",
     "token_dropout",
     "recurrent_dropout",
@@ -85,6 +86,16 @@ class Machine:
     precision: str
     speed: float
     """Useful floating-point operations a second in training."""
+    processes: int = 1
+
+    @property
+    def workers(self) -> int:
+        """That take micro-batches side by side."""
+        return self.processes * count_workers(self.device, self.threads)
+
+    def in_team(self, processes: int) -> "Machine":
+        """All are taken to be like this one."""
+        return replace(self, speed=self.speed * processes**_PROCESS_SCALING, processes=processes)
 
 
 def measure_machine(device: torch.device, threads: int, precision: str | None) -> Machine:
@@ -101,8 +112,13 @@ def choose_settings(
     machine: Machine,
     overrides: Mapping[str, Any],
     architecture: Architecture = "transformer",
+    *,
+    repetition: float = 1,
 ) -> tuple[Settings, float]:
-    """The settings, and how many epochs they should allow. What follows from an override follows it."""
+    """The settings, and how many epochs they should allow. What follows from an override follows it.
+
+    A mixture shows its usual pair `repetition` times as often as those epochs would.
+    """
     tokens, layer_weights = _count_tokens(pairs), partial(_layer_weights, architecture)
 
     def output_weights(network: Choices) -> float:
@@ -114,7 +130,7 @@ def choose_settings(
     networks = [_network(size, tokens, overrides) for size in (_RNN_SIZES if architecture == "rnn" else _SIZES)]
     network = largest_affordable(networks, layer_weights, seen_by, tokens)
     seen = seen_by(network)
-    chosen = by_length_of_training(seen, tokens, budget, machine, overrides)
+    chosen = by_length_of_training(seen, tokens / repetition, budget, machine, overrides)
     chosen["shortlist"] = architecture == "transformer" and output_weights(network) >= _WEIGHTS_WORTH_A_SHORTLIST
     chosen |= _BY_ARCHITECTURE[architecture]
     if overrides.get("optimizer") == "adamw":
@@ -153,7 +169,13 @@ def require_whole_heads(settings: BlockSettings) -> None:
 
 
 def choose_fine_tuning(
-    parent: Model, pairs: Sequence[Pair], budget: Budget, machine: Machine, overrides: Mapping[str, Any]
+    parent: Model,
+    pairs: Sequence[Pair],
+    budget: Budget,
+    machine: Machine,
+    overrides: Mapping[str, Any],
+    *,
+    repetition: float = 1,
 ) -> tuple[Settings, float]:
     """As `choose_settings`, for training that goes on from `parent`."""
     inherited = parent.manifest.settings.model_dump(include=_FIXED_BY_PARENT | _TAKEN_FROM_PARENT)
@@ -162,10 +184,10 @@ def choose_fine_tuning(
             raise DragomanError(f"`{name}` is fixed by the model given with --init. Leave it out.")
     tokens = _count_tokens(pairs)
     seen = tokens_seen(tokens, count_products(parent), budget, machine, overrides)
-    chosen = by_length_of_training(seen, tokens, budget, machine, overrides)
+    chosen = by_length_of_training(seen, tokens / repetition, budget, machine, overrides)
     chosen |= _FROM_PRETRAINED if parent.manifest.family else _FROM_OURS
     if overrides.get("risk_samples"):
-        chosen |= _FOR_RISK | {"micro_batches": count_workers(machine.device, machine.threads)}
+        chosen |= _FOR_RISK | {"micro_batches": machine.workers}
     return Settings.model_validate(inherited | chosen | dict(overrides)), _epochs(seen, tokens)
 
 
@@ -177,7 +199,7 @@ def count_products(model: Model) -> int:
 
 
 def _count_tokens(pairs: Sequence[Pair]) -> float:
-    return sum(len(source) + len(target) for source, target in pairs) / (2 * _CHARACTERS_A_TOKEN) + len(pairs)
+    return estimate_sum(lambda pair: len(pair[0]) + len(pair[1]), pairs) / (2 * _CHARACTERS_A_TOKEN) + len(pairs)
 
 
 def tokens_seen(
@@ -199,7 +221,7 @@ def by_length_of_training(
 ) -> Choices:
     batch_tokens = _BATCH_TOKENS_BY_STEPS if budget.steps else _hundreds(0.7 * math.sqrt(seen), 600, 32000)
     batch_tokens = overrides.get("batch_tokens", batch_tokens)
-    workers, epochs = count_workers(machine.device, machine.threads), _epochs(seen, tokens)
+    workers, epochs = machine.workers, _epochs(seen, tokens)
     return {
         "batch_tokens": batch_tokens,
         "micro_batches": workers * math.ceil(batch_tokens / workers / _LARGEST_MICRO_BATCH[machine.device.type]),

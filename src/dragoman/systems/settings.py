@@ -5,9 +5,11 @@ from pydantic import Field
 from dragoman.models.translators import Architecture, NetworkSettings
 from dragoman.nn.cells import RecurrentSettings
 from dragoman.systems.assembly import MAX_BEAM
+from dragoman.systems.mixture import MixtureSettings
 from dragoman.systems.noise import NoiseSettings
+from dragoman.systems.synthetic.settings import SyntheticSettings
+from dragoman.text.bpe_pipeline import PipelineSettings
 from dragoman.text.cleaning import CleaningSettings
-from dragoman.text.subwords import TextSettings
 from dragoman.training.settings import TrainingSettings
 
 _BLOCKS = {"heads", "feed_forward"}
@@ -18,7 +20,15 @@ _OWN: dict[Architecture, set[str]] = {
 }
 
 
-class Settings(TrainingSettings, NoiseSettings, NetworkSettings, TextSettings, CleaningSettings):
+class Settings(
+    SyntheticSettings,
+    MixtureSettings,
+    TrainingSettings,
+    NoiseSettings,
+    NetworkSettings,
+    PipelineSettings,
+    CleaningSettings,
+):
     beam: int = Field(5, ge=1, le=MAX_BEAM)
     """The beam that the model translates with, unless it is told another."""
     length_penalty: float = Field(1.0, ge=0, le=5)

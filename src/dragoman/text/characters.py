@@ -10,6 +10,8 @@ SLOTS = "".join(map(chr, range(0xFDD0, 0xFDD8)))
 """The first, second, ... span of a sentence that is to be copied rather than translated."""
 JOINER = "\ufdef"
 """Stands where two tokens touch with no space between them."""
+TAG = "\ufdee"
+"""Opens the name of a token that tells the network something, and that no text spells."""
 
 # Contents of regex sets, in the syntax of `regex.V1`.
 RESERVED = r"\ufdd0-\ufdef"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from dragoman.core.vocabulary import Vocabulary
+from dragoman.core.vocabulary import BOS, Vocabulary
 from dragoman.text.bpe import END, words_of
 from dragoman.text.casing import ordinary_case
 from dragoman.text.characters import SLOTS, has_letters, normalize
@@ -34,12 +34,14 @@ class Pipeline(ABC):
     target_tokens: int
     """The ids below this are all that a translation can hold."""
     unwritable_ids: Sequence[int] = ()
-    """Of those, the ones that spell nothing."""
+    """Of those, the ones that spell nothing, or nothing in the target language."""
     slot_ids = range(0)
     inner_ids: Sequence[int] = ()
     """Of the subwords that are known not to end a word."""
     prompt_ids: Sequence[int] = ()
     """What every source begins with."""
+    start_id = BOS
+    """What the decoder reads first."""
 
     def __init__(self, pieces: Iterable[str], casing: Mapping[str, str], language: str, *, pretokenized: bool) -> None:
         """`pieces` are the source's subwords, and `language` its bare code, for the rules on where sentences end."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
 
@@ -13,9 +13,13 @@ from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import SPECIALS, Vocabulary
 from dragoman.text.bpe import END, Codes, WholeWords, join_pieces
 from dragoman.text.bpe_learning import MAX_MERGES, learn_codes
-from dragoman.text.characters import JOINER, SLOTS
+from dragoman.text.characters import JOINER, SLOTS, TAG
+from dragoman.text.transliteration import Scheme
 
 SLOT_IDS = range(SPECIALS, SPECIALS + len(SLOTS))
+SYNTHETIC_TAG = f"{TAG}synthetic{END}"
+
+Counts = Mapping[str, int]
 
 
 class TextSettings(SettingsGroup):
@@ -33,28 +37,42 @@ class TextSettings(SettingsGroup):
 
 @dataclass(frozen=True)
 class Subwords:
-    """One vocabulary for both languages: the slots, the target's other pieces, then the source's own."""
+    """One vocabulary for all languages: the slots, the targets' other pieces, the sources' own, then any tags."""
 
     codes: Codes
     source_pieces: Sequence[str]
     target_pieces: Sequence[str]
+    by_language: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Of those, the ones of each target language, if there are several."""
+    tags: Sequence[str] = ()
 
     @classmethod
-    def learn(cls, source: Mapping[str, int], target: Mapping[str, int], merges: int, threshold: int) -> Self:
-        """Learn from each side's word counts. A side uses only pieces that it has `threshold` times."""
-        codes = learn_codes(Counter(source) + Counter(target), merges, min_count=max(threshold, 2))
-        source_pieces = sorted({*_pieces_used(codes, source, threshold), *_letters(source)})
-        return cls(codes, source_pieces, sorted(_pieces_used(codes, target, threshold)))
+    def learn(
+        cls, source: Counts, targets: Mapping[str, Counts], merges: int, threshold: int, across: Scheme | None = None
+    ) -> Self:
+        """Learn from the word counts of the sources and of each target language. Each uses only the pieces that it
+        has `threshold` times. With a scheme, words are split `across` scripts as their transliterations would be."""
+        counts = sum(map(Counter, targets.values()), Counter(source))
+        codes = learn_codes(across.spell_counted(counts) if across else counts, merges, min_count=max(threshold, 2))
+        if across:
+            codes = _in_both_scripts(codes, across)
+        written = {name: _pieces_used(codes, own, threshold) for name, own in targets.items()}
+        return cls._of(codes, _pieces_used(codes, source, threshold) | _letters(source), written)
 
     @classmethod
-    def of_whole_words(cls, source: Mapping[str, int], target: Mapping[str, int], most: int) -> Self:
-        source_pieces, target_pieces = ({word + END for word in frequent_words(own, most)} for own in (source, target))
-        return cls(WholeWords(), sorted(source_pieces | _letters(source)), sorted(target_pieces))
+    def of_whole_words(cls, source: Counts, targets: Mapping[str, Counts], most: int) -> Self:
+        read, *written = ({word + END for word in frequent_words(own, most)} for own in (source, *targets.values()))
+        return cls._of(WholeWords(), read | _letters(source), dict(zip(targets, written, strict=True)))
+
+    @classmethod
+    def _of(cls, codes: Codes, read: set[str], written: Mapping[str, set[str]]) -> Self:
+        by_language = {name: sorted(own) for name, own in written.items() if len(written) > 1}
+        return cls(codes, sorted(read), sorted(set().union(*written.values())), by_language)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         slots = [slot + END for slot in SLOTS]
-        return Vocabulary(list(dict.fromkeys([*slots, *self.target_pieces, *self.source_pieces])))
+        return Vocabulary(list(dict.fromkeys([*slots, *self.target_pieces, *self.source_pieces, *self.tags])))
 
     @cached_property
     def target_tokens(self) -> int:
@@ -87,6 +105,21 @@ class Subwords:
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         return join_pieces(self.vocabulary.decode(ids))
+
+
+def language_tag(language: str) -> str:
+    return f"{TAG}to-{'-'.join(language.split())}{END}"
+
+
+def _in_both_scripts(codes: Codes, scheme: Scheme) -> Codes:
+    """Each merge, and after it the same in the original script (Sennrich, Haddow and Birch 2016)."""
+
+    def read(symbol: str) -> str:
+        return scheme.read(symbol.removesuffix(END)) + END * symbol.endswith(END)
+
+    return Codes(
+        dict.fromkeys(own for left, right in codes.merges for own in ((left, right), (read(left), read(right))))
+    )
 
 
 def frequent_words(counts: Mapping[str, int], most: int) -> list[str]:

@@ -1,13 +1,13 @@
 """The text pipeline of a phrase-based model: whole words, in the case that they have inside a sentence."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
-from dragoman.core.corpus import Pair
+from dragoman.core.corpus import Pair, side_of
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary, Vocabulary
 from dragoman.text.casing import learn_casing
@@ -55,12 +55,19 @@ class WordPipeline(Pipeline):
         )
 
     @classmethod
-    def learn(cls, pairs: Sequence[Pair], language: str, *, pretokenized: bool) -> tuple[Self, Ragged, Ragged]:
-        """Fit a pipeline to cleaned `pairs`. It comes with their two sides as ids, in which slots still differ."""
+    def learn(
+        cls, pairs: Sequence[Pair], language: str, *, pretokenized: bool, mono: Iterable[str] = ()
+    ) -> tuple[Self, Ragged, Ragged]:
+        """Fit a pipeline to cleaned `pairs`. It comes with their two sides as ids, in which slots still differ.
+
+        The lines of `mono`, in the target language, follow the targets.
+        """
         vocabulary = GrowingVocabulary((slot, slot_id) for slot, slot_id in zip(SLOTS, SLOT_IDS, strict=True))
         slotted = [mask_pair(mask_literals(source, pretokenized=pretokenized), target) for source, target in pairs]
+        alone = (mask_pair(mask_literals(text, pretokenized=pretokenized), text)[1] for text in mono)
         sources, targets = (
-            vocabulary.encode(split_words(pair[side], pretokenized=pretokenized) for pair in slotted) for side in (0, 1)
+            vocabulary.encode(split_words(text, pretokenized=pretokenized) for text in side)
+            for side in (side_of(slotted, 0), chain(side_of(slotted, 1), alone))
         )
         words = Words(tokens=list(vocabulary))
         if not pretokenized:
@@ -69,7 +76,7 @@ class WordPipeline(Pipeline):
             )
             begun = [
                 target[0]
-                for source, target in zip(source_firsts, target_firsts, strict=True)
+                for source, target in zip(source_firsts, target_firsts, strict=False)
                 if target and not source[:1].islower()
             ]
             words.capitalises = sum(map(str.isupper, begun)) > sum(map(str.islower, begun))

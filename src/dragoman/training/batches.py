@@ -8,8 +8,8 @@ from dragoman.core.ragged import Ints, Ragged
 
 Examples = tuple[Ragged, ...]
 """Parallel columns of token ids. The last is the one to predict."""
-ExampleSource = Callable[[np.random.Generator], Examples]
-"""Makes an epoch's examples, drawing any noise from the generator."""
+ExampleSource = Callable[[np.random.Generator, int], Examples]
+"""Makes the examples of a numbered epoch, or slice of a large one, drawing any noise from the generator."""
 
 # In bf16 torch compiles and keeps a kernel for each shape of product, so batches keep to a few shapes.
 _ROW_MULTIPLES = (16, 8, 1)
@@ -54,7 +54,7 @@ class BatchStream:
     def seek(self, epoch: int, index: int) -> None:
         self.epoch, self.index = epoch, index
         rng = np.random.default_rng([self._seed, epoch])
-        self._examples = self._examples_of(rng)
+        self._examples = self._examples_of(rng, epoch)
         groups = group_by_length(self._examples, max(1, self._tokens // self._parts), rng)
         # A step takes as long as its largest part, so parts of about equal size go together.
         lengths = [column.lengths for column in self._examples]

@@ -69,7 +69,7 @@ class MinimumRisk(Risk):
         return self
 
     def forward(self, *columns: Ragged) -> tuple[Tensor, Graded]:
-        sources, references = columns
+        sources, *_, references = columns
         method = Sampling(_TEMPERATURE, _TOP_K, seed=draw_seed() if self.training else 0)
         sampler = Sampler(self.translator, self.translator.device, method, self.samples)
         drawn = sampler(sources, (references.lengths * 5 // 4 + 3).tolist(), range(len(sources)))

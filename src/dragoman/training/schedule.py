@@ -58,8 +58,8 @@ class Schedule:
             return None
         return (self.seconds() - self._origin) * (1 - progress) / max(progress, 1e-9)
 
-    def finished(self) -> bool:
-        return self._position.step > 0 and self.progress() == 1.0
+    def finished(self, share: float = 1.0) -> bool:
+        return self._position.step > 0 and (self.progress() or 0.0) >= share
 
     def rate(self) -> float:
         """The share of the peak learning rate for the next step."""

@@ -3,8 +3,10 @@
 import copy
 import dataclasses
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -15,22 +17,21 @@ from torch import Tensor, nn
 from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
-from dragoman.nn.hardware import DTYPES, release_free_memory
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
-from dragoman.training.batches import BatchStream, Examples, ExampleSource, count_labels, group_by_length, take
+from dragoman.training.batches import BatchStream, Examples, ExampleSource, group_by_length, take
 from dragoman.training.interruption import deferred_interruption
 from dragoman.training.journal import LOG, Journal, time_left
-from dragoman.training.optimizer import Optimizer
 from dragoman.training.schedule import Position, Schedule
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.workers import Network, Workers, compute_gradients, start_workers, validate
+from dragoman.training.steps import Learner
+from dragoman.training.team import Team, TeamError
+from dragoman.training.workers import Network, Workers, start_workers, validate
 
 logger = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
 
 _STEPS_A_LOG_LINE = 20
-_STEPS_A_RELEASE = 100  # the step after a release is slow, since it faults its pages in again
 _DIVERGED_LOSS = 50.0  # guessing among a million tokens would cost 14
 _DIVERGED_WEIGHT = 1e4  # norms can hide such weights from the loss
 _MOST_WORKERS = 8  # beyond this they queue for the GIL, so further threads work inside the operations
@@ -52,28 +53,48 @@ class Task:
     """Whether the probabilities themselves are what the network is for, so that the loss decides what to keep."""
     is_trained: bool = False
     """Whether the network is of use as it comes, so that it is validated first and later weights must do better."""
+    slices: int = 1
+    """Of an epoch, each of which `examples_of` makes by itself."""
+    until: float = 1.0
+    """The share of the schedule to stop at, for another task to go on from the checkpoint."""
 
 
 def count_workers(device: torch.device, threads: int) -> int:
     return min(threads, _MOST_WORKERS) if device.type == "cpu" else 1
 
 
-def fit(task: Task, settings: TrainingSettings, budget: Budget, *, seed: int, threads: int) -> None:
-    """Train until the budget is spent. Ctrl-C keeps a model and a checkpoint before it takes effect."""
-    device = next(task.network.parameters()).device
-    with start_workers(min(count_workers(device, threads), settings.micro_batches), threads) as workers:
-        _Trainer(task, settings, budget, seed, workers).run()
+def fit(
+    task: Task, settings: TrainingSettings, budget: Budget, *, seed: int, threads: int, team: Team | None = None
+) -> None:
+    """Train until the budget is spent. Ctrl-C keeps a model and a checkpoint before it takes effect.
+
+    The followers of a `team` must be in `follow`.
+    """
+    with _workers_for(task.network, settings, threads, team) as workers:
+        _Trainer(task, settings, budget, workers, Learner(task.network, settings, seed, workers, team), seed).run()
+
+
+def follow(network: nn.Module, settings: TrainingSettings, *, seed: int, threads: int, team: Team) -> None:
+    with _workers_for(network, settings, threads, team) as workers:
+        Learner(network, settings, seed, workers, team).follow()
+
+
+def _workers_for(
+    network: nn.Module, settings: TrainingSettings, threads: int, team: Team | None
+) -> AbstractContextManager[Workers]:
+    micro_batches = math.ceil(settings.micro_batches / (team.size if team else 1))
+    return start_workers(min(count_workers(next(network.parameters()).device, threads), micro_batches), threads)
 
 
 class _Trainer:
-    def __init__(self, task: Task, settings: TrainingSettings, budget: Budget, seed: int, workers: Workers) -> None:
-        self.task, self.settings, self.seed, self.workers = task, settings, seed, workers
-        self.network = task.network.train()
+    def __init__(
+        self, task: Task, settings: TrainingSettings, budget: Budget, workers: Workers, learner: Learner, seed: int
+    ) -> None:
+        self.task, self.settings, self.workers, self.learner = task, settings, workers, learner
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
-        learnt = [name for name, weight in self.network.named_parameters() if weight.requires_grad]
-        self.weights: list[Tensor] = list(map(self.network.get_parameter, learnt))
+        learnt = [name for name, weight in task.network.named_parameters() if weight.requires_grad]
+        self.weights: list[Tensor] = list(map(task.network.get_parameter, learnt))
         self.averages: list[Tensor] = list(map(self.average.get_parameter, learnt))
-        self.optimizer = Optimizer(self.network, settings, workers)
         self.batches = BatchStream(task.examples_of, settings.batch_tokens, settings.micro_batches, seed)
         groups = group_by_length(task.development, max(settings.batch_tokens // settings.micro_batches, 1000))
         self.development = [take(task.development, rows) for rows in groups]
@@ -86,13 +107,14 @@ class _Trainer:
         self.logged = (time.monotonic(), self.position.labels)
 
     def run(self) -> None:
-        if self.schedule.finished() and self.position.validated_step == self.position.step:
-            logger.info("Training is already complete. Give more --minutes or --steps to go on.")
+        if self.schedule.finished(self.task.until) and self.position.validated_step == self.position.step:
+            if self.task.until == 1:
+                logger.info("Training is already complete. Give more --minutes or --steps to go on.")
             return
         with self.journal, deferred_interruption() as interrupted:
             if self.task.is_trained and self.position.best_loss is None:
                 self.validate()
-            while not self.schedule.finished():
+            while not self.schedule.finished(self.task.until):
                 if self.schedule.validation_due():
                     self.validate()
                 self.step()
@@ -107,24 +129,20 @@ class _Trainer:
             self.save_checkpoint()
 
     def step(self) -> None:
-        settings, position, rate = self.settings, self.position, self.schedule.rate()
-        batches = next(self.batches)
-        loss, gradients = compute_gradients(
-            cast(Network, self.network),
-            batches,
-            self.workers,
-            smoothing=settings.label_smoothing,
-            dtype=DTYPES[settings.precision],
-            seed=(self.seed, position.step),
-        )
+        position, rate, batches = self.position, self.schedule.rate(), next(self.batches)
+        try:
+            order = self.learner.deal(position.step, rate, batches)
+            loss, gradients = self.learner.differentiate(order)
+        except TeamError:
+            self.batches.index -= 1  # nothing else has changed yet
+            self.save_checkpoint()
+            raise
         self.check("loss", loss, _DIVERGED_LOSS)
         position.step += 1
-        position.labels += sum(map(count_labels, batches))
-        self.optimizer.step(gradients, rate, position.step)
+        position.labels += order.labels
+        self.learner.update(order, gradients)
         with torch.no_grad():
-            torch._foreach_lerp_(self.averages, self.weights, 1 / (1 + settings.averaging * (position.step - 1)))
-        if position.step % _STEPS_A_RELEASE == 0:
-            release_free_memory()
+            torch._foreach_lerp_(self.averages, self.weights, 1 / (1 + self.settings.averaging * order.step))
         self.report(loss, rate)
 
     def report(self, loss: float, rate: float) -> None:
@@ -180,18 +198,14 @@ class _Trainer:
             )
 
     def epochs(self) -> float:
-        return self.batches.epoch + self.batches.index / self.batches.epoch_length
+        return (self.batches.epoch + self.batches.index / self.batches.epoch_length) / self.task.slices
 
     def summary(self) -> dict[str, Any]:
         position, seconds = self.position, self.schedule.seconds()
         return {"step": position.step, "epoch": self.epochs(), "tokens": position.labels, "seconds": seconds}
 
     def tensors(self) -> dict[str, Tensor]:
-        return {
-            **self.network.state_dict(prefix="weights."),
-            **self.average.state_dict(prefix="average."),
-            **self.optimizer.state(),
-        }
+        return self.learner.tensors() | self.average.state_dict(prefix="average.")
 
     def save_checkpoint(self) -> None:
         position, started = self.position, time.monotonic()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -52,6 +52,14 @@ def start_workers(count: int, threads: int) -> Iterator[Workers]:
         yield Workers(count, pool.map)
 
 
+class Share(NamedTuple):
+    """Of a step that several processes take: each has every `size`th micro-batch, from its `rank` on."""
+
+    rank: int
+    size: int
+    labels: int
+
+
 def compute_gradients(
     network: Network,
     batches: Sequence[Examples],
@@ -60,16 +68,17 @@ def compute_gradients(
     smoothing: float,
     dtype: torch.dtype,
     seed: Sequence[int],
+    share: Share | None = None,
 ) -> tuple[float, list[Gradients]]:
     """The loss per label of all `batches` as one, and its gradient as one term from each worker."""
-    labels_in_all = sum(map(count_labels, batches))
+    rank, size, labels_in_all = share or Share(0, 1, sum(map(count_labels, batches)))
     parameters = [weight for weight in network.parameters() if weight.requires_grad]
     device = parameters[0].device
 
     def run(worker: int) -> tuple[float, Gradients]:
         losses, totals = [], []  # type: list[Tensor], list[Tensor]
         for index in range(worker, len(batches), workers.count):
-            seed_dropout([*seed, index], device)
+            seed_dropout([*seed, rank + size * index], device)
             with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
                 loss = network.loss(*network(*batches[index]), smoothing) / labels_in_all
             gradients = list(torch.autograd.grad(loss, parameters))
@@ -77,8 +86,8 @@ def compute_gradients(
             losses.append(loss.detach())
         return float(sum(losses)), dict(zip(parameters, totals, strict=True))
 
-    losses, terms = zip(*workers.map(run, range(min(workers.count, len(batches)))), strict=True)
-    return sum(losses), list(terms)
+    results = list(workers.map(run, range(min(workers.count, len(batches)))))
+    return sum(loss for loss, _ in results), [term for _, term in results]
 
 
 @dataclass(frozen=True)

@@ -131,10 +131,12 @@ def learn_bleu_rnn(folder: Path, material: Material, decoded: Decoded, budget: B
         save_tensors(folder / WEIGHTS, {name.removeprefix("network."): own for name, own in weights.items()}, summary)
 
     development = _numbered(decoded.development, len(examples[0]))
-    task = Task(_ListedRisk(network, candidates), lambda _: examples, development, keep, folder, for_probabilities=True)
+    task = Task(
+        _ListedRisk(network, candidates), lambda *_: examples, development, keep, folder, for_probabilities=True
+    )
     rates = {"learning_rate": _RNN_RATE, "embedding_learning_rate": _RNN_RATE}
     settings = training_settings(material, _RNN_BATCH_TOKENS).model_copy(update=rates)
-    if not budget.steps and budget.seconds_left() > material.seconds_for_a_network():
+    if not budget.steps and budget.seconds_left() > material.seconds_for_a_network(folder.name):
         budget = Budget(steps=math.ceil(_RNN_EPOCHS * count_labels(examples) / (2 * _RNN_BATCH_TOKENS)))
     fit(task, settings, less_closing_time(budget, 0, 0, 0), seed=material.seed, threads=material.machine.threads)
 

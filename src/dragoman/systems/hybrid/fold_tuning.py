@@ -68,10 +68,10 @@ def tune_on_folds(material: Material, hybrid: Hybrid, rounds: int, deadline: flo
 
 def _batches(material: Material, most_words: int) -> list[_Batch]:
     settings, batches = material.settings, list[_Batch]()
-    counted = [COUNTED[name] for name in settings.applied("decoder") if name in COUNTED]
+    counted = [name for name in settings.applied("decoder") if name in COUNTED]
     for rest, pairs in split_folds(material, most_words):
-        tables, _ = count_tables(rest, settings, material.machine.threads, quiet=True)
-        tables = replace(tables, features=[kind.count(rest, len(material.spellings)) for kind in counted])
+        tables, _ = count_tables(rest, material.mono, settings, material.machine.threads, quiet=True)
+        tables = replace(tables, features=[material.count(name, rest) for name in counted])
         rows = np.arange(len(pairs.sources))
         batches += (_Batch(tables, pairs.take(rows[own])) for own in share_out(len(rows), _SENTENCES_AT_ONCE, 1))
     return batches

@@ -58,7 +58,7 @@ def decode_folds(material: Material, deadline: float) -> list[Lists]:
     """With the weights as they are. If time is short, the later sentences are left out."""
     settings, found = material.settings, list[Lists]()
     for rest, pairs in split_folds(material, _MOST_WORDS):
-        tables, _ = count_tables(rest, settings, material.machine.threads, quiet=True)
+        tables, _ = count_tables(rest, material.mono, settings, material.machine.threads, quiet=True)
         for lists in decode(material, Decoder(tables, material.phrases.weights, settings), pairs):
             found += lists
             if time.monotonic() > deadline:

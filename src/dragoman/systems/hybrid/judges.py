@@ -10,7 +10,7 @@ from dragoman.core.kernels import Array
 from dragoman.formats.languages import Direction, distance
 from dragoman.phrase.features import Sources
 from dragoman.systems.engine import Tuning
-from dragoman.systems.folder import HYBRID, LANGUAGE_MODELS, PHRASES, architecture_of
+from dragoman.systems.folder import HYBRID, LANGUAGE_MODELS, PHRASES, architecture_of, read_begun
 from dragoman.systems.hybrid.folder import read_state
 from dragoman.systems.hybrid.opening import read_features
 from dragoman.systems.hybrid.pool import FIRST_PASS, WORDS, Entry, Pool
@@ -39,7 +39,8 @@ def open_judge(name: Path, source: str | None, target: str | None, precision: st
 
 
 def _translator(name: Path, source: str | None, target: str | None, precision: str) -> Judge:
-    model = open_model(name, source, target) if is_pretrained(name) else open_model(name, None, None)
+    has_several = is_pretrained(name) or bool((begun := read_begun(name)) and begun.run.directions)
+    model = open_model(name, source, target) if has_several else open_model(name, None, None)
     run, translator = model.manifest.run, NeuralTranslator(model, Tuning(precision, shortlist=False), threads=1)
     crossed = [distance(asked, own) for asked, own in ((source, run.target), (target, run.source)) if asked]
     if not (reverse := bool(crossed) and None not in crossed):

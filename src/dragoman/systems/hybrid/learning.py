@@ -13,8 +13,9 @@ import torch
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.ragged import Ragged
+from dragoman.core.spool import sample
 from dragoman.core.vocabulary import EOS, PAD, SPECIALS
-from dragoman.features.counted import COUNTED
+from dragoman.features.counted import COUNTED, RecodedNgrams
 from dragoman.features.network import FeatureNetwork, Shape
 from dragoman.features.reading import Inventory, Kind, Reading
 from dragoman.features.recurrent import source_places, source_tokens
@@ -24,7 +25,6 @@ from dragoman.nn.cooccurrence import vectors_from_neighbours
 from dragoman.nn.tensor_files import save_tensors
 from dragoman.phrase.features import Phrases
 from dragoman.phrase.lexicon import AlignedCorpus
-from dragoman.systems.data import sample
 from dragoman.systems.hybrid.parts import write_all_but_weights, write_counted
 from dragoman.systems.hybrid.settings import HybridSettings
 from dragoman.systems.neural_folder import WEIGHTS
@@ -39,6 +39,7 @@ from dragoman.training.trainer import Task, count_workers, fit
 _KINDS: dict[str, Kind] = {"unit_rnn": "units", "unit_bag": "bags"}
 _SOURCES: dict[str, Any] = {"joint_sentence": "sentence", "joint_window": "window"}
 _MOST_EPOCHS, _WORDS_FOR_MOST_EPOCHS = 10, 60_000
+_OF_THE_TARGET_ALONE, _MOST_MONO_A_PAIR = ("rnn", "class_ngram"), 8
 _MOST_VALIDATED = 500  # pairs
 _TOKENS_COUNTED, _SHARE_COUNTED = 2_000_000, 0.9  # for the first embeddings
 _OPERATIONS = 130  # of the machine's useful ones, for each token and each square of the width
@@ -50,6 +51,8 @@ class Material:
 
     phrases: PhraseModel
     corpus: AlignedCorpus
+    mono: Ragged
+    """Further text in the target language."""
     development: list[Pair]
     settings: HybridSettings
     machine: Machine
@@ -74,39 +77,54 @@ class Material:
         usual = _MOST_EPOCHS * min(_WORDS_FOR_MOST_EPOCHS / len(self.corpus.targets.values), 1) ** 0.3
         return self.settings.feature_epochs or usual
 
-    def seconds_for_a_network(self) -> float:
-        """About what its most epochs take."""
-        tokens = self.epochs * count_labels((self.corpus.targets,))
-        return tokens * _OPERATIONS * self.settings.feature_width**2 / self.machine.speed
+    def tokens_for(self, name: str) -> float:
+        """The most that a network is trained on."""
+        has_mono = name in _OF_THE_TARGET_ALONE and len(self.mono) > 0
+        return self.epochs * count_labels((self.corpus.targets,)) * (1 + has_mono)
+
+    def seconds_for_a_network(self, name: str) -> float:
+        return self.tokens_for(name) * _OPERATIONS * self.settings.feature_width**2 / self.machine.speed
+
+    def with_mono(self, name: str, corpus: AlignedCorpus) -> AlignedCorpus:
+        """For a model of the target alone, `corpus` and some of the further text, as pairs without sources."""
+        if name not in _OF_THE_TARGET_ALONE or not len(self.mono):
+            return corpus
+        count = min(len(self.mono), _MOST_MONO_A_PAIR * len(self.corpus.targets))
+        texts, nothing = self.mono.take(np.arange(count) * len(self.mono) // count), np.zeros(count + 1, np.int64)
+        sources, links = (Ragged.join([own, Ragged(own.values[:0], nothing)]) for own in (corpus.sources, corpus.links))
+        return AlignedCorpus(sources, Ragged.join([corpus.targets, texts]), links)
+
+    def count(self, name: str, corpus: AlignedCorpus) -> RecodedNgrams:
+        return COUNTED[name].count(self.with_mono(name, corpus), len(self.spellings))
 
 
 def count_ngrams(folder: Path, material: Material) -> None:
     """The folder's name says which."""
-    write_counted(folder, COUNTED[folder.name].count(material.corpus, len(material.spellings)))
+    write_counted(folder, material.count(folder.name, material.corpus))
 
 
 def learn_network(folder: Path, material: Material, budget: Budget) -> None:
     """The folder's name says which."""
     network, examples_of = begin_network(folder, material, material.settings.feature_width)
-    examples = examples_of(material.corpus)
+    examples = examples_of(corpus := material.with_mono(folder.name, material.corpus))
     task = Task(
         network,
-        lambda _: examples,
+        lambda *_: examples,
         examples_of(material.held_out),
         partial(save_tensors, folder / WEIGHTS),
         folder,
         True,
     )
-    tokens = material.epochs * count_labels(examples)
+    tokens = material.tokens_for(folder.name) * count_labels(examples) / count_labels((corpus.targets,))
     settings = training_settings(material, int(np.clip(0.8 * math.sqrt(tokens), 400, 4000)))
-    if not budget.steps and budget.seconds_left() > material.seconds_for_a_network():
+    if not budget.steps and budget.seconds_left() > material.seconds_for_a_network(folder.name):
         budget = Budget(steps=math.ceil(1.2 * tokens / settings.batch_tokens))  # some of a batch is padding
     fit(task, settings, less_closing_time(budget, 0, 0, 0), seed=material.seed, threads=material.machine.threads)
 
 
 def begin_network(folder: Path, material: Material, width: int) -> tuple[FeatureNetwork, partial[Examples]]:
     """The untrained network, and a function that makes its examples from a corpus."""
-    corpus, settings, name = material.corpus, material.settings, folder.name
+    corpus, settings, name = material.with_mono(folder.name, material.corpus), material.settings, folder.name
     reading = Reading.learn(_KINDS.get(name, "words"), corpus.sources, Phrases.of_corpus(corpus), material.spellings)
     source_inventory = Inventory.count(corpus.sources.values, material.spellings)
     sources, _, events = (examples_of := partial(_examples, reading, source_inventory))(corpus)

@@ -64,20 +64,24 @@ def read_feature(folder: Path, vocabulary: int, precision: str) -> PhraseFeature
     )
 
 
-def write_corpus(folder: Path, corpus: AlignedCorpus) -> None:
-    arrays = {f"{name}_{part}": array for name, rows in vars(corpus).items() for part, array in vars(rows).items()}
-    save_arrays(folder / CORPUS, arrays)
+def write_corpus(folder: Path, corpus: AlignedCorpus, mono: Ragged) -> None:
+    named = vars(corpus) | {"mono": mono}
+    save_arrays(
+        folder / CORPUS, {f"{name}_{part}": own for name, rows in named.items() for part, own in vars(rows).items()}
+    )
 
 
-def read_corpus(folder: Path) -> AlignedCorpus:
+def read_corpus(folder: Path) -> tuple[AlignedCorpus, Ragged]:
+    """With the further text in the target language."""
     with explain_damage(folder / CORPUS, remedy="Training cannot go on without it. Give -o a new folder."):
-        arrays = map_arrays(folder / CORPUS)
+        arrays = {f"mono_{part}": own for part, own in vars(Ragged.from_rows([])).items()} | map_arrays(folder / CORPUS)
         parts = [
-            Ragged(arrays[f"{name}_values"], arrays[f"{name}_offsets"]) for name in ("sources", "targets", "links")
+            Ragged(arrays[f"{name}_values"], arrays[f"{name}_offsets"])
+            for name in ("sources", "targets", "links", "mono")
         ]
         for part in parts:
             require_offsets(part.offsets, len(part.values))
-        corpus = AlignedCorpus(*parts)
+        corpus = AlignedCorpus(*parts[:-1])
         for side in (0, 1):
             require_indices(corpus.linked_tokens(side), len(corpus.sides[side].values))
-        return corpus
+        return corpus, parts[-1]

@@ -8,15 +8,13 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.systems.data import Data
 from dragoman.systems.hybrid.settings import FOR_BLEU, TRANSLATORS, HybridSettings
-from dragoman.systems.phrase.training import can_tune
+from dragoman.systems.phrase.training import MOST_WORDS_FOR_PHRASES, MOST_WORDS_UNCOMPARED, can_tune
 from dragoman.systems.phrase.tuning import count_words
 from dragoman.systems.recipe import Machine, choose_settings
 
 FOLDS = "folds"
 
 _SHORTEST_TIME = 60  # seconds; the phrase engine's kernels take half of that to compile, the first time
-_MOST_WORDS = 3_000_000  # on a side; beyond this, tables take gigabytes and add little
-_MOST_WORDS_UNCOMPARED = 100_000  # up to here, phrases beat a network on every corpus that was tried
 _EPOCHS_TO_SPARE = 30  # with fewer, the forward translator makes the best use of all the time
 _POOLED: dict[str, Any] = {"forward": "nbest", "pooled": 8, "rescored": 20}
 _ALL_THAT_HELP: dict[str, Any] = {
@@ -47,16 +45,16 @@ def why_not_both(data: Data, budget: Budget) -> str | None:
     words = count_words(data.training)
     if budget.seconds and budget.seconds < _SHORTEST_TIME:
         return "under a minute is too short to try both engines, though --arch phrase may do better in it"
-    if words > _MOST_WORDS:
+    if words > MOST_WORDS_FOR_PHRASES:
         return "with so much text, phrases would add little"
-    if words > _MOST_WORDS_UNCOMPARED and not can_tune(data):
+    if words > MOST_WORDS_UNCOMPARED and not can_tune(data):
         return "there are too few development pairs to tune a hybrid on"
     return None
 
 
 def choose_features(data: Data, budget: Budget, machine: Machine, *, chooses: bool) -> dict[str, Any]:
     """The settings that `--arch hybrid` begins from."""
-    is_scarce = count_words(data.training) <= _MOST_WORDS_UNCOMPARED
+    is_scarce = count_words(data.training) <= MOST_WORDS_UNCOMPARED
     has_time = is_scarce or choose_settings(data.training, budget, machine, {})[1] > _EPOCHS_TO_SPARE
     return _POOLED | (_ALL_THAT_HELP if has_time and (can_tune(data) or not chooses) else {})
 

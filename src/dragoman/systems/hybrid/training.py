@@ -6,10 +6,9 @@ import shutil
 import time
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import torch
-from pydantic import BaseModel
 
 from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
@@ -51,7 +50,7 @@ def train_hybrid(folder: Path, asked: Asked, run: Run, data: Data, budget: Budge
         run.require_same((manifest := read_manifest(folder)).run, folder)
     else:
         chosen = {} if asked == "phrase" else planning.choose_features(data, budget, machine, chooses=asked == "auto")
-        settings = HybridSettings(**chosen | _among(run.overrides, HybridSettings))
+        settings = HybridSettings(**chosen | run.among(HybridSettings))
         settings.require_sense()
         for name in TRANSLATORS:
             _check_given(settings, name, run)
@@ -102,7 +101,7 @@ class _Training:
         seconds = self.budget.seconds_left() - self.earlier_seconds
         if stages[0] == PHRASES:
             return Budget(planning.seconds_for_phrases(self.data.training, max(seconds, 0.001)))
-        needs = {name: 1.2 * self.material.seconds_for_a_network() for name in NAMES if name not in TRANSLATORS}
+        needs = {name: 1.2 * self.material.seconds_for_a_network(name) for name in NAMES if name not in TRANSLATORS}
         needs |= {name: 0 for name in TRANSLATORS if getattr(self.settings, f"{name}_model")}
         if len(stages) > 1:
             needs["nbest"] = planning.seconds_for_reranking(self.settings, self.data.development, self.material.machine)
@@ -112,7 +111,7 @@ class _Training:
         folder, run = self.folder / name, self.manifest.run
         if name == PHRASES:
             with claim(folder, "phrase"):
-                own = run.model_copy(update={"overrides": _among(run.overrides, PhraseSettings)})
+                own = run.model_copy(update={"overrides": run.among(PhraseSettings)})
                 fit_phrases(folder, own, self.data, budget, self.machine.threads, partial(write_corpus, self.folder))
         elif name == planning.FOLDS:
             self.decoded = Decoded.of(self.material, time.monotonic() + budget.seconds_left())
@@ -148,7 +147,7 @@ class _Training:
                     shutil.copytree(engine_of(Path(given), FORWARD), copy, ignore=ignored, dirs_exist_ok=True)
             return
         run, data = self.manifest.run, self.data
-        overrides = {name: own for name, own in _among(run.overrides, Settings).items() if name != "beam"}
+        overrides = {name: own for name, own in run.among(Settings).items() if name != "beam"}
         if folder.name != FORWARD:
             overrides.pop("vocabulary", None)
             run, data = run.model_copy(update={"source": run.target, "target": run.source}), data.reversed()
@@ -159,10 +158,10 @@ class _Training:
 
     @cached_property
     def material(self) -> Material:
-        phrases, corpus, machine = read_model(self.folder / PHRASES), read_corpus(self.folder), self.machine
+        phrases, (corpus, mono), machine = read_model(self.folder / PHRASES), read_corpus(self.folder), self.machine
         if machine.device.type != "cpu":
             machine = measure_machine(torch.device("cpu"), machine.threads, None)
-        return Material(phrases, corpus, self.data.development, self.settings, machine, self.manifest.run.seed)
+        return Material(phrases, corpus, mono, self.data.development, self.settings, machine, self.manifest.run.seed)
 
 
 def _check_given(settings: HybridSettings, name: str, run: Run) -> None:
@@ -175,7 +174,3 @@ def _check_given(settings: HybridSettings, name: str, run: Run) -> None:
             raise DragomanError(f"{given} translates {theirs.direction}, and `{name}_model` needs {wanted}.")
         if theirs.pretokenized != run.pretokenized:
             raise DragomanError(f"{given} splits text differently. Train both with --pretokenized, or neither.")
-
-
-def _among(overrides: dict[str, Any], group: type[BaseModel]) -> dict[str, Any]:
-    return {name: value for name, value in overrides.items() if name in group.model_fields}

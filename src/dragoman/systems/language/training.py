@@ -68,7 +68,7 @@ def train_language_model(
         arrange = partial(_passages, memory=settings.memory) if architecture == "xl" else lambda texts, _: (texts,)
         task = Task(
             network,
-            examples_of=partial(arrange, texts),
+            examples_of=lambda rng, _: arrange(texts, rng),
             development=arrange(validated, np.random.default_rng(0)),
             keep=partial(save_tensors, folder / WEIGHTS),
             folder=folder,
@@ -116,7 +116,10 @@ def _begin(
     words = Counter(word for sentence in sentences for word in sentence)
     changes: Mapping[str, Any] = {"units": request.overrides.get("units") or choose_units(words)}
     if settings.vocabulary:
-        pipeline, changes = borrow_pipeline(settings.vocabulary, request)
+        pipeline, units = borrow_pipeline(settings.vocabulary, request)
+        if pipeline.languages.in_devanagari:
+            raise DragomanError(f"{settings.vocabulary} writes Devanagari as Gujarati, and a language model does not.")
+        changes = {name: own for name, own in units.items() if name in type(settings).model_fields}
         lexicon = Lexicon.of_translator(pipeline.subwords, words, pretokenized=request.pretokenized)
     elif changes["units"] == "words":
         lexicon = Lexicon.of_words(words, settings.words)

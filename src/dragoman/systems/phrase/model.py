@@ -23,7 +23,7 @@ from dragoman.phrase.lexicon import Lexicon
 from dragoman.phrase.reordering import ReorderingModel
 from dragoman.phrase.table import PhraseTable
 from dragoman.systems.assembly import MAX_BEAM
-from dragoman.systems.folder import COUNTED_FORMAT, MANIFEST, TEXT, Run, read_json, require_architecture
+from dragoman.systems.folder import FORMAT_VERSION, MANIFEST, TEXT, Run, read_json, require_architecture
 from dragoman.text.cleaning import CleaningSettings
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.tuning.mert import TuningSettings
@@ -44,7 +44,7 @@ class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSett
 
 
 class PhraseManifest(BaseModel):
-    dragoman_format: int = COUNTED_FORMAT
+    dragoman_format: int = FORMAT_VERSION
     architecture: Literal["phrase"] = "phrase"
     run: Run
     training_pairs: int | None

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,10 @@ from dragoman.align.aligner import align
 from dragoman.align.gibbs import MAX_LENGTH
 from dragoman.align.symmetry import symmetrize
 from dragoman.core.budget import Budget
+from dragoman.core.corpus import doubled
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
+from dragoman.core.spool import sample
 from dragoman.core.translator import COPIES, Translator
 from dragoman.formats.languages import base_language
 from dragoman.ngram.kneser_ney import estimate
@@ -41,8 +43,13 @@ from dragoman.tuning.mert import FEWEST_PAIRS
 
 logger = logging.getLogger(__name__)
 
+MOST_WORDS_FOR_PHRASES = 3_000_000  # on a side; beyond this, tables take gigabytes and add little to a network
+MOST_WORDS_UNCOMPARED = 100_000  # up to here, phrases beat a network on every corpus that was tried
+
 _SECONDS_A_WORD = 1.5e-5  # to make the tables with few sweeps of the aligner, on a slow machine
 _SHARE_FOR_TABLES, _SHARE_FOR_ALIGNING = 0.6, 0.35  # of the time that is left when each begins
+_SECONDS_A_MONO_WORD, _SHARE_FOR_MONO = 3e-6, 0.4
+_MOST_MONO_WORDS = 20_000_000  # their n-grams are counted in memory
 _FEWEST_PAIRS_SAMPLED = 5000
 _UNLINKED = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
@@ -62,18 +69,18 @@ def fit_phrases(
     data: Data,
     budget: Budget,
     threads: int,
-    keep: Callable[[AlignedCorpus], None] | None = None,
+    keep: Callable[[AlignedCorpus, Ragged], None] | None = None,
 ) -> PhraseModel:
-    """`keep` is given the corpus that the tables are made from."""
+    """`keep` is given the corpus that the tables are made from, and the further text of the language model."""
     if (folder / WEIGHTS).exists():
         model = read_model(folder)
         run.require_same(model.manifest.run, folder)
     else:
-        model, corpus = _build(run, data, budget, threads)
+        model, corpus, mono = _build(run, data, budget, threads)
         if keep:
-            keep(corpus)
+            keep(corpus, mono)
         write_model(folder, model)
-        del corpus
+        del corpus, mono
 
     if model.state.corpus not in (None, Data([], data.development).digest()):
         logger.info("The weights have been tuned on other pairs since, and stay as they are.")
@@ -85,29 +92,32 @@ def fit_phrases(
 
 
 def can_tune(data: Data) -> bool:
-    return len(data.development) >= FEWEST_PAIRS and not set(data.development) <= set(data.training)
+    return len(data.development) >= FEWEST_PAIRS and bool(set(data.development).difference(data.training))
 
 
 def count_tables(
-    corpus: AlignedCorpus, settings: PhraseSettings, threads: int, *, quiet: bool = False
+    corpus: AlignedCorpus, mono: Ragged, settings: PhraseSettings, threads: int, *, quiet: bool = False
 ) -> tuple[Tables, Lexicon]:
     lexicon = Lexicon.count(corpus)
     table = estimate_table(corpus, lexicon, settings, threads)
-    language_model = NgramModel.compile(estimate(corpus.targets, settings.order, quiet=quiet))
+    language_model = NgramModel.compile(estimate(Ragged.join([corpus.targets, mono]), settings.order, quiet=quiet))
     return Tables(
         table, list(settings.reordering_models), language_model, score_fluencies(table, language_model)
     ), lexicon
 
 
-def _build(run: Run, data: Data, budget: Budget, threads: int) -> tuple[PhraseModel, AlignedCorpus]:
+def _build(run: Run, data: Data, budget: Budget, threads: int) -> tuple[PhraseModel, AlignedCorpus, Ragged]:
     settings, pairs = PhraseSettings(**run.overrides), data.training
     if budget.seconds:
         share = _SHARE_FOR_TABLES * budget.seconds_left() / (_SECONDS_A_WORD * count_words(pairs))
         pairs = sample_in_reach(pairs, max(int(min(share, 1) * len(pairs)), _FEWEST_PAIRS_SAMPLED))
     with training_bar() as show:
         show("reading", None)
-        pipeline, sources, targets = WordPipeline.learn(pairs, base_language(run.source), pretokenized=run.pretokenized)
-        sources, targets = _alignable(sources, targets)
+        pipeline, sources, texts = WordPipeline.learn(
+            pairs, base_language(run.source), pretokenized=run.pretokenized, mono=_mono_in_reach(data.mono, budget)
+        )
+        mono = _slots_as_one(texts.take(np.arange(len(sources), len(texts))))
+        sources, targets = _alignable(sources, texts)
         directions = align(
             sources,
             targets,
@@ -120,15 +130,24 @@ def _build(run: Run, data: Data, budget: Budget, threads: int) -> tuple[PhraseMo
         )
         show("making tables", None)
         corpus = _with_slots_paired(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
-        tables, lexicon = count_tables(corpus, settings, threads)
+        tables, lexicon = count_tables(corpus, mono, settings, threads)
     order, models = tables.language_model.order, list(tables.reordering_models)
     logger.info(f"Phrase-based model: {tables.table.size:,} phrase pairs and a {order}-gram language model.")
     manifest = PhraseManifest(run=run, training_pairs=len(sources), settings=settings, reordering_models=models)
-    return PhraseModel(manifest, pipeline, tables, lexicon, TuningState(weights=usual_weights(settings))), corpus
+    return PhraseModel(manifest, pipeline, tables, lexicon, TuningState(weights=usual_weights(settings))), corpus, mono
+
+
+def _mono_in_reach(mono: Sequence[str], budget: Budget) -> Sequence[str]:
+    words = min(_SHARE_FOR_MONO * budget.seconds_left() / _SECONDS_A_MONO_WORD, _MOST_MONO_WORDS)
+    count = int(len(mono) * words / max(count_words(doubled(mono)), 1))
+    if len(used := sample(mono, max(count, _FEWEST_PAIRS_SAMPLED))) < len(mono):
+        logger.warning(f"The language model has time or room for {len(used):,} of the {len(mono):,} further lines.")
+    return used
 
 
 def _alignable(sources: Ragged, targets: Ragged) -> tuple[Ragged, Ragged]:
-    rows = np.flatnonzero(np.maximum(sources.lengths, targets.lengths) <= MAX_LENGTH)
+    """Targets beyond the last source are left out too."""
+    rows = np.flatnonzero(np.maximum(sources.lengths, targets.lengths[: len(sources)]) <= MAX_LENGTH)
     if not len(rows):
         raise DragomanError(f"Every pair has over {MAX_LENGTH:,} tokens on a side. Split them into sentences.")
     if len(rows) < len(sources):
@@ -138,7 +157,7 @@ def _alignable(sources: Ragged, targets: Ragged) -> tuple[Ragged, Ragged]:
 
 def _with_slots_paired(corpus: AlignedCorpus) -> AlignedCorpus:
     """Each slot linked to its twin alone, so that no phrase pair gains or loses one; and then all as one word."""
-    is_slot = [(side.values >= SLOT_IDS.start) & (side.values < SLOT_IDS.stop) for side in corpus.sides]
+    is_slot = list(map(_are_slots, corpus.sides))
     kept = ~(is_slot[0][corpus.linked_tokens(0)] | is_slot[1][corpus.linked_tokens(1)])
     keys, places = [], []
     for side, own in zip(corpus.sides, is_slot, strict=True):
@@ -152,10 +171,15 @@ def _with_slots_paired(corpus: AlignedCorpus) -> AlignedCorpus:
     )
     order = np.argsort(rows, kind="stable")
     offsets = np.searchsorted(rows[order], np.arange(len(corpus.links) + 1))
-    sources, targets = (
-        Ragged(np.where(own, SLOT, side.values), side.offsets) for side, own in zip(corpus.sides, is_slot, strict=True)
-    )
-    return AlignedCorpus(sources, targets, Ragged(links[order], offsets))
+    return AlignedCorpus(_slots_as_one(corpus.sources), _slots_as_one(corpus.targets), Ragged(links[order], offsets))
+
+
+def _are_slots(texts: Ragged) -> np.ndarray:
+    return (texts.values >= SLOT_IDS.start) & (texts.values < SLOT_IDS.stop)
+
+
+def _slots_as_one(texts: Ragged) -> Ragged:
+    return Ragged(np.where(_are_slots(texts), SLOT, texts.values), texts.offsets)
 
 
 def usual_weights(settings: PhraseSettings) -> NamedWeights:

@@ -14,13 +14,14 @@ from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
+from dragoman.core.spool import estimate_sum, sample
 from dragoman.core.threads import in_parallel
 from dragoman.core.translator import COPIES
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import count_matches
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Sources
-from dragoman.systems.data import Data, sample
+from dragoman.systems.data import Data
 from dragoman.systems.folder import claim
 from dragoman.systems.overrides import read_overrides
 from dragoman.systems.phrase.model import PhraseModel, TuningState, copy_model, named_like, write_state
@@ -112,12 +113,13 @@ def retune(
 def affordable(pairs: list[Pair], deadline: float, threads: int, cost: float = 1) -> list[Pair]:
     """`cost` is that of a round, where the plain decoder's is one."""
     seconds_a_pair = cost * _SECONDS_A_WORD * count_words(pairs) / len(pairs) / threads
-    return sample(pairs, int(min(max((deadline - time.monotonic()) / seconds_a_pair, 2 * FEWEST_PAIRS), len(pairs))))
+    count = min(max((deadline - time.monotonic()) / seconds_a_pair, 2 * FEWEST_PAIRS), len(pairs))
+    return list(sample(pairs, int(count)))
 
 
 def count_words(pairs: Sequence[Pair]) -> float:
     """Of one side, roughly, whatever the script."""
-    return sum(len(source.encode()) + len(target.encode()) for source, target in pairs) / 10
+    return estimate_sum(lambda pair: len("".join(pair).encode()), pairs) / 10
 
 
 def encode_tuned(model: PhraseModel, pairs: Sequence[Pair]) -> list[tuple[Sentence, list[int], str]]:
