@@ -85,7 +85,7 @@ class Bench:
             self.work / "phrases", run, self.data, Budget(), self.threads, partial(write_corpus, self.work)
         )
         machine = measure_machine(torch.device("cpu"), self.threads, None)
-        self.material = Material(self.phrases, read_corpus(self.work), self.development, HybridSettings(), machine, 1)
+        self.material = Material(self.phrases, *read_corpus(self.work), self.development, HybridSettings(), machine, 1)
         self.baseline = cache(self.baseline)
 
     def measure(self, settings, seed):
