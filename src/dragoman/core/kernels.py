@@ -1,6 +1,7 @@
 """How the discrete hot loops are compiled, and the few bit tricks that they share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any
 
 import numba
@@ -20,11 +21,17 @@ inlined: Callable[[Any], Any] = register_jitable(forceinline=True, **_OPTIONS)
 """For a part of such a loop."""
 
 _ODD_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed number
+_CONGRUENTIAL_MULTIPLIER = 0x5851F42D4C957F2D
 
 
 def record(**fields: type) -> np.dtype[Any]:
     """The type of an array's elements, whose fields are attributes whether or not the JIT is on."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def digest_columns(first: Array, others: Iterable[Array]) -> Array:
+    """A number for each row of a table of integers, which tells it from the others. `first` has 64 bits."""
+    return reduce(lambda digests, column: digests * _CONGRUENTIAL_MULTIPLIER + column, others, first)
 
 
 @inlined

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from dragoman.core.kernels import Array
+from dragoman.core.kernels import Array, digest_columns
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.features.network import FeatureNetwork
@@ -60,10 +60,8 @@ class _Histories:
         return nodes
 
     def _after(self, nodes: Array, events: Array) -> Array:
-        keys, first = nodes, self._states.count
-        for tokens in events.T:
-            keys = keys * 0x5851F42D4C957F2D + tokens
-        states, fresh = self._states(keys)
+        first = self._states.count
+        states, fresh = self._states(digest_columns(nodes, events.T))
         self._parents, self._events = (
             with_room(own, self._states.count, first) for own in (self._parents, self._events)
         )

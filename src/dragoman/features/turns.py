@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dragoman.core.kernels import Array, inlined, kernel, mix
+from dragoman.core.kernels import Array, digest_columns, inlined, kernel, mix
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, PAD
 from dragoman.features.numbering import with_room
@@ -41,7 +41,7 @@ def distinct_turns(found: Derivations) -> tuple[Array, Ragged]:
     turns = np.empty((len(found.steps.values), COLUMNS), np.int32)
     for place, (going, phrases, _) in enumerate(found.walk()):
         turns[found.steps.offsets[going] + place], states[going] = memory.extend(states[going], phrases)
-    digests = turns @ np.cumprod(np.full(COLUMNS, 0x5851F42D4C957F2D))
+    digests = digest_columns(np.zeros(len(turns), np.int64), turns.T)
     _, firsts, numbers = np.unique(digests, return_index=True, return_inverse=True)
     return turns[firsts], Ragged(numbers.astype(np.int32), found.steps.offsets)
 

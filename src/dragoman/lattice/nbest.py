@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dragoman.core.kernels import Array
+from dragoman.core.kernels import Array, digest_columns
 from dragoman.core.ragged import Ragged
 
 
@@ -32,10 +32,7 @@ class NBest:
         """The candidates of several lists for the same sentences, without those that repeat an earlier one."""
         sentences = np.concatenate([np.repeat(np.arange(own.sentences), np.diff(own.offsets)) for own in lists])
         values, counts = np.hstack([own.values for own in lists]), np.vstack([own.counts for own in lists])
-        digests = sentences.copy()
-        for column in (*values.view(np.int32), *counts.T):
-            digests *= 0x5851F42D4C957F2D
-            digests += column
+        digests = digest_columns(sentences, (*values.view(np.int32), *counts.T))
         firsts = np.sort(np.unique(digests, return_index=True)[1])
         kept = firsts[np.argsort(sentences[firsts], kind="stable")]
         return cls.of(sentences[kept], values.take(kept, 1).T, counts[kept])

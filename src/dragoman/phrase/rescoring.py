@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dragoman.core.kernels import Array
+from dragoman.core.kernels import Array, digest_columns
 from dragoman.core.ragged import Ragged
 from dragoman.lattice.graph import Lattice
 from dragoman.phrase.batched import BatchedSearch, Panel, Room, Weighted
@@ -92,9 +92,7 @@ def _words_covered(arcs: _Arcs, nodes: int, lengths: Array) -> Array:
 def _best_states(nodes: Array, states: Array, scores: Array, most: int) -> tuple[Array, Array]:
     """The paths whose `states` [features, paths] are kept, by node and the best first; and which each path joins."""
     ranked = np.lexsort((-scores, nodes))
-    keys = nodes[ranked]
-    for own in states:
-        keys = keys * 0x5851F42D4C957F2D + own[ranked]
+    keys = digest_columns(nodes[ranked], states[:, ranked])
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
     leaders = np.sort(firsts)  # the best path with each state
     best_of_node = np.searchsorted(nodes[ranked[leaders]], nodes[ranked[leaders]])

@@ -51,7 +51,7 @@ def _translator(name: Path, source: str | None, target: str | None, precision: s
         values = translator.score_open(*(sides[::-1] if reverse else sides)).sum(axis=1, keepdims=True)
         return {NAMES["reverse" if reverse else "forward"]: values}
 
-    return Judge(weigh, run.pretokenized, Direction(run.target, run.source) if reverse else run.direction)
+    return Judge(weigh, run.pretokenized, run.direction.reversed() if reverse else run.direction)
 
 
 def _language_model(name: Path) -> Judge:

@@ -14,7 +14,6 @@ from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import atomic_folder, explain_write_errors, write_atomically
 from dragoman.features.counted import COUNTED
-from dragoman.formats.languages import Direction
 from dragoman.nn.tensor_files import read_notes
 from dragoman.systems.data import Data
 from dragoman.systems.folder import FORWARD, LOCK, MANIFEST, PHRASES, Run, claim, engine_of
@@ -169,7 +168,7 @@ def _check_given(settings: HybridSettings, name: str, run: Run) -> None:
         if name not in settings.needed:
             raise DragomanError(f"`{name}_model` is for the feature `{name}`. Set that too, such as {name}=nbest.")
         theirs = read_network_manifest(engine_of(Path(given), FORWARD)).run
-        wanted = run.direction if name == FORWARD else Direction(run.target, run.source)
+        wanted = run.direction if name == FORWARD else run.direction.reversed()
         if not theirs.direction.matches(wanted):
             raise DragomanError(f"{given} translates {theirs.direction}, and `{name}_model` needs {wanted}.")
         if theirs.pretokenized != run.pretokenized:
