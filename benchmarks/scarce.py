@@ -52,8 +52,8 @@ class Bench:
         model, test, zero_shot = self.train("several", 30, *flags), data / "test2016", ("--from=de", "--to=fr")
         self.score("30 minutes", model, test)
         self.score("through English", model, test, *zero_shot, "--then", model)
-        plain = self.train("unbridged", 10, *flags, "--set=bridge_share=0")
-        self.score("10 minutes without bridges", plain, test, "--to=fr")
+        plain = self.train("unbridged", 5, *flags, "--set=bridge_share=0")
+        self.score("5 minutes without bridges", plain, test, "--to=fr")
         self.score("the same, through English", plain, test, *zero_shot, "--then", plain)
         self.score("the same, free to write any subword", self.unrestricted(plain), test, *zero_shot)
 

@@ -12,7 +12,7 @@ from dragoman.core.translator import Translator
 from dragoman.formats.languages import Direction, closest
 from dragoman.systems.data import list_dropped
 from dragoman.systems.dispatch import Recipe
-from dragoman.systems.folder import DROPPED, FIRST_WITHOUT_DUPLICATES, Run, claim, read_begun
+from dragoman.systems.folder import DROPPED, FIRST_WITHOUT_DUPLICATES, PHRASES, Run, claim, read_begun
 from dragoman.systems.gathering import Named
 from dragoman.systems.hardware import Hardware
 
@@ -74,7 +74,7 @@ def check_sense(run: Run, named: Named, recipe: Recipe) -> None:
 def carry_out(folder: Path, run: Run, named: Named, recipe: Recipe, budget: Budget, hardware: Hardware) -> Translator:
     gathered = named.read(run)
     with claim(folder, recipe.architecture):
-        settings, begun = recipe.settings(**run.overrides), read_begun(folder)
+        settings, begun = recipe.settings(**run.overrides), read_begun(folder) if _holds_work(folder) else None
         if begun and begun.dragoman_format < FIRST_WITHOUT_DUPLICATES:
             settings = settings.model_copy(update={"keep_duplicates": True})
         data = gathered.prepare(run, settings)
@@ -89,6 +89,11 @@ def carry_out(folder: Path, run: Run, named: Named, recipe: Recipe, budget: Budg
 
             data, budget = Stages(folder, run, budget, hardware, has_network=recipe.has_network).make(data)
         return recipe.train(folder, run, data, budget)
+
+
+def _holds_work(folder: Path) -> bool:
+    """A run that stopped before it had stored anything, such as one that diverged, may be begun otherwise."""
+    return any(any(folder.glob(pattern)) for pattern in ("weights.*", "checkpoint.*", PHRASES))
 
 
 def _is(asked: str, listed: str) -> bool:
