@@ -47,6 +47,28 @@ def backwards(sentence):
     return re.sub(r"[A-Za-z’]+", lambda word: word[0].lower()[::-1] + "q", sentence).capitalize()
 
 
+class Mirror(dragoman.Translator):
+    """Writes each text's words in capitals and from last to first, with the true links. It notes what it is asked."""
+
+    source, target, pretokenized = "en", "de", False
+
+    def __init__(self):
+        self.asked = []
+
+    def nbest(self, texts, n, **options):
+        self.asked += (texts := list(texts))
+        return [[self.mirror(text)] for text in texts]
+
+    def mirror(self, text):
+        words = (body := text.rstrip(".")).split(" ")
+        written = " ".join(word if set(word) & set("{%") else word.upper() for word in words[::-1])
+        links = tuple((place, len(words) - 1 - place) for place in range(len(words)))
+        return dragoman.Translation(written + text[len(body) :], 0.0, 0.0, alignment=links)
+
+    def score(self, sources, targets):
+        raise NotImplementedError
+
+
 def write_languages(prefix, **sides):
     for language, lines in sides.items():
         prefix.with_name(f"{prefix.name}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -19,7 +19,7 @@ _CHARSET = re.compile(rb'"Content-Type:[^"\\]{0,80}charset= ?(?!CHARSET)([\w.:-]
 def read_catalogue(path: Path, direction: Direction) -> Corpus:
     try:
         content = read_bytes(path)
-        store = mo.mofile.parsestring(content) if format_of(path) == ".mo" else _parse_po(content)
+        store = mo.mofile.parsestring(content) if format_of(path) == ".mo" else parse_po(content)
         header = store.parseheader()
     except (ValueError, LookupError, struct.error) as error:
         raise DragomanError(
@@ -44,7 +44,7 @@ def read_catalogue(path: Path, direction: Direction) -> Corpus:
     return corpus
 
 
-def _parse_po(po: bytes) -> Any:
+def parse_po(po: bytes) -> Any:
     # translate-toolkit 3.20 heeds a declared charset only if the header itself is invalid as UTF-8.
     if declared := _CHARSET.search(po):
         po = (po[: declared.start(1)] + b"UTF-8" + po[declared.end(1) :]).decode(declared[1].decode()).encode()

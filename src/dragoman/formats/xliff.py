@@ -6,7 +6,7 @@ from dragoman.core.corpus import Corpus
 from dragoman.formats.languages import Direction, OtherLanguagesError, distance
 from dragoman.formats.xml import XML_LANG, Element, elements, plain_text
 
-_UNTRANSLATED_STATES = {"new", "needs-translation"}  # tools fill such a target with a copy of the source
+UNTRANSLATED_STATES = {"new", "needs-translation", "initial"}  # tools fill such a target with a copy of the source
 
 
 def read_xliff(path: Path, direction: Direction) -> Corpus:
@@ -22,9 +22,9 @@ def read_xliff(path: Path, direction: Direction) -> Corpus:
         matched |= forwards is not None
         if forwards is None:
             corpus.skip("not in both languages", unit.sourceline)
-        elif _inherited(unit, "translate") == "no":
+        elif inherited(unit, "translate") == "no":
             corpus.skip("marked as not to be translated", unit.sourceline)
-        elif target is None or not plain_text(target).strip() or target.get("state") in _UNTRANSLATED_STATES:
+        elif target is None or not plain_text(target).strip() or target.get("state") in UNTRANSLATED_STATES:
             corpus.skip("untranslated", unit.sourceline)
         else:
             first, second = (source, target) if forwards else (target, source)
@@ -52,9 +52,9 @@ def _is_forwards(direction: Direction, source: str | None, target: str | None) -
 
 def _language(side: Element | None, unit: Element, in_version_1: str, in_version_2: str) -> str | None:
     own = None if side is None else side.get(XML_LANG)
-    return own or _inherited(unit, in_version_1) or _inherited(unit, in_version_2)
+    return own or inherited(unit, in_version_1) or inherited(unit, in_version_2)
 
 
-def _inherited(element: Element, attribute: str) -> str | None:
+def inherited(element: Element, attribute: str) -> str | None:
     values = (holder.get(attribute) for holder in (element, *element.iterancestors()))
     return next(filter(None, values), None)
