@@ -70,6 +70,12 @@ Then = Annotated[
 Via = Annotated[
     list[str] | None, typer.Option(metavar="LANGUAGE", help="The language before each --then, if there is a choice.")
 ]
+Glossary = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="Terms to translate as this CSV, TSV or TBX file says.")
+]
+Memory = Annotated[
+    list[Path] | None, typer.Option(metavar="CORPUS", help="Give its translation of any segment that it holds.")
+]
 LengthPenalty = Annotated[
     float | None, typer.Option(help="Rank by log-probability over length to this power. The model's own if left out.")
 ]

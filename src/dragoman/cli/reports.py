@@ -30,6 +30,7 @@ def evaluate(
     others: options.With = None,
     then: options.Then = None,
     via: options.Via = None,
+    glossary: options.Glossary = None,
     unknown: options.Unknown = None,
     precision: options.Precision = options.Precisions.AUTO,
     shortlist: options.Shortlist = None,
@@ -54,6 +55,8 @@ def evaluate(
         unknown=unknown,
         then=then or (),
         via=via or (),
+        glossary=glossary,
+        encoding=encoding,
     )
     corpus = options.corpus_paths(corpora, pair)
     found: dict[Direction | None, Evaluation] = {}

@@ -66,6 +66,12 @@ def json_line(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).translate(_LIKE_LINE_ENDS)
 
 
+def write_bytes(content: bytes) -> None:
+    with explain_write_errors(Path("standard output")):
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+
+
 def write_output(batches: Iterable[Iterable[str]], path: Path | None = None) -> None:
     """Write lines in UTF-8, flushing each batch. A file appears only when it is complete."""
     to_file = path is not None and path != Path("-")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +11,8 @@ import typer
 
 from dragoman.cli import options
 from dragoman.cli.options import Search
-from dragoman.cli.progress import LineProgress
-from dragoman.cli.streams import in_batches, json_line, read_input, require_apart, write_output
+from dragoman.cli.progress import LineProgress, share_progress
+from dragoman.cli.streams import in_batches, json_line, read_input, require_apart, write_bytes, write_output
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import atomic_writer
 from dragoman.core.methods import Exact, Sampling
@@ -24,8 +25,12 @@ logger = logging.getLogger(__name__)
 
 def translate(
     model: options.Model,
-    file: options.InputFile = None,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Text, a document or a folder; standard input if left out.")
+    ] = None,
     output: options.OutputFile = None,
+    in_place: Annotated[bool, typer.Option("--in-place", help="Replace a document by its translation.")] = False,
+    plain: Annotated[bool, typer.Option("--plain", help="Take FILE for plain text, whatever its suffix.")] = False,
     source: options.Source = None,
     target: options.Target = None,
     beam: options.Beam = None,
@@ -48,6 +53,8 @@ def translate(
     others: options.With = None,
     then: options.Then = None,
     via: options.Via = None,
+    glossary: options.Glossary = None,
+    memory: options.Memory = None,
     unknown: options.Unknown = None,
     precision: options.Precision = options.Precisions.AUTO,
     shortlist: options.Shortlist = None,
@@ -56,7 +63,7 @@ def translate(
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Translate plain text: one line out for each line in."""
+    """Translate plain text, line for line; or a PO, XLIFF, HTML, Markdown, SRT, VTT, DOCX or JSON file."""
     beam = options.check_search(search, beam, nbest, temperature, top_k, top_p)
     if search is not Search.EXACT and nodes is not None:
         raise DragomanError("--nodes is for exact search. Add --search exact.")
@@ -69,8 +76,8 @@ def translate(
         raise DragomanError(
             f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
         )
-    lines = read_input(file, output, encoding)
-    translator = api.load(
+    load = partial(
+        api.load,
         model,
         source=source,
         target=target,
@@ -85,7 +92,16 @@ def translate(
         unknown=unknown,
         then=then or (),
         via=via or (),
+        glossary=glossary,
+        memory=options.corpus_paths(memory, None),
+        encoding=encoding,
     )
+    if file and _is_document(file) and not (plain or as_json or nbest or lattices):
+        _translate_documents(load, file, output, in_place, beam, encoding)
+        return
+    if in_place:
+        raise DragomanError("--in-place is for documents. Give plain text another name with -o.")
+    lines, translator = read_input(file, output, encoding), load()
     details = as_json or bool(nbest and others)
 
     def results(bar: LineProgress, write_lattices: Callable[[int, str], None]) -> Iterator[list[str]]:
@@ -105,6 +121,34 @@ def translate(
 
     with LineProgress(file, output) as bar, _lattice_writer(translator, lattices, beam) as write_lattices:
         write_output(results(bar, write_lattices), output)
+
+
+def _is_document(file: Path) -> bool:
+    """Plain text is left to be read as a stream."""
+    from dragoman.documents.files import READERS
+
+    return file.is_dir() or file.suffix.lower() in READERS.keys() - {".txt"}
+
+
+def _translate_documents(
+    load: Callable[[], Translator],
+    file: Path,
+    output: Path | None,
+    in_place: bool,
+    beam: int | None,
+    encoding: str | None,
+) -> None:
+    from dragoman.documents.files import plan_outputs, translate_files, translate_path
+
+    if in_place and output:
+        raise DragomanError("Give -o or --in-place, not both.")
+    output = file if in_place else None if output == Path("-") else output
+    if output is None and (file.is_dir() or file.suffix.lower() == ".docx"):
+        raise DragomanError(f"The translation of {file} is not text to print. Give it a name with -o.")
+    plan = plan_outputs(file, output, overwrite=in_place) if output else None
+    with share_progress() as progress:
+        translate = partial(translate_path, load(), beam=beam, encoding=encoding, progress=progress)
+        translate_files(plan, translate) if plan else write_bytes(translate(file))
 
 
 @contextmanager

@@ -55,9 +55,11 @@ class Panel:
 
 
 class BatchedSearch:
-    def __init__(self, scoring: Scoring, features: Sequence[Weighted], sources: Ragged, rooms: Sequence[Room]) -> None:
+    def __init__(
+        self, scoring: Scoring, features: Sequence[Weighted], sources: Ragged, demands: Ragged, rooms: Sequence[Room]
+    ) -> None:
         self._scoring, self.sources, self.rooms, self._sizes = scoring, sources, rooms, sources.lengths.tolist()
-        counts = [gather_options(scoring, words, room.options) for words, room in zip(sources, rooms, strict=True)]
+        counts = [gather_options(scoring, sources[row], demands[row], room.options) for row, room in enumerate(rooms)]
         self.options, self.first_options = self._list_options(counts), np.cumsum([0, *counts])
         self._panel = Panel(features, sources)
         self._first_nodes = np.cumsum([0, *(len(room.stacks.hypotheses) for room in rooms)])
@@ -73,7 +75,13 @@ class BatchedSearch:
             begin(self._scoring, *room, size)
         for covered in range(1, max(self._sizes) + 1):
             candidates = self._propose(covered)
-            self._commit(covered, candidates, self._extend(covered, candidates))
+            # A term of several words can leave a stack empty.
+            has_any = any(map(len, candidates.values()))
+            self._commit(
+                covered,
+                candidates,
+                self._extend(covered, candidates) if has_any else [self._states[:, :0]] * len(candidates),
+            )
 
     def _list_options(self, counts: Sequence[int]) -> Phrases:
         filled = [(room.options, count) for room, count in zip(self.rooms, counts, strict=True)]

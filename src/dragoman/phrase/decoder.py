@@ -1,6 +1,6 @@
 """The phrase decoder: a model and its weights, and the translations that search finds with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +21,7 @@ from dragoman.phrase.reordering import PREVIOUS_BLOCK, ReorderingModel, charges
 from dragoman.phrase.rescoring import Rescoring, rescore_lattices
 from dragoman.phrase.stacks import Stacks, begin, commit, propose
 from dragoman.phrase.table import PhraseTable
+from dragoman.phrase.terms import list_demands, with_entries
 
 MAX_TABLE_LIMIT = 1000
 _SUFFIXES_A_WORD = 16  # for each entry of an n-best list
@@ -45,6 +46,8 @@ class Tables:
     fluencies: Array
     """For each entry of the table, the language model's score without context."""
     features: Sequence[PhraseFeature[Any]] = field(default=())
+    terms: Mapping[tuple[int, ...], int] = field(default_factory=dict)
+    """The entry of each translation in a glossary, by its words."""
 
     @property
     def widths(self) -> list[int]:
@@ -55,6 +58,14 @@ class Tables:
 
 def score_fluencies(table: PhraseTable, language_model: NgramModel) -> Array:
     return language_model.score_phrases(np.full(table.size, NO_CONTEXT), table.targets)[0].astype(np.float32)
+
+
+def with_terms(tables: Tables, targets: Sequence[tuple[int, ...]]) -> Tables:
+    """With an entry for each of `targets`, which only a sentence's own terms can call for."""
+    rows, first = Ragged.from_rows(targets), tables.table.size
+    fluencies = tables.language_model.score_phrases(np.full(len(rows), NO_CONTEXT), rows)[0].astype(np.float32)
+    table, entries = with_entries(tables.table, rows), {own: entry for entry, own in enumerate(targets, first)}
+    return replace(tables, table=table, fluencies=np.append(tables.fluencies, fluencies), terms=entries)
 
 
 class _Found(NamedTuple):
@@ -94,6 +105,7 @@ class Decoder:
         )
         self._longest_source = min(max(len(table.sources.level_offsets()) - 2, 1), MAX_JUMP)
         self._longest_target = int(table.targets.lengths.max(initial=1))
+        self._terms = tables.terms
 
     def search(self, sources: Ragged, beam: int, n: int = 1, rescoring: Rescoring | None = None) -> Derivations:
         """For each source, up to `n` translations that read differently. A stack holds `beam` hypotheses."""
@@ -106,8 +118,10 @@ class Decoder:
             for row, lattice in enumerate(rescore_lattices(search, rescoring) if rescoring else kept):
                 _report(search.rooms[row].options, lattice, len(lattice.best_arcs) - 1, row, finder, found)
         else:
-            room = self._room(longest, beam, keeps_losers=n > 1)
-            _search_each(self._scoring, sources.values, sources.offsets, *room, finder, found)
+            room = self._room(longest, beam, demands := list_demands(sources, self._terms), keeps_losers=n > 1)
+            _search_each(
+                self._scoring, sources.values, sources.offsets, demands.values, demands.offsets, *room, finder, found
+            )
         count = found.sizes[0]
         by_derivation = Ragged(found.steps[: found.offsets[count]], found.offsets[: count + 1])
         return Derivations(
@@ -119,28 +133,43 @@ class Decoder:
         search = self._search_together(source, beam, keeps_losers=True)
         return search.rooms[0].lattice(len(source.values)), search.options
 
-    def _room(self, length: int, beam: int, *, keeps_losers: bool) -> Room:
-        spans = min(self._longest_source, length) * min(self._scoring.distortion_limit + 1, length)
+    def _room(self, length: int, beam: int, demands: Ragged, *, keeps_losers: bool) -> Room:
+        longest_source = int(np.max(demands.values[:, 1] - demands.values[:, 0], initial=self._longest_source))
+        spans = min(longest_source, length) * min(self._scoring.distortion_limit + 1, length)
         return Room(
-            Options.with_room(length, self._longest_source, self._longest_target, self._scoring.table_limit),
+            Options.with_room(length, longest_source, self._longest_target, self._scoring.table_limit),
             Stacks.with_room(length, spans, beam, self._proposals * beam, keeps_losers=keeps_losers),
         )
 
     def _search_together(self, sources: Ragged, beam: int, *, keeps_losers: bool) -> BatchedSearch:
-        rooms = [self._room(size, beam, keeps_losers=keeps_losers) for size in sources.lengths.tolist()]
+        demands = list_demands(sources, self._terms)
+        rooms = [self._room(size, beam, demands, keeps_losers=keeps_losers) for size in sources.lengths.tolist()]
         features = list(zip(self._features, self._feature_weights, strict=True))
-        (search := BatchedSearch(self._scoring, features, sources, rooms)).run()
+        (search := BatchedSearch(self._scoring, features, sources, demands, rooms)).run()
         return search
 
 
 @kernel
 def _search_each(
-    scoring: Scoring, words: Array, offsets: Array, options: Options, stacks: Stacks, finder: PathFinder, found: _Found
+    scoring: Scoring,
+    words: Array,
+    offsets: Array,
+    demands: Array,
+    demand_offsets: Array,
+    options: Options,
+    stacks: Stacks,
+    finder: PathFinder,
+    found: _Found,
 ) -> None:
     """The loop of `BatchedSearch`, where no feature needs Python."""
     for row in range(len(offsets) - 1):
         size = offsets[row + 1] - offsets[row]
-        gather_options(scoring, words[offsets[row] : offsets[row + 1]], options)
+        gather_options(
+            scoring,
+            words[offsets[row] : offsets[row + 1]],
+            demands[demand_offsets[row] : demand_offsets[row + 1]],
+            options,
+        )
         estimate_futures(options, size)
         begin(scoring, options, stacks, size)
         for covered in range(1, size + 1):

@@ -85,8 +85,8 @@ class Options(NamedTuple):
 
 
 @kernel
-def gather_options(scoring: Scoring, sentence: Array, options: Options) -> int:
-    """Returns how many there are."""
+def gather_options(scoring: Scoring, sentence: Array, demands: Array, options: Options) -> int:
+    """Returns how many there are. A phrase that touches one of the `demands` must cover it, and meet it."""
     table, count = scoring.table, 0
     for start in range(len(sentence)):
         node = ROOT
@@ -94,8 +94,13 @@ def gather_options(scoring: Scoring, sentence: Array, options: Options) -> int:
             if node != ABSENT:
                 fits = start + length <= len(sentence)
                 node = find_child(table.source_keys, node, sentence[start + length - 1]) if fits else ABSENT
-            kept = 0 if node == ABSENT else _rank(scoring, node, options.ranking)
-            if length == 1 and not kept:
+            first, last, fallback = _touched(demands, start, start + length)
+            is_whole = first == last or (start <= demands[first, 0] and demands[last - 1, 1] <= start + length)
+            kept = _rank(scoring, node, demands, first, last, options.ranking) if node != ABSENT and is_whole else 0
+            if fallback != COPIED:
+                kept = heap.pop(options.ranking, kept) if kept == scoring.table_limit else kept
+                kept = heap.push(options.ranking, kept, _cost(scoring, fallback), fallback)
+            elif length == 1 and not kept and first == last:
                 options.ranking[0].index, kept = COPIED, 1
             options.best[length, start] = LAST
             while kept:  # the worst comes first
@@ -134,11 +139,51 @@ def _own_score(scoring: Scoring, entry: int) -> float:
 
 
 @inlined
-def _rank(scoring: Scoring, node: int, ranking: Array) -> int:
+def _cost(scoring: Scoring, entry: int) -> float:
+    return -(_own_score(scoring, entry) + scoring.weights.language_model * scoring.fluencies[entry])
+
+
+@inlined
+def _touched(demands: Array, start: int, end: int) -> tuple[int, int, int]:
+    """The range of those that overlap a span; and the entry of one that is just that span, or else COPIED."""
+    first = 0
+    while first < len(demands) and demands[first, 1] <= start:
+        first += 1
+    last = first
+    while last < len(demands) and demands[last, 0] < end:
+        last += 1
+    is_exact = last == first + 1 and demands[first, 0] == start and demands[first, 1] == end
+    return first, last, demands[first, 2] if is_exact else COPIED
+
+
+@inlined
+def _meets(words: Array, offsets: Array, entry: int, demands: Array) -> bool:
+    """Whether the entry's words hold those of each demand, at places of their own."""
+    taken, length = 0, min(offsets[entry + 1] - offsets[entry], 62)  # a bit for each place
+    for demand in range(len(demands)):
+        first, found = offsets[demands[demand, 2]], False
+        size = offsets[demands[demand, 2] + 1] - first
+        for at in range(length - size + 1):
+            same, places = 0, ((1 << size) - 1) << at
+            while same < size and words[offsets[entry] + at + same] == words[first + same]:
+                same += 1
+            if same == size and not found and not taken & places:
+                taken, found = taken | places, True
+        if not found:
+            return False
+    return True
+
+
+@inlined
+def _rank(scoring: Scoring, node: int, demands: Array, first: int, last: int, ranking: Array) -> int:
     """Put the node's best entries in the heap `ranking`, with the worst of them on top. Returns how many."""
     kept = 0
     for entry in range(scoring.table.entry_offsets[node], scoring.table.entry_offsets[node + 1]):
-        cost = -(_own_score(scoring, entry) + scoring.weights.language_model * scoring.fluencies[entry])
+        if first < last and not _meets(
+            scoring.table.target_words, scoring.table.target_offsets, entry, demands[first:last]
+        ):
+            continue
+        cost = _cost(scoring, entry)
         if kept < scoring.table_limit:
             kept = heap.push(ranking, kept, cost, entry)
         elif cost < ranking[0].priority:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -115,6 +115,9 @@ def load(
     unknown: str | None = None,
     then: Sequence[StrPath] = (),
     via: Sequence[str] = (),
+    glossary: StrPath | Sequence[StrPath] | None = None,
+    memory: CorpusPath | list[CorpusPath] | None = None,
+    encoding: str | None = None,
 ) -> Translator:
     """The translator in the folder `model`, the Moses system of a moses.ini, or a pretrained model on Hugging Face.
 
@@ -127,6 +130,8 @@ def load(
     `unknown` says what a model of whole words writes for one that it lacks: dictionary, copy or mark.
     `then` are models to pass the translation through in turn; `target` is the last one's, and the options for neural
     translators are the first one's. `via` are the languages between them, where the models leave a choice.
+    `glossary` is a CSV, TSV or TBX file of terms that search must use.
+    `memory` is a corpus whose translations are given for its sources. `encoding` is that of these two.
     """
     _require_positive(threads=threads, batch_size=batch_size)
     _require(precision in PRECISIONS, f"--precision {precision} is unknown. Choose from: {', '.join(PRECISIONS)}.")
@@ -135,77 +140,42 @@ def load(
     _require(not isinstance(with_models, str), "Put a single model in a list: with_models=[model].")
     _require(not isinstance(then, str) and not isinstance(via, str), "Put a single model or language in a list.")
     _require(bool(then) or not via, "--via is the language between two models. Add --then.")
-
-    if then:
-        from dragoman.systems.chain import Chain, plan_legs
-
-        (source, target), *legs = plan_legs([Path(model), *map(Path, then)], source, via, target)
-        alike = partial(load, precision=precision, device=device, threads=threads, batch_size=batch_size)
-        own = partial(alike, shortlist=shortlist, search=search, length_penalty=length_penalty, unknown=unknown)
-        later = (alike(name, source=leg[0], target=leg[1]) for name, leg in zip(then, legs, strict=True))
-        return reduce(Chain, later, own(model, source=source, target=target, with_models=with_models))
-
-    from dragoman.systems.folder import FORWARD, HYBRID, LANGUAGE_MODELS, architecture_of, engine_of
-
-    for_networks = {
-        "--with": with_models or None,
-        "--search": search,
-        "--length-penalty": length_penalty,
-        "--unknown": unknown,
-    }
-    if architecture_of(Path(model)) == HYBRID:
-        from dragoman.systems.hybrid.folder import system_for
-
-        flags = [
-            flag for flag, value in (for_networks | {"--shortlist": shortlist or None}).items() if value is not None
-        ]
-        model = system_for(Path(model), source, target, flags)
-    architecture = architecture_of(Path(model))
     _require(
-        architecture not in LANGUAGE_MODELS,
-        f"{model} is a language model, which cannot translate. Use it with `dragoman lm`.",
+        not glossary or not then, "A glossary is for one model. Leave out --then, or pipe one command into another."
     )
-    if architecture == "phrase":
-        from dragoman.systems.phrase.opening import open_phrases
-        from dragoman.systems.phrase.translator import PhraseTranslator
+    _require(not glossary or not (search or shortlist), "A glossary needs beam search over the whole vocabulary.")
 
-        _require(not shortlist, f"{model} has no shortlist. Leave out --shortlist.")
-        for flag, value in for_networks.items():
-            _require(value is None, f"{flag} is for neural translators, and {model} is phrase-based. Leave it out.")
-        phrases = PhraseTranslator(open_phrases(Path(model), source, target), batch_size=batch_size, threads=threads)
-        phrases.warm_up()
-        return phrases
+    from dragoman.systems.chain import Chain, plan_legs
+    from dragoman.systems.loading import ForNetworks, Running, load_model
+    from dragoman.systems.memory import WithMemory
 
-    from dragoman.nn.hardware import choose_device, tune_memory
+    models, running = (
+        [Path(model), *map(Path, then)],
+        Running(precision, device, threads, batch_size, _paths(glossary), encoding),
+    )
+    first, *legs = plan_legs(models, source, via, target) if then else [(source, target)]
+    asked = ForNetworks(list(map(Path, with_models)), search, length_penalty, unknown, shortlist)
+    translator = load_model(models[0], *first, running, asked)
+    for name, leg in zip(models[1:], legs, strict=True):
+        translator = Chain(translator, load_model(name, *leg, running, ForNetworks()))
+    return WithMemory(translator, read_pairs(translator, memory, encoding)) if memory else translator
 
-    tune_memory()
-    chosen = choose_device(device)
-    if architecture == HYBRID:
-        from dragoman.systems.hybrid.opening import open_hybrid
-        from dragoman.systems.hybrid.translator import HybridTranslator
 
-        hybrid = HybridTranslator(open_hybrid(Path(model), precision), batch_size=batch_size, threads=threads)
-        hybrid.warm_up()
-        return hybrid
+def translate_file(
+    translator: Translator,
+    path: StrPath,
+    output: StrPath,
+    *,
+    beam: int | None = None,
+    encoding: str | None = None,
+    overwrite_input: bool = False,
+    progress: Progress | None = None,
+) -> None:
+    """Translate a document, or each one in a folder. Its suffix tells the format, and all but its text stays."""
+    from dragoman.documents.files import plan_outputs, translate_files, translate_path
 
-    from dragoman.systems.engine import Tuning
-    from dragoman.systems.ensemble import open_ensemble
-    from dragoman.systems.neural import Decoding, NeuralTranslator
-    from dragoman.systems.opening import open_model
-
-    opened = open_model(Path(model), source, target)
-    _require(not shortlist or opened.shortlist is not None, f"{model} has no shortlist. Leave out --shortlist.")
-    opened.network.to(chosen)
-    writes_words = opened.manifest.settings.units == "words"
-    _require(writes_words or not unknown, f"{model} has subwords, and so no unknown words. Leave out --unknown.")
-    ensemble = open_ensemble(opened, Path(model), [engine_of(Path(other), FORWARD) for other in with_models])
-    # A shortlist would forbid what another member wants, or what sampling and exact search are meant to reach.
-    tuning = Tuning(precision, bool(shortlist) if with_models or search else shortlist)
-    decoding = Decoding(search, length_penalty, unknown or "dictionary")
-    translator = NeuralTranslator(opened, tuning, decoding, ensemble, batch_size=batch_size, threads=threads)
-    del opened, ensemble  # or they would keep weights that the packed ones replace
-    translator.warm_up()
-    return translator
+    plan = plan_outputs(Path(path), Path(output), overwrite=overwrite_input)
+    translate_files(plan, partial(translate_path, translator, beam=beam, encoding=encoding, progress=progress))
 
 
 def evaluate(

@@ -8,7 +8,7 @@ import numpy as np
 
 from dragoman.core.kernels import Array
 from dragoman.text.characters import SLOTS
-from dragoman.text.slots import Masked
+from dragoman.text.slots import Masked, as_filled
 from dragoman.text.words import split_at_spaces
 
 _UNCLAIMED = 0.1  # or the only glance at a word would count as much as a long look
@@ -48,7 +48,7 @@ def attention_of_words(
             weights[row] = np.eye(len(read))[read.index(token)]
     sources, targets = split_at_spaces(source.whole), split_at_spaces(translation)
     in_sources = _shares([spans.get(token, token) for token in read], sources)
-    in_targets = _shares([spans.get(token, token) for token in written], targets)
+    in_targets = _shares([as_filled(spans.get(token, token)) for token in written], targets)
     summed = in_targets.T @ weights @ in_sources
     return Attention(sources, targets, summed / summed.sum(axis=1, keepdims=True).clip(1e-30))
 

@@ -17,6 +17,7 @@ from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.tuned import choose_precision, computes_in_torch, tune
 from dragoman.nn.packed.crew import Crew
 from dragoman.search.beam import BeamSearch, Hypothesis
+from dragoman.search.constrained import ConstrainedSearch, Joints, Wanted
 from dragoman.search.exact import ExactSearch
 from dragoman.search.guard import Guard
 from dragoman.search.log_linear import LogLinear
@@ -29,6 +30,7 @@ Tokens = Sequence[int]
 _TOKENS_SCORED_AT_ONCE = 2000
 _ROWS_AT_ONCE = {"cpu": 192, "cuda": 3072}
 _ENCODER_ROWS = 2  # a source takes about the memory of this many hypotheses
+_LEAST_CONSTRAINED_BEAM = 4
 _USUAL_LENGTH = 32  # tokens; longer sentences go in smaller batches
 _MOST_HYPOTHESES = 4096  # whatever batch size is asked for: more would only take memory
 _SPARE_TOKENS = 4  # a translation may be this much longer than twice the usual
@@ -86,10 +88,11 @@ class Engine:
             pipeline.unwritable_ids,
             writes_unknown=model.manifest.settings.units == "words",
         )
+        self.joints = Joints(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
         self._crew = Crew(threads if device.type == "cpu" else 1, lends_to_torch=computes_in_torch(self._network))
 
     def search(self, sources: Sequence[Tokens], query: Query, progress: Progress | None = None) -> list[Found]:
-        scorer, device = LogLinear([*zip(query.weights, self._scorers, strict=True), (1.0, self._guard)]), self._device
+        scorer, device = self._scorer(query), self._device
         method, n, penalty = query.method, query.n, query.length_penalty
         rows = n if isinstance(method, Sampling) else max(query.beam, n)
         # An n-best list needs the whole beam, since several hypotheses may read the same.
@@ -98,8 +101,7 @@ class Engine:
         found: dict[int, Found] = {}
 
         def search_batch(batch: Sequence[int]) -> None:
-            own, ratio = [sources[index] for index in batch], self._habits.length_ratio
-            limits = [math.ceil(2 * ratio * (len(ids) - self._prompt)) + _SPARE_TOKENS for ids in own]
+            limits = list(map(self._limit, own := [sources[index] for index in batch]))
             if isinstance(method, Sampling):
                 numbers = [query.first_number + index for index in batch]
                 results = Sampler(scorer, device, method, n, penalty)(Ragged.from_rows(own), limits, numbers)
@@ -117,6 +119,13 @@ class Engine:
 
         self._crew.map(search_batch, list(_batches(sources, 1 if isinstance(method, Exact) else size)))
         return [found[index] for index in range(len(sources))]
+
+    def constrain(self, sources: Sequence[Tokens], terms: Sequence[Sequence[Wanted]], query: Query) -> list[Found]:
+        """As `search`, for translations that hold the `terms` of each source."""
+        width = max(query.beam, query.n, _LEAST_CONSTRAINED_BEAM)
+        search = ConstrainedSearch(self._scorer(query), self._device, width, query.length_penalty, self.joints)
+        jobs = list(zip(sources, terms, strict=True))
+        return list(self._crew.map(lambda job: Found(search(job[0], self._limit(job[0]), job[1])), jobs))
 
     def force(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
         """For each pair, [models]: the log-probability that each gives its target."""
@@ -137,6 +146,12 @@ class Engine:
         """For each pair, [target tokens, source tokens less the prompt]: the first network's attention."""
         padded = zip(self._each(pairs, self._network.attention), pairs, strict=True)
         return [own[: len(target), self._prompt : len(source)] for own, (source, target) in padded]
+
+    def _scorer(self, query: Query) -> LogLinear:
+        return LogLinear([*zip(query.weights, self._scorers, strict=True), (1.0, self._guard)])
+
+    def _limit(self, source: Tokens) -> int:
+        return math.ceil(2 * self._habits.length_ratio * (len(source) - self._prompt)) + _SPARE_TOKENS
 
     def _each(self, pairs: Sequence[tuple[Tokens, Tokens]], compute: Callable[..., Tensor]) -> list[Tensor]:
         examples = tuple(Ragged.from_rows([pair[side] for pair in pairs]) for side in (0, 1))

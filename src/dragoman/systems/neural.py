@@ -23,8 +23,10 @@ from dragoman.systems.attention import Attention, attention_of_words
 from dragoman.systems.engine import Engine, Found, Query, Tuning
 from dragoman.systems.ensemble import ALONE, Ensemble
 from dragoman.systems.model import Model
+from dragoman.systems.terms import with_terms
 from dragoman.systems.unknown_words import replace_unknown
 from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.glossary import Glossary
 from dragoman.text.identification import is_in_another_language
 from dragoman.text.pipeline import Sentence
 
@@ -75,6 +77,10 @@ class NeuralTranslator(Translator):
         """Pack the weights and load the kernels now, instead of with the first text."""
         self._engine().search([(*self._pipeline.prompt_ids, UNK)], Query(self.weights, 1, 1, self.length_penalty))
         release_free_memory()
+
+    def use_glossary(self, glossary: Glossary) -> None:
+        """The tuning must have no shortlist, which might lack a term's subwords."""
+        self._pipeline.glossary = glossary
 
     def nbest(
         self,
@@ -137,13 +143,16 @@ class NeuralTranslator(Translator):
         sentences = [part for parts in segmented for part in parts if isinstance(part, Sentence)]
         query = Query(self.weights, beam, n, self.length_penalty, self._decoding.method)
         found = self._search([tuple(sentence.ids) for sentence in sentences], query, progress)
+        found = (
+            with_terms(self._engine(), self._pipeline, sentences, found, query) if self._pipeline.glossary else found
+        )
         wanted = [(row, one) for row, own in enumerate(found) for one in own.hypotheses[: 1 if n == 1 else None]]
         candidates: list[dict[str, _Candidate]] = [{} for _ in sentences]
         written = self._write([(sentences[row], hypothesis, found[row].exact) for row, hypothesis in wanted], details)
         for (row, _), candidate in zip(wanted, written, strict=True):
             candidates[row].setdefault(candidate.translation.text, candidate)
         return [
-            list(own.values())[:n] or [_Candidate(Translation(sentence.masked.whole, 0.0, 0.0))]
+            list(own.values())[:n] or [_Candidate(Translation(sentence.masked.filled, 0.0, 0.0))]
             for sentence, own in zip(sentences, candidates, strict=True)
         ]
 

@@ -13,6 +13,7 @@ from dragoman.text.characters import SLOTS
 from dragoman.text.pipeline import Pipeline, split_chunk
 from dragoman.text.slots import Masked, is_tag
 from dragoman.text.spans import literal_spans
+from dragoman.text.words import is_spaceless
 
 _SPACE = "▁"
 
@@ -65,6 +66,11 @@ class PiecePipeline(Pipeline):
         self.source, self.target, self.prompt = source, target, prompt
         self.source_vocabulary, self.target_vocabulary = Vocabulary(source.pieces), Vocabulary(target.pieces)
         self.target_tokens, self.prompt_ids = len(self.target_vocabulary), self.source_vocabulary.encode(prompt)
+        self.continuing_ids = [
+            token
+            for token, piece in enumerate(target.pieces, SPECIALS)
+            if piece[:1].isalpha() and not is_spaceless(piece)
+        ]
         self.unwritable_ids = [
             token for token, piece in enumerate(target.pieces, SPECIALS) if not piece or language_of_tag(piece)
         ]

@@ -4,19 +4,36 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
-from dragoman.core.vocabulary import BOS, Vocabulary
+from dragoman.core.vocabulary import BOS, UNK, Vocabulary
 from dragoman.text.bpe import END, words_of
 from dragoman.text.casing import ordinary_case
 from dragoman.text.characters import SLOTS, has_letters, normalize
+from dragoman.text.glossary import Glossary, Match
 from dragoman.text.sentences import halve, split_sentences
-from dragoman.text.slots import Masked, mask_pair
+from dragoman.text.slots import Masked, Replaced, mask_pair
 from dragoman.text.spans import literal_spans, unseen_spans
 from dragoman.text.tokenizer import detokenize, tokenize
+
+LONGEST_TERM = 24
+"""Tokens that search will write for one term."""
 
 _MOST_CHARACTERS_A_TOKEN = 100
 _SET_APART = {ord(slot): f" {slot} " for slot in SLOTS}
 _LOOKALIKES = {"’": "'", "'": "’", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-", "\u00ad": ""}
+
+
+class Term(NamedTuple):
+    """Of a glossary, for search to write."""
+
+    start: int
+    end: int
+    """Its place among the source's tokens, after any prompt."""
+    spellings: tuple[tuple[int, ...], ...]
+    """Its translation's ids, and perhaps those that it has at the start of a sentence."""
+    words: int = 1
+    """That it has in the source."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,7 @@ class Sentence:
     ids: list[int]
     masked: Masked
     capitals: bool
+    terms: tuple[Term, ...] = ()
 
 
 class Pipeline(ABC):
@@ -38,10 +56,13 @@ class Pipeline(ABC):
     slot_ids = range(0)
     inner_ids: Sequence[int] = ()
     """Of the subwords that are known not to end a word."""
+    continuing_ids: Sequence[int] = ()
+    """Of those that are known not to begin one."""
     prompt_ids: Sequence[int] = ()
     """What every source begins with."""
     start_id = BOS
     """What the decoder reads first."""
+    glossary: Glossary | None = None
 
     def __init__(self, pieces: Iterable[str], casing: Mapping[str, str], language: str, *, pretokenized: bool) -> None:
         """`pieces` are the source's subwords, and `language` its bare code, for the rules on where sentences end."""
@@ -86,7 +107,7 @@ class Pipeline(ABC):
             masked = self._mask_literals(body.whole)
             plain = [normalize(stretch) for stretch in masked.plain]
             ordinary = plain if self.pretokenized else ordinary_case(plain, self.casing, self._alphabet)
-            masked = self._mask_unseen(Masked(ordinary, masked.spans))
+            masked = self._mask_terms(self._mask_unseen(Masked(ordinary, masked.spans)), capitals=ordinary != plain)
             parts += [opening, *self._fit(masked, longest, capitals=ordinary != plain), closing]
         return [part for part in parts if part]
 
@@ -98,7 +119,7 @@ class Pipeline(ABC):
         """`render`, from words."""
         words = sentence.masked.with_each_slot_once(words)
         text = " ".join(words) if self.pretokenized else detokenize(words)
-        return sentence.masked.fill(text.upper() if sentence.capitals else text).strip() or sentence.masked.whole
+        return sentence.masked.fill(text.upper() if sentence.capitals else text).strip() or sentence.masked.filled
 
     def source_spellings(self, sentence: Sentence) -> list[str]:
         """For each token after the prompt."""
@@ -107,6 +128,11 @@ class Pipeline(ABC):
     def target_spellings(self, ids: Iterable[int]) -> list[str]:
         """For each token. A special one spells nothing."""
         return _spelt(ids, self.target_vocabulary)
+
+    def spell_term(self, target: str) -> tuple[int, ...]:
+        """The ids of a term's translation, or none if search could not write it."""
+        ids = tuple(self._encode_target(target))
+        return () if UNK in ids or not set(ids).isdisjoint(self.unwritable_ids) or len(ids) > LONGEST_TERM else ids
 
     @abstractmethod
     def _encode_source(self, slotted: str) -> list[int]: ...
@@ -134,21 +160,64 @@ class Pipeline(ABC):
         found = [unseen_spans(stretch, self._alphabet, pretokenized=self.pretokenized) for stretch in stretches]
         return Masked.weave(list(map(Masked.around, stretches, found)), masked.spans)
 
+    def _mask_terms(self, masked: Masked, *, capitals: bool) -> Masked:
+        """A term that the model could not read or write goes around it in a slot. One inside a span is no term."""
+        if not self.glossary:
+            return masked
+        text, spans = masked.whole, dict.fromkeys(masked.places, "")
+        covered = {at: span for span in spans for at in range(*span)}
+        for start, end, target in self.glossary.find(text, ignores_case=capitals):
+            touched = {covered[at] for at in range(start, end) if at in covered}
+            is_long = len(text[start:end].split()) > LONGEST_TERM // 4
+            if all(start <= own[0] and own[1] <= end for own in touched) and (
+                touched or is_long or not self.spell_term(target)
+            ):
+                opens = not self.pretokenized and text[start].isupper() and not has_letters(text[:start])
+                target = target.upper() if capitals else _capitalised(target) if opens else target
+                for span in touched:
+                    del spans[span]
+                spans[start, end] = target
+        masked = Masked.around(text, places := sorted(spans))
+        return Masked(
+            masked.plain,
+            [Replaced(own, spans[at]) if spans[at] else own for at, own in zip(places, masked.spans, strict=True)],
+        )
+
+    def _find_terms(self, slotted: str, capitals: bool) -> tuple[Term, ...]:
+        matches = self.glossary.find(slotted, ignores_case=capitals) if self.glossary else []
+        return tuple(self._as_terms(slotted, [match for match in matches if self.spell_term(match.target)]))
+
+    def _as_terms(self, slotted: str, matches: list[Match]) -> Iterator[Term]:
+        for match in matches:
+            forms = [match.target] if self.pretokenized else [match.target, _capitalised(match.target)]
+            start, end = (len(self._encode_source(slotted[:at].rstrip())) - len(self.prompt_ids) for at in match[:2])
+            yield Term(
+                start,
+                end,
+                tuple(filter(None, dict.fromkeys(map(self.spell_term, forms)))),
+                slotted.count(" ", *match[:2]) + 1,
+            )
+
     def _fit(self, masked: Masked, longest: int, *, capitals: bool) -> Iterator[str | Sentence]:
         """Cut a sentence until each piece is short enough, and has no more spans than there are slots."""
         if not any(map(has_letters, masked.plain)):
-            yield masked.whole
+            yield masked.filled
             return
         opening, masked, closing = masked.trimmed()
         yield opening
         characters = sum(map(len, masked.plain))
         may_fit = len(masked.spans) <= len(SLOTS) and characters <= longest * _MOST_CHARACTERS_A_TOKEN
         if may_fit and len(ids := self._encode_source(masked.slotted)) <= longest:
-            yield Sentence(ids, masked, capitals)
+            yield Sentence(ids, masked, capitals, self._find_terms(masked.slotted, capitals))
         else:
             for half in halve(masked):
                 yield from self._fit(half, longest, capitals=capitals)
         yield closing
+
+
+def _capitalised(text: str) -> str:
+    """A name such as iPhone stays as it is."""
+    return text[0].title() + text[1:] if text.split(" ")[0].islower() else text
 
 
 def _spelt(ids: Iterable[int], vocabulary: Vocabulary) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Self
 
 import regex
@@ -13,6 +13,20 @@ from dragoman.text.spans import Span
 _SLOT, _SLOT_SET = regex.compile(f"([{SLOTS}])"), frozenset(SLOTS)
 _FUSES = regex.compile(f"[[{SPACED_WORD}]{SLOTS}]", regex.V1)  # what would run into a span beside it
 _TAKES_NEXT_ARGUMENT = regex.compile(r"%[^$(){}]*[A-Za-z@]|\{(?:[:!][^{}]*)?\}")
+
+
+class Replaced(str):
+    """A span that is not copied, but gives way to its `replacement`."""
+
+    replacement: str
+
+    def __new__(cls, text: str, replacement: str) -> Self:
+        (span := super().__new__(cls, text)).replacement = replacement
+        return span
+
+
+def as_filled(span: str) -> str:
+    return span.replacement if isinstance(span, Replaced) else span
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,17 @@ class Masked:
     @property
     def whole(self) -> str:
         return self.interleave(self.spans)
+
+    @property
+    def filled(self) -> str:
+        """What stands for its translation when there is nothing to translate."""
+        return self.interleave(map(as_filled, self.spans))
+
+    @property
+    def places(self) -> list[Span]:
+        """Of the spans, in the whole."""
+        edges = list(accumulate(len(part) for own in zip(self.plain, self.spans, strict=False) for part in own))
+        return list(zip(edges[::2], edges[1::2], strict=True))
 
     @property
     def slotted(self) -> str:
@@ -120,7 +145,7 @@ class Masked:
         order = [next(arguments) if _is_argument(self.spans[index]) else index for index in order]
         filled = parts[0]
         for place, index in enumerate(order):
-            span, after = self.spans[index], parts[2 * place + 2]
+            span, after = as_filled(self.spans[index]), parts[2 * place + 2]
             last, first = self._neighbours(index)
             if not is_tag(span) and _FUSES.match(filled[-1:]) and not _FUSES.match(last):
                 filled += " "
@@ -181,4 +206,4 @@ def is_tag(span: str) -> bool:
 
 
 def _is_decoration(span: str) -> bool:
-    return not any(map(str.isalnum, span)) and not _is_argument(span)
+    return not any(map(str.isalnum, span)) and not _is_argument(span) and not isinstance(span, Replaced)

@@ -1,7 +1,8 @@
 """The text pipeline of a phrase-based model: whole words, in the case that they have inside a sentence."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Self
 
 import numpy as np
@@ -12,8 +13,9 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary, Vocabulary
 from dragoman.text.casing import learn_casing
 from dragoman.text.characters import JOINER, SLOTS, has_letters, normalize
-from dragoman.text.pipeline import Pipeline, Sentence, mask_literals
-from dragoman.text.slots import Masked, find_copies, mask_pair
+from dragoman.text.glossary import Match
+from dragoman.text.pipeline import LONGEST_TERM, Pipeline, Sentence, Term, mask_literals
+from dragoman.text.slots import Masked, as_filled, find_copies, mask_pair
 from dragoman.text.tokenizer import detokenize
 from dragoman.text.words import is_spaceless, split_at_spaces, split_words, without_stray_joiners
 
@@ -96,10 +98,16 @@ class WordPipeline(Pipeline):
     def segment(self, text: str, longest: int) -> list[str | Sentence]:
         if not self.words.verbatim:
             return super().segment(text, longest)
+        for start, end, target in (self.glossary.find(text) if self.glossary else [])[::-1]:
+            if not self.spell_term(target):  # with no slots, it becomes one unknown word, which is copied
+                text = f"{text[:start]} {target.replace(' ', JOINER)}{JOINER} {text[end:]}"
         words, parts = self.split(text), list[str | Sentence]()
         for start in range(0, len(words), longest):
             piece = " ".join(words[start : start + longest])
-            parts += [" ", Sentence(self._encode_source(piece), Masked([piece], []), capitals=False)]
+            parts += [
+                " ",
+                Sentence(self._encode_source(piece), Masked([piece], []), False, self._find_terms(piece, False)),
+            ]
         return parts[1:]
 
     def split(self, slotted: str) -> list[str]:
@@ -138,13 +146,16 @@ class WordPipeline(Pipeline):
         return Sentence(self._encode_source(text), Masked([text], []), capitals=False)
 
     def render(self, sentence: Sentence, ids: Iterable[int]) -> str:
-        return " ".join(self._decode(ids, sentence.masked)) if self.words.verbatim else super().render(sentence, ids)
+        if not self.words.verbatim:
+            return super().render(sentence, ids)
+        words = self._decode(ids, sentence.masked)
+        return " ".join([word.replace(JOINER, " ").rstrip(" ") for word in words] if self.glossary else words)
 
     def render_prefix(self, sentence: Sentence, ids: Iterable[int]) -> str:
         """`render`, without adding the spans that have yet to come."""
         words = self._decode(ids, sentence.masked)
         text = " ".join(words) if self.pretokenized else detokenize(words)
-        return text.translate(dict(zip(map(ord, SLOTS), sentence.masked.spans, strict=False))).strip()
+        return text.translate(dict(zip(map(ord, SLOTS), map(as_filled, sentence.masked.spans), strict=False))).strip()
 
     def pieces(self, sentence: Sentence) -> list[str]:
         """The words of `sentence`, with its spans in place of slots."""
@@ -154,7 +165,23 @@ class WordPipeline(Pipeline):
     def spell(self, ids: Iterable[int], source: Sequence[str]) -> list[str]:
         """The words of a translation, given those of its source."""
         tokens, size = self.vocabulary.tokens, self.target_tokens
-        return [tokens[word - SPECIALS] if word < size else source[word - size] for word in ids]
+        return [tokens[word - SPECIALS] if word < size else as_filled(source[word - size]) for word in ids]
+
+    def spell_term(self, target: str) -> tuple[int, ...]:
+        ids = tuple(self.vocabulary.encode(self.split(target)))
+        return ids if min(ids, default=0) >= SPECIALS and len(ids) <= LONGEST_TERM else ()
+
+    def _as_terms(self, slotted: str, matches: list[Match]) -> Iterator[Term]:
+        """Each takes the whole of the words that it touches, unless an earlier one has."""
+        widths = [len(word.replace(JOINER, "")) for word in self.split(slotted)] if matches else []
+        ends, free = list(accumulate(widths)), 0
+        for match in matches:
+            before, through = (
+                len(slotted[:at].replace(" ", "").replace("\t", "").replace(JOINER, "")) for at in match[:2]
+            )
+            start, end = bisect_right(ends, before), bisect_left(ends, through) + 1
+            if free <= start and end - start <= LONGEST_TERM:
+                yield Term(start, free := end, (self.spell_term(match.target),))
 
     def _encode_source(self, slotted: str) -> list[int]:
         words = self.split(slotted)

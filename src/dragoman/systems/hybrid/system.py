@@ -18,6 +18,7 @@ from dragoman.systems.hybrid.pool import COVER, FIRST_PASS, FLUENCY, LEXICAL, OR
 from dragoman.systems.hybrid.settings import NAMES, HybridSettings, Pass, Way
 from dragoman.systems.hybrid.translator_feature import TranslatorFeature
 from dragoman.systems.phrase.model import NamedWeights, PhraseModel, TuningState, in_a_row
+from dragoman.text.glossary import Glossary
 
 BY_ORDER, PHRASE_SCORES = "ByOrder0", "TranslationModel0"
 
@@ -35,6 +36,11 @@ class Hybrid:
 
     def with_weights(self, name: Pass, weights: NamedWeights) -> "Hybrid":
         return replace(self, weights={**self.weights, name: weights})
+
+    def with_glossary(self, glossary: Glossary) -> "Hybrid":
+        if isinstance(forward := self.features.get("forward"), TranslatorFeature):
+            forward.translator.use_glossary(glossary)
+        return replace(self, phrases=self.phrases.with_glossary(glossary))
 
     def applied(self, way: Way) -> dict[str, PhraseFeature[Any]]:
         """By their weights' names."""

@@ -16,7 +16,7 @@ from dragoman.core.kernels import Array
 from dragoman.formats.languages import base_language
 from dragoman.ngram.kneser_ney import MAX_ORDER
 from dragoman.ngram.model import NgramModel
-from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
+from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, with_terms
 from dragoman.phrase.estimation import TableSettings
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.lexicon import Lexicon
@@ -25,6 +25,7 @@ from dragoman.phrase.table import PhraseTable
 from dragoman.systems.assembly import MAX_BEAM
 from dragoman.systems.folder import FORMAT_VERSION, MANIFEST, TEXT, Run, read_json, require_architecture
 from dragoman.text.cleaning import CleaningSettings
+from dragoman.text.glossary import Glossary
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.tuning.mert import TuningSettings
 
@@ -87,6 +88,11 @@ class PhraseModel:
 
     def decoder(self, weights: Array | None = None) -> Decoder:
         return Decoder(self.tables, self.weights if weights is None else weights, self.manifest.settings)
+
+    def with_glossary(self, glossary: Glossary) -> "PhraseModel":
+        self.pipeline.glossary = glossary
+        targets = sorted({*map(self.pipeline.spell_term, glossary.targets)} - {()})
+        return replace(self, tables=with_terms(self.tables, targets)) if targets else self
 
     def describe(self) -> dict[str, Any]:
         manifest, state = self.manifest, self.state
