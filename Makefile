@@ -5,7 +5,7 @@ INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-
 # Python then compiles only the modules that are imported, and each of them once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint
+.PHONY: test demo lint tools
 
 # Threads that spin while they wait would take the core of the other process.
 test: $(VENV)/.with-test
@@ -19,6 +19,12 @@ lint: $(VENV)/.with-lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# All that `test` and `lint` need, in one run of pip.
+tools:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable '.[lint,test]'
+	touch $(VENV)/.installed $(VENV)/.with-lint $(VENV)/.with-test
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

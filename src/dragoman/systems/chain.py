@@ -60,7 +60,7 @@ def plan_legs(models: Sequence[Path], source: str | None, via: Sequence[str], ta
     routes: list[tuple[int, list[Leg]]] = [(0, [])]
     for model, start, end in zip(models, stops, stops[1:], strict=False):
         cheapest: dict[str | None, tuple[int, list[Leg]]] = {}  # by the language reached
-        for (total, legs), ((reads, writes), cost) in product(routes, _offers(model)):
+        for (total, legs), ((reads, writes), cost) in product(routes, list_offers(model)):
             before = legs[-1][1] if legs else None
             if _fit(reads, start) and _fit(reads, before) and _fit(writes, end):
                 leg = reads or start or before, writes or end
@@ -74,7 +74,7 @@ def plan_legs(models: Sequence[Path], source: str | None, via: Sequence[str], ta
     return [(reads, writes or then) for (reads, writes), (then, _) in zip(legs, [*legs[1:], (None, None)], strict=True)]
 
 
-def _offers(model: Path) -> list[tuple[Leg, int]]:
+def list_offers(model: Path) -> list[tuple[Leg, int]]:
     """Its directions, each with 1 if it is zero-shot. A Moses system does not say which it has."""
     if (architecture := architecture_of(model)) not in LANGUAGE_MODELS and (begun := read_begun(model)):
         if begun.run.corpus:
@@ -92,7 +92,7 @@ def _fit(one: str | None, other: str | None) -> bool:
 
 
 def _describe(model: Path) -> str:
-    return ", ".join(f"{source or '?'}:{target or '?'}" for (source, target), _ in _offers(model)[:12])
+    return ", ".join(f"{source or '?'}:{target or '?'}" for (source, target), _ in list_offers(model)[:12])
 
 
 def _half(progress: Progress, half: int, share: float) -> None:

@@ -1,0 +1,1 @@
+"""Translators behind HTTP: the API of LibreTranslate, and a web page."""

@@ -1,0 +1,34 @@
+"""A server on loopback, in a thread of the tests' own process."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx
+
+from dragoman.server.app import make_app
+from dragoman.server.running import listen, make_server
+from dragoman.server.settings import Limits
+
+
+@contextmanager
+def serving(*translators, keys=(), **limits):
+    """Gives a client. Its `service` is the server's."""
+    with listen("127.0.0.1", 0) as listener:
+        app, address = make_app(translators, Limits(**limits), keys), f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        server = make_server(app)
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+                client.service = app.state.service
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

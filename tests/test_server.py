@@ -1,0 +1,276 @@
+"""The HTTP server, on loopback."""
+
+import json
+import logging
+import random
+import re
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from serving import serving, wait_until
+from toy import Mirror, make_pairs, start
+
+from dragoman.server.pieces import Pieces
+
+ASK = {"q": "The red car.", "source": "en", "target": "de"}
+
+
+def mirror(source, target):
+    translator = Mirror()
+    translator.source, translator.target = source, target
+    return translator
+
+
+class Gated(Mirror):
+    """Each batch waits for leave."""
+
+    def __init__(self):
+        super().__init__()
+        self.batches, self.gate = [], threading.Semaphore(0)
+
+    def nbest(self, texts, n, **options):
+        self.batches.append(texts)
+        assert self.gate.acquire(timeout=60)
+        if "poison" in texts:
+            raise ValueError(texts)
+        return super().nbest(texts, n)
+
+
+@pytest.fixture(scope="module")
+def client(phrase_translator):
+    with serving(
+        phrase_translator, mirror("de", "pt-BR"), mirror("fr", "de"), characters=30_000, texts=5, body_bytes=100_000
+    ) as own:
+        yield own
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def post(client, **changes):
+    return client.post("/translate", json=ASK | changes)
+
+
+def send_raw(client, content):
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=60)
+    connection.sendall(content)
+    return connection
+
+
+def raw_request(**changes):
+    body = json.dumps(ASK | changes).encode()
+    return (
+        b"POST /translate HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+        % len(body)
+        + body
+    )
+
+
+def test_every_way_of_asking_gives_the_same_answer(client):
+    ways = [{"json": ASK}, {"data": ASK}, {"params": ASK}, {"files": {name: (None, own) for name, own in ASK.items()}}]
+    ways += [{"json": ASK | {"source": "EN", "format": "", "alternatives": -1, "api_key": "any", "apiKey": ""}}]
+    assert [client.post("/translate", **way).json() for way in ways] == [{"translatedText": "Das rot Auto."}] * 5
+    assert client.post("/translate", data=ASK | {"q": ["Yes", "Stop"]}).json() == {"translatedText": ["Ja", "Halt"]}
+    assert post(client, q="Hi <b>red</b> &lt;car", format="html", alternatives=2).json()["alternatives"] == []
+    assert post(client, q=["<p>The <b>red</b> car</p>"], format="html").json() == {
+        "translatedText": ["<p>Das <b>rot</b> Auto</p>"]
+    }
+    assert post(client, q="🎂").json() == {"translatedText": "🎂"}
+
+
+def test_alternatives_links_and_detection(client):
+    found = post(
+        client, q=["The door is open, good morning.", "Yes"], source="auto", alternatives=2, alignment=True
+    ).json()
+    assert [own["language"] for own in found["detectedLanguage"]] == ["en", "en"] and found["alignment"][1] == [[0, 0]]
+    assert len({found["translatedText"][0], *found["alternatives"][0]}) == 3
+    best, *others = client.post("/detect", data={"q": "Je voudrais un café, s'il vous plaît."}).json()
+    assert best["language"] == "fr" and 100 >= best["confidence"] > others[0]["confidence"]
+    assert client.post("/detect", json={"q": "123"}).json() == [{"confidence": 0, "language": "en"}]
+    german = "Dieser Satz ist schon auf Deutsch geschrieben und muss nicht übersetzt werden."
+    assert post(client, q=german, source="auto").json()["translatedText"] == german
+
+
+def test_languages_are_routed_through_a_pivot(client):
+    listed = {own["code"]: (own["name"], own["targets"]) for own in client.get("/languages").json()}
+    assert listed["en"] == ("English", ["de", "pt-BR"]) and listed["pt-BR"] == ("Portuguese", [])
+    assert [post(client, target=code).json()["translatedText"] for code in ("pb", "pt")] == ["AUTO ROT DAS."] * 2
+
+
+def test_the_published_clients_work_unchanged(client, tmp_path):
+    from deep_translator import LibreTranslator
+    from libretranslatepy import LibreTranslateAPI
+
+    api = LibreTranslateAPI(str(client.base_url), "key")
+    assert api.translate("The red car.", "en", "de") == "Das rot Auto."
+    assert api.detect("The door of the shop is open.")[0]["language"] == api.languages()[0]["code"] == "en"
+    deep = LibreTranslator(source="en", target="de", api_key="key", custom_url=str(client.base_url))
+    assert deep.translate_batch(["Yes.", "Good night!"]) == ["Ja.", "Gut Nacht!"]
+    (tmp_path / "long.txt").write_text("Red car. Yes!\n" * 300)
+    assert deep.translate_file(str(tmp_path / "long.txt")) == ("Rot Auto. Ja!\n" * 300).strip()
+
+
+@pytest.mark.parametrize(
+    ("status", "request_"),
+    [
+        *((400, {"json": ASK | own}) for own in ({"q": ""}, {"q": []}, {"q": [1]}, {"q": None}, {"format": "pdf"})),
+        *(
+            (400, {"json": ASK | own})
+            for own in ({"source": "xx"}, {"target": "fr"}, {"alternatives": "x"}, {"target": "a" * 999})
+        ),
+        *(
+            (400, {"content": own, "headers": {"Content-Type": "application/json"}})
+            for own in ("[]", "{", "[" * 9999, b"\xff", json.dumps(ASK | {"q": "\ud800"}))
+        ),
+        *(
+            (400, {"content": "--a\r\nb", "headers": {"Content-Type": f"multipart/form-data{own}"}})
+            for own in ("", "; boundary=a")
+        ),
+        (400, {}),
+        *(
+            (413, {"json": ASK | own})
+            for own in ({"q": "a" * 30_001}, {"q": ["a"] * 6}, {"alternatives": 11}, {"x": "a" * 100_000})
+        ),
+    ],
+)
+def test_a_bad_request_gets_its_status_and_a_message(client, status, request_):
+    response = client.post("/translate", **request_ | {"headers": {"Origin": "null", **request_.get("headers", {})}})
+    assert (response.status_code, list(response.json())) == (status, ["error"])
+    assert response.headers["Access-Control-Allow-Origin"] == "*"
+
+
+def test_a_body_of_unstated_length_is_refused_at_the_limit(client):
+    head = b"POST /translate HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with send_raw(client, head + b"%x\r\n%s\r\n" % (100_001, bytes(100_001))) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_the_other_routes(client):
+    assert client.get("/health").json() == {"status": "ok"} and client.post("/suggest").status_code == 403
+    assert client.get("/nothing").json() == {"error": "Not Found"} and client.get("/translate").status_code == 405
+    assert client.get("/frontend/settings").json()["charLimit"] == 30_000
+    assert (
+        "q"
+        in client.get("/spec").json()["paths"]["/translate"]["post"]["requestBody"]["content"]["application/json"][
+            "schema"
+        ]["required"]
+    )
+    post(client)
+    assert re.search(r'dragoman_requests_total\{route="/translate",status="200"} [1-9]', client.get("/metrics").text)
+
+
+def test_keys_are_checked_where_there_are_any():
+    with serving(Mirror(), keys=["one", "zwö"]) as client:
+        assert [post(client, api_key=key).status_code for key in (None, "on", "one", "zwö")] == [400, 403, 200, 200]
+        assert client.post("/detect", data={"q": "a", "api_key": "x"}).status_code == 403
+        assert (
+            client.post("/translate_file", data=ASK | {"api_key": "x"}, files={"file": ("a.md", "a")}).status_code
+            == 403
+        )
+        assert client.get("/frontend/settings").json()["keyRequired"]
+
+
+def test_a_file_is_translated_fetched_and_deleted(client):
+    def upload(client, name, content):
+        return client.post("/translate_file", data={"source": "auto", "target": "de"}, files={"file": (name, content)})
+
+    address = upload(client, '..\\../my "<b>".MD', "The *door* is open.\n").json()["translatedFileUrl"]
+    assert (fetched := client.get(address)).text == "Das *Tür* ist offen.\n"
+    assert re.fullmatch(r"attachment; filename\*=UTF-8''my\w+_de\.MD", fetched.headers["Content-Disposition"])
+    assert [
+        upload(client, *own).status_code
+        for own in (("a.pdf", "a"), ("a.docx", "a"), ("a.xlf", "<a"), ("a.txt", b"\xff"))
+    ] == [400] * 4
+    assert client.get("/download_file/..%2F..%2Fa").status_code == client.get(f"{address}x").status_code == 404
+
+    with serving(Mirror(), stored_seconds=0.05) as brief:
+        address, folder = (
+            upload(brief, "a.txt", "a b").json()["translatedFileUrl"],
+            Path(brief.service.downloads._folder.name),
+        )
+        wait_until(lambda: not any(folder.iterdir()))
+        assert brief.get(address).status_code == 404
+    assert not folder.exists()
+
+
+def test_a_long_text_gets_the_translation_that_it_would_get_whole(any_translator):
+    rng = random.Random(0)
+    text = "".join(
+        f"{source}.{rng.choice([' ', '  ', chr(10), chr(9), ' ' + chr(10)])}" for source, _ in make_pairs(90)
+    )
+    pieces = Pieces([text, "Yes"], any_translator)
+    (joined,), (short,) = pieces.join(any_translator.nbest(pieces.texts, 1, details=True))
+    ((whole,),) = any_translator.nbest([text], 1, details=True)
+    assert len(pieces.texts) > 2 and (joined.text, short.text) == (whole.text, "Ja")
+    assert len(set(joined.alignment) ^ set(whole.alignment)) < len(whole.alignment) / 20
+
+
+def test_requests_share_batches_and_a_long_one_holds_up_no_short_one():
+    with serving(gated := Gated()) as client, ThreadPoolExecutor(9) as pool:
+        long = pool.submit(post, client, q=[f"long {number} {'x' * 400}" for number in range(450)])
+        wait_until(lambda: gated.batches)
+        short = [pool.submit(post, client, q=f"short {number}") for number in range(8)]
+        wait_until(lambda: len(client.service.scheduler._jobs) == 9)
+        gated.gate.release(2)
+        assert [own.result().json()["translatedText"] for own in short] == [f"{number} SHORT" for number in range(8)]
+        assert sum(text.startswith("short") for text in gated.batches[1]) == 8 and not long.done()
+        gated.gate.release(999)
+        assert [text.split()[1] for text in long.result().json()["translatedText"]] == list(map(str, range(450)))
+
+
+@pytest.mark.parametrize("form", ["text", "html"])
+def test_a_full_queue_refuses_and_an_abandoned_request_leaves_it(form):
+    with serving(gated := Gated(), queued_requests=2) as client, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(post, client)
+        wait_until(lambda: gated.batches)
+        with send_raw(client, raw_request(q="abandoned", format=form)):
+            wait_until(lambda: len(client.service.scheduler._jobs) == 2)
+            assert ((refused := post(client)).status_code, refused.headers["Retry-After"]) == (429, "1")
+        wait_until(lambda: len(client.service.scheduler._jobs) == 1)
+        gated.gate.release(9)
+        assert first.result().status_code == post(client).status_code == 200
+        assert "abandoned" not in gated.asked and client.service.scheduler.queued_characters == 0
+
+
+def test_a_fault_fails_only_its_own_request_and_no_text_is_logged(caplog):
+    with caplog.at_level(logging.DEBUG), serving(gated := Gated()) as client, ThreadPoolExecutor(3) as pool:
+        asked = [pool.submit(post, client, q="first")]
+        wait_until(lambda: gated.batches)
+        asked += [pool.submit(post, client, q=text) for text in ("poison", "secret")]
+        wait_until(lambda: len(client.service.scheduler._jobs) == 3)
+        gated.gate.release(99)
+        assert [own.result().status_code for own in asked] == [200, 500, 200]
+        client.post("/translate", params=ASK | {"q": "secret"})
+        upload = ("secret.po", 'msgid ""\nmsgstr "Language: secret\\n"\n')
+        client.post("/translate_file", data=ASK, files={"file": upload})
+    logged = " ".join(record.getMessage() for record in caplog.records if not record.name.startswith("http"))
+    assert "ValueError" in logged and "secret" not in logged and "'poison'" not in logged
+
+
+def test_the_command_serves_what_translate_gives_and_finishes_its_work_when_stopped(cli, phrase_model, tmp_path):
+    (terms := tmp_path / "terms.csv").write_text("en,de\ncar,Wagen\n")
+    lines = [source for source, _ in make_pairs(3000, seed=4)]
+    (text := tmp_path / "text").write_text("\n".join(lines), "utf-8")
+    with (
+        start("serve", phrase_model, "--port=0", "--glossary", terms, text=True) as server,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        try:
+            address = re.search(r"http://127\.0\.0\.1:(\d+)/", server.stderr.readline())
+            assert "Cannot listen" in cli("serve", phrase_model, "--port", address[1]).err
+            with httpx.Client(base_url=address[0], trust_env=False, timeout=60) as client:
+                answer = pool.submit(post, client, q="\n".join(lines))
+                wait_until(lambda: answer.done() or "dragoman_queued_characters 0.0" not in client.get("/metrics").text)
+                server.send_signal(signal.SIGTERM)
+                served = answer.result().json()["translatedText"]
+            assert (server.wait(60), server.stderr.read()) == (0, "")
+        finally:
+            server.kill()
+    assert f"{served}\n" == cli("translate", phrase_model, text, "--glossary", terms).out and "Wagen" in served
