@@ -120,6 +120,7 @@ def catalogue(body, plural_forms=RUSSIAN, charset="UTF-8"):
             "1\n0:0:1,0 --> 0:0:2,0\nOne two\n\n2\n0:0:3,0 --> 0:0:4,0\nthree four.\n",
             "1\n0:0:1,0 --> 0:0:2,0\nFOUR THREE\n\n2\n0:0:3,0 --> 0:0:4,0\nTWO ONE.\n",
         ),
+        ("a.srt", "1\r0:0:1,0 --> 0:0:2,0\rGo home.\r\r", "1\r0:0:1,0 --> 0:0:2,0\rHOME GO.\r\r"),
         (
             "a.vtt",
             "WEBVTT\n\nNOTE a b\n\nid c\n00:01.000 --> 00:02.000 line:0\n<v Ann>a &lt; b\n",

@@ -115,6 +115,12 @@ def test_an_unpruned_constrained_search_equals_enumeration(seed):
     assert found[0].total == pytest.approx(max(totals.values()), abs=1e-4)
 
 
+def test_a_glossary_without_translations_is_pointed_out(any_model, tmp_path, caplog):
+    (path := tmp_path / "terms.csv").write_text("en,de\ncar,\n")
+    assert dragoman.load(any_model, glossary=path).translate(["car"]) == dragoman.load(any_model).translate(["car"])
+    assert "no row with both a term and its translation" in caplog.text
+
+
 def test_terms_are_written_in_their_places(any_model, glossary):
     expected = {
         "The red car is open.": "Das gut Kuchen ist offen.",

@@ -25,6 +25,8 @@ _MOST_CUES_A_SENTENCE = 4
 
 def read_subtitles(source: Source) -> Draft:
     mark, text = decode(source)
+    newline = "\r" if "\r" in text and "\n" not in text else "\n"  # WebVTT allows a lone return
+    text = text.replace(newline, "\n")
     is_webvtt, timings = text.startswith("WEBVTT"), list(_TIMING.finditer(text))
     if not timings and text.strip() and not is_webvtt:
         raise DragomanError(
@@ -44,7 +46,7 @@ def read_subtitles(source: Source) -> Draft:
             if passage.is_changed:
                 pieces += [text[done : group[0][0]], _spell(passage, is_webvtt)]
                 done = group[-1][1]
-        return "".join([mark, *pieces, text[done:]]).encode()
+        return "".join([mark, *pieces, text[done:]]).replace("\n", newline).encode()
 
     return Draft(passages, write)
 

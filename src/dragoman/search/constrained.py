@@ -4,7 +4,7 @@ A hypothesis that has written a term scores worse than one that puts it off, so 
 shared out among the hypotheses by how many of the terms' tokens they have written.
 
 That alone lets a model write its own word for a term, and tack the term on wherever it costs least. So a term may
-name a rival, the token that the model would begin its own word with, and is as likely as that wherever that is.
+name a rival, the token that the model would begin its own word with, and gains wherever that is likely.
 """
 
 from collections import defaultdict
@@ -55,7 +55,7 @@ class _State(NamedTuple):
 
 class _Open(NamedTuple):
     merit: float
-    """`total`, with the terms counted at their rivals' worth."""
+    """`total`, with the terms' tokens made cheaper."""
     total: float
     tokens: tuple[int, ...]
     state: _State
@@ -150,14 +150,15 @@ class ConstrainedSearch:
             moves += [(token, None, after) for token, after in free if after]
             for token, rival, after in moves:
                 if (score := row.item(token)) > -np.inf:
-                    least = (
-                        row.item(rival)
-                        if rival is not None
-                        else _LEAST_SCORE
-                        if own.state.is_guided and own.state.rest
-                        else score
-                    )
-                    yield _Open(own.merit + max(score, least), own.total + score, (*own.tokens, token), after, parent)
+                    merit = _merit(score, None if rival is None else row.item(rival), own.state)
+                    yield _Open(own.merit + merit, own.total + score, (*own.tokens, token), after, parent)
+
+
+def _merit(score: float, rival: float | None, before: _State) -> float:
+    """A term's first token goes half by its rival, for the place, and half by itself, for the words before it."""
+    if rival is not None:
+        return (max(score, rival) + score) / 2
+    return max(score, _LEAST_SCORE) if before.is_guided and before.rest else score
 
 
 def _allot(rules: _Terms, candidates: Iterator[_Open], width: int) -> list[_Open]:

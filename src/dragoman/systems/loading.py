@@ -1,6 +1,7 @@
 """From the name of a model to a translator of whichever engine it has. Each engine is imported when it is needed."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from dragoman.formats.languages import Direction
 from dragoman.systems.folder import FORWARD, HYBRID, LANGUAGE_MODELS, architecture_of, engine_of
 from dragoman.text.characters import normalize
 from dragoman.text.glossary import MAX_TERM_LENGTH, Glossary
+
+logger = logging.getLogger(__name__)
 
 
 class Running(NamedTuple):
@@ -45,7 +48,7 @@ class ForNetworks(NamedTuple):
         return [name for name, value in zip(names, values, strict=True) if value is not None]
 
 
-def _terms_of(corpus: Corpus) -> Iterator[Pair]:
+def _terms_of(corpus: Corpus) -> list[Pair]:
     """A row that lacks a side is a term that has no translation yet."""
     for line, pair in zip(corpus.lines, corpus.pairs, strict=True):
         if max(map(len, pair)) > MAX_TERM_LENGTH:
@@ -53,8 +56,10 @@ def _terms_of(corpus: Corpus) -> Iterator[Pair]:
                 f"{corpus.name}, line {line}: a term is over the limit of {MAX_TERM_LENGTH} characters. "
                 "Give whole segments with --memory."
             )
-        if all(normalize(side).strip() for side in pair):
-            yield pair
+    terms = [pair for pair in corpus.pairs if all(normalize(side).strip() for side in pair)]
+    if not terms:
+        logger.warning(f"{corpus.name} has no row with both a term and its translation, so it changes nothing.")
+    return terms
 
 
 def load_model(model: Path, source: str | None, target: str | None, running: Running, asked: ForNetworks) -> Translator:

@@ -5,7 +5,6 @@ lose its place, and drop or repeat part of the sentence. So its attention also g
 translation with the terms in place of its own words, and search may not stray far from that.
 """
 
-import operator
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -19,7 +18,7 @@ from dragoman.systems.engine import Engine, Found, Query
 from dragoman.text.pipeline import Pipeline, Sentence, Term
 
 _LEAST_CLAIM = 0.15  # of a word that has a better one elsewhere, where no other word stands for the term
-_CHANGES_A_TERM = 2  # words, such as an article and an adjective's ending
+_REACH = 2  # words on each side of a term, such as its article and an adjective
 
 
 def with_terms(
@@ -55,7 +54,8 @@ class _Revision:
         slots = [Wanted(((token,),)) for token in sentence.ids if token in pipeline.slot_ids]
         self.wanted = [*(Wanted(term.spellings) for term in sentence.terms), *slots]
         self._draft: list[int] | None = None
-        self._replaced = 0
+        self._put_in = set[tuple[int, ...]]()
+        """The words of the terms that the draft has in place of the network's own."""
 
     def place_terms(self, claimed: Array) -> None:
         """`claimed` is [target tokens, source tokens]. There is a draft only if every missing term finds its place."""
@@ -63,25 +63,25 @@ class _Revision:
         by_word = np.add.reduceat(claimed, np.cumsum([0, *map(len, words[:-1])]))
         for number in (number for number in missing if number < len(self._sentence.terms)):
             if places := _own_words(by_word, term := self._sentence.terms[number]):
-                self.wanted[number] = Wanted(term.spellings, words[places[0]][0])
+                self.wanted[number] = Wanted(term.spellings, rival=words[places[0]][0])
                 opens = places[0] == 0 and self._pipeline.target_spellings(words[0])[0].lstrip("▁")[:1].isupper()
                 words[places[0] : places[-1] + 1] = [term.spellings[-1 if opens else 0], *[()] * (len(places) - 1)]
-                by_word[places], self._replaced = 0, self._replaced + 1
+                self._put_in.update(self._words(words[places[0]]))
+                by_word[places] = 0
         draft = [token for word in words for token in word]
         self._draft = None if missing_terms(draft, self.wanted, self._joints) else draft
 
     def choose(self, hypotheses: list[Hypothesis], engine: Engine, query: Query) -> list[Hypothesis]:
+        """The draft and those near it, by the network's own probability, which knows how a term inflects others."""
         if self._draft is None:
             return hypotheses
-        near = [own for own in hypotheses if self._is_near(own.tokens)]
-        if near:
-            return near
-        (values,) = engine.force([(self._sentence.ids, self._draft)])
-        total = float(np.dot(values.numpy(), query.weights))
-        return [
-            Hypothesis(self._draft, total, self.first.score),
-            *(own for own in hypotheses if own.score <= self.first.score),
-        ]
+        totals = {tuple(own.tokens): own.total for own in hypotheses if self._is_near(own.tokens)}
+        if tuple(self._draft) not in totals:
+            (values,) = engine.force([(self._sentence.ids, self._draft)])
+            totals[tuple(self._draft)] = float(np.dot(values.numpy(), query.weights))
+        length = (len(self._draft) + 1) ** query.length_penalty
+        near = [Hypothesis(list(tokens), total, total / length) for tokens, total in totals.items()]
+        return sorted(near, key=lambda own: -own.score)
 
     def _words(self, tokens: Sequence[int]) -> list[tuple[int, ...]]:
         inner, continuing = self._joints
@@ -91,9 +91,12 @@ class _Revision:
         return [tuple(tokens[start:end]) for start, end in pairwise([*starts, len(tokens)])]
 
     def _is_near(self, tokens: Sequence[int]) -> bool:
-        """To the draft: a few words may have other forms, but none is lost or gained."""
+        """To the draft: the terms are where that has them, and only their neighbours have changed."""
         old, new = self._words(self._draft or []), self._words(tokens)
-        return len(old) == len(new) and sum(map(operator.ne, old, new)) <= _CHANGES_A_TERM * self._replaced
+        places = [at for at, word in enumerate(old) if word in self._put_in]
+        changed = [at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other]
+        distances = [min((abs(at - place) for place in places), default=0) for at in changed]
+        return len(old) == len(new) and all(0 < own <= _REACH for own in distances)
 
 
 def _own_words(by_word: Array, term: Term) -> list[int]:
