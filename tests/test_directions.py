@@ -1,6 +1,5 @@
 """One model for several languages, and translating through a third."""
 
-import functools
 import json
 import shutil
 
@@ -45,14 +44,9 @@ def accuracy(translator):
     return np.mean(np.array(translator.translate(TEST[translator.source])) == TEST[translator.target])
 
 
-@pytest.fixture(params=["source", "target"])
+@pytest.fixture(scope="module", params=["source", "target"])
 def several(request, tmp_path_factory):
-    return train_several(request.param, tmp_path_factory)
-
-
-@functools.cache
-def train_several(language_tag, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("several")
+    language_tag, folder = request.param, tmp_path_factory.mktemp("several")
     corpora = [write(folder / "a", "en de", 2000, 1), write(folder / "b", "en fr", 2000, 2)]
     settings = {"width": 64, "feed_forward": 64, "batch_tokens": 500, "language_tag": language_tag, **PLAIN}
     train_tiny(corpora, folder / "m", settings, source=None, target=None, directions=FOUR, steps=400)

@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from toy import LEXICON, TINY, TINY_FLAGS, make_pairs, reference, run_cli, train_tiny, write_sides
+from toy import LEXICON, TINY, TINY_FLAGS, lines_of, make_pairs, reference, run_cli, train_tiny, write_sides
 
 import dragoman
 from dragoman.core.budget import Budget
@@ -78,7 +78,7 @@ def assert_weighted_sums(translator, weights):
 
 def test_every_feature_is_stored_and_counts_in_the_pass_that_its_setting_names(full, full_translator, cli, tmp_path):
     facts = json.loads(cli("info", full, "--json").out)
-    assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", 5)
+    assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", 6)
     for setting, name in (NAMES | {"rnn": "ByOrder0"}).items():
         assert name in facts["weights"][EVERYTHING[setting]] and (full / setting / "weights.safetensors").exists()
     assert_weighted_sums(full_translator, facts["weights"]["nbest"])
@@ -138,7 +138,9 @@ def test_a_hybrid_rescores_another_systems_lists_with_its_features(full, model, 
     (source := tmp_path / "source").write_text("\n".join([*TEXTS, ""]), encoding="utf-8")
     assert cli("translate", model, source, "--nbest=3", "-o", tmp_path / "nbest").status == 0
     lines = cli("rescore", full, source, tmp_path / "nbest", "--nbest=1").out.splitlines()
-    assert [line.split(" ||| ")[1] for line in lines[1:3]] == ["", "DAS TÜR IST OFFEN"] and len(lines) == len(TEXTS)
+    chosen, listed = ([line.split(" ||| ")[:2] for line in own] for own in (lines, lines_of(tmp_path / "nbest")))
+    assert [int(number) for number, _ in chosen] == list(range(len(TEXTS))) and all(own in listed for own in chosen)
+    assert chosen[1][1] == "" and chosen[2][1].startswith("DAS TÜR IST OFFEN")
     assert all(f"{name}=" in lines[0] for setting, name in NAMES.items() if setting != "sparse_reordering")
 
 

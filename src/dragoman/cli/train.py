@@ -26,7 +26,7 @@ def train(
         list[Path] | None, typer.Option(metavar="FILE", help="Text in the target language, to learn from as well.")
     ] = None,
     source_mono: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Text in the source language, for further rounds.")
+        list[Path] | None, typer.Option(metavar="FILE", help="Text in the source language, to expand the phrase table.")
     ] = None,
     synthetic: Annotated[
         list[Path] | None, typer.Option(metavar="CORPUS", help="Pairs that `backtranslate` made, to mix in.")

@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -51,6 +51,17 @@ def bit_length(bits: int) -> int:
     return int(bits).bit_length()
 
 
+def count_bits(bits: int) -> int:
+    """The ones among 64."""
+    return (int(bits) & 0xFFFFFFFFFFFFFFFF).bit_count()
+
+
+@intrinsic
+def _population(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
+
+
+overload(count_bits, strict=False)(lambda bits: lambda bits: _population(np.int64(bits)))
 overload(lowest_bit, strict=False)(lambda bits: lambda bits: trailing_zeros(np.int64(bits)))
 overload(bit_length, strict=False)(lambda bits: lambda bits: 64 - leading_zeros(np.int64(bits)))
 

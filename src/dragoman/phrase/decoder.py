@@ -48,24 +48,36 @@ class Tables:
     features: Sequence[PhraseFeature[Any]] = field(default=())
     terms: Mapping[tuple[int, ...], int] = field(default_factory=dict)
     """The entry of each translation in a glossary, by its words."""
+    expanded: bool = False
+    """Whether the table's last two scores are those of guessed entries, and a feature of their own."""
+
+    @property
+    def score_widths(self) -> list[int]:
+        columns = self.table.scores.shape[1]
+        return [columns - 2, 2] if self.expanded else [columns]
 
     @property
     def widths(self) -> list[int]:
         """Of each group of weights, in the order of `Derivations.values`."""
         turns, further = ([part.width for part in parts] for parts in (self.reordering_models, self.features))
-        return [*turns, 1, 1, 1, 1, self.table.scores.shape[1], *further, 1]
+        return [*turns, 1, 1, 1, 1, *self.score_widths, *further, 1]
 
 
 def score_fluencies(table: PhraseTable, language_model: NgramModel) -> Array:
-    return language_model.score_phrases(np.full(table.size, NO_CONTEXT), table.targets)[0].astype(np.float32)
+    return score_without_context(table.targets, language_model)
+
+
+def score_without_context(phrases: Ragged, language_model: NgramModel) -> Array:
+    return language_model.score_phrases(np.full(len(phrases), NO_CONTEXT), phrases)[0].astype(np.float32)
 
 
 def with_terms(tables: Tables, targets: Sequence[tuple[int, ...]]) -> Tables:
     """With an entry for each of `targets`, which only a sentence's own terms can call for."""
     rows, first = Ragged.from_rows(targets), tables.table.size
-    fluencies = tables.language_model.score_phrases(np.full(len(rows), NO_CONTEXT), rows)[0].astype(np.float32)
-    table, entries = with_entries(tables.table, rows), {own: entry for entry, own in enumerate(targets, first)}
-    return replace(tables, table=table, fluencies=np.append(tables.fluencies, fluencies), terms=entries)
+    fluencies = np.append(tables.fluencies, score_without_context(rows, tables.language_model))
+    entries = {own: entry for entry, own in enumerate(targets, first)}
+    table = with_entries(tables.table, rows, tables.score_widths[0])
+    return replace(tables, table=table, fluencies=fluencies, terms=entries)
 
 
 class _Found(NamedTuple):
@@ -91,7 +103,8 @@ class Decoder:
         groups = np.split(np.array(weights, np.float64), np.cumsum(tables.widths[:-1]))
         turns, counted = len(tables.reordering_models), np.argwhere(charges(tables.reordering_models))
         distortion, language_model, words, phrases = (float(group[0]) for group in groups[turns : turns + 4])
-        translation, *self._feature_weights, copies = groups[turns + 4 :]
+        further = turns + 4 + len(tables.score_widths)
+        translation, (*self._feature_weights, copies) = np.concatenate(groups[turns + 4 : further]), groups[further:]
         reordering = np.concatenate([np.empty(0), *groups[:turns]])
         self._scoring = Scoring(
             table,

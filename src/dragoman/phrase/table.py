@@ -85,6 +85,34 @@ class PhraseTable(NamedTuple):
     def _patterns(self, entries: Array) -> Ragged:
         return Ragged(self.link_values, self.link_offsets).take(self.link_rows[entries])
 
+    def with_entries(self, targets: Ragged, scores: Array, links: Ragged) -> Self:
+        """They come last and belong to no source phrase. Each counts as seen once, and reorders as is usual."""
+        words = Ragged.join([self.targets, targets])
+        patterns = Ragged.join([Ragged(self.link_values, self.link_offsets), links])
+        usual = self.reordering[self.reordering_rows[:10_000]].mean(axis=0)
+
+        def extended(array: Array, rows: Array | float, added: int = len(targets)) -> Array:
+            return np.concatenate([array, np.broadcast_to(rows, (added, *array.shape[1:])).astype(array.dtype)])
+
+        return self._replace(
+            target_words=words.values.astype(np.int32),
+            target_offsets=words.offsets,
+            scores=extended(self.scores, scores),
+            counts=extended(self.counts, 1),
+            reordering_rows=extended(self.reordering_rows, len(self.reordering)),
+            reordering=extended(self.reordering, usual, 1),
+            link_rows=extended(self.link_rows, len(self.link_offsets) - 1 + np.arange(len(targets))),
+            link_values=patterns.values.astype(np.uint8),
+            link_offsets=patterns.offsets,
+        )
+
+    def regrouped(self, sources: Trie, nodes: Array, order: Array) -> Self:
+        """With each entry under its node of other `sources`. `order` sorts `nodes`."""
+        reordering = self.reordering_rows[order], self.reordering
+        links = self.link_rows[order], Ragged(self.link_values, self.link_offsets)
+        by_entry = nodes[order], self.targets.take(order), self.scores[order], self.counts[order]
+        return self.build(sources, *by_entry, reordering, links)
+
     def stray_links(self) -> Array:
         """Whether each entry has a link to a word that it lacks."""
         levels, patterns = self.sources.level_offsets(), Ragged(self.link_values, self.link_offsets)

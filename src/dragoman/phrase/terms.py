@@ -12,29 +12,10 @@ from dragoman.phrase.table import PhraseTable
 _SCORE = math.log(0.2)  # of a fair entry, so that a longer phrase that holds the term can still win
 
 
-def with_entries(table: PhraseTable, targets: Ragged) -> PhraseTable:
-    """They come last, and belong to no source phrase. Each word is linked to the first of the term."""
-    count = len(targets)
+def with_entries(table: PhraseTable, targets: Ragged, scored: int) -> PhraseTable:
+    """The first `scored` columns are probabilities. Each word is linked to the first of the term."""
     links = Ragged(np.stack([0 * targets.places, targets.places], 1), targets.offsets)
-    patterns, words = (
-        Ragged.join([Ragged(table.link_values, table.link_offsets), links]),
-        Ragged.join([table.targets, targets]),
-    )
-
-    def extended(array: np.ndarray, rows: np.ndarray | float, added: int = count) -> np.ndarray:
-        return np.concatenate([array, np.broadcast_to(rows, (added, *array.shape[1:])).astype(array.dtype)])
-
-    return table._replace(
-        target_words=words.values.astype(np.int32),
-        target_offsets=words.offsets,
-        scores=extended(table.scores, _SCORE),
-        counts=extended(table.counts, 1),
-        reordering_rows=extended(table.reordering_rows, len(table.reordering)),
-        reordering=extended(table.reordering, table.reordering[table.reordering_rows[:10_000]].mean(axis=0), 1),
-        link_rows=extended(table.link_rows, len(table.link_offsets) - 1 + np.arange(count)),
-        link_values=patterns.values.astype(np.uint8),
-        link_offsets=patterns.offsets,
-    )
+    return table.with_entries(targets, _SCORE * (np.arange(table.scores.shape[1]) < scored), links)
 
 
 def list_demands(sources: Ragged, entries: Mapping[tuple[int, ...], int]) -> Ragged:

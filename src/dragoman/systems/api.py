@@ -51,7 +51,8 @@ def train(
     With `arch="phrase"` a step is a round of tuning, and either is only an upper limit.
     `settings` override those in the TOML file `config`, and both override what would be chosen.
     `init` is a model to fine-tune: one of ours, or a pretrained one.
-    `mono` is text in the target language, to be back-translated; further rounds of that use `source_mono` too.
+    `mono` is text in the target language, for back-translation and the language models.
+    `source_mono` is text in the source language, to expand a phrase table and for further rounds of back-translation.
     `synthetic` is a corpus that has been back-translated already.
     `directions`, such as "en:de,de:en", are trained as one model. It translates `source` to `target` by default.
     `via` is a language that the corpora pair with the source and with the target, to make more pairs through.

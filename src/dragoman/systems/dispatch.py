@@ -74,6 +74,8 @@ def _hybrid_recipe(arch: Any, hardware: Hardware) -> Recipe:
         )
         if is_open and (reason := why_not_both(data, budget)):
             logger.info(f"Chose transformer: {reason}.")
+            if data.source_mono:
+                logger.warning("So there is no phrase table to expand, and --source-mono is not used.")
             return train_network(folder, "transformer", run, data, budget, machine, None)
         train_hybrid(folder, arch, run, data, budget, machine)
         if (chosen := read_state(folder).chosen) == "phrase":
@@ -83,7 +85,7 @@ def _hybrid_recipe(arch: Any, hardware: Hardware) -> Recipe:
             return NeuralTranslator(model, Tuning(), threads=machine.threads)
         return HybridTranslator(open_hybrid(folder), threads=machine.threads)
 
-    foreign = {*foreign_settings("transformer"), "risk_samples", "risk_sharpness"}
+    foreign = {*foreign_settings("transformer"), "risk_samples", "risk_sharpness", "whole_lines"}
     return Recipe(HYBRID, HybridAndNetworkSettings, train, foreign, has_network=arch != "phrase")
 
 

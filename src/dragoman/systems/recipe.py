@@ -133,6 +133,8 @@ def choose_settings(
     chosen = by_length_of_training(seen, tokens / repetition, budget, machine, overrides)
     chosen["shortlist"] = architecture == "transformer" and output_weights(network) >= _WEIGHTS_WORTH_A_SHORTLIST
     chosen |= _BY_ARCHITECTURE[architecture]
+    if overrides.get("whole_lines"):
+        chosen["slot_lessons"] = 0
     if overrides.get("optimizer") == "adamw":
         chosen |= {"learning_rate": 0.003, "embedding_learning_rate": 0.003}
     settings = Settings(**chosen | network)

@@ -61,8 +61,13 @@ def check_sense(run: Run, named: Named, recipe: Recipe) -> None:
         raise DragomanError("Phrases cannot be sampled. Leave out synthetic_arch=phrase.")
     if not named.mono and (idle := [name for name in _FOR_MONO if name in given]):
         raise DragomanError(f"`{idle[0]}` needs text to work on. Add --mono.")
-    if named.source_mono and given.get("synthetic_rounds", 1) == 1:
-        raise DragomanError("--source-mono is for further rounds. Add --set synthetic_rounds=2.")
+    if given.get("expansion") and not named.source_mono:
+        raise DragomanError("`expansion` needs text in the source language. Add --source-mono.")
+    expands = "expansion" in recipe.settings.model_fields and given.get("expansion", True)
+    if named.source_mono and given.get("synthetic_rounds", 1) == 1 and not expands:
+        raise DragomanError(
+            "--source-mono is for expanding a phrase table, or for further rounds. Add --set synthetic_rounds=2."
+        )
     if named.synthetic and not recipe.has_network:
         raise DragomanError("--synthetic is for networks. Give a phrase-based model those pairs as a corpus.")
     if (named.mono or named.synthetic) and run.directions and not named.unnamed:

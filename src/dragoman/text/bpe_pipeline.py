@@ -13,6 +13,7 @@ from dragoman.core.corpus import Pair, side_of
 from dragoman.core.vocabulary import Vocabulary
 from dragoman.text.bpe import WholeWords, marked
 from dragoman.text.casing import learn_casing
+from dragoman.text.characters import normalize
 from dragoman.text.identification import usual_words
 from dragoman.text.pipeline import Pipeline, Sentence, mask_literals, split_chunk
 from dragoman.text.slots import Masked, mask_pair
@@ -31,6 +32,8 @@ class PipelineSettings(TextSettings):
     """With several target languages: whether the one that is wanted opens the `source`, or the `target`."""
     tag_synthetic: bool = False
     """Open each source that a machine wrote, or that is a copy, with a tag that says so."""
+    whole_lines: bool = False
+    """For tasks other than translation: a line is one sequence, and nothing is copied from it."""
 
 
 class Languages(BaseModel):
@@ -41,6 +44,7 @@ class Languages(BaseModel):
     """By target language, if there are several: its usual words."""
     in_devanagari: list[str] | None = None
     """The target languages that are, if the network reads and writes that script as Gujarati."""
+    whole_lines: bool = False
 
 
 class BpePipeline(Pipeline):
@@ -85,7 +89,7 @@ class BpePipeline(Pipeline):
         for name, own in pairs.items():
             read, targets[name] = _count_words(own, pretokenized)
             source += read
-        languages = Languages(tag_place=settings.language_tag)
+        languages = Languages(tag_place=settings.language_tag, whole_lines=settings.whole_lines)
         if len(pairs) > 1:
             languages.words = {name: usual_words(side_of(own, 1)) for name, own in pairs.items()}
         if settings.transliteration == "gujarati":
@@ -107,6 +111,14 @@ class BpePipeline(Pipeline):
         known = self.subwords, self.casing, language
         return type(self)(*known, pretokenized=self.pretokenized, languages=self.languages, target=target)
 
+    def segment(self, text: str, longest: int) -> list[str | Sentence]:
+        """A whole line that is too long keeps its end."""
+        if not self.languages.whole_lines:
+            return super().segment(text, longest)
+        sentence, prompt = self.whole(text), len(self.prompt_ids)
+        ids = sentence.ids[prompt:][-longest:]
+        return [replace(sentence, ids=[*self.prompt_ids, *ids])] if ids else []
+
     def spellings(self, vocabulary: Vocabulary) -> list[str]:
         return list(map(marked, vocabulary.tokens))
 
@@ -120,6 +132,9 @@ class BpePipeline(Pipeline):
 
     def words(self, text: str) -> list[str]:
         return [word for chunk in text.split(" ") for word in split_chunk(chunk, pretokenized=self.pretokenized)]
+
+    def _mask(self, source: str) -> Masked:
+        return Masked([normalize(source).strip()], []) if self.languages.whole_lines else super()._mask(source)
 
     def _encode_source(self, slotted: str) -> list[int]:
         return [*self.prompt_ids, *self._source_encoder(slotted)]

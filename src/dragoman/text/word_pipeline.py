@@ -1,8 +1,9 @@
 """The text pipeline of a phrase-based model: whole words, in the case that they have inside a sentence."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, count, pairwise
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 
 from dragoman.core.corpus import Pair, side_of
 from dragoman.core.ragged import Ragged
-from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary, Vocabulary
+from dragoman.core.vocabulary import SPECIALS, UNK, GrowingVocabulary, Vocabulary
 from dragoman.text.casing import learn_casing
 from dragoman.text.characters import JOINER, SLOTS, has_letters, normalize
 from dragoman.text.glossary import Match
@@ -87,6 +88,23 @@ class WordPipeline(Pipeline):
             words.casing = learn_casing(source for source, _ in pairs)
         words.source_ids = np.flatnonzero(np.bincount(sources.values)).tolist()
         return cls(words, language, pretokenized=pretokenized), sources, targets
+
+    def with_source_text(self, lines: Sequence[str], most: int) -> tuple[Self, Ragged]:
+        """A pipeline that also knows the `most` frequent new words of `lines`; and those as its ids.
+
+        A word is not new if another form of it is known, and one that opens a sentence may not have its usual form.
+        """
+        known, new = frozenset(self.words.source_ids), Counter[str]()
+        for sentence in map(self.whole, lines):
+            words = self.split(sentence.masked.slotted)
+            first = None if self.pretokenized else _opening(words)
+            new.update(word for at, word in enumerate(words) if sentence.ids[at] not in known and at != first)
+        vocabulary = GrowingVocabulary(zip(self.words.tokens, count(SPECIALS)))
+        added = {vocabulary[word] for word, _ in new.most_common(most) if has_letters(word)}
+        learnt = self.words.model_copy(update={"tokens": list(vocabulary), "source_ids": sorted(known | added)})
+        grown = type(self)(learnt, self.language, pretokenized=self.pretokenized)
+        text = Ragged.from_rows([grown.whole(line).ids for line in lines])
+        return grown, Ragged(np.where(np.isin(text.values, learnt.source_ids), text.values, UNK), text.offsets)
 
     def spellings(self, vocabulary: Vocabulary) -> list[str]:
         return list(map(self.escape, vocabulary.tokens))

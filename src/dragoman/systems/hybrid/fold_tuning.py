@@ -15,12 +15,11 @@ from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import count_matches
 from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
 from dragoman.phrase.lexicon import AlignedCorpus
-from dragoman.systems.hybrid.folds import SHARPNESS, split_folds
+from dragoman.systems.hybrid.folds import SHARPNESS, split_folds, tables_of
 from dragoman.systems.hybrid.learning import Material
 from dragoman.systems.hybrid.settings import FOR_BLEU, NAMES
 from dragoman.systems.hybrid.system import Hybrid
 from dragoman.systems.phrase.model import in_a_row, named_like
-from dragoman.systems.phrase.training import count_tables
 from dragoman.systems.phrase.translator import share_out
 from dragoman.tuning.mert import FEWEST_PAIRS, tune
 
@@ -70,7 +69,7 @@ def _batches(material: Material, most_words: int) -> list[_Batch]:
     settings, batches = material.settings, list[_Batch]()
     counted = [name for name in settings.applied("decoder") if name in COUNTED]
     for rest, pairs in split_folds(material, most_words):
-        tables, _ = count_tables(rest, material.mono, settings, material.machine.threads, quiet=True)
+        tables = tables_of(material, rest)
         tables = replace(tables, features=[material.count(name, rest) for name in counted])
         rows = np.arange(len(pairs.sources))
         batches += (_Batch(tables, pairs.take(rows[own])) for own in share_out(len(rows), _SENTENCES_AT_ONCE, 1))

@@ -12,7 +12,9 @@ from dragoman.core.threads import in_parallel
 from dragoman.core.trie import Trie
 from dragoman.features.turns import distinct_turns
 from dragoman.metrics.bleu_counts import count_matches, sentence_bleu
-from dragoman.phrase.decoder import Decoder
+from dragoman.phrase.decoder import Decoder, Tables
+from dragoman.phrase.expansion.entries import with_guesses
+from dragoman.phrase.expansion.guessing import NO_GUESSES
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.systems.hybrid.learning import Material
 from dragoman.systems.phrase.training import count_tables
@@ -54,12 +56,17 @@ def split_folds(material: Material, most_words: int) -> Iterator[tuple[AlignedCo
         yield corpus.take(rest), corpus.take(wanted[folds[wanted] == fold])
 
 
+def tables_of(material: Material, rest: AlignedCorpus) -> Tables:
+    """They take the same weights as the whole corpus's, but hold no guesses."""
+    tables, _ = count_tables(rest, material.mono, material.settings, material.machine.threads, quiet=True)
+    return with_guesses(tables, NO_GUESSES) if material.phrases.tables.expanded else tables
+
+
 def decode_folds(material: Material, deadline: float) -> list[Lists]:
     """With the weights as they are. If time is short, the later sentences are left out."""
     settings, found = material.settings, list[Lists]()
     for rest, pairs in split_folds(material, _MOST_WORDS):
-        tables, _ = count_tables(rest, material.mono, settings, material.machine.threads, quiet=True)
-        for lists in decode(material, Decoder(tables, material.phrases.weights, settings), pairs):
+        for lists in decode(material, Decoder(tables_of(material, rest), material.phrases.weights, settings), pairs):
             found += lists
             if time.monotonic() > deadline:
                 return found

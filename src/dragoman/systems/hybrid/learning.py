@@ -21,7 +21,7 @@ from dragoman.features.reading import Inventory, Kind, Reading
 from dragoman.features.recurrent import source_places, source_tokens
 from dragoman.features.source_inputs import SentenceInput, WindowInput
 from dragoman.features.support import weigh_words
-from dragoman.nn.cooccurrence import vectors_from_neighbours
+from dragoman.nn.cooccurrence import place_by_neighbours
 from dragoman.nn.tensor_files import save_tensors
 from dragoman.phrase.features import Phrases
 from dragoman.phrase.lexicon import AlignedCorpus
@@ -41,7 +41,6 @@ _SOURCES: dict[str, Any] = {"joint_sentence": "sentence", "joint_window": "windo
 _MOST_EPOCHS, _WORDS_FOR_MOST_EPOCHS = 10, 60_000
 _OF_THE_TARGET_ALONE, _MOST_MONO_A_PAIR = ("rnn", "class_ngram"), 8
 _MOST_VALIDATED = 500  # pairs
-_TOKENS_COUNTED, _SHARE_COUNTED = 2_000_000, 0.9  # for the first embeddings
 _OPERATIONS = 130  # of the machine's useful ones, for each token and each square of the width
 
 
@@ -147,11 +146,11 @@ def begin_network(folder: Path, material: Material, width: int) -> tuple[Feature
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(material.seed)
         network = FeatureNetwork(shape, torch.from_numpy(counts).float())
-        _place_by_neighbours(network.embedding.weight.data, text)
+        place_by_neighbours(network.embedding.weight.data, text)
         if isinstance(network.source, SentenceInput):
             network.source.analyse(sources)
         elif isinstance(network.source, WindowInput):
-            _place_by_neighbours(network.source.embedding.weight.data, sources.joined(EOS))
+            place_by_neighbours(network.source.embedding.weight.data, sources.joined(EOS))
     write_all_but_weights(folder, shape, reading, source_inventory)
     return network, examples_of
 
@@ -165,10 +164,6 @@ def training_settings(material: Material, batch_tokens: int) -> TrainingSettings
         "label_smoothing": 0,
     }
     return TrainingSettings.model_validate(chosen)
-
-
-def _place_by_neighbours(table: torch.Tensor, text: np.ndarray) -> None:
-    table.lerp_(vectors_from_neighbours(text[:_TOKENS_COUNTED], *table.shape), _SHARE_COUNTED)
 
 
 def _examples(reading: Reading, source_inventory: Inventory, corpus: AlignedCorpus) -> Examples:

@@ -17,7 +17,7 @@ from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import EOS, UNK
 from dragoman.models.language import Architecture, LanguageNetwork, build_language_network
-from dragoman.nn.cooccurrence import vectors_from_neighbours
+from dragoman.nn.cooccurrence import place_by_neighbours
 from dragoman.nn.hardware import torch_threads
 from dragoman.nn.mixer import Cache
 from dragoman.nn.tensor_files import load_tensors, read_notes
@@ -31,7 +31,6 @@ from dragoman.text.lexicon import Lexicon
 from dragoman.training.batches import group_by_length
 
 _TOKENS_AT_ONCE = 2000
-_TOKENS_COUNTED, _SHARE_COUNTED = 2_000_000, 0.9  # for the first embeddings; the rest keeps twins apart
 _SEGMENT = 192  # tokens; attention over one is quadratic
 
 
@@ -70,8 +69,7 @@ class NeuralLanguageModel(LanguageModel):
             torch.default_generator.manual_seed(manifest.run.seed)
             network = build_language_network(manifest.mixer, manifest.settings, counts)
             if text is not None:
-                table, counted = network.embedding.weight.data, text[:_TOKENS_COUNTED]
-                table.lerp_(vectors_from_neighbours(counted, *table.shape), _SHARE_COUNTED)
+                place_by_neighbours(network.embedding.weight.data, text)
         return cls(manifest, lexicon, network.eval(), manifest.run.pretokenized, threads)
 
     @classmethod

@@ -29,6 +29,7 @@ from dragoman.text.glossary import Glossary
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.tuning.mert import TuningSettings
 
+EXPANSION = "Expansion0"
 TABLE, LEXICON, WEIGHTS = "phrases.safetensors", "lexicon.safetensors", "weights.json"
 
 NamedWeights = dict[str, list[FiniteFloat]]
@@ -42,6 +43,8 @@ class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSett
     """The longest n-grams of the language model."""
     beam: int = Field(default=120, ge=1, le=MAX_BEAM)
     """The hypotheses that a stack holds, unless the model is told another number."""
+    expansion: bool = True
+    """With `--source-mono`: guess translations for its words and usual pairs of words that the table lacks."""
 
 
 class PhraseManifest(BaseModel):
@@ -53,6 +56,8 @@ class PhraseManifest(BaseModel):
     settings: PhraseSettings
     reordering_models: list[ReorderingModel]
     language_models: int = Field(default=1, ge=1)
+    guesses: int = Field(default=0, ge=0)
+    """The entries that expansion added."""
 
 
 class TuningState(BaseModel):
@@ -103,6 +108,7 @@ class PhraseModel:
             "architecture": manifest.architecture,
             **manifest.run.model_dump(include={"source", "target", "pretokenized", "seed"}),
             "phrase_pairs": self.tables.table.size,
+            **({"guessed_pairs": manifest.guesses} if manifest.guesses else {}),
             "vocabulary": len(self.pipeline.vocabulary),
             "training": {name: value for name, value in training.items() if value is not None},
             "weights": state.weights,
@@ -160,7 +166,8 @@ def read_model(folder: Path) -> PhraseModel:
     first, *further = (
         NgramModel.load(_language_model_file(folder, number)) for number in range(manifest.language_models)
     )
-    tables = Tables(table, manifest.reordering_models, first, arrays["fluencies"], list(map(NgramFeature, further)))
+    features, expanded = list(map(NgramFeature, further)), bool(manifest.guesses)
+    tables = Tables(table, manifest.reordering_models, first, arrays["fluencies"], features, expanded=expanded)
     state = read_json(folder / WEIGHTS, TuningState)
     with explain_damage(folder / WEIGHTS):
         if list(map(len, state.weights.values())) != tables.widths or {*map(len, state.tried)} - {sum(tables.widths)}:

@@ -7,7 +7,7 @@ from dragoman.core.files import atomic_folder, write_lines
 from dragoman.core.vocabulary import SPECIALS
 from dragoman.ngram.arpa import write_arpa
 from dragoman.phrase.text_tables import lexicon_lines, phrase_lines, reordering_lines
-from dragoman.systems.phrase.model import PhraseModel
+from dragoman.systems.phrase.model import EXPANSION, PhraseModel
 from dragoman.text.token_lines import token_names
 
 _ONE_FACTOR = "input-factor=0 output-factor=0"
@@ -23,8 +23,10 @@ def export_moses(model: PhraseModel, folder: Path) -> None:
 def _files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
     table, settings = model.tables.table, model.manifest.settings
     names = token_names(model.pipeline, model.pipeline.vocabulary)
-    models, weights = model.tables.reordering_models, model.state.weights
+    models, weights = model.tables.reordering_models, dict(model.state.weights)
+    of_guesses = weights.pop(EXPANSION, [])
     distortion, first_ngrams, words, phrases, translation, *further_ngrams, copies = list(weights)[len(models) :]
+    weights[translation] = weights[translation] + of_guesses  # to Moses, a table's scores are one feature
     kinds = {copies: "UnknownWordPenalty", words: "WordPenalty", phrases: "PhrasePenalty", distortion: "Distortion"}
     features = [f"{kind} name={name}" for name, kind in kinds.items()]
 

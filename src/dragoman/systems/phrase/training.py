@@ -15,16 +15,22 @@ from dragoman.core.corpus import doubled
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.spool import sample
+from dragoman.core.threads import in_parallel
 from dragoman.core.translator import COPIES, Translator
+from dragoman.core.vocabulary import SPECIALS
 from dragoman.formats.languages import base_language
 from dragoman.ngram.kneser_ney import estimate
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.decoder import Tables, score_fluencies
 from dragoman.phrase.estimation import estimate_table
+from dragoman.phrase.expansion.entries import with_guesses
+from dragoman.phrase.expansion.guessing import guess
+from dragoman.phrase.expansion.space import MOST_WORDS, Space
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
 from dragoman.systems.data import Data, sample_in_reach
 from dragoman.systems.folder import Run
 from dragoman.systems.phrase.model import (
+    EXPANSION,
     WEIGHTS,
     NamedWeights,
     PhraseManifest,
@@ -50,6 +56,8 @@ _SECONDS_A_WORD = 1.5e-5  # to make the tables with few sweeps of the aligner, o
 _SHARE_FOR_TABLES, _SHARE_FOR_ALIGNING = 0.6, 0.35  # of the time that is left when each begins
 _SECONDS_A_MONO_WORD, _SHARE_FOR_MONO = 3e-6, 0.4
 _MOST_MONO_WORDS = 20_000_000  # their n-grams are counted in memory
+_SECONDS_AN_EXPANDED_WORD, _SHARE_FOR_EXPANDING = 1e-5, 0.5
+_MOST_EXPANDED_WORDS = 5_000_000  # in each language
 _FEWEST_PAIRS_SAMPLED = 5000
 _UNLINKED = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
@@ -101,9 +109,8 @@ def count_tables(
     lexicon = Lexicon.count(corpus)
     table = estimate_table(corpus, lexicon, settings, threads)
     language_model = NgramModel.compile(estimate(Ragged.join([corpus.targets, mono]), settings.order, quiet=quiet))
-    return Tables(
-        table, list(settings.reordering_models), language_model, score_fluencies(table, language_model)
-    ), lexicon
+    fluencies = score_fluencies(table, language_model)
+    return Tables(table, list(settings.reordering_models), language_model, fluencies), lexicon
 
 
 def _build(run: Run, data: Data, budget: Budget, threads: int) -> tuple[PhraseModel, AlignedCorpus, Ragged]:
@@ -113,8 +120,10 @@ def _build(run: Run, data: Data, budget: Budget, threads: int) -> tuple[PhraseMo
         pairs = sample_in_reach(pairs, max(int(min(share, 1) * len(pairs)), _FEWEST_PAIRS_SAMPLED))
     with training_bar() as show:
         show("reading", None)
+        words = min(_SHARE_FOR_MONO * budget.seconds_left() / _SECONDS_A_MONO_WORD, _MOST_MONO_WORDS)
+        lines = _in_reach(data.mono, words, "The language model")
         pipeline, sources, texts = WordPipeline.learn(
-            pairs, base_language(run.source), pretokenized=run.pretokenized, mono=_mono_in_reach(data.mono, budget)
+            pairs, base_language(run.source), pretokenized=run.pretokenized, mono=lines
         )
         mono = _slots_as_one(texts.take(np.arange(len(sources), len(texts))))
         sources, targets = _alignable(sources, texts)
@@ -131,17 +140,46 @@ def _build(run: Run, data: Data, budget: Budget, threads: int) -> tuple[PhraseMo
         show("making tables", None)
         corpus = _with_slots_paired(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
         tables, lexicon = count_tables(corpus, mono, settings, threads)
+        counted = tables.table.size
+        if settings.expansion and data.source_mono:
+            show("expanding", None)
+            pipeline, tables = _expand(pipeline, tables, corpus, mono, data.source_mono, budget, threads)
     order, models = tables.language_model.order, list(tables.reordering_models)
-    logger.info(f"Phrase-based model: {tables.table.size:,} phrase pairs and a {order}-gram language model.")
-    manifest = PhraseManifest(run=run, training_pairs=len(sources), settings=settings, reordering_models=models)
-    return PhraseModel(manifest, pipeline, tables, lexicon, TuningState(weights=usual_weights(settings))), corpus, mono
+    guesses = tables.table.size - counted
+    guessed = f", {guesses:,} guessed ones," if guesses else ""
+    logger.info(f"Phrase-based model: {counted:,} phrase pairs{guessed} and a {order}-gram language model.")
+    manifest = PhraseManifest(
+        run=run, training_pairs=len(sources), settings=settings, reordering_models=models, guesses=guesses
+    )
+    state = TuningState(weights=usual_weights(settings, expanded=tables.expanded))
+    return PhraseModel(manifest, pipeline, tables, lexicon, state), corpus, mono
 
 
-def _mono_in_reach(mono: Sequence[str], budget: Budget) -> Sequence[str]:
-    words = min(_SHARE_FOR_MONO * budget.seconds_left() / _SECONDS_A_MONO_WORD, _MOST_MONO_WORDS)
-    count = int(len(mono) * words / max(count_words(doubled(mono)), 1))
-    if len(used := sample(mono, max(count, _FEWEST_PAIRS_SAMPLED))) < len(mono):
-        logger.warning(f"The language model has time or room for {len(used):,} of the {len(mono):,} further lines.")
+def _expand(
+    pipeline: WordPipeline,
+    tables: Tables,
+    corpus: AlignedCorpus,
+    mono: Ragged,
+    source_mono: Sequence[str],
+    budget: Budget,
+    threads: int,
+) -> tuple[WordPipeline, Tables]:
+    words = min(_SHARE_FOR_EXPANDING * budget.seconds_left() / _SECONDS_AN_EXPANDED_WORD / 2, _MOST_EXPANDED_WORDS)
+    grown, further = pipeline.with_source_text(_in_reach(source_mono, words, "Expansion"), MOST_WORDS)
+    texts = [corpus.sources, further], [corpus.targets, mono.take(np.flatnonzero(mono.offsets[1:] <= words))]
+    tokens = [""] * SPECIALS + grown.vocabulary.tokens
+    source, target = in_parallel(lambda parts: Space.learn(Ragged.join(parts), tokens), texts, threads)
+    guesses = guess(tables.table, source, target, tokens, threads)
+    if not len(guesses.sources):
+        logger.warning("Expansion found nothing to add: it needs new words, and more text to learn from.")
+        return pipeline, tables
+    return grown, with_guesses(tables, guesses)
+
+
+def _in_reach(lines: Sequence[str], words: float, reader: str) -> Sequence[str]:
+    count = int(len(lines) * words / max(count_words(doubled(lines)), 1))
+    if len(used := sample(lines, max(count, _FEWEST_PAIRS_SAMPLED))) < len(lines):
+        logger.warning(f"{reader} has time or room for {len(used):,} of the {len(lines):,} further lines.")
     return used
 
 
@@ -182,7 +220,7 @@ def _slots_as_one(texts: Ragged) -> Ragged:
     return Ragged(np.where(_are_slots(texts), SLOT, texts.values), texts.offsets)
 
 
-def usual_weights(settings: PhraseSettings) -> NamedWeights:
+def usual_weights(settings: PhraseSettings, *, expanded: bool = False) -> NamedWeights:
     """About where tuning ends for most languages. The features have the names that Moses gives them."""
     models = settings.reordering_models
     return {
@@ -192,5 +230,6 @@ def usual_weights(settings: PhraseSettings) -> NamedWeights:
         "WordPenalty0": [-0.14],
         "PhrasePenalty0": [0.03],
         "TranslationModel0": [0.065, 0.035, 0.055, 0.025],
+        **({EXPANSION: [0.0, 0.0]} if expanded else {}),
         COPIES: [1.0],
     }
