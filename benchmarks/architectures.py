@@ -1,4 +1,4 @@
-"""Train and score every architecture under one protocol, and print the table of docs/neural.md.
+"""Train and score every architecture under one protocol, and print their table in docs/benchmarks.md.
 
 Each result is kept in the work folder, so the same command goes on where it stopped.
 """

@@ -41,7 +41,16 @@ def folder(tmp_path_factory):
     run_cli("lm", "train", *flags, "-o", folder / "ngram", "--order=2")
     for arch in ARCHITECTURES:
         run_cli(
-            "lm", "train", *flags, "-o", folder / arch, "--arch", arch, "--steps=100", "--set=learning_rate=0.05", *SMALL
+            "lm",
+            "train",
+            *flags,
+            "-o",
+            folder / arch,
+            "--arch",
+            arch,
+            "--steps=100",
+            "--set=learning_rate=0.05",
+            *SMALL,
         )
     return folder
 

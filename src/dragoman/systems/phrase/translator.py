@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.threads import count_cores, in_parallel
 from dragoman.core.translator import Progress, Translation, Translator
+from dragoman.phrase.decoder import Decoder
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Phrases, Sources
 from dragoman.phrase.lexicon import NULL
@@ -38,10 +39,15 @@ class Candidate(NamedTuple):
 
 class PhraseTranslator(Translator):
     def __init__(self, model: PhraseModel, *, batch_size: int | None = None, threads: int | None = None) -> None:
-        self._model, self._pipeline, self._decoder, run = model, model.pipeline, model.decoder(), model.manifest.run
+        self._model, self._pipeline, run = model, model.pipeline, model.manifest.run
         self.source, self.target, self.pretokenized = run.source, run.target, run.pretokenized
         self._batch_size, self._threads = min(batch_size or SENTENCES_AT_ONCE, 1024), threads or count_cores()
         self._weights, self._longest = model.state.weights, LONGEST_SENTENCE
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        """Made when it is first needed, since a hybrid searches with its own."""
+        return self._model.decoder()
 
     def warm_up(self) -> None:
         """Load the kernels now, instead of with the first text."""
