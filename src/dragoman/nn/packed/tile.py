@@ -77,6 +77,15 @@ def _add_int8(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return sums
 
 
+def _forbid_unrolling(body: Any) -> None:
+    """`body` is the last block of a loop. LLVM wants a loop's own node to stand first in it."""
+    module = body.module
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    node = ir.MDValue(module, [], name=str(len(module.metadata)))
+    node.operands = (node, hint)
+    body.terminator.set_metadata("llvm.loop", node)
+
+
 class _TileWriter:
     """Writes out `multiply_tile` for each format and each number of rows."""
 
@@ -109,6 +118,9 @@ class _TileWriter:
                 inputs = self.input_vector(row, level)
                 for total, vector in zip(own, weights, strict=True):
                     builder.store(add(builder, builder.load(total), inputs, vector), total)
+            body = builder.block
+        if _LANES < 16:  # two levels at once would not fit in the registers
+            _forbid_unrolling(body)
         return [[builder.load(total) for total in own] for own in sums]
 
     def finish(self, form: int, sums: list[list[Any]]) -> None:
