@@ -114,7 +114,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("text", type=Path, help="sentences in the source language")
     parser.add_argument("--direction", default="en:de")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--mixed", type=int, default=20_000)
     parser.add_argument("--schemathesis", metavar="PROGRAM")
     arguments = parser.parse_args()
@@ -157,7 +157,8 @@ def compare_clients(load, arguments):
             f"{clients} clients: {statistics.median(run[0] for run in runs):.0f} sentences/s; "
             f"median {centiles[49]:.1f} ms, 99th percentile {centiles[98]:.1f} ms; the command's text: {is_same}"
         )
-    print("Ratios:", *(f"{many[0] / one[0]:.2f}" for one, many in rounds), flush=True)
+    ratios = [many[0] / one[0] for one, many in rounds]
+    print(f"Ratio: {statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})", flush=True)
 
 
 if __name__ == "__main__":

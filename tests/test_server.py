@@ -15,6 +15,7 @@ import pytest
 from serving import serving, wait_until
 from toy import Mirror, make_pairs, start
 
+from dragoman.server import scheduler
 from dragoman.server.pieces import Pieces
 
 ASK = {"q": "The red car.", "source": "en", "target": "de"}
@@ -223,6 +224,19 @@ def test_requests_share_batches_and_a_long_one_holds_up_no_short_one():
         assert sum(text.startswith("short") for text in gated.batches[1]) == 8 and not long.done()
         gated.gate.release(999)
         assert [text.split()[1] for text in long.result().json()["translatedText"]] == list(map(str, range(450)))
+
+
+def test_a_client_that_asks_again_at_once_joins_the_next_batch(monkeypatch):
+    for name in ("_SECONDS_TO_RETURN", "_SECONDS_A_BATCH"):
+        monkeypatch.setattr(scheduler, name, 60)
+    with serving(gated := Gated()) as client, ThreadPoolExecutor(2) as pool:
+        twice = pool.submit(lambda: [post(client, q=text) for text in ("first", "again")])
+        wait_until(lambda: gated.batches)
+        pool.submit(post, client, q="other")
+        wait_until(lambda: len(client.service.scheduler._jobs) == 2)
+        gated.gate.release(9)
+        twice.result()
+    assert gated.batches == [["first"], ["other", "again"]]
 
 
 @pytest.mark.parametrize("form", ["text", "html"])

@@ -1,5 +1,6 @@
 """`dragoman serve`"""
 
+import gc
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -54,6 +55,8 @@ def serve(
         # uvicorn sends itself the signal again once it has stopped, and ours is a clean end.
         for kind in (signal.SIGINT, signal.SIGTERM):
             signal.signal(kind, lambda *_: setattr(server, "should_exit", True))
+        gc.collect()
+        gc.freeze()  # or each full collection would walk through all that is loaded, while every client waits
         served = ", ".join(dict.fromkeys(f"{one.source}:{one.target}" for one in translators))
         console.print(f"Serving {served} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         server.run([listener])

@@ -16,6 +16,7 @@ from dragoman.server.settings import Limits
 Lists = list[list[Translation]]
 
 _SECONDS_A_BATCH = 0.1
+_SECONDS_TO_RETURN = 0.002  # for each client that a batch has answered
 _FEWEST_CHARACTERS, _MOST_CHARACTERS = 1000, 100_000  # in a full batch
 _OVERHEAD = 10  # characters that a text counts for, beyond its own
 
@@ -122,8 +123,17 @@ class Scheduler:
         self._note_batch(len(texts))
         for job, count in batch.items():
             job.found += [next(found) for _ in range(count)]
-            if len(job.found) == len(job.texts):
+        self._answer([job for job in batch if len(job.found) == len(job.texts)], self._budgets[translator])
+
+    def _answer(self, jobs: Sequence[_Job], budget: float) -> None:
+        """Their clients get a moment to ask again. Or they would always miss a batch, and each would be half full."""
+        with self._changed:
+            expected, seconds = len(self._jobs), min(_SECONDS_TO_RETURN * len(jobs), _SECONDS_A_BATCH / 2)
+            for job in jobs:
                 _settle(job.future.set_result, job.found)
+            self._changed.wait_for(
+                lambda: len(self._jobs) >= expected or self.queued_characters >= budget or not self._is_open, seconds
+            )
 
 
 def _settle(method: Callable[..., None], outcome: object) -> None:

@@ -29,6 +29,7 @@ Tokens = Sequence[int]
 
 _TOKENS_SCORED_AT_ONCE = 2000
 _ROWS_AT_ONCE = {"cpu": 192, "cuda": 3072}
+_ROWS_FOR_ONE_THREAD = 24  # so few are not worth reading the weights twice for
 _ENCODER_ROWS = 2  # a source takes about the memory of this many hypotheses
 _LEAST_CONSTRAINED_BEAM = 10
 _USUAL_LENGTH = 32  # tokens; longer sentences go in smaller batches
@@ -117,7 +118,11 @@ class Engine:
             if progress:
                 progress(len(found) / len(sources))
 
-        self._crew.map(search_batch, list(_batches(sources, 1 if isinstance(method, Exact) else size)))
+        batches = list(_batches(sources, 1 if isinstance(method, Exact) else size))
+        if len(batches) == 1:  # it is dealt out, so that the threads have about the same to do
+            count = min(self._crew.threads, len(sources), math.ceil(len(sources) * rows / _ROWS_FOR_ONE_THREAD))
+            batches = [batches[0][first::count] for first in range(count)]
+        self._crew.map(search_batch, batches)
         return [found[index] for index in range(len(sources))]
 
     def constrain(self, sources: Sequence[Tokens], terms: Sequence[Sequence[Wanted]], query: Query) -> list[Found]:
