@@ -96,11 +96,11 @@ class Tape:
         if not self._program:
             return
         program = np.fromiter(self._program, np.int64, len(self._program))
-        most_helpers = max(self._extra_parts) if sum(self._extra_parts) >= _PARTS_WORTH_HELP else 0
+        most_helpers, parts_each = max(self._extra_parts), sum(self._extra_parts) / max(self._sentences, 1)
         self._program, self._extra_parts = [], []
 
         def run(sentences: int) -> None:
-            crew = this_thread.crew if most_helpers else None
+            crew = this_thread.crew if parts_each * sentences >= _PARTS_WORTH_HELP else None
             helpers = min(crew.idle, most_helpers) if crew else 0
             most_parts = _PARTS_A_THREAD * (helpers + 1) if helpers else 1
             arguments = (program, sentences, most_parts, np.zeros(COUNTERS, np.int64))
