@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Threads that spin while they wait would take the core of the other process.
 test: $(VENV)/.with-test
-	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo/main.py demo-output

@@ -1,16 +1,34 @@
 import functools
 import logging
+import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from toy import make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman.cli.app import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+# Each of the first two compiles an engine's kernels and trains its model, for both.
+# The slow ones follow, so that none of them is left to end alone.
+BEGUN_FIRST = ["phrase_system", "search", "hybrid", "pretrained", "training_data", "manual", "nothing_lost", "cli"]
+
+
+def pytest_configure(config):
+    """Processes that run tests side by side get cores of their own, or their threads would mostly wait."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(BEGUN_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture
@@ -31,13 +49,27 @@ def corpus(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def model(tmp_path_factory):
+def trained_once(tmp_path_factory):
+    """The first process to need a model trains it, and each takes a copy."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def copy(name, pairs, train):
+        with FileLock(common / f"{name}.lock"):
+            if not (folder := common / name).exists():
+                folder.mkdir()
+                train(write_sides(folder / "train", make_pairs(pairs)), folder / "model")
+        return shutil.copytree(folder, own / f"{name}-copy") / "model"
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def model(trained_once):
     """A folder with a model that has learnt the toy language."""
-    folder = tmp_path_factory.mktemp("learnt")
     settings = {"width": 64, "feed_forward": 64, "decoder_layers": 2, "batch_tokens": 600, "dropout": 0}
     settings |= {"token_dropout": 0, "subword_dropout": 0, "precision": "fp32"}
-    train_tiny(write_sides(folder / "train", make_pairs(8000)), folder / "model", settings, steps=600)
-    return folder / "model"
+    return trained_once("learnt", 8000, functools.partial(train_tiny, settings=settings, steps=600))
 
 
 @pytest.fixture(scope="session")
@@ -46,10 +78,8 @@ def translator(model):
 
 
 @pytest.fixture(scope="session")
-def phrase_model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("phrases")
-    train_phrases(write_sides(folder / "train", make_pairs(3000)), folder / "model")
-    return folder / "model"
+def phrase_model(trained_once):
+    return trained_once("phrases", 3000, train_phrases)
 
 
 @pytest.fixture(scope="session")

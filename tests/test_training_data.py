@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from toy import TINY_FLAGS, corpus_of, make_pairs, start, train_phrases, train_tiny, write_sides
+from toy import TINY_FLAGS, corpus_of, make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman.core.ragged import Ragged
@@ -62,18 +62,11 @@ def test_other_tools_marks_are_ordinary_text(tmp_path, arch, pretokenized):
 
 
 @pytest.mark.parametrize("flags", [[], ["--arch=phrase"]], ids=["default", "phrase"])
-def test_too_little_data_trains_without_flags_and_warns(tmp_path, flags):
-    """Side by side, since each network trains until it converges."""
-    corpora = {tmp_path / "three": make_pairs(3), tmp_path / "repeated": make_pairs(1) * 200}
-    runs = [
-        start("train", write_sides(prefix, pairs), *EN_DE, "-o", f"{prefix}-model", *flags, text=True)
-        for prefix, pairs in corpora.items()
-    ]
-    messages = [run.communicate()[1] for run in runs]
-    for run, message, (prefix, pairs) in zip(runs, messages, corpora.items(), strict=True):
-        assert run.returncode == 0
-        assert "Warning: Too little data" in message
-        assert dragoman.load(f"{prefix}-model").translate([pairs[0][0]]) == [pairs[0][1]]
+@pytest.mark.parametrize("pairs", [make_pairs(3), make_pairs(1) * 200], ids=["three", "repeated"])
+def test_too_little_data_trains_without_flags_and_warns(cli, tmp_path, pairs, flags):
+    outcome = cli("train", write_sides(tmp_path / "train", pairs), *EN_DE, "-o", tmp_path / "m", *flags)
+    assert outcome.status == 0 and "Warning: Too little data" in outcome.err
+    assert dragoman.load(tmp_path / "m").translate([pairs[0][0]]) == [pairs[0][1]]
 
 
 @pytest.mark.parametrize("train", [train_tiny, train_phrases])

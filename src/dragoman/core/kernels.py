@@ -56,7 +56,7 @@ def count_bits(bits: int) -> int:
     return (int(bits) & 0xFFFFFFFFFFFFFFFF).bit_count()
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _population(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
 

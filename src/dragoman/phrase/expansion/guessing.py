@@ -57,7 +57,7 @@ def guess(table: PhraseTable, source: Space, target: Space, tokens: Sequence[str
     lacking, rare = np.flatnonzero(~np.isin(source.keys, listed)), np.unique(known.sources[known.counts[:, 1] <= _RARE])
     hidden = np.sort(np.random.default_rng(0).permutation(rare)[: min(len(rare) // 2, _MOST_HIDDEN)])
     answers, seen = known.where(is_hidden := np.isin(known.sources, hidden)), known.where(~is_hidden)
-    if not len(lacking) or min(len(hidden), np.sum(seen.certainties > _LEAST_SEED)) < _FEWEST_HITS:
+    if not len(lacking) or min(len(hidden), int(np.sum(seen.certainties > _LEAST_SEED))) < _FEWEST_HITS:
         return NO_GUESSES
 
     candidates, clues = _Guesser.learn(source, target, seen, threads).propose(hidden)
