@@ -203,7 +203,7 @@ def test_a_template_gets_the_plural_forms_of_the_target_language(through):
     )
     assert store.units[1].target.strings == ["BOXES %d"] * 3
     assert (store.parseheader()["Language"], store.getheaderplural()[0]) == ("ru", "3")
-    assert "UTF-8" in store.parseheader()["Content-Type"]
+    assert "UTF-8" in store.parseheader()["Content-Type"] and store.parseheader()["Content-Transfer-Encoding"] == "8bit"
 
 
 def test_real_files_come_back_whole_from_an_identity_translator(shared, through):

@@ -91,6 +91,8 @@ def _complete_header(store: Any, header: dict[str, str], language: str, plural_f
         "Content-Type": "text/plain; charset=UTF-8",
         "Language": header.get("Language") or language.replace("-", "_"),
     }
+    if header.get("Content-Transfer-Encoding", "ENCODING") == "ENCODING":
+        wanted["Content-Transfer-Encoding"] = "8bit"
     if "Plural-Forms" in header or any(unit.hasplural() for unit in store.units):
         wanted["Plural-Forms"] = plural_forms
     if changes := {name: value for name, value in wanted.items() if header.get(name, "").lower() != value.lower()}:
