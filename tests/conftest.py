@@ -12,6 +12,7 @@ from toy import make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman.cli.app import main
+from dragoman.core.files import atomic_folder
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 # Each of the first two compiles an engine's kernels and trains its model, for both.
@@ -57,8 +58,8 @@ def trained_once(tmp_path_factory):
     def copy(name, pairs, train):
         with FileLock(common / f"{name}.lock"):
             if not (folder := common / name).exists():
-                folder.mkdir()
-                train(write_sides(folder / "train", make_pairs(pairs)), folder / "model")
+                with atomic_folder(folder) as unfinished:
+                    train(write_sides(unfinished / "train", make_pairs(pairs)), unfinished / "model")
         return shutil.copytree(folder, own / f"{name}-copy") / "model"
 
     return copy
