@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from toy import make_pairs, train_phrases, train_tiny, write_sides
+from toy import Mirror, make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
 from dragoman.cli.app import main
@@ -51,9 +51,14 @@ def corpus(tmp_path):
 
 @pytest.fixture(scope="session")
 def trained_once(tmp_path_factory):
-    """The first process to need a model trains it, and each takes a copy."""
+    """The first process to need a model trains it, and each takes a copy.
+
+    The folder that DRAGOMAN_TEST_MODELS names keeps the models from one run of the tests to the next.
+    """
     own = tmp_path_factory.getbasetemp()
     common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    common = Path(os.environ.get("DRAGOMAN_TEST_MODELS", common))
+    common.mkdir(exist_ok=True)
 
     def copy(name, pairs, train):
         with FileLock(common / f"{name}.lock"):
@@ -88,7 +93,16 @@ def phrase_translator(phrase_model):
     return dragoman.load(phrase_model)
 
 
-@pytest.fixture(scope="session", params=["model", "phrase_model"])
+@pytest.fixture(scope="session")
+def hybrid_model(trained_once, model):
+    """The kind of model that `train` makes by default: phrases, with recurrent and Transformer features."""
+    settings = {"feature_width": 12, "tuning_nbest": 10, "tuning_rounds": 2, "restarts": 0, "forward_model": str(model)}
+    settings |= {"rnn": "decoder", "forward": "nbest", "pooled": 3, "rescored": 5}
+    train = functools.partial(dragoman.train, source="en", target="de", arch="hybrid", settings=settings, steps=3)
+    return trained_once("hybrid", 3000, lambda corpus, output: train(corpus, output=output))
+
+
+@pytest.fixture(scope="session", params=["model", "phrase_model", "hybrid_model"])
 def any_model(request):
     """The folder of each engine's model of the toy language."""
     return request.getfixturevalue(request.param)
@@ -111,6 +125,21 @@ def pretrained(tmp_path_factory):
     from tiny_pretrained import save_tiny
 
     return functools.cache(lambda kind: save_tiny(kind, tmp_path_factory.mktemp("pretrained") / kind))
+
+
+@pytest.fixture
+def through(tmp_path):
+    """Gives a function that translates a document with a name and a content, and returns the new content."""
+
+    def translate(name, content, translator=None, **options):
+        is_text = isinstance(content, str)
+        output = tmp_path / "out"
+        output.unlink(missing_ok=True)
+        (tmp_path / name).write_bytes(content.encode() if is_text else content)
+        dragoman.translate_file(translator or Mirror(), tmp_path / name, output, **options)
+        return output.read_bytes().decode() if is_text else output.read_bytes()
+
+    return translate
 
 
 @dataclass

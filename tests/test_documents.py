@@ -14,35 +14,15 @@ import docx
 import pytest
 from lxml import etree
 from markdown_it import MarkdownIt
-from toy import Mirror
+from toy import Mirror, Rewriting
 from translate.storage import pypo
 
-import dragoman
 from dragoman import DragomanError, Translation
 from dragoman.documents import word
 from dragoman.documents.inline import translate_passages
 from dragoman.documents.passages import Kind, Mark, Passage
 
 RUSSIAN = "nplurals=3; plural=(n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2);"
-
-
-class Rewriting(Mirror):
-    """With no links."""
-
-    def __init__(self, rewrite):
-        super().__init__()
-        self.mirror = lambda text: Translation(rewrite(text), 0.0, 0.0)
-
-
-@pytest.fixture
-def through(tmp_path):
-    def translate(name, content, translator=None, **options):
-        is_text = isinstance(content, str)
-        (tmp_path / name).write_bytes(content.encode() if is_text else content)
-        dragoman.translate_file(translator or Mirror(), tmp_path / name, tmp_path / "out", **options)
-        return (tmp_path / "out").read_bytes().decode() if is_text else (tmp_path / "out").read_bytes()
-
-    return translate
 
 
 def xliff(source, target="", version="1.2"):

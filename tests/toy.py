@@ -69,6 +69,14 @@ class Mirror(dragoman.Translator):
         raise NotImplementedError
 
 
+class Rewriting(Mirror):
+    """Translates with a function of the text, and gives no links."""
+
+    def __init__(self, rewrite):
+        super().__init__()
+        self.mirror = lambda text: dragoman.Translation(rewrite(text), 0.0, 0.0)
+
+
 def write_languages(prefix, **sides):
     for language, lines in sides.items():
         prefix.with_name(f"{prefix.name}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")

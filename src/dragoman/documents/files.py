@@ -3,9 +3,10 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_write_errors, write_atomically
@@ -15,7 +16,7 @@ from dragoman.documents.catalogues import read_po
 from dragoman.documents.inline import Translate, translate_passages
 from dragoman.documents.markdown import read_markdown
 from dragoman.documents.pages import read_html
-from dragoman.documents.passages import Draft, Kind, Mark, Passage, Source
+from dragoman.documents.passages import Draft, Kind, Mark, Omission, Passage, Source
 from dragoman.documents.subtitles import read_subtitles
 from dragoman.documents.texts import decode
 from dragoman.documents.word import read_docx
@@ -47,9 +48,24 @@ READERS: dict[str, Callable[[Source], Draft]] = {
 }
 
 
-def translate_content(source: Source, translate: Translate) -> bytes:
-    translate_passages((draft := _read(source)).passages, translate)
-    return draft.write()
+class TranslatedDocument(NamedTuple):
+    content: bytes
+    segments: int
+    """The number of texts that went to the translator. With none, there was nothing to translate."""
+    omissions: Sequence[Omission]
+
+
+def translate_content(source: Source, translate: Translate) -> TranslatedDocument:
+    segments = 0
+
+    def counting(texts: list[str], needs_links: bool) -> list[Translation]:
+        nonlocal segments
+        segments += len(texts)
+        return translate(texts, needs_links)
+
+    draft = _read(source)
+    translate_passages(draft.passages, counting)
+    return TranslatedDocument(draft.write(), segments, draft.omissions)
 
 
 def sample_text(source: Source) -> str:
@@ -82,7 +98,7 @@ def translate_path(
         return found
 
     source = Source(path, read_bytes(path), Direction(translator.source, translator.target), encoding)
-    return translate_content(source, translate)
+    return translate_content(source, translate).content
 
 
 def plan_outputs(path: Path, output: Path, *, overwrite: bool) -> dict[Path, Path]:

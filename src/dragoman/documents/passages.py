@@ -64,12 +64,26 @@ class Source(NamedTuple):
     content: bytes
     direction: Direction
     encoding: str | None
+    existing: bytes | None = None
+    """The file that is already at the output's place. A format that merges keeps its translations."""
+
+
+class Omission(NamedTuple):
+    """Text that should have been translated, and is left as it was because of a fault or a limit."""
+
+    line: int | None
+    reason: str
+    """A phrase such as "a cue whose times cannot be read". It never quotes the document."""
 
 
 class Draft(NamedTuple):
+    """A parsed document: the passages to translate, and the way back to a file."""
+
     passages: Sequence[Passage]
     write: Callable[[], bytes]
-    """The file, with the passages as they then are."""
+    """Returns the file, with the passages as they then are."""
+    omissions: Sequence[Omission] = ()
+    """These are read after `write` has run, so a list may grow until then."""
 
 
 def line_break(data: Any, following: str) -> Mark:

@@ -80,7 +80,8 @@ class _Documents:
         if (translator := self._service.router.route(source, self._target)) is None:
             return [file.content for file in self._files], source, confidence
         files = (file._replace(direction=Direction(source, self._target)) for file in self._files)
-        return [translate_content(file, partial(self._translate, translator)) for file in files], source, confidence
+        translate = partial(self._translate, translator)
+        return [translate_content(file, translate).content for file in files], source, confidence
 
     def abandon(self) -> None:
         self._is_wanted = False
