@@ -184,7 +184,10 @@ def test_a_file_is_translated_fetched_and_deleted(client):
 
     address = upload(client, '..\\../my "<b>".MD', "The *door* is open.\n").json()["translatedFileUrl"]
     assert (fetched := client.get(address)).text == "Das *Tür* ist offen.\n"
-    assert re.fullmatch(r"attachment; filename\*=UTF-8''my\w+_de\.MD", fetched.headers["Content-Disposition"])
+    assert re.fullmatch(
+        r"""attachment; filename="my \w+_de\.MD"; filename\*=UTF-8''my%20[\w%]+_de\.MD""",
+        fetched.headers["Content-Disposition"],
+    )
     assert [
         upload(client, *own).status_code
         for own in (("a.pdf", "a"), ("a.docx", "a"), ("a.xlf", "<a"), ("a.txt", b"\xff"))

@@ -5,7 +5,6 @@ import hmac
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, closing
 from importlib.resources import files
-from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import quote
 
@@ -18,11 +17,15 @@ from starlette.exceptions import HTTPException
 import dragoman
 from dragoman.core.translator import Translator
 from dragoman.documents.files import READERS
+from dragoman.formats.languages import Direction
 from dragoman.server import schemas
+from dragoman.server.documents import Document, describe_omissions
 from dragoman.server.errors import Refusal, too_large
 from dragoman.server.guard import Guard, silenced_parsers
-from dragoman.server.service import AUTO, Service
+from dragoman.server.routing import AUTO
+from dragoman.server.service import Service
 from dragoman.server.settings import Limits
+from dragoman.server.uploads import content_disposition
 
 _SECONDS_A_SWEEP = 10
 _PAGE = {
@@ -73,12 +76,12 @@ async def translate(request: Request) -> Response:
     answer: dict[str, list[Any]]
     if asked.format == "html":
         pages, source, confidence = await service.translate_documents(
-            [own.encode() for own in texts], ".html", asked.source, target
+            [Document("The HTML", ".html", text.encode(), "utf-8") for text in texts], Direction(asked.source, target)
         )
-        answer = {"translatedText": [own.decode() for own in pages], "alternatives": [[] for _ in pages]}
+        answer = {"translatedText": [page.content.decode() for page in pages], "alternatives": [[] for _ in pages]}
     else:
-        source, confidence = service.choose_source(asked.source, target, texts)
-        found = await service.translate(texts, source, target, 1 + wanted, asked.alignment)
+        source, confidence = service.router.choose_source(asked.source, target, texts)
+        found = await service.translate(texts, Direction(source, target), 1 + wanted, asked.alignment)
         others = [list(dict.fromkeys(one.text for one in own))[1:] for own in found]
         answer = {"translatedText": [own[0].text for own in found], "alternatives": others}
         answer |= {"alignment": [own[0].alignment for own in found]} if asked.alignment else {}
@@ -105,19 +108,24 @@ async def translate_file(request: Request) -> Response:
         name, content = asked.file.filename or "", await asked.file.read()
     finally:
         await request.close()
-    if (suffix := PureWindowsPath(name).suffix.lower()) not in READERS:
-        raise Refusal(400, f"The file is of no format that can be translated. These are: {' '.join(READERS)}.")
+    document = Document.from_upload(name, content, asked.encoding)
     target = service.router.language(asked.target)
-    (translated,), *_ = await service.translate_documents([content], suffix, asked.source, target)
-    stored = quote(service.downloads.add(translated, name, target))
-    return JSONResponse({"translatedFileUrl": f"{request.base_url}download_file/{stored}"})
+    (translated,), *_ = await service.translate_documents([document], Direction(asked.source, target))
+    stored = quote(service.downloads.add(translated.content, document.name, target))
+    return JSONResponse(
+        {
+            "translatedFileUrl": f"{request.base_url}download_file/{stored}",
+            "translatedSegments": translated.segments,
+            "omissions": describe_omissions(translated.omissions),
+        }
+    )
 
 
 @routes.get("/download_file/{name}", response_class=Response, responses={404: {"model": schemas.Error}})
 async def download_file(request: Request, name: str) -> Response:
     """A translated file, until it expires."""
-    content, offered = _service(request).downloads.read(name), quote(name.partition(".")[2])
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{offered}", "Cache-Control": "no-store"}
+    content = _service(request).downloads.read(name)
+    headers = {"Content-Disposition": content_disposition(name), "Cache-Control": "no-store"}
     return Response(content, headers=headers | _SAFETY, media_type="application/octet-stream")
 
 
@@ -187,9 +195,9 @@ async def _admit(request: Request, kind: type[schemas.Body]) -> tuple[Service, s
     asked = await schemas.read_body(request, kind)
     if keys := request.app.state.keys:
         if not asked.api_key:
-            raise Refusal(400, "This server needs an api_key.")
+            raise Refusal(400, "This server needs an API key.", "api_key")
         if not sum(hmac.compare_digest(asked.api_key.encode(), key) for key in keys):
-            raise Refusal(403, "Invalid API key.")
+            raise Refusal(403, "Invalid API key.", "api_key")
     return _service(request), asked
 
 

@@ -35,7 +35,8 @@ def silenced_parsers() -> Iterator[None]:
 
 def _as_response(refusal: Refusal) -> JSONResponse:
     message = str(refusal).encode(errors="replace").decode()
-    return JSONResponse({"error": message}, refusal.status, {"Retry-After": "1"} if refusal.status == 429 else None)
+    body = {"error": message, "code": refusal.code} if refusal.code else {"error": message}
+    return JSONResponse(body, refusal.status, {"Retry-After": "1"} if refusal.status == 429 else None)
 
 
 class Guard:

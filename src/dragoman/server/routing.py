@@ -11,6 +11,7 @@ from dragoman.formats.languages import base_language, closest, english_name
 from dragoman.server.errors import Refusal
 from dragoman.systems.chain import Chain
 
+AUTO = "auto"
 _ALIASES = {"pb": "pt-BR", "zt": "zh-Hant"}  # LibreTranslate's own
 _CODE = re.compile(r"([a-z]{2,3})(?:[-_](?:han[st]|latn|cyrl))?(?:[-_](?:[a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
 _CHARACTERS_DETECTED = 2000
@@ -63,6 +64,12 @@ class Router:
         text = " ".join(text[:_CHARACTERS_DETECTED] for text in texts)[:_CHARACTERS_DETECTED]
         ranked = self._identifier.rank(text) if self._detectable and any(map(str.isalpha, text)) else []
         return [(self._detectable[name], round(100 * share, 1)) for name, share in ranked] or [(self.languages[0], 0.0)]
+
+    def choose_source(self, code: str, target: str, texts: Sequence[str]) -> tuple[str, float | None]:
+        """Return the source language that `code` names, with the confidence if it is `auto` and so detected."""
+        if code.lower() == AUTO:
+            return self.detect_source(texts, target)
+        return self.language(code), None
 
     def detect_source(self, texts: Sequence[str], target: str) -> tuple[str, float]:
         """Short texts are hard to tell, so one is taken to be translatable unless it is plainly not."""

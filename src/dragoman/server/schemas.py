@@ -8,7 +8,7 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from dragoman.server.errors import Refusal
+from dragoman.server.errors import ErrorCode, Refusal
 
 _MOST_FIELDS = 2000
 
@@ -45,6 +45,7 @@ class ToTranslate(Between, ToDetect):
 
 class Upload(Between):
     file: Annotated[UploadFile, WithJsonSchema({"type": "string", "format": "binary"})]
+    encoding: Text | None = Field(None, description="The file's encoding, if it is not UTF-8 and declares none.")
 
 
 class Detected(BaseModel):
@@ -63,6 +64,8 @@ class Translated(BaseModel):
 
 class TranslatedFile(BaseModel):
     translatedFileUrl: str  # noqa: N815
+    translatedSegments: int = Field(description="0 means that there was nothing to translate.")  # noqa: N815
+    omissions: list[str] = Field(description="What was left untranslated because of a fault or a limit.")
 
 
 class Language(BaseModel):
@@ -73,6 +76,7 @@ class Language(BaseModel):
 
 class Error(BaseModel):
     error: str
+    code: ErrorCode | None = Field(None, description="The parameter to correct, for some errors.")
 
 
 Body = TypeVar("Body", bound=Asking)
