@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
+
+from dragoman.core.compilation import jit
 
 Array = NDArray[Any]
 
 # Without Numba's runtime a kernel cannot allocate, so its caller hands it the arrays to fill. In return nothing
 # counts references, for which threads that share a model would fight over cache lines at every call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
+kernel: Callable[[Any], Any] = jit(nogil=True, **_OPTIONS)
 """For a loop that Python calls."""
 inlined: Callable[[Any], Any] = register_jitable(forceinline=True, **_OPTIONS)
 """For a part of such a loop."""

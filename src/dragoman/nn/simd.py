@@ -17,15 +17,17 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
+from dragoman.core.compilation import jit
+
 LANES = 32
 FLOATS_A_LINE = 16  # of the cache
 
 Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
-kernel: Callable[[Any], Any] = numba.njit(**_OPTIONS, fastmath={"contract"})
-summing_kernel: Callable[[Any], Any] = numba.njit(**_OPTIONS, fastmath={"contract", "reassoc"})
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+kernel: Callable[[Any], Any] = jit(**_OPTIONS, fastmath={"contract"})
+summing_kernel: Callable[[Any], Any] = jit(**_OPTIONS, fastmath={"contract", "reassoc"})
 """May reorder a sum, so as to take it a vector at a time."""
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from dragoman.core.compilation import jit
 from dragoman.core.ragged import Ints
 from dragoman.core.vocabulary import EOS, PAD
 from dragoman.nn.simd import larger
 
 Scores = NDArray[np.floating[Any]]
 
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
-brief_kernel: Callable[[Any], Any] = numba.njit(cache=True, error_model="numpy")
+kernel: Callable[[Any], Any] = jit(nogil=True, error_model="numpy")
+brief_kernel: Callable[[Any], Any] = jit(error_model="numpy")
 """Keeps the GIL, since getting it back would take longer than the kernel does."""
 
 _BLOCK = 64

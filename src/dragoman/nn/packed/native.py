@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
+from dragoman.core.compilation import KernelCache, compile_callback
 from dragoman.nn.simd import call_intrinsic, compiled_as, kernel
 
 Bytes = NDArray[np.uint8]
@@ -37,6 +38,7 @@ class Operation:
 
     def __init__(self, function: Callable[..., None], fastmath: set[str]) -> None:
         self.function, self._fastmath = function, fastmath
+        self._cache = KernelCache(function)
         kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
         self.dtypes = [None if kind is int else np.dtype(get_args(get_args(kind)[-1])[0]) for kind in kinds[3:]]
         self._compiled: Any = None
@@ -53,7 +55,7 @@ class Operation:
     def _compile(self) -> Any:
         kinds = [numba.int64 if kind is None else numba.types.CPointer(numba.from_dtype(kind)) for kind in self.dtypes]
         signature = numba.void(numba.int64, numba.int64, numba.int64, *kinds)
-        return numba.cfunc(signature, cache=True, error_model="numpy", fastmath=self._fastmath)(self.function)
+        return compile_callback(self._cache, signature, error_model="numpy", fastmath=self._fastmath)
 
 
 def operation(function: Callable[..., None]) -> Operation:
