@@ -1,4 +1,4 @@
-"""What TMX and XLIFF share: safe parsing, and the text among inline markup."""
+"""Parsing XML safely and in bounded memory, as a whole tree or as a stream of records."""
 
 import io
 from collections.abc import Iterator
@@ -12,11 +12,41 @@ from dragoman.core.errors import DragomanError
 from dragoman.formats.lines import read_bytes
 
 Element: TypeAlias = etree._Element
-XML_LANG, XML_SPACE = (f"{{http://www.w3.org/XML/1998/namespace}}{name}" for name in ("lang", "space"))
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True}
 """Nothing outside the file is read, and libxml2 refuses runaway entities and nesting."""
 
+MAX_NODES = 3_000_000
+"""The most elements and attributes in a tree. With its text, each takes up to 300 bytes, however short it is."""
+
 _NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original file's markup, not text
+
+
+def parse_tree(content: bytes, path: Path) -> Element:
+    """Parse a whole document, with its comments and CDATA sections. Parsing stops as soon as it passes `MAX_NODES`."""
+    events = etree.iterparse(io.BytesIO(content), ("start", "start-ns", "comment", "pi"), strip_cdata=False, **SAFE)
+    nodes = 0
+    is_before_root = True
+    with explain_syntax_errors(path):
+        for event, node in events:
+            nodes += 1
+            if event == "start":
+                nodes += len(node.attrib)
+                if is_before_root:
+                    _refuse_markup_in_entities(node, path)
+                    is_before_root = False
+            if nodes > MAX_NODES:
+                raise DragomanError(f"{path} is over the limit of {MAX_NODES:,} XML elements and attributes. Split it.")
+    return events.root
+
+
+def _refuse_markup_in_entities(root: Element, path: Path) -> None:
+    """The parser copies an entity's elements without reporting them, so they would escape the count."""
+    doctype = root.getroottree().docinfo.internalDTD
+    for entity in doctype.iterentities() if doctype is not None else ():
+        if "<" in (entity.content or ""):
+            raise DragomanError(f"{path}: the entity &{entity.name}; holds markup. Export it with entities expanded.")
 
 
 def elements(path: Path, *names: str) -> Iterator[Element]:
@@ -30,6 +60,7 @@ def elements(path: Path, *names: str) -> Iterator[Element]:
 
 @contextmanager
 def explain_syntax_errors(path: Path) -> Iterator[None]:
+    """Turn the parser's error into one that names the file, the line and the remedy."""
     try:
         yield
     except etree.XMLSyntaxError as error:
