@@ -1,0 +1,92 @@
+"""One rule decides which language a code names, for corpora, models and scores alike."""
+
+from itertools import permutations
+
+import pytest
+
+from dragoman.formats.languages import base_language, closest, covers, distance, is_one_language, short_code
+from dragoman.metrics.bleu import corpus_scores
+
+SPELLINGS = {
+    "en": ["en", "eng", "EN-us", "en_US.UTF-8", "eng_Latn"],
+    "de": ["de", "deu", "ger", "de-DE", "de_DE@euro"],
+    "zh-Hans": ["zh-Hans", "zh", "zho", "chi", "cmn", "cmn_Hans", "zh-CN", "zh-cmn-Hans", "zh-CHS", "zh-rCN"],
+    "zh-Hant": ["zh-Hant", "zh_TW", "cmn_Hant", "zho_Hant", "zh-Hant-TW", "zt", "zh-CHT", "zh-rTW"],
+    "pt-BR": ["pt-BR", "pt_br", "pob", "pb"],
+    "pt": ["pt", "por", "pt-PT"],
+    "nb": ["nb", "no", "nob", "nor", "no-NO"],
+    "nn": ["nn", "nno"],
+    "fa": ["fa", "fas", "per", "pes", "pes_Arab"],
+    "sw": ["sw", "swa", "swh"],
+    "ms": ["ms", "msa", "zsm_Latn"],
+    "id": ["id", "ind", "in"],
+    "ar": ["ar", "ara", "arb"],
+    "arz": ["arz", "ar-arz"],
+    "yue": ["yue", "zh-yue", "yue_Hant"],
+    "sr": ["sr", "srp_Cyrl", "sr_RS"],
+    "sr-Latn": ["sr-Latn", "srp_Latn", "sr@latin", "sr_RS@latin", "sr-Latn-RS"],
+    "hr": ["hr", "hrv"],
+    "tl": ["tl", "fil", "tgl_Latn"],
+    "ko": ["ko", "kor", "kor_Hang"],
+}
+
+
+@pytest.mark.parametrize("code", SPELLINGS)
+def test_every_spelling_of_a_language_has_one_short_code_that_finds_it(code):
+    for spelling in SPELLINGS[code]:
+        assert short_code(spelling) == code
+        assert closest(spelling, SPELLINGS) == code or spelling == "pt-PT"
+        assert distance(code, spelling) is not None
+
+
+def test_different_languages_never_match():
+    for first, second in permutations(SPELLINGS, 2):
+        if first.partition("-")[0] != second.partition("-")[0]:
+            assert all(distance(wanted, found) is None for wanted in SPELLINGS[first] for found in SPELLINGS[second])
+
+
+@pytest.mark.parametrize(("wanted", "other"), [("zh-Hant", "zh-Hans"), ("sr-Latn", "sr")])
+def test_a_script_that_is_asked_for_is_never_replaced_by_another(wanted, other):
+    for spelling in SPELLINGS[wanted]:
+        assert closest(spelling, SPELLINGS[other]) is None
+
+
+@pytest.mark.parametrize(
+    ("wanted", "offered", "best"),
+    [
+        ("zh", ["zh-TW", "zh-CN"], "zh-CN"),
+        ("zh", ["en", "zh-TW"], "zh-TW"),
+        ("zh-CN", ["zh-Hant", "zh-TW"], None),
+        ("zh-Hant", ["zh", "zh-CN", "zh-HK"], "zh-HK"),
+        ("zh-HK", ["zh-TW", "zh", "cmn_Hant"], "cmn_Hant"),
+        ("sr-RS", ["sr-Latn-RS"], "sr-Latn-RS"),
+        ("pt-BR", ["por", "pob"], "pob"),
+        ("pt-BR", ["pt-PT", "por"], "por"),
+        ("pt-PT", ["pob"], None),
+        ("fa", ["pes_Latn", "prs", "pes"], "pes"),
+        ("no", ["nb", "nno", "no"], "no"),
+        ("sc", ["src", "tgt"], None),
+        ("fr", ["mul", "roa"], None),
+    ],
+)
+def test_the_closest_code_is_chosen(wanted, offered, best):
+    assert closest(wanted, offered) == best
+
+
+def test_groups_and_macrolanguages_cover_their_members():
+    assert not any(map(is_one_language, ["mul", "gem", "cpp", "zhx", "ROMANCE", "NORTH_EU"]))
+    assert all(
+        covers(*pair) for pair in [("mul", "fr"), ("zho", "zh-TW"), ("zho", "yue"), ("nor", "nn"), ("en", "eng")]
+    )
+    assert not any(covers(*pair) for pair in [("zho", "ja"), ("yue", "zh"), ("nn", "nb"), ("fr", "en")])
+
+
+def test_labels_that_are_not_codes_stay_as_they_are():
+    for label in ["src", "tgt", "ROMANCE", "x y", "", "mul", "old.text"]:
+        assert short_code(label) == label and distance(label, label) == 0 and base_language(label) == label.lower()
+
+
+@pytest.mark.parametrize("language", ["zh", "zho", "cmn_Hans", "cmn", "zh-TW"])
+def test_bleu_tokenises_chinese_under_any_of_its_codes(language):
+    scores = corpus_scores(["门今天开着"], ["门今天开着呢"], base_language(language), pretokenized=False)
+    assert "tok:zh" in scores.signature and scores.bleu > 50
