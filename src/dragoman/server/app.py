@@ -30,8 +30,12 @@ from dragoman.server.uploads import content_disposition
 _SECONDS_A_SWEEP = 10
 _PAGE = {
     "": ("index.html", "text/html"),
-    "page.js": ("page.js", "text/javascript"),
     "page.css": ("page.css", "text/css"),
+    **{
+        script.name: (script.name, "text/javascript")
+        for script in (files(__package__) / "page").iterdir()
+        if script.name.endswith(".js")
+    },
 }
 _SAFETY = {"Content-Security-Policy": "default-src 'self'; img-src data:", "X-Content-Type-Options": "nosniff"}
 
