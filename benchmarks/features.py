@@ -18,10 +18,10 @@ import torch
 from measuring import describe_processor
 
 import dragoman
+from dragoman.core.allocator import claim_process, tune_allocator
 from dragoman.core.budget import Budget
 from dragoman.features.counted import COUNTED
 from dragoman.metrics.bleu import corpus_scores
-from dragoman.nn.hardware import tune_memory
 from dragoman.plots.orders import draw_weights_by_order
 from dragoman.systems.api import all_pairs, read_named_corpora
 from dragoman.systems.data import Data
@@ -182,7 +182,8 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    tune_memory()
+    claim_process()
+    tune_allocator()
     torch.set_num_threads(arguments.threads)
 
     table = {row: [ROWS[row][0], str(ROWS[row][1])] for row in arguments.rows}

@@ -8,8 +8,10 @@ from pathlib import Path
 
 def load_dragoman(job):
     import dragoman
+    from dragoman.core.allocator import claim_process
 
     options = {name: job[name] for name in ("source", "target", "precision", "shortlist", "threads", "batch_size")}
+    claim_process()  # as the command line does
     translator = dragoman.load(job["model"], device="cpu", **options)
     return lambda lines: translator.translate(lines, beam=job["beam"])
 

@@ -95,10 +95,18 @@ def test_the_tutorial_can_be_followed_from_top_to_bottom(follow, monkeypatch):
     assert "Datei" in Path("de.po").read_text("utf-8") and Path("en-de/phrases").is_dir()
 
 
-def test_the_installed_package_has_every_file_and_runs_outside_the_checkout(tmp_path):
+@pytest.fixture(scope="module")
+def package_index(tmp_path_factory):
+    """Skips where there is none. It asks for another's package, so that no fault of ours can cause the skip."""
+    command = [sys.executable, "-m", "pip", "download", "--no-deps", "--retries=0", "hatchling"]
+    if subprocess.run(command, cwd=tmp_path_factory.mktemp("index"), capture_output=True).returncode:
+        pytest.skip("needs a package index")
+
+
+def test_the_installed_package_has_every_file_and_runs_outside_the_checkout(tmp_path, package_index):
     command = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--retries=0", "-t", tmp_path, ROOT]
-    if "hatchling" in subprocess.run(command, capture_output=True, text=True).stderr:
-        pytest.skip("needs a package index, for the build backend")
+    installing = subprocess.run(command, capture_output=True, text=True)
+    assert installing.returncode == 0, installing.stderr
     ours, installed = (
         {path.relative_to(folder) for path in (folder / "dragoman").rglob("*.*") if path.parent.name != "__pycache__"}
         for folder in (ROOT / "src", tmp_path)
@@ -108,11 +116,9 @@ def test_the_installed_package_has_every_file_and_runs_outside_the_checkout(tmp_
     assert "translate" in helped.stdout
 
 
-def test_the_demo_trains_translates_and_scores(tmp_path):
+def test_the_demo_trains_translates_and_scores(tmp_path, package_index):
     command = [sys.executable, ROOT / "examples/demo/main.py", tmp_path, "--minutes=0.03"]
     run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PIP_RETRIES": "0"})
-    if not any(tmp_path.glob("*.whl")):
-        pytest.skip("needs a package index, for the demo's catalogue")
     assert run.returncode == 0 and "BLEU" in run.stdout, run.stderr
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import json_line, require_apart, write_output
+from dragoman.cli.streams import checked_output, json_line, write_output
 from dragoman.systems import api
 
 _LINES_AT_ONCE = 1000
@@ -29,6 +29,7 @@ def align(
     corpora: options.Corpora = None,
     pair: options.Pair = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     pretokenized: options.Pretokenized = False,
     method: Annotated[
         Method, typer.Option("--symmetrize", case_sensitive=False, help="How the two directions are joined.")
@@ -43,8 +44,7 @@ def align(
 
     threads = api.choose_threads(threads)
     read = api.read_named_corpora(options.corpus_paths(corpora, pair), source, target, encoding)
-    for file in (file for corpus in read for file in corpus.files):
-        require_apart(file, output)
+    destination = checked_output(output, force, *(file for corpus in read for file in corpus.files))
     aligned = align_pairs(api.all_pairs(read), method.value, pretokenized=pretokenized, seed=seed, threads=threads)
     if as_json:
         lines = (
@@ -53,4 +53,4 @@ def align(
         )
     else:
         lines = (" ".join([f"{i}-{j}" for i, j in one.word_links]) for one in aligned)
-    write_output(iter(lambda: list(islice(lines, _LINES_AT_ONCE)), []), output)
+    write_output(iter(lambda: list(islice(lines, _LINES_AT_ONCE)), []), destination)

@@ -24,6 +24,7 @@ from dragoman.cli import (
     transliterate,
     tune,
 )
+from dragoman.core.allocator import claim_process
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
 
@@ -78,6 +79,7 @@ def _refuse_repeats(*flags: str) -> None:
 
 def main() -> None:
     """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    claim_process()
     logger = logging.getLogger("dragoman")
     logger.handlers, logger.propagate = [_ConsoleHandler()], False
     logger.setLevel(logging.INFO)

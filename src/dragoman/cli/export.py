@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import read_input, require_apart, write_output
+from dragoman.cli.streams import checked_output, read_input, write_output
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
+from dragoman.core.outputs import OutputFile
 
 if TYPE_CHECKING:
     from dragoman.text.token_lines import TokenLines
@@ -38,11 +39,16 @@ def export(
     ] = None,
     source: options.Source = None,
     target: options.Target = None,
+    force: options.Force = False,
 ) -> None:
     """Write a model in the format of another engine, or a moses.ini or an ARPA file in ours."""
-    from dragoman.systems.folder import FORWARD, KINDS, PHRASES, architecture_of, engine_of
+    from dragoman.systems.folder import FORWARD, KINDS, MANIFEST, PHRASES, architecture_of, is_arpa
+    from dragoman.systems.hybrid.folder import sole_engine
 
-    resolved, model = model.resolve(), engine_of(model, FORWARD if form is Format.CTRANSLATE2 else PHRASES)
+    resolved = model.resolve()
+    if (resolved.parent / MANIFEST).exists():  # an engine of a hybrid, whose export should not land inside that
+        resolved = resolved.parent.with_name(f"{resolved.parent.name}-{resolved.name}")
+    model = sole_engine(model, FORWARD if form is Format.CTRANSLATE2 else PHRASES, f"--format {form}")
     architecture = architecture_of(model)
     if architecture not in _FORMATS:
         raise DragomanError(f"{model} holds {KINDS[architecture]}, which no other engine loads. Use it with dragoman.")
@@ -55,9 +61,13 @@ def export(
     if architecture == "ngram":
         from dragoman.systems.language.ngrams import NgramLanguageModel
 
-        require_apart(model, output)
-        ngrams = NgramLanguageModel.load(model)
-        (ngrams.save_arpa if form is Format.ARPA else ngrams.save)(output)
+        if form is Format.ARPA or is_arpa(output):
+            arpa_file = OutputFile(output, force)
+            arpa_file.check([model])
+            with arpa_file.replacing():
+                NgramLanguageModel.load(model).save_arpa(output)
+        else:
+            NgramLanguageModel.load(model).save(output)
     elif architecture == "phrase":
         from dragoman.systems.phrase.model import copy_model
         from dragoman.systems.phrase.opening import open_phrases
@@ -76,13 +86,15 @@ def tokenize(
     model: options.Model,
     file: options.InputFile = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     source: options.Source = None,
     target: options.Target = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Print the tokens that an exported model reads: a line for each sentence."""
-    lines = read_input(file, output, encoding)
-    write_output(map(_token_lines(model, source, target).tokenize, lines), output)
+    destination = checked_output(output, force, file)
+    lines = read_input(file, encoding)
+    write_output(map(_token_lines(model, source, target).tokenize, lines), destination)
 
 
 def detokenize(
@@ -90,12 +102,14 @@ def detokenize(
     text: Annotated[Path, typer.Argument(metavar="TEXT", help="The file that was tokenized.")],
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Tokens; standard input if left out.")] = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     source: options.Source = None,
     target: options.Target = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Turn an exported model's output into the translation of TEXT: one line out for each of its lines."""
-    lines, translations = read_input(text, output, encoding), read_input(file, output, None)
+    destination = checked_output(output, force, text, file)
+    lines, translations = read_input(text, encoding), read_input(file, None)
     token_lines = _token_lines(model, source, target)
 
     def results() -> Iterator[list[str]]:
@@ -103,7 +117,7 @@ def detokenize(
         if any(line.strip() for line in translations):
             raise DragomanError(f"There are more lines of tokens than {text} has sentences. Give the same TEXT.")
 
-    write_output(results(), output)
+    write_output(results(), destination)
 
 
 def _token_lines(model: Path, source: str | None, target: str | None) -> "TokenLines":

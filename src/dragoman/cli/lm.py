@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import in_batches, json_line, read_input, require_apart, write_output
+from dragoman.cli.streams import checked_output, in_batches, json_line, read_input, write_output
+from dragoman.core.allocator import tune_allocator
 from dragoman.core.budget import Budget
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
@@ -53,6 +55,7 @@ def train(
     arch: Annotated[Architecture, typer.Option(case_sensitive=False, help="The kind of model.")] = Architecture.NGRAM,
     order: Annotated[int | None, typer.Option(help="The longest n-grams. 5 if left out.")] = None,
     pretokenized: options.Pretokenized = False,
+    force: options.Force = False,
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Text to validate on.")] = None,
     minutes: options.Minutes = None,
     steps: Annotated[int | None, typer.Option(help="Updates to make, in place of a time.")] = None,
@@ -64,16 +67,19 @@ def train(
     encoding: options.Encoding = None,
 ) -> None:
     """Estimate a modified Kneser-Ney model, or train a network. The same command again resumes a network."""
+    from dragoman.systems.folder import Request, is_arpa
+
     budget, threads = api.start_budget(minutes, steps), api.choose_threads(threads)
-    text = read_input(file, output, encoding), str(file)
-    development = (read_input(dev, output, encoding), str(dev)) if dev else None
+    text = read_input(file, encoding), str(file)
+    development = (read_input(dev, encoding), str(dev)) if dev else None
     if arch is Architecture.NGRAM:
         if steps or config or assignments:
             raise DragomanError("--steps, --config and --set are for networks. Leave them out, or choose an --arch.")
-        _count_ngrams(text, development, output, 5 if order is None else order, budget, pretokenized)
+        arpa_file = checked_output(output, force, file, dev) if is_arpa(output) else None
+        with arpa_file.replacing() if arpa_file else nullcontext():
+            _count_ngrams(text, development, output, 5 if order is None else order, budget, pretokenized)
     else:
-        from dragoman.nn.hardware import choose_device, tune_memory
-        from dragoman.systems.folder import Request, is_arpa
+        from dragoman.nn.hardware import choose_device
         from dragoman.systems.language.settings import LanguageSettings, foreign_settings
         from dragoman.systems.language.training import train_language_model
         from dragoman.systems.overrides import read_overrides
@@ -81,7 +87,7 @@ def train(
 
         if order is not None or is_arpa(output):
             raise DragomanError(f"--order and ARPA files are for --arch ngram. A model of --arch {arch} is a folder.")
-        tune_memory()
+        tune_allocator()
         mixer, asked = cast("Mixer", arch.value), options.parse_assignments(assignments)
         overrides = read_overrides(LanguageSettings, config, asked, foreign_settings(mixer))
         machine = measure_machine(choose_device(device), threads, overrides.get("precision"))
@@ -120,7 +126,7 @@ def perplexity(
 ) -> None:
     """Print the perplexity for each word. Ends of sentences and unknown words count."""
     opened, fitted = _open([model, *(others or [])], dev, device, threads, encoding)
-    facts = opened.perplexity(read_input(file, None, encoding), str(file or "standard input"))
+    facts = opened.perplexity(read_input(file, encoding), str(file or "standard input"))
     write_output([[json.dumps(facts | fitted) if as_json else _SUMMARY.format(**facts)]])
 
 
@@ -136,7 +142,7 @@ def _open(
     members = [open_language_model(path, device, api.choose_threads(threads)) for path in paths]
     if dev is None:
         return members[0], {}
-    mixture = Mixture.fit(members, read_input(dev, None, encoding), str(dev))
+    mixture = Mixture.fit(members, read_input(dev, encoding), str(dev))
     shares = ", ".join(f"{weight:.3f} for {path}" for weight, path in zip(mixture.weights, paths, strict=True))
     console.print(f"The weights are {shares}.")
     return mixture, {"weights": mixture.weights.tolist()}
@@ -147,6 +153,7 @@ def score(
     model: Model,
     file: options.InputFile = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Also each word's share, and the order that matched.")
     ] = False,
@@ -157,7 +164,8 @@ def score(
     encoding: options.Encoding = None,
 ) -> None:
     """Print the natural log of each line's probability."""
-    lines = read_input(file, output, encoding)
+    destination = checked_output(output, force, model, file, dev, *(others or ()))
+    lines = read_input(file, encoding)
     opened, _ = _open([model, *(others or [])], dev, device, threads, encoding)
     read = opened.reader()
 
@@ -173,7 +181,7 @@ def score(
             else:
                 yield f"{own.sum():.6f}"
 
-    write_output(map(results, in_batches(lines)), output)
+    write_output(map(results, in_batches(lines)), destination)
 
 
 @app.command()
@@ -181,6 +189,7 @@ def sample(
     model: Model,
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="Sentences to draw.")] = 10,
     output: options.OutputFile = None,
+    force: options.Force = False,
     temperature: options.Temperature = None,
     top_k: options.TopK = None,
     top_p: options.TopP = None,
@@ -191,11 +200,11 @@ def sample(
 ) -> None:
     """Print sentences drawn from the model, one on each line."""
     method, threads = options.sampling(temperature, top_k, top_p, seed), api.choose_threads(threads)
-    require_apart(model, output)
+    destination = checked_output(output, force, model)
 
     from dragoman.nn.hardware import torch_threads
     from dragoman.systems.language.opening import open_language_model
     from dragoman.systems.language.sampling import sample_sentences
 
     with torch_threads(threads):
-        write_output(sample_sentences(open_language_model(model, device), count, method, max_tokens), output)
+        write_output(sample_sentences(open_language_model(model, device), count, method, max_tokens), destination)

@@ -39,6 +39,7 @@ Pair = Annotated[
 ]
 InputFile = Annotated[Path | None, typer.Argument(help="Text; standard input if left out.", metavar="[FILE]")]
 OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an output file that somebody may have edited.")]
 Encoding = Annotated[str | None, typer.Option(help="Of plain text files. UTF-8 if left out.")]
 Beam = Annotated[int | None, typer.Option(help="Hypotheses kept. The model's own setting if left out.")]
 BatchSize = Annotated[int | None, typer.Option(help="The most sentences translated at once.")]

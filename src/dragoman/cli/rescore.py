@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import read_input, require_apart, write_output
+from dragoman.cli.streams import checked_output, read_input, write_output
 from dragoman.core.errors import DragomanError
 from dragoman.systems import api
 
@@ -21,6 +21,7 @@ def rescore(
         typer.Argument(metavar="[NBEST]", help="Its n-best lists, in Moses' format; standard input if left out."),
     ] = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     others: options.With = None,
     source: Annotated[str | None, typer.Option("--from", help="The language of SOURCE, if not MODEL's source.")] = None,
     target: Annotated[
@@ -40,12 +41,11 @@ def rescore(
     """Rank n-best lists again with further models, and print each sentence's best."""
     if reference and not weights:
         raise DragomanError("--reference tunes the weights. Name a file for them with --weights.")
-    for read in (text, lists, reference):
-        require_apart(read, output)
-        require_apart(read, weights)
-    require_apart(weights, output)
+    destination = checked_output(output, force, text, lists, reference, weights)
+    weights_file = checked_output(weights, force, text, lists, reference) if reference else None
+    if weights and output and weights.resolve() == output.resolve():
+        raise DragomanError(f"{output} cannot hold both the translation and the weights. Give --weights another name.")
 
-    from dragoman.core.files import write_atomically
     from dragoman.formats.lines import read_lines
     from dragoman.formats.nbest import read_nbest, write_features
     from dragoman.systems.hybrid.rescoring import Rescorer, Weighed, read_weights, unescaped
@@ -58,12 +58,12 @@ def rescore(
             f"{text} has {len(sources):,} lines, and {reference} {len(references):,}. Give a line for each."
         )
     rescorer = Rescorer.open([model, *(others or ())], source, target, precision, api.choose_threads(threads))
-    candidates = read_nbest(read_input(lists, output, encoding), str(lists or "standard input"), len(sources))
+    candidates = read_nbest(read_input(lists, encoding), str(lists or "standard input"), len(sources))
     weighed: Iterable[Weighed] = rescorer.weigh(sources, candidates)
     neutral = rescorer.neutral_weights()
-    if weights and references is not None:
+    if weights_file and references is not None:
         weighed = list(weighed)
-        write_atomically(weights, json.dumps(rescorer.tune(weighed, references), indent=2))
+        weights_file.write(json.dumps(rescorer.tune(weighed, references), indent=2).encode())
     tuned = in_a_row(read_weights(weights, neutral)) if weights else None
 
     def lines(own: Weighed) -> Iterator[str]:
@@ -73,4 +73,4 @@ def rescore(
             listed = f"{one.sentence} ||| {one.text} ||| {f'{one.features} {values}'.lstrip()} ||| {totals[at]:.6f}"
             yield listed if nbest else unescaped(one.text, own.source)
 
-    write_output(map(lines, weighed), output)
+    write_output(map(lines, weighed), destination)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from dragoman.core.errors import DragomanError
-from dragoman.core.files import atomic_writer, explain_write_errors
+from dragoman.core.files import explain_write_errors
+from dragoman.core.outputs import OutputFile
 from dragoman.formats.lines import stream_lines
 
 _LINES_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 2**20
@@ -17,15 +17,18 @@ _PATIENCE = 0.02  # seconds to wait for a further line before working on those a
 _LIKE_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}  # to some readers of JSON lines
 
 
-def read_input(path: Path | None, output: Path | None, encoding: str | None) -> Iterator[str]:
-    """The lines of `path`, or of standard input if that is None or `-`."""
-    require_apart(path, output)
+def read_input(path: Path | None, encoding: str | None) -> Iterator[str]:
+    """Stream the lines of `path`, or of standard input if that is None or `-`."""
     return stream_lines(None if path == Path("-") else path, encoding)
 
 
-def require_apart(path: Path | None, output: Path | None) -> None:
-    if path and output and path.is_file() and output.exists() and path.samefile(output):
-        raise DragomanError(f"{output} is the input as well, and would be overwritten. Give the output another name.")
+def checked_output(path: Path | None, force: bool, *inputs: Path | None) -> OutputFile | None:
+    """Return the file that `-o` names, or None for standard output. One that may not be replaced is refused."""
+    if path is None or path == Path("-"):
+        return None
+    output = OutputFile(path, force)
+    output.check(inputs)
+    return output
 
 
 def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
@@ -72,12 +75,10 @@ def write_bytes(content: bytes) -> None:
         sys.stdout.buffer.flush()
 
 
-def write_output(batches: Iterable[Iterable[str]], path: Path | None = None) -> None:
+def write_output(batches: Iterable[Iterable[str]], output: OutputFile | None = None) -> None:
     """Write lines in UTF-8, flushing each batch. A file appears only when it is complete."""
-    to_file = path is not None and path != Path("-")
-    writer = atomic_writer(path) if path and to_file else nullcontext(sys.stdout.buffer)
-    with writer as stream:
+    with output.open() if output else nullcontext(sys.stdout.buffer) as stream:
         for batch in batches:
-            with explain_write_errors(path if path and to_file else Path("standard output")):
+            with explain_write_errors(output.path if output else Path("standard output")):
                 stream.write("".join(f"{line}\n" for line in batch).encode())
                 stream.flush()

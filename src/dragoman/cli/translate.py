@@ -12,10 +12,10 @@ import typer
 from dragoman.cli import options
 from dragoman.cli.options import Search
 from dragoman.cli.progress import LineProgress, share_progress
-from dragoman.cli.streams import in_batches, json_line, read_input, require_apart, write_bytes, write_output
+from dragoman.cli.streams import checked_output, in_batches, json_line, read_input, write_bytes, write_output
 from dragoman.core.errors import DragomanError
-from dragoman.core.files import atomic_writer
 from dragoman.core.methods import Exact, Sampling
+from dragoman.core.outputs import OutputFile
 from dragoman.core.translator import COPIES, Translation, Translator
 from dragoman.formats.nbest import write_features
 from dragoman.systems import api
@@ -29,6 +29,7 @@ def translate(
         Path | None, typer.Argument(metavar="[FILE]", help="Text, a document or a folder; standard input if left out.")
     ] = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     in_place: Annotated[bool, typer.Option("--in-place", help="Replace a document by its translation.")] = False,
     plain: Annotated[bool, typer.Option("--plain", help="Take FILE for plain text, whatever its suffix.")] = False,
     source: options.Source = None,
@@ -71,7 +72,6 @@ def translate(
         Search.SAMPLE: options.sampling(temperature, top_k, top_p, seed),
         Search.EXACT: Exact() if nodes is None else Exact(nodes),
     }
-    require_apart(file, lattices)
     if lattices and output and lattices.resolve() == output.resolve():
         raise DragomanError(
             f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
@@ -96,12 +96,21 @@ def translate(
         memory=options.corpus_paths(memory, None),
         encoding=encoding,
     )
-    if file and _is_document(file) and not (plain or as_json or nbest or lattices):
-        _translate_documents(load, file, output, in_place, beam, encoding)
-        return
+    aids = [*(glossary or ()), *(memory or ())]
+    if file and not (plain or as_json or nbest or lattices):
+        from dragoman.documents.files import READERS
+        from dragoman.documents.unsupported import refuse_structured
+
+        if file.is_dir() or file.suffix.lower() in READERS.keys() - {".txt"}:  # plain text is read as a stream
+            _translate_documents(load, file, output, in_place, force, aids, beam, encoding)
+            return
+        refuse_structured(file)
     if in_place:
         raise DragomanError("--in-place is for documents. Give plain text another name with -o.")
-    lines, translator = read_input(file, output, encoding), load()
+    destination = checked_output(output, force, file, *aids)
+    lattice_file = checked_output(lattices, force, file, *aids)
+    lines = read_input(file, encoding)
+    translator = load()
     details = as_json or bool(nbest and others)
 
     def results(bar: LineProgress, write_lattices: Callable[[int, str], None]) -> Iterator[list[str]]:
@@ -119,15 +128,8 @@ def translate(
             else:
                 yield [candidates[0].text for candidates in found]
 
-    with LineProgress(file, output) as bar, _lattice_writer(translator, lattices, beam) as write_lattices:
-        write_output(results(bar, write_lattices), output)
-
-
-def _is_document(file: Path) -> bool:
-    """Plain text is left to be read as a stream."""
-    from dragoman.documents.files import READERS
-
-    return file.is_dir() or file.suffix.lower() in READERS.keys() - {".txt"}
+    with LineProgress(file, output) as bar, _lattice_writer(translator, lattice_file, beam) as write_lattices:
+        write_output(results(bar, write_lattices), destination)
 
 
 def _translate_documents(
@@ -135,35 +137,41 @@ def _translate_documents(
     file: Path,
     output: Path | None,
     in_place: bool,
+    force: bool,
+    aids: list[Path],
     beam: int | None,
     encoding: str | None,
 ) -> None:
-    from dragoman.documents.files import plan_outputs, translate_files, translate_path
+    from dragoman.documents.files import read_document
+    from dragoman.documents.folders import DocumentJob, DocumentTranslator
 
     if in_place and output:
         raise DragomanError("Give -o or --in-place, not both.")
     output = file if in_place else None if output == Path("-") else output
     if output is None and (file.is_dir() or file.suffix.lower() == ".docx"):
         raise DragomanError(f"The translation of {file} is not text to print. Give it a name with -o.")
-    plan = plan_outputs(file, output, overwrite=in_place) if output else None
+    job = DocumentJob(file, output, in_place=in_place, force=force, other_inputs=aids) if output else None
     with share_progress() as progress:
-        translate = partial(translate_path, load(), beam=beam, encoding=encoding, progress=progress)
-        translate_files(plan, translate) if plan else write_bytes(translate(file))
+        translator = DocumentTranslator(load(), beam, encoding, progress)
+        if job:
+            job.run(translator)
+        else:
+            write_bytes(translator.translate(file, read_document(file)))
 
 
 @contextmanager
 def _lattice_writer(
-    translator: Translator, path: Path | None, beam: int | None
+    translator: Translator, output: OutputFile | None, beam: int | None
 ) -> Iterator[Callable[[int, str], None]]:
     """Gives a function that writes the lattices of a numbered line, if any are wanted."""
-    if path is None:
+    if output is None:
         yield lambda number, line: None
         return
     from dragoman.systems.phrase.translator import PhraseTranslator
 
     if not isinstance(translator, PhraseTranslator):
         raise DragomanError("--lattices needs a phrase-based model. Leave it out, or use --nbest.")
-    with atomic_writer(path) as stream:
+    with output.open() as stream:
         yield lambda number, line: stream.writelines(
             f"{json_line({'line': number, **lattice})}\n".encode() for lattice in translator.lattices(line, beam=beam)
         )

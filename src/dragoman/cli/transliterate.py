@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dragoman.cli import options
-from dragoman.cli.streams import read_input, write_output
+from dragoman.cli.streams import checked_output, read_input, write_output
 
 
 class Schemes(StrEnum):
@@ -20,11 +20,13 @@ def transliterate(
     ],
     file: options.InputFile = None,
     output: options.OutputFile = None,
+    force: options.Force = False,
     undo: Annotated[bool, typer.Option("--undo", help="Turn transliterated text back.")] = False,
     encoding: options.Encoding = None,
 ) -> None:
     """Write text in another script, reversibly. What was in that script already is put between ⟨ and ⟩."""
     from dragoman.text.transliteration import SCHEMES
 
+    destination = checked_output(output, force, file)
     convert = SCHEMES[scheme].undo if undo else SCHEMES[scheme].apply
-    write_output(([convert(line)] for line in read_input(file, output, encoding)), output)
+    write_output(([convert(line)] for line in read_input(file, encoding)), destination)

@@ -50,15 +50,17 @@ def tune(
         from dragoman.systems.neural import NeuralTranslator
         from dragoman.systems.neural_folder import read_manifest
 
-        model, *others = (engine_of(own, FORWARD) for own in (model, *others))
-        require_architecture(model, "--with is for neural translators.", *NEURAL_TRANSLATORS)
+        network, *others = (engine_of(member, FORWARD) for member in (model, *others))
+        require_architecture(network, "--with is for neural translators.", *NEURAL_TRANSLATORS)
         if output:
             require_new_folder(output)
-        translator = api.load(model, source=source, target=target, device=device, threads=threads, with_models=others)
+        translator = api.load(network, source=source, target=target, device=device, threads=threads, with_models=others)
         assert isinstance(translator, NeuralTranslator)
         read = api.read_named_corpora(corpus, translator.source, translator.target, encoding)
-        pairs = prepare_development(read, read_manifest(model).settings)
-        tune_ensemble(translator, [model, *others], pairs, output, overrides, budget, seed=seed, threads=threads)
+        pairs = prepare_development(read, read_manifest(network).settings)
+        tune_ensemble(
+            translator, model, [network, *others], pairs, output, overrides, budget, seed=seed, threads=threads
+        )
     elif architecture_of(model) == HYBRID:
         from dragoman.systems.hybrid.folder import read_manifest as read_hybrid_manifest
         from dragoman.systems.hybrid.retuning import retune_hybrid

@@ -1,6 +1,7 @@
-"""Named arrays in a safetensors file, which is read by mapping it into memory."""
+"""Named NumPy arrays in a safetensors file, and checks of those that were read."""
 
 import json
+import os
 import struct
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,9 +31,21 @@ def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
             stream.write(np.ascontiguousarray(array).reshape(-1).data)
 
 
+def load_arrays(path: Path) -> dict[str, Array]:
+    """Read the arrays into memory, so that nothing that happens to the file afterwards can affect them."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        buffer = np.empty(size + _CACHE_LINE, np.uint8)
+        content = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size]
+        return _view_arrays(content[: file.readinto(content.data)])
+
+
 def map_arrays(path: Path) -> dict[str, Array]:
-    """Pages are read as they are used, and shared between processes. Writing to an array leaves the file alone."""
-    content = np.asarray(np.memmap(path, np.uint8, mode="c"))
+    """Map the arrays, for a brief look at part of a file. The process crashes if the file shrinks meanwhile."""
+    return _view_arrays(np.asarray(np.memmap(path, np.uint8, mode="c")))
+
+
+def _view_arrays(content: Array) -> dict[str, Array]:
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     data = content[start:]
     return {

@@ -31,7 +31,7 @@ def jit(**options: Any) -> Callable[[Any], Any]:
 
 def compile_callback(kernel_cache: "KernelCache", signature: Any, **options: Any) -> Any:
     """Compile the cache's function so that native code can call it, as `numba.cfunc` does."""
-    callback = CFunc(kernel_cache.function, (signature.args, signature.return_type), locals={}, options=options)
+    callback: Any = CFunc(kernel_cache.function, (signature.args, signature.return_type), locals={}, options=options)
     callback._cache = kernel_cache
     callback.compile()
     return callback

@@ -39,11 +39,11 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
         partial = _partial_beside(final := path.resolve())
         try:
             with partial.open("wb") as stream:
+                if final.exists():  # first, so that a private file's new content is never open to others
+                    shutil.copymode(final, partial)
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            if final.exists():
-                shutil.copymode(final, partial)
             partial.replace(final)
         finally:
             partial.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dragoman.core.arrays import map_arrays, require_form, require_indices, save_arrays
+from dragoman.core.arrays import load_arrays, require_form, require_indices, save_arrays
 from dragoman.core.files import explain_damage
 from dragoman.core.kernels import Array, inlined, kernel, mix, record
 from dragoman.core.ragged import Ragged
@@ -121,7 +121,7 @@ class NgramModel(NamedTuple):
     @classmethod
     def load(cls, path: Path) -> Self:
         with explain_damage(path):
-            arrays = map_arrays(path)
+            arrays = load_arrays(path)
             for name in cls._fields:
                 require_form(arrays[name], np.int32, None, 4)
             kinds = zip(cls._fields, (_ARC, _ARC, _STATE), strict=True)

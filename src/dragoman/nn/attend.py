@@ -1,10 +1,12 @@
 """Scaled dot-product attention, by whichever route is fastest for the shapes and the device."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dragoman.nn.attention_kernels import Layout, attend_backward, attend_forward
 from dragoman.nn.beams import Beams
@@ -13,6 +15,8 @@ from dragoman.nn.simd import LANES, Floats
 from dragoman.nn.static_beams import StaticBeams
 
 _MAX_KERNEL_KEYS = 64  # beyond this, torch's matrix products win
+# cuDNN builds a plan for each new shape, which takes far longer than attending does, and few batches share a shape.
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Attend(nn.Module):
@@ -78,7 +82,8 @@ def _masked(queries: Tensor, memory: Tensor, mask: Tensor | None, heads: int, wi
         for part in (queries[..., :width], *memory[..., -2 * width :].chunk(2, dim=-1))
     )
     mask = mask.to(query.dtype) if mask is not None and mask.is_floating_point() else mask
-    return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+    with sdpa_kernel(_WITHOUT_CUDNN) if query.is_cuda else nullcontext():
+        return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
 
 
 def _biased(mask: Tensor, distance_bias: Tensor, offsets: Tensor) -> Tensor:

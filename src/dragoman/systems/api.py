@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -83,7 +82,7 @@ def train(
         not others or arch not in ("phrase", "hybrid"), f"--arch {arch} has one direction. Use a network for more."
     )
     arch = "transformer" if others and arch == "auto" and not init else arch
-    recipe = choose_recipe(arch, folder, {*from_file, *settings}, budget, hardware, parent)
+    recipe = choose_recipe(arch, folder, {*from_file, *settings}, budget, hardware, parent, [own, *others])
     run = Run(
         source=own.source,
         target=own.target,
@@ -125,7 +124,8 @@ def load(
     `source` and `target` choose among a model's directions, and are a check if it has only one.
     `shortlist` says whether to use the model's own, if it has one; by default, as its settings say, in int8 only.
     `batch_size` counts sentences, and changes only the speed.
-    The rest are for neural translators, and make a hybrid's translate alone.
+    The next four are for neural translators. In a hybrid, `search` makes the network translate alone, and the others
+    change the candidates that it adds.
     `with_models` are translators and language models to add to the score.
     `search` takes the place of beam search, and `length_penalty` that of the model's setting.
     `unknown` says what a model of whole words writes for one that it lacks: dictionary, copy or mark.
@@ -170,13 +170,17 @@ def translate_file(
     beam: int | None = None,
     encoding: str | None = None,
     overwrite_input: bool = False,
+    force: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Translate a document, or each one in a folder. Its suffix tells the format, and all but its text stays."""
-    from dragoman.documents.files import plan_outputs, translate_files, translate_path
+    """Translate a document, or each one in a folder. Its suffix tells the format, and all but its text stays.
 
-    plan = plan_outputs(Path(path), Path(output), overwrite=overwrite_input)
-    translate_files(plan, partial(translate_path, translator, beam=beam, encoding=encoding, progress=progress))
+    A PO or XLIFF file at `output` is merged. Any other that a person may have edited is replaced only with `force`.
+    """
+    from dragoman.documents.folders import DocumentJob, DocumentTranslator
+
+    job = DocumentJob(Path(path), Path(output), in_place=overwrite_input, force=force)
+    job.run(DocumentTranslator(translator, beam, encoding, progress))
 
 
 def evaluate(

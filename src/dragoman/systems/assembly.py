@@ -1,6 +1,7 @@
 """What every translator does around its search: checking a request, and joining the translations of sentences."""
 
 import heapq
+import re
 from collections.abc import Iterable, Sequence
 
 from dragoman.core.errors import DragomanError
@@ -11,6 +12,8 @@ from dragoman.text.words import spaced_links, spaced_places
 
 Linked = tuple[Sequence[str], Sequence[str], Sequence[tuple[int, int]]]
 """The pieces of a sentence, those of its translation, and links between them."""
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 MAX_BEAM = 1000
 MAX_SCORED_TOKENS = 2048  # the work is quadratic, and a given pair cannot be cut into pieces
@@ -24,7 +27,11 @@ def check_search(n: int, beam: int) -> None:
 def listed(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
         raise TypeError("Expected a list of texts. Put a single one in a list: [text].")
-    return list(texts)
+    texts = list(texts)
+    for number, text in enumerate(texts, 1):
+        if _SURROGATE.search(text):
+            raise DragomanError(f"Text {number} holds half of a surrogate pair, which is no character. Remove it.")
+    return texts
 
 
 def encode_scored(

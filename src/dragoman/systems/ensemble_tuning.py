@@ -33,6 +33,7 @@ _PAIRS_TO_TIME_BY = 40  # fewer would not fill the batches, and would make it lo
 
 def tune_ensemble(
     translator: NeuralTranslator,
+    root: Path,
     models: Sequence[Path],
     pairs: list[Pair],
     copy: Path | None,
@@ -42,7 +43,10 @@ def tune_ensemble(
     seed: int,
     threads: int,
 ) -> None:
-    """Store the best round's weights in the folder of the first of `models`, or in a `copy` of that."""
+    """Store the best round's weights in the folder of the first of `models`.
+
+    That is `root` or, in a hybrid, a part of it. With `copy`, all of `root` is copied there, and stays as it was.
+    """
     settings = TuningSettings(**_DEFAULTS | read_overrides(TuningSettings, None, overrides))
     rounds, deadline = budget.steps or max(settings.tuning_rounds, 1), time.monotonic() + budget.seconds_left()
 
@@ -68,8 +72,8 @@ def tune_ensemble(
     logger.info(f"The weights are {', '.join(f'{one:.3f} for {at}' for one, at in zip(weights, models, strict=True))}.")
     with atomic_folder(copy) if copy else claim(folder, architecture_of(folder)) as partial:
         if partial:
-            shutil.copytree(folder, partial, ignore=shutil.ignore_patterns(LOCK), dirs_exist_ok=True)
-        store_weights(partial or folder, others, weights)
+            shutil.copytree(root, partial, ignore=shutil.ignore_patterns(LOCK), dirs_exist_ok=True)
+        store_weights((partial or root) / folder.relative_to(root), others, weights)
 
 
 def _list_candidates(translator: NeuralTranslator, pairs: Sequence[Pair], n: int) -> NBest:

@@ -198,6 +198,7 @@ def claim(folder: Path, architecture: str = "transformer") -> Iterator[None]:
         elif not is_new and (not folder.is_dir() or not all(map(_is_leftover, folder.iterdir()))):
             raise DragomanError(f"{folder} holds something other than a dragoman model. Give -o a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
+        had_lock = (folder / LOCK).exists()
         lock = FileLock(folder / LOCK, timeout=0)
         try:
             lock.acquire()
@@ -207,6 +208,11 @@ def claim(folder: Path, architecture: str = "transformer") -> Iterator[None]:
         for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield
+    except DragomanError:
+        if not had_lock:  # a refused command leaves no trace
+            with suppress(OSError):
+                (folder / LOCK).unlink()
+        raise
     finally:
         lock.release()
         if is_new and not (folder / MANIFEST).exists() and not (folder / SYNTHETIC).exists():

@@ -27,7 +27,8 @@ class Hardware(NamedTuple):
         return measure_machine(choose_device(self.device), threads, run.overrides.get("precision"))
 
     def prepare(self) -> None:
-        from dragoman.nn.hardware import choose_device, tune_memory
+        from dragoman.core.allocator import tune_allocator
+        from dragoman.nn.hardware import choose_device
 
-        tune_memory()
+        tune_allocator()
         choose_device(self.device)

@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dragoman.core.corpus import Corpus, Pair
+from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.methods import Exact, Sampling
 from dragoman.core.translator import Translator
-from dragoman.formats.glossaries import read_glossary
+from dragoman.formats.glossaries import Termbase, read_glossary
 from dragoman.formats.languages import Direction
 from dragoman.systems.folder import FORWARD, HYBRID, LANGUAGE_MODELS, architecture_of, engine_of
+from dragoman.systems.forbidden_terms import avoid_forbidden_terms
 from dragoman.text.characters import normalize
-from dragoman.text.glossary import MAX_TERM_LENGTH, Glossary
+from dragoman.text.glossary import Glossary
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +29,11 @@ class Running(NamedTuple):
     encoding: str | None = None
 
     def glossary(self, direction: Direction) -> Glossary | None:
-        corpora = [read_glossary(path, direction, self.encoding) for path in self.glossaries]
-        return Glossary(pair for corpus in corpora for pair in _terms_of(corpus)) if corpora else None
+        """Read all the glossary files into one glossary, if there are any."""
+        termbases = [read_glossary(path, direction, self.encoding) for path in self.glossaries]
+        terms = (pair for termbase in termbases for pair in _terms_of(termbase))
+        forbidden = (pair for termbase in termbases for pair in termbase.forbidden)
+        return Glossary(terms, forbidden) if termbases else None
 
 
 class ForNetworks(NamedTuple):
@@ -48,17 +53,11 @@ class ForNetworks(NamedTuple):
         return [name for name, value in zip(names, values, strict=True) if value is not None]
 
 
-def _terms_of(corpus: Corpus) -> list[Pair]:
-    """A row that lacks a side is a term that has no translation yet."""
-    for line, pair in zip(corpus.lines, corpus.pairs, strict=True):
-        if max(map(len, pair)) > MAX_TERM_LENGTH:
-            raise DragomanError(
-                f"{corpus.name}, line {line}: a term is over the limit of {MAX_TERM_LENGTH} characters. "
-                "Give whole segments with --memory."
-            )
-    terms = [pair for pair in corpus.pairs if all(normalize(side).strip() for side in pair)]
-    if not terms:
-        logger.warning(f"{corpus.name} has no row with both a term and its translation, so it changes nothing.")
+def _terms_of(termbase: Termbase) -> list[Pair]:
+    """List the terms to enforce. A row that lacks a side is a term that has no translation yet."""
+    terms = [pair for pair in termbase.pairs if all(normalize(side).strip() for side in pair)]
+    if not terms and not termbase.forbidden:
+        logger.warning(f"{termbase.name} has no row with both a term and its translation, so it changes nothing.")
     return terms
 
 
@@ -72,13 +71,14 @@ def load_model(model: Path, source: str | None, target: str | None, running: Run
     if architecture == "phrase":
         return _load_phrases(model, source, target, running, asked)
 
-    from dragoman.nn.hardware import choose_device, tune_memory
+    from dragoman.core.allocator import tune_allocator
+    from dragoman.nn.hardware import choose_device
 
-    tune_memory()
+    tune_allocator()
     choose_device(running.device)
-    return (
-        _load_hybrid(model, running) if architecture == HYBRID else _load_network(model, source, target, running, asked)
-    )
+    if architecture == HYBRID:
+        return _load_hybrid(model, running, asked)
+    return _load_network(model, source, target, running, asked)
 
 
 def _load_phrases(
@@ -95,18 +95,21 @@ def _load_phrases(
     if glossary := running.glossary(opened.manifest.run.direction):
         opened = opened.with_glossary(glossary)
     (translator := PhraseTranslator(opened, batch_size=running.batch_size, threads=running.threads)).warm_up()
-    return translator
+    return avoid_forbidden_terms(translator, glossary)
 
 
-def _load_hybrid(model: Path, running: Running) -> Translator:
+def _load_hybrid(model: Path, running: Running, asked: ForNetworks) -> Translator:
     from dragoman.systems.hybrid.opening import open_hybrid
     from dragoman.systems.hybrid.translator import HybridTranslator
 
     opened = open_hybrid(model, running.precision)
+    if asked.flags:
+        on_one_core = running._replace(device="cpu", threads=1, batch_size=None)
+        opened = replace(opened, proposer=_load_network(model / FORWARD, None, None, on_one_core, asked))
     if glossary := running.glossary(opened.phrases.manifest.run.direction):
         opened = opened.with_glossary(glossary)
     (translator := HybridTranslator(opened, batch_size=running.batch_size, threads=running.threads)).warm_up()
-    return translator
+    return avoid_forbidden_terms(translator, glossary)
 
 
 def _load_network(
@@ -138,4 +141,4 @@ def _load_network(
         translator.use_glossary(glossary)
     del opened, ensemble  # or they would keep weights that the packed ones replace
     translator.warm_up()
-    return translator
+    return avoid_forbidden_terms(translator, glossary)

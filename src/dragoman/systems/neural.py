@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from dragoman.core.allocator import release_free_memory
 from dragoman.core.methods import Exact, Sampling
 from dragoman.core.translator import Progress, Translation, Translator
 from dragoman.core.vocabulary import UNK
-from dragoman.nn.hardware import release_free_memory
 from dragoman.search.beam import Hypothesis
 from dragoman.systems.assembly import best_ways, check_search, encode_scored, join_links, listed
 from dragoman.systems.attention import Attention, attention_of_words
@@ -33,6 +33,8 @@ from dragoman.text.pipeline import Sentence
 Parts = Sequence[str | Sentence]
 
 _LONGEST_WEIGHED = 512  # tokens
+# It is finite, since it is weighed and summed. A blind guess costs under 15 a token.
+_WORST_LOG_PROBABILITY = -40.0 * _LONGEST_WEIGHED
 
 
 @dataclass(frozen=True)
@@ -102,15 +104,13 @@ class NeuralTranslator(Translator):
     def score_open(self, sources: Sequence[str], targets: Sequence[str]) -> np.ndarray:
         """[pairs, 2]: the log-probability of each target as a beginning, and of an end after it.
 
-        Both are zero for a pair that is far longer than any that the network has seen, as the work is quadratic.
+        The work is quadratic, so a pair far longer than any that the network has seen gets the worst score instead.
         """
         pairs: list[tuple[list[int], list[int]]] = []
         for source, own in groupby(zip(sources, targets, strict=True), itemgetter(0)):
             pairs += self._pipeline.encode_translations(source, map(itemgetter(1), own))
-        usable, values = (
-            np.flatnonzero([max(map(len, pair)) <= _LONGEST_WEIGHED for pair in pairs]),
-            np.zeros((len(pairs), 2)),
-        )
+        usable = np.flatnonzero([max(map(len, pair)) <= _LONGEST_WEIGHED for pair in pairs])
+        values = np.tile([_WORST_LOG_PROBABILITY, 0.0], (len(pairs), 1))
         if len(usable):
             values[usable] = torch.stack(self._engine().force_open([pairs[row] for row in usable])).numpy()
         return values

@@ -157,7 +157,7 @@ def is_begun(folder: Path) -> bool:
 
 
 def require_checkpoint(folder: Path) -> None:
-    if not (folder / CHECKPOINT).exists():
+    if is_begun(folder) and not (folder / CHECKPOINT).exists():
         raise DragomanError(f"{folder} holds a model, but no {CHECKPOINT} to resume from. Give -o a new folder.")
 
 

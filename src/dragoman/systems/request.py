@@ -86,6 +86,7 @@ def carry_out(folder: Path, run: Run, named: Named, recipe: Recipe, budget: Budg
         run = run.model_copy(update={"corpus": data.digest()})
         if begun:
             run.require_same(begun.run, folder)
+            recipe.require_resumable(folder, budget)
         elif any(corpus.skipped for corpus in gathered.corpora):
             write_lines(folder / DROPPED, list_dropped(gathered.corpora))
         del gathered

@@ -1,6 +1,7 @@
 """What training tells the user, and what it writes in its log."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -44,8 +45,15 @@ class Journal:
 
     def write(self, event: str, **values: Any) -> None:
         rounded = {name: float(f"{v:.6g}") if isinstance(v, float) else v for name, v in values.items()}
-        with explain_write_errors(self._path), self._path.open("ab") as log:
-            self.size += log.write(json.dumps({"event": event, **rounded}).encode() + b"\n")
+        line = json.dumps({"event": event, **rounded}).encode() + b"\n"
+        with explain_write_errors(self._path):
+            try:
+                with self._path.open("ab") as log:
+                    log.write(line)
+            except OSError:
+                os.truncate(self._path, self.size)  # a full disk may have taken a part of the line
+                raise
+        self.size += len(line)
 
 
 def read_log(folder: Path, fields: Sequence[str]) -> list[dict[str, float]]:

@@ -8,8 +8,9 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
+from dragoman.core.allocator import release_free_memory
 from dragoman.core.ragged import Ragged
-from dragoman.nn.hardware import DTYPES, release_free_memory
+from dragoman.nn.hardware import DTYPES
 from dragoman.training.batches import Examples, count_labels
 from dragoman.training.optimizer import Optimizer
 from dragoman.training.settings import TrainingSettings

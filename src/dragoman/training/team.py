@@ -18,6 +18,7 @@ LEADER = 0
 
 _PATIENCE = timedelta(days=7)  # the others wait while the leader works alone; a death closes its sockets at once
 _PATIENCE_TO_MEET = timedelta(minutes=10)
+_NCCL_TIMEOUT = timedelta(minutes=5)  # NCCL notices a death only by this, and its watchdog then ends the process
 
 
 class TeamError(DragomanError):
@@ -31,8 +32,8 @@ class Team:
         with _explained():
             store, self.rank, self.size = next(rendezvous("env://", timeout=_PATIENCE_TO_MEET))
             store = dist.PrefixStore(self._agree_on_a_name(store), store)  # type: ignore[attr-defined]
-            backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-            dist.init_process_group(backend, store=store, rank=self.rank, world_size=self.size, timeout=_PATIENCE)
+            dist.init_process_group("gloo", store=store, rank=self.rank, world_size=self.size, timeout=_PATIENCE)
+            self._nccl_group = dist.new_group(backend="nccl", timeout=_NCCL_TIMEOUT) if device.type == "cuda" else None
 
     @property
     def followers(self) -> range:
@@ -58,15 +59,22 @@ class Team:
     def add_up(self, tensor: Tensor) -> None:
         """Each process's `tensor` becomes the sum of them all."""
         with _explained():
-            dist.all_reduce(tensor)
+            dist.all_reduce(tensor, group=self._group_for(tensor))
 
     def copy_from_leader(self, tensors: Mapping[str, Tensor]) -> None:
         with _explained():
             for name in sorted(tensors):
-                dist.broadcast(tensors[name], LEADER)
+                dist.broadcast(tensors[name], LEADER, group=self._group_for(tensors[name]))
 
     def disband(self) -> None:
         dist.destroy_process_group()
+
+    def _group_for(self, tensor: Tensor) -> Any:
+        """Return NCCL's group for a tensor on a GPU, once every process is known to be alive and ready."""
+        if not tensor.is_cuda:
+            return None
+        dist.barrier()  # over gloo, which notices a death at once
+        return self._nccl_group
 
     def _agree_on_a_name(self, store: Any) -> str:
         """torchrun's store outlives the workers that it restarts, and would give new ones the addresses of the dead."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from dragoman.core.arrays import map_arrays, require_form, require_indices, require_offsets, save_arrays
+from dragoman.core.arrays import load_arrays, require_form, require_indices, require_offsets, save_arrays
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.core.ragged import Ragged
 from dragoman.features.counted import COUNTED, RecodedNgrams
@@ -45,9 +45,9 @@ def read_feature(folder: Path, vocabulary: int, precision: str) -> PhraseFeature
     """The folder's name says which it is."""
     if folder.name == "sparse_reordering":
         with explain_damage(folder / WEIGHTS):
-            return SparseReordering.from_arrays(map_arrays(folder / WEIGHTS), vocabulary)
+            return SparseReordering.from_arrays(load_arrays(folder / WEIGHTS), vocabulary)
     with explain_damage(folder / TOKENS):
-        require_form(codes := (arrays := map_arrays(folder / TOKENS))["codes"], np.int64, None)
+        require_form(codes := (arrays := load_arrays(folder / TOKENS))["codes"], np.int64, None)
         if folder.name == "class_ngram":
             require_indices(codes, 2**31)
         if folder.name in COUNTED:
@@ -74,7 +74,9 @@ def write_corpus(folder: Path, corpus: AlignedCorpus, mono: Ragged) -> None:
 def read_corpus(folder: Path) -> tuple[AlignedCorpus, Ragged]:
     """With the further text in the target language."""
     with explain_damage(folder / CORPUS, remedy="Training cannot go on without it. Give -o a new folder."):
-        arrays = {f"mono_{part}": own for part, own in vars(Ragged.from_rows([])).items()} | map_arrays(folder / CORPUS)
+        arrays = {f"mono_{part}": own for part, own in vars(Ragged.from_rows([])).items()} | load_arrays(
+            folder / CORPUS
+        )
         parts = [
             Ragged(arrays[f"{name}_values"], arrays[f"{name}_offsets"])
             for name in ("sources", "targets", "links", "mono")

@@ -1,5 +1,6 @@
 """The settings of a hybrid: which features it has, how each is applied, and how it is trained."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.settings import SettingsGroup
 from dragoman.systems.assembly import MAX_BEAM
 from dragoman.systems.phrase.model import PhraseSettings
+from dragoman.text.cleaning import CleaningSettings
 
 Way = Literal["off", "nbest", "lattice", "decoder"]
 Pass = Literal["decoder", "lattice", "nbest"]
@@ -27,6 +29,7 @@ NAMES = {
     "forward": "Forward0",
 }
 """Of each feature's setting and folder, and of its weights; in the order in which they are trained."""
+MAX_POOLED = 100
 TRANSLATORS = ("reverse", "forward")
 FOR_BLEU = ("bleu_rnn", "sparse_reordering")
 
@@ -56,7 +59,7 @@ class UseSettings(SettingsGroup):
     """A neural translator's probability of the target."""
     reverse: Way = "off"
     """A neural translator's probability of the source, given the target. It can score only whole translations."""
-    pooled: int = Field(default=0, ge=0, le=100)
+    pooled: int = Field(default=0, ge=0, le=MAX_POOLED)
     """The forward translator adds this many candidates of its own to each n-best list."""
     split_by_order: bool = False
     """The scores of `rnn` and of the n-gram model get a weight for each length of n-gram that can match."""
@@ -126,3 +129,9 @@ class FeatureSettings(UseSettings):
 
 class HybridSettings(FeatureSettings, PhraseSettings):
     pass
+
+
+def names_a_hybrid(settings: Iterable[str]) -> bool:
+    """Tell whether any of these settings means nothing to a network by itself."""
+    shared_with_networks = {*CleaningSettings.model_fields, "beam"}
+    return not (HybridSettings.model_fields.keys() - shared_with_networks).isdisjoint(settings)

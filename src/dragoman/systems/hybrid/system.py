@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dragoman.core.kernels import Array
-from dragoman.core.translator import COPIES
+from dragoman.core.translator import COPIES, Translator
 from dragoman.features.recurrent import RecurrentFeature, SplitByOrder
 from dragoman.phrase.decoder import Decoder
 from dragoman.phrase.derivations import Derivations
@@ -33,6 +33,8 @@ class Hybrid:
     """By their settings' names."""
     weights: Mapping[Pass, NamedWeights]
     """Of the passes that have been tuned."""
+    proposer: Translator | None = None
+    """Makes the pooled candidates in place of the forward translator, when that is given options of its own."""
 
     def with_weights(self, name: Pass, weights: NamedWeights) -> "Hybrid":
         return replace(self, weights={**self.weights, name: weights})
@@ -124,7 +126,8 @@ class Hybrid:
             forward = self.features["forward"]
             assert isinstance(forward, TranslatorFeature)
             texts = [sentence.masked.whole for sentence in sources.sentences]
-            lists = forward.translator.nbest(texts, min(pooled, beam or pooled), beam=beam or pooled)
+            proposer = self.proposer or forward.translator
+            lists = proposer.nbest(texts, min(pooled, beam or pooled), beam=beam or pooled)
             others = [[one.text for one in own] for own in lists]
         pool = Pool.of(self.phrases, sources, found, others)
         values, links = pool.weigh(self.applied("nbest"), foreign=bool(pooled))

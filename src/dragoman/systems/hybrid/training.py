@@ -19,13 +19,29 @@ from dragoman.systems.data import Data
 from dragoman.systems.folder import FORWARD, LOCK, MANIFEST, PHRASES, Run, claim, engine_of
 from dragoman.systems.hybrid import planning
 from dragoman.systems.hybrid.bleu_learning import Decoded, learn_bleu_rnn, learn_reordering
-from dragoman.systems.hybrid.folder import HybridManifest, HybridState, read_manifest, read_state, write_state
+from dragoman.systems.hybrid.folder import (
+    HybridManifest,
+    HybridState,
+    current_settings,
+    read_manifest,
+    read_state,
+    write_state,
+)
 from dragoman.systems.hybrid.learning import Material, count_ngrams, learn_network
 from dragoman.systems.hybrid.parts import read_corpus, write_corpus
-from dragoman.systems.hybrid.settings import FOR_BLEU, NAMES, PASSES, TRANSLATORS, HybridSettings, Pass
+from dragoman.systems.hybrid.settings import (
+    FOR_BLEU,
+    MAX_POOLED,
+    NAMES,
+    PASSES,
+    TRANSLATORS,
+    HybridSettings,
+    Pass,
+    names_a_hybrid,
+)
 from dragoman.systems.hybrid.tuner import Tuner
 from dragoman.systems.neural_folder import read_manifest as read_network_manifest
-from dragoman.systems.neural_training import fit_network
+from dragoman.systems.neural_training import fit_network, require_checkpoint
 from dragoman.systems.phrase.model import WEIGHTS, PhraseSettings, read_model
 from dragoman.systems.phrase.training import fit_phrases
 from dragoman.systems.recipe import Machine, measure_machine
@@ -48,8 +64,13 @@ def train_hybrid(folder: Path, asked: Asked, run: Run, data: Data, budget: Budge
     if (folder / MANIFEST).exists():
         run.require_same((manifest := read_manifest(folder)).run, folder)
     else:
-        chosen = {} if asked == "phrase" else planning.choose_features(data, budget, machine, chooses=asked == "auto")
-        settings = HybridSettings(**chosen | run.among(HybridSettings))
+        planned = {}
+        if asked != "phrase":
+            planned = planning.choose_features(data, budget, _on_cpu(machine), chooses=asked == "auto")
+        overrides = run.among(HybridSettings)
+        if asked == "auto" and _sets_network_beam(run):
+            planned["pooled"] = min(max(planned["pooled"], overrides.pop("beam")), MAX_POOLED)
+        settings = HybridSettings(**planned | overrides)
         settings.require_sense()
         for name in TRANSLATORS:
             _check_given(settings, name, run)
@@ -59,12 +80,27 @@ def train_hybrid(folder: Path, asked: Asked, run: Run, data: Data, budget: Budge
     _Training(folder, manifest, state, data, budget, machine).run()
 
 
+def require_resumable(folder: Path, budget: Budget) -> None:
+    """Refuse a hybrid that has training left to do, and lacks a file that this needs."""
+    manifest = read_manifest(folder)
+    state = read_state(folder) if (folder / WEIGHTS).exists() else HybridState()
+    settings = current_settings(folder, state)
+    is_extended = (budget.seconds or budget.steps or 0) > state.budget
+    for name in TRANSLATORS:
+        is_trained_here = name in settings.needed and not getattr(settings, f"{name}_model")
+        if is_trained_here and (is_extended or name not in state.done):
+            require_checkpoint(folder / name)
+    has_work = is_extended or not state.done.keys() >= {*planning.list_stages(settings)}
+    if has_work and PHRASES in state.done and not manifest.run.init:
+        read_corpus(folder)
+
+
 class _Training:
     def __init__(
         self, folder: Path, manifest: HybridManifest, state: HybridState, data: Data, budget: Budget, machine: Machine
     ) -> None:
         self.folder, self.manifest, self.state, self.data = folder, manifest, state, data
-        self.settings, self.budget, self.machine = manifest.settings, budget, machine
+        self.settings, self.budget, self.machine = current_settings(folder, state), budget, machine
         self.stages, self.earlier_seconds = planning.list_stages(self.settings), 0.0
 
     def run(self) -> None:
@@ -72,9 +108,6 @@ class _Training:
         if asked > state.budget:  # the translators go on, and so the weights need tuning again
             state.done = {name: own for name, own in state.done.items() if name not in (*TRANSLATORS, *PASSES)}
             state.budget = asked
-            if state.changes:
-                logger.warning("Training goes on, so the settings that `tune` changed are as they were. Tune it again.")
-                state.changes, state.weights, state.chosen = {}, {}, "phrase"
         if not (left := [name for name in (PHRASES, *self.stages) if name not in state.done]):
             logger.info("Training is already complete. Give more --minutes or --steps to go on.")
             return
@@ -110,7 +143,10 @@ class _Training:
         folder, run = self.folder / name, self.manifest.run
         if name == PHRASES:
             with claim(folder, "phrase"):
-                own = run.model_copy(update={"overrides": run.among(PhraseSettings)})
+                overrides = run.among(PhraseSettings)
+                if self.manifest.chooses and _sets_network_beam(run):
+                    del overrides["beam"]
+                own = run.model_copy(update={"overrides": overrides})
                 fit_phrases(folder, own, self.data, budget, self.machine.threads, partial(write_corpus, self.folder))
         elif name == planning.FOLDS:
             self.decoded = Decoded.of(self.material, time.monotonic() + budget.seconds_left())
@@ -120,7 +156,9 @@ class _Training:
             self.train_feature(folder, budget)
         else:
             precision = "auto" if (self.budget.seconds or math.inf) >= _SECONDS_WORTH_COMPILING else None
-            tuner = Tuner(self.folder, self.state, self.settings, self.data, precision, run.seed, self.machine.threads)
+            threads = self.machine.threads
+            chooses = not self.state.changes
+            tuner = Tuner(self.folder, self.state, self.settings, self.data, precision, run.seed, threads, chooses)
             tuner.tune(cast(Pass, name), budget, self.material if self.settings.fold_tuning else None)
 
     def train_feature(self, folder: Path, budget: Budget) -> None:
@@ -146,7 +184,9 @@ class _Training:
                     shutil.copytree(engine_of(Path(given), FORWARD), copy, ignore=ignored, dirs_exist_ok=True)
             return
         run, data = self.manifest.run, self.data
-        overrides = {name: own for name, own in run.among(Settings).items() if name != "beam"}
+        overrides = run.among(Settings)
+        if not (self.manifest.chooses and _sets_network_beam(run)):
+            overrides.pop("beam", None)
         if folder.name != FORWARD:
             overrides.pop("vocabulary", None)
             run, data = run.model_copy(update={"source": run.target, "target": run.source}), data.reversed()
@@ -157,10 +197,20 @@ class _Training:
 
     @cached_property
     def material(self) -> Material:
-        phrases, (corpus, mono), machine = read_model(self.folder / PHRASES), read_corpus(self.folder), self.machine
-        if machine.device.type != "cpu":
-            machine = measure_machine(torch.device("cpu"), machine.threads, None)
+        phrases = read_model(self.folder / PHRASES)
+        corpus, mono = read_corpus(self.folder)
+        machine = _on_cpu(self.machine)
         return Material(phrases, corpus, mono, self.data.development, self.settings, machine, self.manifest.run.seed)
+
+
+def _on_cpu(machine: Machine) -> Machine:
+    """Return the machine as the features of the decoder see it. They train and run on the CPU, even beside a GPU."""
+    return machine if machine.device.type == "cpu" else measure_machine(torch.device("cpu"), machine.threads, None)
+
+
+def _sets_network_beam(run: Run) -> bool:
+    """Under `--arch auto`, `beam` is the network's unless another setting shows that the user has phrases in mind."""
+    return "beam" in run.overrides and not names_a_hybrid(run.overrides)
 
 
 def _check_given(settings: HybridSettings, name: str, run: Run) -> None:

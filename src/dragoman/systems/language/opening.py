@@ -17,10 +17,11 @@ def open_language_model(
     if architecture_of(path) != NEURAL_LM:
         return NgramLanguageModel.load(path)
 
-    from dragoman.nn.hardware import choose_device, tune_memory
+    from dragoman.core.allocator import tune_allocator
+    from dragoman.nn.hardware import choose_device
     from dragoman.systems.language.neural import NeuralLanguageModel
 
-    tune_memory()
+    tune_allocator()
     model = NeuralLanguageModel.load(path, threads=threads)
     model.network.to(choose_device(device))
     return model

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
 from dragoman.align.symmetry import Symmetrization
-from dragoman.core.arrays import map_arrays, require_form, save_arrays
+from dragoman.core.arrays import load_arrays, require_form, save_arrays
 from dragoman.core.files import atomic_folder, explain_damage, write_atomically
 from dragoman.core.kernels import Array
 from dragoman.formats.languages import base_language
@@ -160,7 +160,7 @@ def read_model(folder: Path) -> PhraseModel:
     with explain_damage(folder / TEXT):
         pipeline = WordPipeline(words, base_language(manifest.run.source), pretokenized=manifest.run.pretokenized)
     with explain_damage(folder / TABLE):
-        table = PhraseTable.from_arrays(arrays := map_arrays(folder / TABLE), len(pipeline.vocabulary))
+        table = PhraseTable.from_arrays(arrays := load_arrays(folder / TABLE), len(pipeline.vocabulary))
         require_form(arrays["fluencies"], np.float32, table.size)
         require_form(table.reordering, np.float32, None, sum(own.width for own in manifest.reordering_models))
     first, *further = (
@@ -181,7 +181,7 @@ def _language_model_file(folder: Path, number: int) -> Path:
 
 def _read_lexicon(folder: Path) -> Lexicon:
     with explain_damage(folder / LEXICON):
-        lexicon = Lexicon(**map_arrays(folder / LEXICON))
+        lexicon = Lexicon(**load_arrays(folder / LEXICON))
         require_form(lexicon.keys, np.int64, None)
         require_form(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
         return lexicon

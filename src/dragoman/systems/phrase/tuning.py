@@ -12,6 +12,7 @@ import numpy as np
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
+from dragoman.core.files import atomic_folder
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.spool import estimate_sum, sample
@@ -24,7 +25,7 @@ from dragoman.phrase.features import Sources
 from dragoman.systems.data import Data
 from dragoman.systems.folder import claim
 from dragoman.systems.overrides import read_overrides
-from dragoman.systems.phrase.model import PhraseModel, TuningState, copy_model, named_like, write_state
+from dragoman.systems.phrase.model import PhraseModel, TuningState, named_like, write_model, write_state
 from dragoman.systems.phrase.translator import LONGEST_SENTENCE, batches_of
 from dragoman.text.pipeline import Sentence
 from dragoman.training.journal import LOG, Journal
@@ -102,12 +103,15 @@ def retune(
     changes = read_overrides(TuningSettings, None, overrides)
     if len(pairs) < FEWEST_PAIRS:
         logger.warning(f"With under {FEWEST_PAIRS} pairs, the weights may suit them and nothing else.")
-    model = copy_model(model, folder) if copy else model
+    original = model.manifest
+    model = dataclasses.replace(model, state=TuningState(weights=model.state.weights)) if copy else model
     settings = model.manifest.settings.model_copy(update={"tuning_rounds": TuningSettings().tuning_rounds, **changes})
     manifest = model.manifest.model_copy(update={"settings": settings})
     model = dataclasses.replace(model, manifest=manifest, state=model.state.model_copy(update={"seconds": 0}))
-    with claim(folder, "phrase"):
-        tune_model(model, pairs, folder, budget, seed=seed, threads=threads)
+    with atomic_folder(folder) if copy else claim(folder, "phrase") as partial:
+        if partial:
+            write_model(partial, dataclasses.replace(model, manifest=original))
+        tune_model(model, pairs, partial or folder, budget, seed=seed, threads=threads)
 
 
 def affordable(pairs: list[Pair], deadline: float, threads: int, cost: float = 1) -> list[Pair]:

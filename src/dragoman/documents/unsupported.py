@@ -1,0 +1,61 @@
+"""Structured formats that have no reader. Read as prose, their keys and markup would be translated too."""
+
+from pathlib import Path
+
+from dragoman.core.errors import DragomanError
+from dragoman.documents.files import READERS
+from dragoman.formats.lines import format_of, open_bytes
+
+# No suffix here is also a usual language code, since corpora have names such as test.pl and test.cs.
+_SUFFIXES = {
+    "an XML file, such as Android's resources": ".xml .dita .ditamap .svg .xhtml .xaml .storyboard .xib .plist .ui",
+    "an Apple resource file": ".strings .stringsdict .xcstrings",
+    "a Qt or TypeScript file": ".ts",
+    "a YAML file": ".yaml .yml",
+    "a Java properties file": ".properties",
+    "a .NET or Windows resource file": ".resx .resw .rc",
+    "a Fluent file": ".ftl",
+    "a configuration file": ".toml .ini .cfg .conf .desktop",
+    "a variant of JSON": ".jsonl .ndjson .json5 .jsonc .ipynb",
+    "a table": ".csv .tsv .xlsx .xls .ods",
+    "a slide deck": ".pptx .ppt .odp",
+    "a word processor's file other than DOCX": ".doc .docm .odt .rtf .pages",
+    "a PDF file": ".pdf",
+    "an e-book": ".epub .mobi",
+    "a layout file": ".idml .mif",
+    "a translation memory or a term base": ".tmx .tbx",
+    "a compiled catalogue": ".gmo .qm",
+    "a file of subtitles other than SRT and WebVTT": ".ass .ssa .sbv .ttml .dfxp",
+    "a file in a markup language other than HTML and Markdown": ".rst .adoc .asciidoc .tex .mdx .qmd .rmd",
+    "source code": ".py .js .mjs .jsx .tsx .vue .php .java .css",
+    "an archive": ".zip .tar .sdlppx .mqxlz",
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_SIGNATURES = {
+    b"<?xml": "an XML file",
+    b"<!doctype html": "an HTML page without its suffix",
+    b"%pdf-": "a PDF file",
+    b"{\\rtf": "an RTF file",
+    b"pk\x03\x04": "an archive or an office document",
+    b"\xde\x12\x04\x95": "a compiled catalogue",
+}
+
+
+def refuse_structured(path: Path) -> None:
+    """Refuse a file that is about to be read as prose, if its suffix or its first bytes show a structured format."""
+    kind = _KINDS.get(format_of(path)) or _kind_by_content(path)
+    if format_of(path) in READERS.keys() - {".txt"}:
+        kind = "a compressed document"
+    if kind:
+        raise DragomanError(
+            f"{path} is {kind}, which dragoman cannot translate without damaging it. "
+            f"The formats are: {' '.join(READERS)}. If it is only lines of text, add --plain."
+        )
+
+
+def _kind_by_content(path: Path) -> str | None:
+    if not path.is_file():  # a pipe can be read only once
+        return None
+    with open_bytes(path) as stream:
+        opening = stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    return next((kind for signature, kind in _SIGNATURES.items() if opening.startswith(signature)), None)
