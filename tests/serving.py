@@ -12,12 +12,14 @@ from dragoman.server.settings import Limits
 
 
 @contextmanager
-def serving(*translators, keys=(), **limits):
-    """Gives a client. Its `service` is the server's."""
+def serving(*translators, keys=(), policy=None, **limits):
+    """Serve the translators, and give a client whose attribute `service` is the server's."""
     with listen("127.0.0.1", 0) as listener:
-        app, address = make_app(translators, Limits(**limits), keys), f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        app = make_app(translators, Limits(**limits), keys, policy)
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         server = make_server(app)
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
         try:
             with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
                 client.service = app.state.service

@@ -13,12 +13,16 @@ from pathlib import Path
 import httpx
 import pytest
 from serving import serving, wait_until
+from starlette.datastructures import Headers
 from toy import Mirror, make_pairs, start
 
 from dragoman.server import scheduler
+from dragoman.server.origins import OriginPolicy
 from dragoman.server.pieces import Pieces
+from dragoman.systems import fleet
 
 ASK = {"q": "The red car.", "source": "en", "target": "de"}
+FRIEND = "https://friend.example"
 
 
 def mirror(source, target):
@@ -44,10 +48,10 @@ class Gated(Mirror):
 
 @pytest.fixture(scope="module")
 def client(phrase_translator):
-    with serving(
-        phrase_translator, mirror("de", "pt-BR"), mirror("fr", "de"), characters=30_000, texts=5, body_bytes=100_000
-    ) as own:
-        yield own
+    translators = phrase_translator, mirror("de", "pt-BR"), mirror("fr", "de")
+    policy = OriginPolicy(allowed_origins=[FRIEND])
+    with serving(*translators, policy=policy, characters=30_000, texts=5, body_bytes=100_000) as client:
+        yield client
 
 
 @pytest.fixture(autouse=True)
@@ -142,9 +146,9 @@ def test_the_published_clients_work_unchanged(client, tmp_path):
     ],
 )
 def test_a_bad_request_gets_its_status_and_a_message(client, status, request_):
-    response = client.post("/translate", **request_ | {"headers": {"Origin": "null", **request_.get("headers", {})}})
+    response = client.post("/translate", **request_ | {"headers": {"Origin": FRIEND, **request_.get("headers", {})}})
     assert (response.status_code, list(response.json())) == (status, ["error"])
-    assert response.headers["Access-Control-Allow-Origin"] == "*"
+    assert response.headers["Access-Control-Allow-Origin"] == FRIEND
 
 
 def test_a_body_of_unstated_length_is_refused_at_the_limit(client):
@@ -170,6 +174,7 @@ def test_the_other_routes(client):
 def test_keys_are_checked_where_there_are_any():
     with serving(Mirror(), keys=["one", "zwö"]) as client:
         assert [post(client, api_key=key).status_code for key in (None, "on", "one", "zwö")] == [400, 403, 200, 200]
+        assert [post(client, api_key=key).json()["code"] for key in (None, "on")] == ["api_key"] * 2
         assert client.post("/detect", data={"q": "a", "api_key": "x"}).status_code == 403
         assert (
             client.post("/translate_file", data=ASK | {"api_key": "x"}, files={"file": ("a.md", "a")}).status_code
@@ -291,3 +296,42 @@ def test_the_command_serves_what_translate_gives_and_finishes_its_work_when_stop
         finally:
             server.kill()
     assert f"{served}\n" == cli("translate", phrase_model, text, "--glossary", terms).out and "Wagen" in served
+
+
+def test_an_allowed_origin_may_call_the_server_also_through_a_proxy(client):
+    preflight = client.options("/translate", headers={"Origin": FRIEND, "Access-Control-Request-Method": "POST"})
+    assert preflight.headers["Access-Control-Allow-Origin"] == FRIEND
+    assert client.post("/translate", json=ASK, headers={"Origin": FRIEND, "Host": "friend.example"}).is_success
+    assert f"frame-ancestors {FRIEND}" in client.get("/").headers["Content-Security-Policy"]
+    for stranger in (f"{FRIEND}.other.example", f"{FRIEND}:8443", "http://friend.example", "null"):
+        assert client.post("/translate", json=ASK, headers={"Origin": stranger}).status_code == 403
+
+
+def test_origins_are_read_as_browsers_write_them(cli):
+    policy = OriginPolicy("MT.example", ["HTTPS://Bücher.example:443/", "http://[::1]:3000"])
+    assert policy.origins == ["https://xn--bcher-kva.example", "http://[::1]:3000"]
+    policy.check("POST", Headers({"Host": "mt.example:5000", "Origin": "http://mt.example:5000"}))
+    OriginPolicy(allowed_origins=["*"]).check("POST", Headers({"Host": "any.example", "Origin": "null"}))
+    for mistake in ("example.org", "https://example.org/page", "null", "https://*.example.org"):
+        assert "is not an origin" in cli("serve", "model", "--allow-origin", mistake).err
+
+
+def test_large_bodies_share_a_limit_and_a_slow_one_is_given_up():
+    head = b"POST /detect HTTP/1.1\r\nHost: x\r\nContent-Length: 200000\r\n\r\n"
+    with serving(Mirror(), body_bytes=200_000, held_bytes=200_000) as client:
+        with send_raw(client, head + bytes(60_000)):
+            wait_until(lambda: post(client, padding="a" * 150_000).status_code == 429)
+            assert post(client).is_success
+        wait_until(lambda: post(client, padding="a" * 150_000).is_success)
+    with serving(Mirror(), body_seconds=0.01) as client, send_raw(client, head) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def test_the_pool_loads_a_direction_once_and_a_group_for_the_language_asked(monkeypatch):
+    declared = {"opus-zh": ("zho", "eng"), "own-zh": ("zh", "en"), "opus-mul": ("mul", "eng")}
+    monkeypatch.setattr(fleet, "list_offers", lambda model: [(declared[model.name], 0)])
+    monkeypatch.setattr(fleet, "load", lambda model, source, target, **_: f"{model.name} {source}:{target}")
+    models = list(map(Path, declared))
+    aids = fleet.Aids([], [], None)
+    assert fleet.load_all(models, [], aids) == ["opus-zh zho:eng", "opus-mul mul:eng"]
+    assert fleet.load_all(models, ["zh:en,sw:en"], aids) == ["opus-zh zho:eng", "opus-mul sw:eng"]

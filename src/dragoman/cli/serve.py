@@ -1,18 +1,14 @@
-"""`dragoman serve`"""
+"""The command `dragoman serve`."""
 
-import gc
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dragoman.cli import options
-from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
-from dragoman.formats.lines import read_lines
+from dragoman.formats.lines import CONVERT_TO_UTF8, read_lines
 from dragoman.server.settings import Limits
-from dragoman.systems import api
 
 
 def serve(
@@ -23,6 +19,10 @@ def serve(
         list[str] | None, typer.Option(metavar="en:de,de:en", help="Load only these of the models' directions.")
     ] = None,
     api_keys: Annotated[Path | None, typer.Option(metavar="FILE", help="Require one of the keys on its lines.")] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="Let pages at this origin call the server, and answer to its host name."),
+    ] = None,
     body_limit: Annotated[int, typer.Option(min=1, help="Bytes in a request or an upload.")] = Limits.body_bytes,
     char_limit: Annotated[int, typer.Option(min=1, help="Characters in a request's texts.")] = Limits.characters,
     batch_limit: Annotated[int, typer.Option(min=1, help="Texts in a request's list.")] = Limits.texts,
@@ -36,27 +36,37 @@ def serve(
     encoding: options.Encoding = None,
 ) -> None:
     """Answer HTTP requests as LibreTranslate does, and serve a web page."""
-    keys = [key for line in read_lines(api_keys) if (key := line.strip())] if api_keys else []
-    if api_keys and not keys:
-        raise DragomanError(f"{api_keys} holds no key. Put one on each line, or leave out --api-keys.")
-    api.choose_threads(threads)
+    keys = _read_keys(api_keys) if api_keys else []
+    limits = Limits(
+        body_bytes=body_limit,
+        characters=char_limit,
+        texts=batch_limit,
+        queued_requests=queue_limit,
+        stored_seconds=60 * keep_minutes,
+    )
 
-    from dragoman.server.app import make_app
-    from dragoman.server.running import listen, make_server
-    from dragoman.systems.fleet import Aids, load_all
+    from dragoman.server import running
 
-    with listen(host, port) as listener:
-        aids = Aids(glossary or [], memory or [], encoding)
-        translators = load_all(models, directions or [], aids, precision=precision, threads=threads, device=device)
-        limits = Limits(
-            body_limit, char_limit, batch_limit, queued_requests=queue_limit, stored_seconds=60 * keep_minutes
-        )
-        server = make_server(make_app(translators, limits, keys))
-        # uvicorn sends itself the signal again once it has stopped, and ours is a clean end.
-        for kind in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(kind, lambda *_: setattr(server, "should_exit", True))
-        gc.collect()
-        gc.freeze()  # or each full collection would walk through all that is loaded, while every client waits
-        served = ", ".join(dict.fromkeys(f"{one.source}:{one.target}" for one in translators))
-        console.print(f"Serving {served} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
-        server.run([listener])
+    running.serve(
+        models,
+        host=host,
+        port=port,
+        directions=directions or [],
+        api_keys=keys,
+        allow_origins=allow_origin or [],
+        limits=limits,
+        glossary=glossary or [],
+        memory=memory or [],
+        precision=precision,
+        threads=threads,
+        device=device,
+        encoding=encoding,
+    )
+
+
+def _read_keys(path: Path) -> list[str]:
+    lines = read_lines(path, remedy=CONVERT_TO_UTF8)
+    keys = [line.strip() for line in lines if line.strip()]
+    if not keys:
+        raise DragomanError(f"{path} holds no key. Put one on each line, or leave out --api-keys.")
+    return keys

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -14,11 +14,15 @@ from dragoman.documents.passages import Omission, Source
 from dragoman.formats.languages import Direction, english_name
 from dragoman.server.charsets import is_charset
 from dragoman.server.errors import Refusal
+from dragoman.server.parse_budget import ParseBudget, unpacked_size
 from dragoman.server.pieces import Pieces
-from dragoman.server.routing import AUTO, Router
-from dragoman.server.scheduler import Lists, Query, Scheduler
+from dragoman.server.routing import AUTO, Route, Router
+from dragoman.server.scheduler import NBestLists, Query, Scheduler
+from dragoman.server.settings import Limits
 
 _MAX_OMISSIONS_LISTED = 100
+_PIECES_PER_JOB = 256
+_HOLDS_SURROGATE = "holds half of a character, such as \\ud83d alone. Delete it, or add its other half."
 _FLAG = re.compile(r"(?<![\w-])--[a-z]")
 _SENTENCE_GAP = re.compile(r"(?<=[.?]) ")
 
@@ -58,67 +62,82 @@ class Document(NamedTuple):
 
 
 class DocumentResult(NamedTuple):
-    """The translations of one request's documents."""
+    """The translations of one request's documents, and the route that they took."""
 
     documents: list[TranslatedDocument]
-    source: str
-    confidence: float | None
-    """The confidence in `source`, if that language was detected."""
+    route: Route
 
 
 class DocumentJob:
-    """One request's documents, which share a name and a format, on their way through a worker thread."""
+    """A job takes one request's documents, which share a name and a format, through a worker thread."""
 
-    def __init__(self, router: Router, scheduler: Scheduler, documents: Sequence[Document], direction: Direction):
-        self._router = router
-        self._scheduler = scheduler
+    def __init__(
+        self, documents: Sequence[Document], direction: Direction, router: Router, scheduler: Scheduler, limits: Limits
+    ) -> None:
         self._documents = documents
         self._direction = direction
-        self._pending: Future[Lists] | None = None
+        self._router = router
+        self._scheduler = scheduler
+        self._limits = limits
+        self._characters = 0
+        self._pending: Future[NBestLists] | None = None
         self._is_abandoned = False
 
-    def run(self) -> DocumentResult:
-        """Translate the documents. This blocks until the scheduler has translated all of their text."""
-        try:
-            return self._translate_documents()
-        except DragomanError as error:
-            refusal = _reword(str(error), self._documents[0])
-        except UnicodeEncodeError:
-            name = self._documents[0].name
-            refusal = Refusal(400, f"{name} holds half of a character, such as \\ud83d alone. Delete or complete it.")
-        # Raised here, the refusal does not keep the parsed document alive through the first error's traceback.
+    def run(self, budget: ParseBudget) -> DocumentResult:
+        """Translate the documents. This blocks until there is room for them, and until their text is translated."""
+        first = self._documents[0]
+        with budget.reserve(max(unpacked_size(document.content) for document in self._documents)):
+            try:
+                return self._translate_documents()
+            except Refusal as error:
+                refusal = error.with_traceback(None)
+            except DragomanError as error:
+                refusal = _reword(str(error), first)
+            except UnicodeEncodeError:
+                refusal = Refusal(400, f"{first.name} {_HOLDS_SURROGATE}")
+        # Raised here, the refusal does not keep the parsed document alive through a traceback.
         raise refusal
 
     def abandon(self) -> None:
-        """Drop the text that still waits for the scheduler."""
+        """Drop the work that is left, because the client has gone."""
         self._is_abandoned = True
         if self._pending:
             self._pending.cancel()
 
     def _translate_documents(self) -> DocumentResult:
-        target = self._direction.target
+        if self._is_abandoned:
+            raise CancelledError
         samples = []
         if self._direction.source.lower() == AUTO:
             samples = [sample_text(document.as_source(self._direction)) for document in self._documents]
             _check_encodable(samples)
-        source, confidence = self._router.choose_source(self._direction.source, target, samples)
-        translator = self._router.route(source, target)
-        if translator is None:
-            omission = Omission(None, f"the whole file, which is in {english_name(target)} already")
+        route = self._router.route(self._direction.source, self._direction.target, samples)
+        if route.translator is None:
+            omission = Omission(None, f"the whole file, which is in {english_name(route.target)} already")
             unchanged = [TranslatedDocument(document.content, 0, [omission]) for document in self._documents]
-            return DocumentResult(unchanged, source, confidence)
-        translate = partial(self._translate_texts, translator)
-        direction = Direction(source, target)
+            return DocumentResult(unchanged, route)
+        translate = partial(self._translate_texts, route.translator)
+        direction = Direction(route.source, route.translator.target)
         translated = [translate_content(document.as_source(direction), translate) for document in self._documents]
-        return DocumentResult(translated, source, confidence)
+        return DocumentResult(translated, route)
 
     def _translate_texts(self, translator: Translator, texts: list[str], needs_links: bool) -> list[Translation]:
+        self._characters += sum(map(len, texts))
+        if self._characters > self._limits.queued_characters:
+            limit = f"{self._limits.queued_characters:,} characters to translate"
+            raise Refusal(413, f"{self._documents[0].name} is over the limit of {limit}. Split it.")
         _check_encodable(texts)
-        pieces = Pieces(texts, translator)
-        self._pending = self._scheduler.submit(Query(translator, 1, needs_links), pieces.texts)
-        if self._is_abandoned:
-            self._pending.cancel()
-        return [candidates[0] for candidates in pieces.join(self._pending.result())]
+        query = Query(translator, 1, needs_links)
+        pieces = Pieces(texts, translator, self._scheduler.max_piece_length(query))
+        nbest_lists: NBestLists = []
+        # Queued whole, a large file would fill the queue, and everyone else would be refused until it was done.
+        for start in range(0, len(pieces.texts), _PIECES_PER_JOB):
+            chunk = pieces.texts[start : start + _PIECES_PER_JOB]
+            self._pending = self._scheduler.submit(query, chunk, is_continuation=self._pending is not None)
+            if self._is_abandoned:
+                self._pending.cancel()
+            nbest_lists += self._pending.result()
+        return [candidates[0] for candidates in pieces.join(nbest_lists)]
 
 
 def describe_omissions(omissions: Sequence[Omission]) -> list[str]:

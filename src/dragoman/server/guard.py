@@ -1,4 +1,4 @@
-"""What happens around every request: its body is read within the limit, it is counted, and no fault escapes."""
+"""The middleware around every request. It checks the origin, bounds the body, counts, and lets no fault escape."""
 
 import asyncio
 import logging
@@ -6,89 +6,121 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dragoman.server.errors import Refusal, too_large
+from dragoman.server.errors import Refusal, too_busy, too_large
 from dragoman.server.metrics import Metrics
+from dragoman.server.origins import OriginPolicy
+from dragoman.server.settings import Limits
 
 logger = logging.getLogger(__name__)
 
 _CLIENT_LEFT = 499  # as nginx counts it
-_SECONDS_FOR_A_BODY = 120
+_SMALL_BODY_BYTES = 2**16  # A body of this size is taken however much the others hold.
+_PARSER_LOGGERS = ("dragoman.documents", "dragoman.formats", "python_multipart", "translate", "markdown_it")
 
 
 @contextmanager
 def silenced_parsers() -> Iterator[None]:
-    """Their warnings quote what they read."""
-    loggers = map(logging.getLogger, ("dragoman.documents", "python_multipart", "translate", "markdown_it"))
-    levels = {own: own.level for own in loggers}
-    for own in levels:
-        own.setLevel(logging.CRITICAL)
+    """Silence the loggers of parsers, whose warnings quote what they read."""
+    previous_levels = {parser_logger: parser_logger.level for parser_logger in map(logging.getLogger, _PARSER_LOGGERS)}
+    for parser_logger in previous_levels:
+        parser_logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        for own, level in levels.items():
-            own.setLevel(level)
+        for parser_logger, level in previous_levels.items():
+            parser_logger.setLevel(level)
 
 
-def _as_response(refusal: Refusal) -> JSONResponse:
-    message = str(refusal).encode(errors="replace").decode()
-    body = {"error": message, "code": refusal.code} if refusal.code else {"error": message}
-    return JSONResponse(body, refusal.status, {"Retry-After": "1"} if refusal.status == 429 else None)
+@dataclass
+class _Exchange:
+    """What the guard knows of one request and its answer."""
+
+    chunks: list[bytes] = field(default_factory=list)
+    body_bytes: int = 0
+    status: int | None = None
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, most_bytes: int, metrics: Metrics) -> None:
-        self._app, self._most_bytes, self._metrics = app, most_bytes, metrics
+    """The guard is ASGI middleware. The application behind it gets each body whole, and may raise a `Refusal`."""
+
+    def __init__(self, app: ASGIApp, limits: Limits, policy: OriginPolicy, metrics: Metrics) -> None:
+        self._app = app
+        self._limits = limits
+        self._policy = policy
+        self._metrics = metrics
+        self._held_bytes = 0
+        self._security_headers = {
+            "Content-Security-Policy": f"default-src 'self'; img-src data:; frame-ancestors {policy.frame_ancestors}",
+            "X-Content-Type-Options": "nosniff",
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer one request."""
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, statuses = time.perf_counter(), list[int]()
+        started = time.perf_counter()
+        exchange = _Exchange()
 
-        async def send_and_note(message: Message) -> None:
-            statuses.extend(filter(None, [message.get("status")]))
+        async def send_secured(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                exchange.status = message["status"]
+                MutableHeaders(scope=message).update(self._security_headers)
             await send(message)
 
         try:
-            if (body := await self._read_body(scope, receive)) is not None:
-                await self._answer(scope, body, receive, send_and_note)
+            self._policy.check(scope["method"], Headers(scope=scope))
+            if await self._read_body(scope, receive, exchange):
+                await self._call_app(scope, exchange, receive, send_secured)
         except Exception as error:
-            if not isinstance(error, Refusal):  # its message might quote the client's text
-                trace = "".join(traceback.format_tb(error.__traceback__))
-                logger.error(f"A request failed with {type(error).__name__}.\n{trace}")
-            refusal = error if isinstance(error, Refusal) else Refusal(500, "The server failed on this request.")
-            if not statuses:
-                await _as_response(refusal)(scope, receive, send_and_note)
+            response = _error_response(error)
+            if exchange.status is None:
+                await response(scope, receive, send_secured)
+        finally:
+            self._held_bytes -= exchange.body_bytes
         route = getattr(scope.get("route"), "path", "other")
-        self._metrics.requests.labels(route, statuses[0] if statuses else _CLIENT_LEFT).inc()
+        self._metrics.requests.labels(route, exchange.status or _CLIENT_LEFT).inc()
         self._metrics.seconds.labels(route).observe(time.perf_counter() - started)
 
-    async def _read_body(self, scope: Scope, receive: Receive) -> bytes | None:
-        """None if the client has left."""
-        body, stated = bytearray(), int(dict(scope["headers"]).get(b"content-length", 0))
+    async def _read_body(self, scope: Scope, receive: Receive, exchange: _Exchange) -> bool:
+        """Read the body into `exchange`, and return whether the client is still there."""
+        max_bytes = self._limits.body_bytes - len(scope["query_string"])
+        max_held_bytes = max(self._limits.held_bytes, self._limits.body_bytes)
+        if int(Headers(scope=scope).get("content-length", 0)) > max_bytes:
+            raise too_large("bytes", self._limits.body_bytes)
         try:
-            async with asyncio.timeout(_SECONDS_FOR_A_BODY):
-                while max(stated, len(body)) + len(scope["query_string"]) <= self._most_bytes:
-                    if (message := await receive())["type"] != "http.request":
-                        return None
-                    body += message.get("body", b"")
-                    if not message.get("more_body") and len(body) <= self._most_bytes:
-                        return bytes(body)
+            async with asyncio.timeout(self._limits.body_seconds):
+                while (message := await receive())["type"] == "http.request":
+                    chunk = message.get("body", b"")
+                    exchange.chunks.append(chunk)
+                    exchange.body_bytes += len(chunk)
+                    self._held_bytes += len(chunk)
+                    if exchange.body_bytes > max_bytes:
+                        raise too_large("bytes", self._limits.body_bytes)
+                    if exchange.body_bytes > _SMALL_BODY_BYTES and self._held_bytes > max_held_bytes:
+                        raise too_busy()
+                    if not message.get("more_body"):
+                        return True
         except TimeoutError:
             raise Refusal(408, "The body took too long to come.") from None
-        raise too_large("bytes", self._most_bytes)
+        return False
 
-    async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """The work stops if the client leaves, which is all that `receive` has still to tell."""
+    async def _call_app(self, scope: Scope, exchange: _Exchange, receive: Receive, send: Send) -> None:
+        """Run the application, and stop it if the client leaves, which is all that `receive` has still to tell."""
+        body = b"".join(exchange.chunks)
+        exchange.chunks.clear()
 
-        async def replay() -> Message:
+        async def replay_body() -> Message:
             return {"type": "http.request", "body": body}
 
-        answering, leaving = asyncio.ensure_future(self._app(scope, replay, send)), asyncio.ensure_future(receive())
+        answering = asyncio.ensure_future(self._app(scope, replay_body, send))
+        leaving = asyncio.ensure_future(receive())
         try:
             await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
             if answering.done():
@@ -96,3 +128,15 @@ class Guard:
         finally:
             answering.cancel()
             leaving.cancel()
+
+
+def _error_response(error: Exception) -> JSONResponse:
+    """Return the answer to a failed request. A fault is logged without its message, which may quote the client."""
+    if not isinstance(error, Refusal):
+        trace = "".join(traceback.format_tb(error.__traceback__))
+        logger.error(f"A request failed with {type(error).__name__}.\n{trace}")
+        return JSONResponse({"error": "The server failed on this request."}, 500)
+    body = {"error": str(error).encode(errors="replace").decode()}
+    if error.code:
+        body["code"] = error.code
+    return JSONResponse(body, error.status, {"Retry-After": "1"} if error.status == 429 else None)

@@ -1,12 +1,15 @@
-"""What a server counts, for Prometheus. No label holds anything that a client chose."""
+"""What a server counts, for Prometheus."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 
 class Metrics:
+    """The metrics of one server, in a registry of their own. No label holds anything that a client chose."""
+
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        self.registry = registry
         self.requests = Counter(
             "dragoman_requests", "Requests that have ended.", ["route", "status"], registry=registry
         )
@@ -14,7 +17,7 @@ class Metrics:
         self.queued = Gauge(
             "dragoman_queued_characters", "In the requests that wait for translating.", registry=registry
         )
-        sizes = [2**power for power in range(11)]
+        batch_sizes = [2**power for power in range(11)]
         self.batch_size = Histogram(
-            "dragoman_batch_texts", "Texts translated at once.", buckets=sizes, registry=registry
+            "dragoman_batch_texts", "Texts translated at once.", buckets=batch_sizes, registry=registry
         )

@@ -1,68 +1,114 @@
-"""Cutting a long text into pieces that can wait their turn, and joining their translations."""
+"""Cutting long texts into pieces that can wait their turn, and joining the pieces' translations."""
 
-import math
-import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from typing import NamedTuple
+
+import regex
 
 from dragoman.core.translator import Translation, Translator
 from dragoman.formats.languages import base_language
-from dragoman.text.sentences import join_translations, split_sentences
+from dragoman.server.routing import Pivot
+from dragoman.systems.assembly import Linked, best_ways, join_links
+from dragoman.systems.memory import WithMemory
+from dragoman.text.characters import has_letters
+from dragoman.text.sentences import split_sentences
+from dragoman.text.spans import literal_spans
 from dragoman.text.words import split_at_spaces
 
-_LONGEST_PIECE = 1000  # characters
-_STRETCH = re.compile(rf".{{1,{_LONGEST_PIECE}}}(?:(?<= )|$)|.{{{_LONGEST_PIECE}}}", re.DOTALL)
+MAX_PIECE_LENGTH = 1000
+# A cut inside a sentence changes its translation, so a sentence of this length stays whole however slow the model is.
+_WHOLE_SENTENCE_LENGTH = 500
+_CUT_POINTS = [regex.compile(pattern) for pattern in (r"[.!?;:,] |[。！？；：，、]", " ", r"\X")]  # best first
+
+
+class _Part(NamedTuple):
+    text: str
+    is_piece: bool
+    """A part that is no piece is copied: the space between two sentences, or a sentence without letters."""
 
 
 class Pieces:
-    """A translator would cut at the same places, so the result is the same, short of a sentence longer than a piece."""
+    """The pieces of some texts: a short text whole, and a longer one sentence by sentence.
 
-    def __init__(self, texts: Sequence[str], translator: Translator) -> None:
-        language = None if translator.pretokenized else base_language(translator.source)
-        self._by_text = [list(_cut(text, language)) for text in texts]
-        self.texts = list(chain.from_iterable(self._by_text))
+    A translator splits and joins sentences in the same way, so only a cut inside a sentence changes the result.
+    """
 
-    def join(self, found: Sequence[list[Translation]]) -> list[list[Translation]]:
-        """A text's second candidate takes the second of each piece, and so on."""
-        remaining = iter(found)
-        lists = ((pieces, list(islice(remaining, len(pieces)))) for pieces in self._by_text)
-        return [
-            own[0] if len(own) == 1 else [_joined(pieces, own, rank) for rank in range(max(map(len, own)))]
-            for pieces, own in lists
-        ]
+    def __init__(self, texts: Sequence[str], translator: Translator, max_length: int = MAX_PIECE_LENGTH) -> None:
+        """Cut the texts that have over `max_length` characters, which is as much as the translator does quickly."""
+        self._translator = translator
+        self._language = None if translator.pretokenized else base_language(translator.source)
+        # A short request cannot hold the others up for long, so it is spared the cuts that only speed calls for.
+        total_length = sum(map(len, texts))
+        self._max_length = MAX_PIECE_LENGTH if total_length <= _WHOLE_SENTENCE_LENGTH else max_length
+        whole_length = MAX_PIECE_LENGTH if total_length <= MAX_PIECE_LENGTH else _WHOLE_SENTENCE_LENGTH
+        self._max_sentence_length = max(max_length, whole_length)
+        self._parts_by_text = [list(self._cut_text(text)) for text in texts]
+        self.texts = [part.text for parts in self._parts_by_text for part in parts if part.is_piece]
+
+    def join(self, nbest_lists: Sequence[list[Translation]], n: int = 1) -> list[list[Translation]]:
+        """Return up to `n` candidates for each text, given the candidates for each piece."""
+        remaining = iter(nbest_lists)
+        joined = []
+        for parts in self._parts_by_text:
+            candidates = [next(remaining) if part.is_piece else [] for part in parts]
+            is_whole = len(parts) == 1 and parts[0].is_piece
+            joined.append(candidates[0] if is_whole else _join_parts(parts, candidates, n))
+        return joined
+
+    def _cut_text(self, text: str) -> Iterator[_Part]:
+        if len(text) <= self._max_length or _is_in_memory(text, self._translator):
+            yield _Part(text, is_piece=True)
+            return
+        for sentence in split_sentences(text, self._language):
+            for stretch in self._cut_sentence(sentence):
+                opening, body, closing = (
+                    stretch.partition(stretch.strip()) if has_letters(stretch) else (stretch, "", "")
+                )
+                parts = [_Part(opening, is_piece=False), _Part(body, is_piece=True), _Part(closing, is_piece=False)]
+                yield from (part for part in parts if part.text)
+
+    def _cut_sentence(self, sentence: str) -> Iterator[str]:
+        """Cut an over-long sentence after a clause if possible, else after a word, and never in a URL or the like."""
+        if len(sentence) <= self._max_sentence_length:
+            yield sentence
+            return
+        spans = literal_spans(sentence, pretokenized=self._translator.pretokenized)
+        start = 0
+        while len(sentence) - start > self._max_length:
+            window = (start + self._max_length // 2, start + self._max_length)
+            cut = next(match.end() for pattern in _CUT_POINTS if (match := pattern.search(sentence, *window)))
+            next_span = bisect_right(spans, cut, key=lambda span: span[1])
+            if next_span < len(spans) and spans[next_span][0] < cut:
+                cut = spans[next_span][1]
+            yield sentence[start:cut]
+            start = cut
+        yield sentence[start:]
 
 
-def _cut(text: str, language: str | None) -> Iterator[str]:
-    if len(text) <= _LONGEST_PIECE:
-        yield text
-        return
-    piece = ""
-    for sentence in split_sentences(text, language):
-        for stretch in _STRETCH.findall(sentence):
-            if len(piece) + len(stretch) > _LONGEST_PIECE:
-                yield piece
-                piece = ""
-            piece += stretch
-    yield piece
+def _is_in_memory(text: str, translator: Translator) -> bool:
+    """Tell whether a translation memory holds the whole text, which its pieces would not match."""
+    first = translator.first if isinstance(translator, Pivot) else translator
+    return isinstance(first, WithMemory) and first._look_up(text) is not None
 
 
-def _joined(pieces: list[str], lists: list[list[Translation]], rank: int) -> Translation:
-    chosen = [own[min(rank, len(own) - 1)] for own in lists]
-    texts = [one.text for one in chosen]
-    for at in range(1, len(texts)):
-        last, first = texts[at - 1][-1:], texts[at][:1]
-        if last.strip() and first.strip() and texts[at] != pieces[at]:  # they were cut in a script without spaces
-            texts[at] = join_translations([last, texts[at]], [True, True])[1:]
-    places = zip(_first_words(pieces), _first_words(texts), chosen, strict=True)
-    links = tuple((source + one, target + other) for source, target, own in places for one, other in own.alignment)
-    total = math.fsum(one.log_probability for one in chosen)
-    return Translation("".join(texts), math.fsum(one.score for one in chosen) / len(chosen), total, alignment=links)
+def _join_parts(parts: list[_Part], candidates: list[list[Translation]], n: int) -> list[Translation]:
+    """Return the `n` best combinations of the pieces' candidates. They carry no scores, as no answer shows any."""
+    choices: list[str | list[Translation]] = [
+        nbest if any(candidate.text != part.text for candidate in nbest) else part.text
+        for part, nbest in zip(parts, candidates, strict=True)
+    ]
+    source = "".join(part.text for part in parts)
+    has_links = any(nbest[0].alignment for nbest in candidates if nbest)
+    translations = []
+    for text, ranks in best_ways(choices, n).items():
+        linked_parts = map(_link_part, parts, candidates, ranks)
+        links = join_links(source, text, linked_parts) if has_links else []
+        translations.append(Translation(text, 0.0, 0.0, alignment=tuple(links)))
+    return translations
 
 
-def _first_words(pieces: list[str]) -> Iterator[int]:
-    """The number of each piece's first word, among those between the spaces of the whole."""
-    count, before = 0, " "
-    for piece in pieces:
-        count -= before[-1] not in " \t" and piece[:1] not in " \t"
-        yield count
-        count, before = count + len(split_at_spaces(piece)), piece or before
+def _link_part(part: _Part, nbest: list[Translation], rank: int) -> str | Linked:
+    if not part.is_piece:
+        return part.text
+    return split_at_spaces(part.text), split_at_spaces(nbest[rank].text), nbest[rank].alignment

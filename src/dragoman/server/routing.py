@@ -1,81 +1,197 @@
-"""Which translator serves a pair of languages, and which language a text is in."""
+"""Which translator serves the pair of languages that a client names."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
-from py3langid import langid
+from langcodes import Language
 
 from dragoman.core.translator import Translator
-from dragoman.formats.languages import base_language, closest, english_name
+from dragoman.formats.languages import (
+    base_language,
+    closest,
+    covers,
+    distance,
+    english_name,
+    is_language_code,
+    is_one_language,
+    script_of,
+    short_code,
+)
+from dragoman.server.detection import Detection, Detector
 from dragoman.server.errors import Refusal
 from dragoman.systems.chain import Chain
 
 AUTO = "auto"
-_ALIASES = {"pb": "pt-BR", "zt": "zh-Hant"}  # LibreTranslate's own
-_CODE = re.compile(r"([a-z]{2,3})(?:[-_](?:han[st]|latn|cyrl))?(?:[-_](?:[a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
-_CHARACTERS_DETECTED = 2000
-_SURE = 90
+
+_ANY_LANGUAGE = "mul"
+# A model that declares `mul` does not say what it reads. It is offered for these, and takes any other when asked.
+_COMMON_LANGUAGES = """ar az bg bn ca cs da de el en eo es et eu fa fi fr ga gl he hi hu id it ja ko ky lt lv ms nb nl
+pl pt ro ru sk sl sq sv th tl tr uk ur vi zh-Hans zh-Hant"""
+_PLAUSIBLE_CODE = re.compile(
+    r"(?P<language>[a-z]{2,3})(?:-(?:han[st]|ch[st]|latn|cyrl|arab|deva))?(?:-(?:[a-z]{2}|\d{3}))?", re.ASCII
+)
+_SURE_CONFIDENCE = 90
+# These are greater than any distance between two codes for one language.
+_MACROLANGUAGE_DISTANCE = 20
+_ANY_LANGUAGE_DISTANCE = 30
+_GROUP_DISTANCE = 40
+
+
+class Pivot(Chain):
+    """A pivot translates through a third language."""
+
+    def __init__(self, first: Translator, second: Translator) -> None:
+        super().__init__(first, second)
+        self.first = first
+
+
+class Route(NamedTuple):
+    """A route is the way that one request takes, with its languages under the server's codes."""
+
+    source: str
+    target: str
+    translator: Translator | None
+    """None if the text is in the target language already."""
+    confidence: float | None = None
+    """The confidence in `source`, if that language was detected."""
 
 
 class Router:
-    """Of two translators of one direction, the first serves. A pair with none goes through one other language."""
+    """The router offers translators under LibreTranslate's codes, whatever codes they declare.
+
+    Of two translators for one direction, the first serves. A pair with none goes through one other language.
+    """
 
     def __init__(self, translators: Sequence[Translator]) -> None:
-        spellings = dict[str, str]()
-        self._routes: dict[tuple[str, str], Translator] = {}
-        for one in translators:
-            source, target = (spellings.setdefault(own.casefold(), own) for own in (one.source, one.target))
-            self._routes.setdefault((source, target), one)
-        for ((source, via), first), ((other, target), second) in product([*self._routes.items()], repeat=2):
-            if closest(via, [other]) and source != target and (source, target) not in self._routes:
-                self._routes[source, target] = Chain(first, second)
-        self.languages = list(spellings.values())
-        self._identifier = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
-        self._detectable = {
-            base_language(own): own for own in self.languages[::-1] if base_language(own) in self._identifier.labels
-        }
-        if self._detectable:
-            self._identifier.set_languages(list(self._detectable))
+        self._translators = _direct_routes(translators)
+        direct = list(self._translators.items())
+        for ((source, via), first), ((second_source, target), second) in product(direct, repeat=2):
+            is_needed = source != target and (source, target) not in self._translators
+            if is_needed and distance(via, second_source) is not None:
+                self._translators[source, target] = Pivot(first, second)
+        self.languages = list(dict.fromkeys(language for pair in self._translators for language in pair))
+        self.detector = Detector(self.languages)
+        self._names = _display_names(self.languages)
+        self._base_languages = set(map(base_language, self.languages))
+        declared = [code for translator in translators for code in (translator.source, translator.target)]
+        self._spellings = {code.casefold(): code for code in [*declared, *self.languages]}
 
     def targets(self, source: str) -> list[str]:
-        return [target for own, target in self._routes if own == source]
+        """Return the languages that one of `languages` can be translated into."""
+        return [target for served_source, target in self._translators if served_source == source]
 
     def describe(self, language: str) -> dict[str, str]:
-        return {"code": language, "name": english_name(language)}
+        """Return the code and the English name of one of `languages`."""
+        return {"code": language, "name": self._names[language]}
 
-    def language(self, code: str) -> str:
-        """As the models spell it. Only a likely code is parsed, since the parser remembers each for ever."""
-        code = _ALIASES.get(code.lower(), code)
-        is_likely = (parts := _CODE.fullmatch(code)) and parts[1].lower() in map(base_language, self.languages)
-        exact = next((own for own in self.languages if own.casefold() == code.casefold()), None)
-        if found := exact or (is_likely and closest(code.lower(), self.languages)):
-            return found
-        raise Refusal(400, f"{code[:40]} is not supported. The languages are: {', '.join(self.languages)}.")
+    def route(self, source_code: str, target_code: str, texts: Sequence[str]) -> Route:
+        """Return the route for a client's codes. If the source is `auto`, it is detected in `texts`."""
+        target = self.parse_target(target_code)
+        if source_code.lower() != AUTO:
+            return self._find_route(self._parse_code(source_code), target)
+        detection = self._detect_source(texts, target)
+        route = self._find_route(detection.language, target)
+        return route._replace(source=detection.language, confidence=detection.confidence)
 
-    def route(self, source: str, target: str) -> Translator | None:
-        """None if there is nothing to do."""
-        if source != target and (source, target) not in self._routes:
-            raise Refusal(400, f"No model translates {source} to {target}. See /languages.")
-        return self._routes.get((source, target))
+    def parse_target(self, code: str) -> str:
+        """Return a client's code in its usual spelling, or refuse it if none of `languages` matches it."""
+        target = self._parse_code(code)
+        if closest(target, self.languages) is None:
+            raise self._unsupported(code)
+        return target
 
-    def detect(self, texts: Sequence[str]) -> list[tuple[str, float]]:
-        """Languages with their confidence from 0 to 100, the best first. There is at least one."""
-        text = " ".join(text[:_CHARACTERS_DETECTED] for text in texts)[:_CHARACTERS_DETECTED]
-        ranked = self._identifier.rank(text) if self._detectable and any(map(str.isalpha, text)) else []
-        return [(self._detectable[name], round(100 * share, 1)) for name, share in ranked] or [(self.languages[0], 0.0)]
+    def _parse_code(self, code: str) -> str:
+        """Only a plausible code is parsed whole, since langcodes keeps every code that it has parsed for ever."""
+        if known := self._spellings.get(code.casefold()):
+            return known
+        match = _PLAUSIBLE_CODE.fullmatch(code.lower().replace("_", "-"))
+        if not match or not is_language_code(match["language"]):
+            raise self._unsupported(code)
+        language = base_language(match["language"])
+        return match[0] if language in self._base_languages else language
 
-    def choose_source(self, code: str, target: str, texts: Sequence[str]) -> tuple[str, float | None]:
-        """Return the source language that `code` names, with the confidence if it is `auto` and so detected."""
-        if code.lower() == AUTO:
-            return self.detect_source(texts, target)
-        return self.language(code), None
+    def _unsupported(self, code: str) -> Refusal:
+        return Refusal(400, f"{code[:40]} is not supported. The languages are: {', '.join(self.languages)}.")
 
-    def detect_source(self, texts: Sequence[str], target: str) -> tuple[str, float]:
-        """Short texts are hard to tell, so one is taken to be translatable unless it is plainly not."""
-        ranked, sources = self.detect(texts), [source for source, own in self._routes if own == target]
-        unknown = [(own, 0.0) for own in sources if own not in self._detectable.values()]
-        if ranked[0][1] >= _SURE and not (unknown and ranked[0][0] == target):
+    def _find_route(self, source: str, target: str) -> Route:
+        for pair in [(source, target), (short_code(source), short_code(target))]:
+            if pair in self._translators:
+                return Route(*pair, self._translators[pair])
+        if distance(source, target) is not None and script_of(source) == script_of(target):
+            language = closest(target, self.languages) or target
+            return Route(language, language, None)
+        if nearest := self._nearest_pair(source, target):
+            translator = self._translators[nearest]
+            return Route(nearest[0] if distance(source, nearest[0]) is not None else source, nearest[1], translator)
+        raise Refusal(400, f"No model translates {source} to {target}. See /languages.")
+
+    def _nearest_pair(self, source: str, target: str) -> tuple[str, str] | None:
+        ranks = {}
+        for (served_source, served_target), translator in self._translators.items():
+            target_distance = distance(target, served_target)
+            source_distance = _source_distance(source, served_source, translator.source)
+            if target_distance is not None and source_distance is not None:
+                ranks[served_source, served_target] = source_distance + target_distance
+        nearest = min(ranks, key=ranks.__getitem__, default=None)
+        if nearest is None or ranks[nearest] < _GROUP_DISTANCE:
+            return nearest
+        # Nothing tells which of two groups holds the language, and the wrong model would write nonsense.
+        groups = {self._translators[pair].source for pair in ranks}
+        return nearest if len(groups) == 1 else None
+
+    def _detect_source(self, texts: Sequence[str], target: str) -> Detection:
+        """Short texts are hard to identify, so one is taken to be translatable unless it plainly is not."""
+        ranked = self.detector.rank(texts)
+        sources = [source for source, served in self._translators if distance(target, served) is not None]
+        undetectable = [Detection(source, 0.0) for source in sources if not self.detector.knows(source)]
+        is_sure = ranked[0].confidence >= _SURE_CONFIDENCE
+        if is_sure and not (undetectable and distance(ranked[0].language, target) is not None):
             return ranked[0]
-        usable = [*(own for own in ranked if own[0] in sources), *((own, 0.0) for own in sources)]
-        return (usable or ranked)[0]
+        for detection in ranked:
+            if closest(detection.language, sources):
+                return detection
+        return Detection(sources[0], 0.0) if sources else ranked[0]
+
+
+def _direct_routes(translators: Sequence[Translator]) -> dict[tuple[str, str], Translator]:
+    """Return the translator for each pair of codes. One that declares a source goes before one that reads any."""
+    spellings: dict[str, str] = {}  # Labels that are not language codes may differ in case.
+    routes: dict[tuple[str, str], Translator] = {}
+    for translator in sorted(translators, key=lambda translator: translator.source == _ANY_LANGUAGE):
+        codes = [short_code(translator.source), short_code(translator.target)]
+        if codes[0] == codes[1]:  # as for `en` to `en-US`
+            codes = [translator.source, translator.target]
+        source, target = (spellings.setdefault(code.casefold(), code) for code in codes)
+        if source == _ANY_LANGUAGE:
+            sources = [code for code in _COMMON_LANGUAGES.split() if base_language(code) != base_language(target)]
+        else:
+            sources = [source]
+        for source in sources:
+            routes.setdefault((source, target), translator)
+    return routes
+
+
+def _source_distance(wanted: str, served: str, declared: str) -> int | None:
+    """Return how well a translator reads `wanted`, given the code that it is served under and the one it declares."""
+    if (gap := distance(wanted, served)) is not None:
+        return gap
+    if declared == _ANY_LANGUAGE:
+        return _ANY_LANGUAGE_DISTANCE
+    if is_one_language(declared):
+        return _MACROLANGUAGE_DISTANCE if covers(declared, wanted) else None
+    is_group = is_language_code(declared) or declared.isupper()  # as in `gem` and `ROMANCE`, but not a label like `src`
+    return _GROUP_DISTANCE if is_group else None
+
+
+def _display_names(languages: Sequence[str]) -> dict[str, str]:
+    """Return each language's English name, with its script or region where two would have the same name."""
+    counts = Counter(map(english_name, languages))
+    return {
+        code: Language.get(short_code(code)).display_name("en")
+        if counts[english_name(code)] > 1
+        else english_name(code)
+        for code in languages
+    }

@@ -4,57 +4,75 @@ import json
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from dragoman.server.charsets import is_charset
 from dragoman.server.errors import ErrorCode, Refusal
 
-_MOST_FIELDS = 2000
+_MAX_FORM_FIELDS = 2000
 
 
-def _without_surrogates(text: str) -> str:
-    text.encode()
+def _reject_surrogates(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError("half of a character, such as \\ud83d alone, is not text") from None
     return text
 
 
-Text = Annotated[str, AfterValidator(_without_surrogates)]
-Texts = Annotated[Text, Field(min_length=1)] | Annotated[list[Text], Field(min_length=1)]
+Text = Annotated[str, AfterValidator(_reject_surrogates)]
+# Without fail_fast, a list of millions of numbers would make as many errors.
+Texts = Annotated[Text, Field(min_length=1)] | Annotated[list[Text], Field(min_length=1, fail_fast=True)]
 
 
-class Asking(BaseModel):
+class KeyedRequest(BaseModel):
+    """A request that needs a key if the server has any."""
+
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     api_key: Text | None = Field(None, description="Needed if the server has keys, and otherwise ignored.")
 
 
-class ToDetect(Asking):
+class DetectRequest(KeyedRequest):
+    """A request about a text, or about a list of texts."""
+
     q: Texts
 
 
-class Between(Asking):
+class DirectedRequest(KeyedRequest):
+    """A request that names two languages."""
+
     source: Text = Field(description="A code from /languages, or auto.", examples=["auto"])
     target: Text
 
 
-class ToTranslate(Between, ToDetect):
+class TranslateRequest(DirectedRequest, DetectRequest):
+    """A request to translate a text, or a list of texts."""
+
     format: Literal["text", "html", ""] | None = "text"
     alternatives: int | None = Field(0, description="How many further translations to give. There may be fewer.")
     alignment: bool = Field(False, description="Also give the linked words, as they stand between spaces, from 0.")
 
 
-class Upload(Between):
+class FileRequest(DirectedRequest):
+    """A request to translate a document."""
+
     file: Annotated[UploadFile, WithJsonSchema({"type": "string", "format": "binary"})]
     encoding: Text | None = Field(None, description="The file's encoding, if it is not UTF-8 and declares none.")
 
 
 class Detected(BaseModel):
+    """A language that a text may be in, with a confidence from 0 to 100."""
+
     language: str
     confidence: float
 
 
 class Translated(BaseModel):
-    """Each value is a list of its kind if `q` was a list."""
+    """A translation. Each value is a list of its kind if `q` was a list."""
 
     translatedText: str | list[str]  # noqa: N815
     detectedLanguage: Detected | list[Detected] | None = None  # noqa: N815
@@ -63,47 +81,67 @@ class Translated(BaseModel):
 
 
 class TranslatedFile(BaseModel):
+    """The address of a translated document, and how much of it was translated."""
+
     translatedFileUrl: str  # noqa: N815
     translatedSegments: int = Field(description="0 means that there was nothing to translate.")  # noqa: N815
     omissions: list[str] = Field(description="What was left untranslated because of a fault or a limit.")
 
 
 class Language(BaseModel):
+    """A language, with those that it can be translated into."""
+
     code: str
     name: str
     targets: list[str]
 
 
 class Error(BaseModel):
+    """The reason why a request was refused."""
+
     error: str
     code: ErrorCode | None = Field(None, description="The parameter to correct, for some errors.")
 
 
-Body = TypeVar("Body", bound=Asking)
+Body = TypeVar("Body", bound=KeyedRequest)
 
 
-async def read_body(request: Request, kind: type[Body]) -> Body:
-    """From a JSON object; or else from the query and the form together, where a repeated `q` makes a list."""
+async def read_body(request: Request, schema: type[Body]) -> Body:
+    """Read a request's parameters from a JSON object, or else from the query and the form together."""
     try:
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower().endswith(("/json", "+json")):
-            return kind.model_validate(json.loads(await request.body()))
-        form = await request.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=len(await request.body()))
-        given = [*request.query_params.multi_items(), *form.multi_items()]
-        texts = [value.replace("\r\n", "\n") for name, value in given if name == "q" and isinstance(value, str)]
-        return kind.model_validate(dict(given[::-1]) | {"q": texts[0] if len(texts) == 1 else texts})
+        media_type, options = parse_options_header(request.headers.get("content-type"))
+        if media_type.lower().endswith((b"/json", b"+json")):
+            return schema.model_validate(json.loads(await request.body()))
+        charset = options.get(b"charset", b"utf-8").decode("latin-1")
+        if media_type.lower().startswith(b"multipart/") and not is_charset(charset):
+            raise Refusal(400, "Invalid request: the charset of the form is unknown. Send it as UTF-8.")
+        return schema.model_validate(await _read_form(request))
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        raise Refusal(
-            400, f"Invalid request: {problem['loc'][0] if problem['loc'] else 'body'}: {problem['msg']}."
-        ) from None
+        parameter = problem["loc"][0] if problem["loc"] else "body"
+        raise Refusal(400, f"Invalid request: {parameter}: {problem['msg']}.") from None
     except (ValueError, LookupError, RecursionError, HTTPException):
         raise Refusal(400, "Invalid request: the body is not what its Content-Type says.") from None
 
 
-def describe(kind: type[Asking], answer: Any) -> dict[str, Any]:
-    """For a route's decorator. The routes read their own bodies, since each may come in several forms."""
-    forms = ["multipart/form-data"] if kind is Upload else ["application/json", "application/x-www-form-urlencoded"]
-    content = {form: {"schema": kind.model_json_schema()} for form in forms}
-    refusals = {status: {"model": Error} for status in (400, 403, 408, 413, 429)}
-    extra = {"requestBody": {"required": True, "content": content}}
-    return {"response_model": answer, "responses": refusals, "openapi_extra": extra}
+async def _read_form(request: Request) -> dict[str, Any]:
+    """Merge the query and the form. A repeated `q` makes a list, and of any other name the first value counts."""
+    body = await request.body()
+    form = await request.form(max_files=1, max_fields=_MAX_FORM_FIELDS, max_part_size=len(body))
+    fields = [*request.query_params.multi_items(), *form.multi_items()]
+    texts = [value.replace("\r\n", "\n") for name, value in fields if name == "q" and isinstance(value, str)]
+    return dict(reversed(fields)) | {"q": texts[0] if len(texts) == 1 else texts}
+
+
+def describe_route(schema: type[KeyedRequest], response_model: Any) -> dict[str, Any]:
+    """Return the OpenAPI arguments for a route that reads its own body, which may come in several forms."""
+    if schema is FileRequest:
+        media_types = ["multipart/form-data"]
+    else:
+        media_types = ["application/json", "application/x-www-form-urlencoded"]
+    content = {media_type: {"schema": schema.model_json_schema()} for media_type in media_types}
+    return {
+        "response_model": response_model,
+        "responses": {status: {"model": Error} for status in (400, 403, 408, 413, 429)},
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }

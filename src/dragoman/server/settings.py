@@ -1,22 +1,31 @@
-"""What can be set about a server. The command line reads this too, so it imports nothing heavy."""
+"""The limits of a server. The command line reads this module too, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that a server takes, for one request and for all of them together."""
+
     body_bytes: int = 10 * 2**20
-    """Of a request, an upload included."""
+    """The size of a request, an upload included."""
     characters: int = 200_000
-    """In all the texts of one request to translate."""
+    """The characters in all the texts of one request to translate."""
     texts: int = 1000
-    """In a list."""
+    """The texts in a list."""
     alternatives: int = 10
     queued_requests: int = 256
     queued_characters: int = 5_000_000
-    """That wait, of all requests together. This is also the most in one file."""
+    """The characters that wait for translating, of all requests together. This is also the most in one file."""
     documents: int = 8
-    """Files and HTML that are being worked on at once."""
+    """The files and HTML that are being worked on at once."""
     stored_bytes: int = 2**30
-    """Of translated files that wait to be fetched."""
+    """The size of the translated files that wait to be fetched."""
     stored_seconds: float = 1800
+    """How long a translated file waits to be fetched."""
+    body_seconds: float = 120
+    """How long a client may take to send a body."""
+    held_bytes: int = 2**28
+    """The size of the bodies of all requests under way."""
+    parsed_bytes: int = 2**22
+    """The unpacked size of the documents that are parsed at once. Others wait, and a larger one is parsed alone."""
