@@ -12,6 +12,7 @@ from dragoman import DragomanError
 from dragoman.formats import lines
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction
+from dragoman.formats.xml import stream_records
 
 PAIRS = [("The door, please.", "Die Tür, bitte."), ('Say "no"; now', 'Sag "nein"; jetzt'), ("Yes", "Ja")]
 
@@ -241,3 +242,132 @@ def test_real_catalogues(shared, name, language, pair):
     pairs = read(shared(f"data/formats/{name}"), target=language)
     assert pair in pairs
     assert len(pairs) > 100
+
+
+VENDORS = 'xmlns:mq="MQXliff" xmlns:sdl="http://sdl.com/FileTypes/SdlXliff/1.0" '
+VENDORS += 'xmlns:m="http://www.memsource.com/mxlf/2.0"'
+
+
+def trans_unit(unit="", state="", source="Shut", target="Zu", rest=""):
+    body = f'<trans-unit id="1" {unit}><source>{source}</source><target {state}>{target}</target>{rest}</trans-unit>'
+    return f'<xliff {VENDORS}><file source-language="en" target-language="de"><body>{body}</body></file></xliff>'
+
+
+def segment(state="", source="Shut", target="Zu", data=""):
+    body = f"<unit>{data}<segment {state}><source>{source}</source><target>{target}</target></segment></unit>"
+    return f'<xliff version="2.0" srcLang="en" trgLang="de"><file>{body}</file></xliff>'
+
+
+def trados(marks):
+    return trans_unit(rest=f'<sdl:seg-defs><sdl:seg id="1" {marks}/></sdl:seg-defs>')
+
+
+def tu(unit="", properties="", source="Shut", target="Zu"):
+    variants = f'<tuv xml:lang="en"><seg>{source}</seg></tuv><tuv xml:lang="de"><seg>{target}</seg></tuv>'
+    return f"<tmx><body><tu {unit}>{properties}{variants}</tu></body></tmx>"
+
+
+def read_xml(write, content):
+    return read(write("a.tmx" if content.startswith("<tmx") else "a.xlf", content))
+
+
+def test_only_finished_translations_by_people_become_pairs(write):
+    finished = [
+        trans_unit(),
+        trans_unit('approved="no"', 'state="translated"'),
+        trans_unit(state='state="final" state-qualifier="leveraged-mt"'),
+        trans_unit('mq:status="ManuallyConfirmed"', 'state="needs-review-translation"'),
+        trans_unit('m:confirmed="2"'),
+        trados('conf="Translated" origin="interactive"'),
+        trados('conf="ApprovedSignOff" origin="nmt"'),
+        segment(),
+        segment('state="reviewed" subState="dragoman:needs-review"'),
+        tu('creationid="MT!" changeid="ann"'),
+    ]
+    others = [
+        trans_unit(target="Shut"),
+        trans_unit('approved="no"'),
+        trans_unit(state='state="needs-review-translation"'),
+        trans_unit(state='state="translated" state-qualifier="mt-suggestion"'),
+        trans_unit(state='state-qualifier="fuzzy-match"'),
+        trans_unit('mq:status="MachineTranslated"'),
+        trans_unit('mq:status="PreTranslated"'),
+        trans_unit('m:confirmed="0"'),
+        trados('conf="Draft" origin="tm"'),
+        trados('conf="Translated" origin="mt"'),
+        trados('conf="RejectedTranslation"'),
+        segment(target="Shut"),
+        segment('state="initial"'),
+        segment('state="translated" subState="dragoman:needs-review"'),
+        tu('creationid="MT!"'),
+        tu(properties='<prop type="x-Origin">MT</prop>'),
+        tu(properties='<prop type="x-ConfirmationLevel">Draft</prop>'),
+    ]
+    assert [content for content in finished if read_xml(write, content) != [("Shut", "Zu")]] == []
+    assert [content for content in others if read_xml(write, content)] == []
+
+
+@pytest.mark.parametrize("make", [trans_unit, segment])
+def test_our_own_output_is_no_corpus(write, through, make):
+    written = through("in.xlf", make(target=""))
+    assert "SHUT" in written and read_xml(write, written) == []
+
+
+def test_a_segmented_unit_gives_its_finished_segments_without_deletions(write):
+    def marked(*texts):
+        return " ".join(f'<mrk mtype="seg" mid="{mid}">{text}</mrk>' for mid, text in enumerate(texts))
+
+    revised = '<mrk mtype="x-sdl-deleted">Weg</mrk><mrk mtype="x-sdl-added">Eins</mrk>.'
+    target = marked(revised, "", 'Drei<mrk mtype="x-mq-tc" mq:tctype="del"> weg</mrk>.')
+    content = trans_unit(target=target, rest=f"<seg-source>{marked('One.', 'Two.', 'Three.')}</seg-source>")
+    assert read_xml(write, content) == [("One.", "Eins."), ("Three.", "Drei.")]
+
+
+@pytest.mark.parametrize(
+    ("make", "text", "expected"),
+    [
+        (tu, "Shut the<ph>&lt;br /></ph>gate", "Shut the gate"),
+        (tu, "Shut <ph>%1$d</ph> of <ph>{total}</ph>.", "Shut %1$d of {total}."),
+        (tu, 'Red<ept i="1">&lt;/li></ept><bpt i="2">&lt;li></bpt>Blue', "Red Blue"),
+        (tu, 'H<bpt i="1">&lt;sub></bpt>2<ept i="1">&lt;/sub></ept>O<ph>&lt;img/></ph>.', "H2O."),
+        (tu, "Salt <ph>&amp;amp;</ph> sand", "Salt & sand"),
+        (trans_unit, 'Shut<x id="1"/>it', "Shut it"),
+        (trans_unit, 'Hello <x id="7"/>, and <x id="N" equiv-text="{{ name }}"/>', "Hello {x1}, and {{ name }}"),
+        (trans_unit, 'Hello <ph id="1">&lt;mq:rxt displaytext="s" val="%s" /></ph>', "Hello %s"),
+        (segment, 'Shut<ph id="1" subType="xlf:lb"/>gate <ph id="2" dataRef="d"/>', "Shut gate %d"),
+    ],
+)
+def test_words_stay_apart_around_codes_and_placeholders_stay(write, make, text, expected):
+    options = {"data": '<originalData><data id="d">%d</data></originalData>'} if make is segment else {}
+    content = make(source=text, target=f"Ja {text}", **options)
+    assert read_xml(write, content) == [(expected, f"Ja {expected}")]
+
+
+def test_unknown_codes_are_numbered_as_in_the_source(write):
+    content = trans_unit(source='<x id="a"/> by <x id="b"/>', target='<x id="b"/> hat <x id="a"/>')
+    assert read_xml(write, content) == [("{x1} by {x2}", "{x2} hat {x1}")]
+
+
+def test_a_stream_of_records_keeps_little_of_the_tree(write):
+    path = write("a.tmx", "<tmx><body>" + ("<a>text</a>" * 1000 + "<tu><b>whole</b></tu>") * 60 + "</body></tmx>")
+    records = [(record[0].text, len(record.getparent())) for record in stream_records(path, "tu")]
+    assert [text for text, _ in records] == ["whole"] * 60
+    assert max(siblings for _, siblings in records) < 7000
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "name", "under", "over"),
+    [
+        ("lines.MAX_CORPUS_LINES", 3, "a.tsv", "a\tb\n" * 3, "a\tb\n" * 4),
+        ("lines.MAX_CORPUS_CHARACTERS", 6, "a.tsv", "a\tb\n" * 2, "a\tb\nab\tc\n"),
+        ("tables.MAX_COLUMNS", 3, "a.tsv", "en\tde\tid\na\tb\t1\n", "en\tde\tid\na\tb\t1\t\n"),
+        ("tables.MAX_LINE_LENGTH", 9, "a.csv", 'en,de\n"a\nb",cde\n', 'en,de\n"a\nb",cdef\n'),
+        ("xml.MAX_RECORD_SIZE", 2**17, "a.tmx", tu(source="a" * (2**17 - 200)), tu(source="a" * 2**18)),
+    ],
+    ids=lambda value: str(value)[:27],
+)
+def test_just_under_a_limit_is_read_and_over_it_is_refused(write, monkeypatch, limit, value, name, under, over):
+    monkeypatch.setattr(f"dragoman.formats.{limit}", value)
+    assert read(write(name, under))
+    with pytest.raises(DragomanError, match=f"{name}.*limit"):
+        read(write(name, over))

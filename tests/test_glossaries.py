@@ -188,3 +188,116 @@ def test_a_memory_gives_its_own_translation_of_a_whole_segment(cli, phrase_model
     assert cli("translate", phrase_model, text, "--memory", memory).out == " Eins\nNeu\nHalt\nRot Auto!\n"
     (page := tmp_path / "a.html").write_text("<p>Red\ncar</p>")
     assert cli("translate", phrase_model, page, "--memory", memory).out == "<p>Eins</p>"
+
+
+def tbx(*concepts):
+    """Each concept is a source term, and target terms with their status."""
+    entries = ""
+    for source, *targets in concepts:
+        terms = "".join(f"<tig><term>{term}</term>{status}</tig>" for term, status in targets)
+        entries += f'<termEntry><langSet xml:lang="en"><tig><term>{source}</term></tig></langSet>'
+        entries += f'<langSet xml:lang="de">{terms}</langSet></termEntry>'
+    return f"<martif><text><body>{entries}</body></text></martif>"
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        '<termNote type="administrativeStatus">forbidden</termNote>',
+        '<termNote type="normativeAuthorization">deprecatedTerm</termNote>',
+        '<termNoteGrp><termNote type="usageStatus">supersededTerm-admn-sts</termNote></termNoteGrp>',
+        '<termNote type="forbidden">true</termNote>',
+        '<descrip type="Status">Do not use</descrip>',
+        "<termStatus>notRecommended</termStatus>",
+        '<min:administrativeStatus xmlns:min="urn:min">deprecatedTerm-admn-sts</min:administrativeStatus>',
+    ],
+)
+def test_tbx_statuses_forbid_a_term(tmp_path, status):
+    harmless = '<termNote type="usageNote">Obsolete spellings exist.</termNote><termNote type="forbidden">no</termNote>'
+    path = tmp_path / "a.tbx"
+    path.write_text(tbx(("gate", ("Gatter", status), ("Tor", harmless))))
+    termbase = read_glossary(path, Direction("en", "de"), None)
+    assert (list(termbase.pairs), termbase.forbidden) == ([("gate", "Tor")], [("gate", "Gatter")])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "en,de,Status\ngate,Gatter,Forbidden\ngate,Pforte,admitted\ngate,Tor,preferred\n",
+        "en;de;Forbidden;Preferred\ngate;Gatter;TRUE\ngate;Pforte;FALSE\ngate;Tor;;x\n",
+        "en,status,de,status\ngate,preferred,Gatter,obsolete\ngate,deprecated,Tor\n",
+        "Term [en],Status [en],Term [de],Status [de]\ngate,,Gatter,NOT_RECOMMENDED\ngate,OBSOLETE,Tor,\n",
+        "en,de,Forbidden term\ngate,Tor,Gatter\n",
+        "de_status,de-DE,en\ndeprecated,Gatter,gate\n,Tor,gate\n",
+    ],
+)
+def test_a_table_may_give_each_translation_a_status(tmp_path, content):
+    path = tmp_path / "a.csv"
+    path.write_text(content)
+    termbase = read_glossary(path, Direction("en", "de"), None)
+    assert (termbase.pairs[0], termbase.forbidden) == (("gate", "Tor"), [("gate", "Gatter")])
+
+
+def test_no_engine_writes_a_forbidden_term_that_it_would_choose_unaided(any_model, any_translator, tmp_path):
+    forbidden = '<termNote type="administrativeStatus">forbidden</termNote>'
+    concepts = [
+        ("door", ("Tür", forbidden), ("Pforte", "")),
+        ("car", ("Auto", forbidden)),  # nothing is allowed instead
+        ("store", ("Laden", forbidden), ("Kuchen", "")),  # the model writes it for another word
+    ]
+    path = tmp_path / "a.tbx"
+    path.write_text(tbx(*concepts), "utf-8")
+    texts = [
+        "The door is open.",
+        "The shop is closed.",
+        "THE DOOR IS OPEN",
+        "The red car is ready. Stop the car!",
+        "car",
+    ]
+    banned = re.compile(r"\b(tür|auto|laden)\b", re.IGNORECASE)
+    assert all(map(banned.search, any_translator.translate(texts)))
+    lists = dragoman.load(any_model, glossary=path).nbest(texts, 3)
+    assert [candidate.text for candidates in lists for candidate in candidates if banned.search(candidate.text)] == []
+    best = [candidates[0].text for candidates in lists]
+    assert best[:3] == ["Das Pforte ist offen.", "Das Kuchen ist zu.", "DAS PFORTE IST OFFEN"]
+    assert "fertig" in best[3] and best[4].strip()
+
+
+def test_a_forbidden_word_stays_where_it_is_right_and_leaves_a_memory(phrase_model, tmp_path):
+    glossary = tmp_path / "terms.csv"
+    glossary.write_text("en,de,status\ncake,Teller,forbidden\ncake,Torte\nplates,Teller\ndoor,Tor,forbidden\n")
+    memory = tmp_path / "memory.csv"
+    memory.write_text("en,de\nBring cake,Her mit dem Teller\nOpen door,Tor auf\n")
+    translator = dragoman.load(phrase_model, glossary=glossary, memory=memory)
+    texts = ["Bring plates", "See https://example.org/Tor", "Bring cake", "Open door"]
+    assert translator.translate(texts) == [
+        "Hol Teller",
+        "Sieh https://example.org/Tor",
+        "Her mit dem Torte",
+        "Offen Tür",
+    ]
+
+
+def test_a_memory_answers_for_a_unit_with_codes_but_not_with_machine_output(phrase_model, through, tmp_path):
+    def xliff(*units):
+        body = "".join(f'<trans-unit id="{number}">{unit}</trans-unit>' for number, unit in enumerate(units))
+        return f'<xliff><file source-language="en" target-language="de"><body>{body}</body></file></xliff>'
+
+    first, second = '<ph id="1">{0}</ph>', '<ph id="2">{1}</ph>'
+    sources = [f"<source>Pay {first} to {second}</source>", "<source>Stop</source>"]
+    stored = [f"<target>{second} bekommt {first}</target>", '<target state-qualifier="leveraged-mt">Falsch</target>']
+    memory = tmp_path / "memory.xlf"
+    memory.write_text(xliff(*map(str.__add__, sources, stored)))
+    written = through("a.xlf", xliff(*sources), dragoman.load(phrase_model, memory=memory))
+    assert re.findall("<target.*?>(.*?)</target>", written) == [f"{second} bekommt {first}", "Halt"]
+
+
+def test_the_limits_on_a_glossary(tmp_path, monkeypatch):
+    monkeypatch.setattr("dragoman.formats.glossaries.MAX_TERMS", 2)
+    path = tmp_path / "a.tsv"
+    path.write_text(f"car\t{'a' * 200}\n" * 2)
+    assert len(read_glossary(path, Direction("en", "de"), None).pairs) == 2
+    for content, cause in (("car\tAuto\n" * 3, "line 3: .* 2 terms"), (f"car\t{'a' * 201}\n", "200 characters")):
+        path.write_text(content)
+        with pytest.raises(DragomanError, match=cause):
+            read_glossary(path, Direction("en", "de"), None)

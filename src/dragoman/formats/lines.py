@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -14,7 +15,9 @@ from dragoman.core.errors import DragomanError
 
 MAX_LINE_LENGTH = 1_000_000  # characters
 MAX_FILE_SIZE = 2**29  # of a file that is held in memory, once decompressed
-MAX_CORPUS_LINES, MAX_CORPUS_CHARACTERS = 100_000_000, 2**35  # of one that is copied to a temporary file
+MAX_FILE_LINES = 10_000_000  # of such a file
+MAX_CORPUS_LINES = 100_000_000  # of a file that is copied to a temporary one
+MAX_CORPUS_CHARACTERS = 2**35
 
 # Bytes that the encoding cannot decode arrive as surrogates. NUL is what UTF-16 looks like as UTF-8.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
@@ -57,8 +60,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_lines(path: Path, encoding: str | None = None, *, remedy: str = _NAME_THE_ENCODING) -> list[str]:
-    """All the lines of a file, within the limit on size."""
-    return list(_decode_lines(io.BytesIO(read_bytes(path)), str(path), encoding, remedy))
+    """Return all the lines of a file, within the limits on one that is held in memory."""
+    decoded = _decode_lines(io.BytesIO(read_bytes(path)), str(path), encoding, remedy)
+    lines = list(islice(decoded, MAX_FILE_LINES + 1))
+    if len(lines) > MAX_FILE_LINES:
+        raise DragomanError(f"{path} holds more than the limit of {MAX_FILE_LINES:,} lines. Split it.")
+    return lines
 
 
 def stream_lines(path: Path | None, encoding: str | None = None, *, remedy: str = _NAME_THE_ENCODING) -> Iterator[str]:

@@ -5,48 +5,76 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from dragoman.core.corpus import Corpus
+from dragoman.core.corpus import Corpus, Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.spool import Spool
-from dragoman.formats.columns import find_header, names_roles, text_columns
+from dragoman.formats.columns import Row, find_header, names_roles, text_columns
 from dragoman.formats.languages import Direction
-from dragoman.formats.lines import corpus_lines, format_of
+from dragoman.formats.lines import MAX_LINE_LENGTH, corpus_lines, format_of
 
-Row = tuple[int, list[str]]  # the line that it starts on, and its cells up to the last filled one
+MAX_COLUMNS = 16_384  # as in Excel
 
 _SEPARATORS = "\t,;|"
 _ROWS_SAMPLED = 200
-_LINES_A_BLOCK = 10_000
+_CHARACTERS_A_BLOCK = 2**20
 _ROWS_ABOVE_HEADER = 20
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
 
 
+@dataclass(frozen=True)
+class Table:
+    """A table whose separator, header, and source and target columns have been found."""
+
+    path: Path
+    header: list[str]
+    """The names of the columns, or none."""
+    columns: tuple[int, int]
+    rows: Sequence[Row]
+    names_languages: bool
+
+    def records(self) -> Iterator[Row]:
+        """Yield the rows below the header."""
+        for line, cells in self.rows:
+            if self.header and len(cells) > len(self.header):  # a stray separator shifts the cells after it
+                raise DragomanError(
+                    f"{self.path}, line {line}: more cells than the header has names. "
+                    "Name every column, and put quotation marks around text that holds the separator."
+                )
+            if cells != self.header:  # files joined end to end repeat the header
+                yield line, cells
+
+    def pair(self, cells: list[str]) -> Pair:
+        """Return the source and the target of a row."""
+        source, target = (cells[column] if column < len(cells) else "" for column in self.columns)
+        return source, target
+
+
 def read_table(path: Path, direction: Direction, encoding: str | None) -> Corpus:
-    lines = Spool(_lines(path, encoding))
-    quoted = {separator: separator != "\t" or _quotes_cells(lines) for separator in _SEPARATORS}
-    separator = _separator(path, lines, quoted, direction)
-    rows: Sequence[Row] = Spool(_rows(path, lines, separator, quoted[separator]))
-    names = None
-    if header := find_header(path, [cells for _, cells in rows[:_ROWS_ABOVE_HEADER]], direction):
-        index, columns = header
-        names, rows = rows[index][1], rows[index + 1 :]
-    else:
-        rows = rows[next((index for index, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0) :]
-        columns = text_columns(path, rows, direction)
-    corpus = Corpus(str(path), names_languages=names is not None and not names_roles(names, columns, direction))
-    for line, cells in rows:
-        if names and len(cells) > len(names):  # a stray separator shifts the cells after it
-            raise DragomanError(
-                f"{path}, line {line}: more cells than the header has names. "
-                "Name every column, and put quotation marks around text that holds the separator."
-            )
-        if cells != names:  # files joined end to end repeat the header
-            source, target = (cells[column] if column < len(cells) else "" for column in columns)
-            corpus.add(source, target, line)
+    """Read a pair from each row of a table."""
+    table = open_table(path, direction, encoding)
+    corpus = Corpus(str(path), names_languages=table.names_languages)
+    for line, cells in table.records():
+        corpus.add(*table.pair(cells), line)
     return corpus
+
+
+def open_table(path: Path, direction: Direction, encoding: str | None) -> Table:
+    """Find out how a table is laid out, or refuse one that could be read in two ways."""
+    lines = Spool(_lines(path, encoding))
+    is_quoted = {separator: separator != "\t" or _quotes_cells(lines) for separator in _SEPARATORS}
+    separator = _separator(path, lines, is_quoted, direction)
+    rows: Sequence[Row] = Spool(_rows(path, lines, separator, is_quoted[separator]))
+    if located := find_header(path, [cells for _, cells in rows[:_ROWS_ABOVE_HEADER]], direction):
+        index, columns = located
+        _, header = rows[index]
+        return Table(path, header, columns, rows[index + 1 :], not names_roles(header, columns, direction))
+    below_titles = next((index for index, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
+    rows = rows[below_titles:]
+    return Table(path, [], text_columns(path, rows, direction), rows, names_languages=False)
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[str]:
@@ -55,72 +83,104 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
         yield "\n" if is_hint else line.replace("\r", " ") + "\n"  # the csv module would end a row at a return
 
 
-def _rows(path: Path, lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Row]:
-    reader = csv.reader(
-        lines, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True, strict=True
-    )
-    line = 1
+def _rows(path: Path, lines: Iterable[str], separator: str, is_quoted: bool) -> Iterator[Row]:
+    first_line = 1
+    row_length = 0
+
+    def bounded_lines() -> Iterator[str]:
+        """Quoted line breaks could otherwise make one row of the whole file."""
+        nonlocal row_length
+        for line in lines:
+            row_length += len(line)
+            if row_length > MAX_LINE_LENGTH + 1:
+                raise DragomanError(
+                    f"{path}, line {first_line}: a row is over the limit of {MAX_LINE_LENGTH:,} characters. Split it."
+                )
+            yield line
+
+    quote = '"' if is_quoted else None
+    reader = csv.reader(bounded_lines(), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
     try:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                raise DragomanError(
+                    f"{path}, line {first_line}: a row is over the limit of {MAX_COLUMNS:,} cells. Remove columns."
+                )
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                yield line, cells
-            line = reader.line_num + 1
+                yield first_line, cells
+            first_line = reader.line_num + 1
+            row_length = 0
     except csv.Error as error:
         raise DragomanError(
-            f'{path}, line {line}: cannot be read as a row ({error}). A cell that starts with " must end '
-            'with one, and have each " inside it doubled. A TSV file needs no quoting.'
+            f"{path}, line {first_line}: cannot be read as a row ({error}). A cell may have "
+            f'{csv.field_size_limit():,} characters. One that starts with " must end with one, and have each " inside '
+            "it doubled. A TSV file needs no quoting."
         ) from error
 
 
 def _quotes_cells(lines: Iterable[str]) -> bool:
-    """Whether tab-separated text was quoted by a spreadsheet, rather than holding quotation marks."""
-    has_quotes = needed_quotes = has_bare_text = False
-    for text in _blocks(lines):
-        cells, rest = (_QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)) if '"' in text else ([], text)
-        if '"' in rest:
+    """Tell whether tab-separated text was quoted by a spreadsheet, rather than holding quotation marks."""
+    has_quotes = False
+    needed_quotes = False
+    has_bare_text = False
+    for block in _blocks(lines):
+        cells = _QUOTED_CELL.findall(block) if '"' in block else []
+        unquoted = _QUOTED_CELL.sub("", block) if cells else block
+        if '"' in unquoted:
             return False
         has_quotes |= bool(cells)
         needed_quotes |= any('""' in cell[1:-1] or ("\n" in cell and "\t" not in cell) for cell in cells)
-        has_bare_text = has_bare_text or any(map(str.isalpha, rest))
+        has_bare_text = has_bare_text or any(map(str.isalpha, unquoted))
     return has_quotes and (needed_quotes or not has_bare_text)
 
 
 def _blocks(lines: Iterable[str]) -> Iterator[str]:
-    """Lines joined, and parted outside quotation marks if those are paired."""
-    block, quotes = list[str](), 0
+    """Join lines into blocks, which end outside quotation marks if those are paired."""
+    block: list[str] = []
+    characters = 0
+    quotes = 0
     for line in lines:
         block.append(line)
+        characters += len(line)
         quotes += line.count('"')
-        if len(block) >= _LINES_A_BLOCK * (1 + quotes % 2):
+        if characters >= _CHARACTERS_A_BLOCK * (1 + quotes % 2):
             yield "".join(block)
-            block, quotes = [], 0
+            block = []
+            characters = 0
+            quotes = 0
     yield "".join(block)
 
 
-def _separator(path: Path, lines: Sequence[str], quoted: Mapping[str, bool], direction: Direction) -> str:
-    """The one that reveals a header, or else the one that cuts the most rows alike."""
-    samples: dict[str, list[list[str]]] = {separator: [] for separator in _SEPARATORS}
-    for separator, sample in samples.items():
+def _separator(path: Path, lines: Sequence[str], is_quoted: Mapping[str, bool], direction: Direction) -> str:
+    """Choose the separator that reveals a header, or else the one that cuts the most rows alike."""
+    row_widths: dict[str, list[int]] = {}
+    for separator in _SEPARATORS:
+        widths = row_widths.setdefault(separator, [])
+        top_rows: list[list[str]] = []
         with suppress(DragomanError):
-            for _, cells in islice(_rows(path, lines, separator, quoted[separator]), _ROWS_SAMPLED):
-                sample.append(cells)
-        if find_header(path, sample[:_ROWS_ABOVE_HEADER], direction):
+            for _, cells in islice(_rows(path, lines, separator, is_quoted[separator]), _ROWS_SAMPLED):
+                widths.append(len(cells))
+                if len(top_rows) < _ROWS_ABOVE_HEADER:
+                    top_rows.append(cells)
+        if find_header(path, top_rows, direction):
             return separator
-    agreement = {separator: _rows_alike(sample) for separator, sample in samples.items()}
+    agreement = {separator: _rows_alike(widths) for separator, widths in row_widths.items()}
     # Sentences are full of commas, but a tab in most rows is no accident.
-    if 2 * agreement["\t"] >= max(len(samples["\t"]), 1):
+    if 2 * agreement["\t"] >= max(len(row_widths["\t"]), 1):
         return "\t"
     best = [separator for separator in _SEPARATORS if agreement[separator] == max(agreement.values())]
-    if len(best) > 1 and max(agreement.values()):
+    if len(best) == 1:
+        return best[0]
+    if max(agreement.values()):
         raise DragomanError(
             f"{path}: its columns may be separated by {best[0]!r} or by {best[1]!r}. "
             f"Add a header such as {direction.source}{best[1]}{direction.target} to show which."
         )
-    return best[0] if len(best) == 1 else "," if format_of(path) == ".csv" else "\t"
+    return "," if format_of(path) == ".csv" else "\t"
 
 
-def _rows_alike(rows: Iterable[list[str]]) -> int:
-    return max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0)
+def _rows_alike(widths: Iterable[int]) -> int:
+    return max(Counter(width for width in widths if width > 1).values(), default=0)

@@ -3,23 +3,62 @@
 from pathlib import Path
 
 from dragoman.core.corpus import Corpus
+from dragoman.formats.inline_codes import pair_texts
 from dragoman.formats.languages import Direction, OtherLanguagesError
-from dragoman.formats.xml import XML_LANG, elements, plain_text
+from dragoman.formats.xliff_segments import is_machine_origin
+from dragoman.formats.xml import XML_LANG, Element, stream_records
+
+_MACHINE_AUTHOR = "MT!"  # by a convention of Trados that other tools follow
+_ORIGIN_PROPERTIES = {"origin", "x-origin"}
+_UNFINISHED_LEVELS = {"Draft", "RejectedTranslation", "RejectedSignOff"}
+_APPROVED_LEVELS = {"ApprovedTranslation", "ApprovedSignOff"}
 
 
 def read_tmx(path: Path, direction: Direction) -> Corpus:
-    corpus, found = Corpus(str(path)), set[str]()
-    for unit in elements(path, "tu"):
-        texts: dict[str, str] = {}
-        for variant in unit.iterfind("{*}tuv"):
-            language, segment = variant.get(XML_LANG) or variant.get("lang"), variant.find("{*}seg")
-            if language and segment is not None:
-                texts.setdefault(language, plain_text(segment))
-        found.update(texts)
-        if tags := direction.pick(texts):
-            corpus.add(texts[tags[0]], texts[tags[1]], unit.sourceline)
-        else:
+    """Read a pair from each unit that has both languages, unless it is marked as a draft or as a machine's."""
+    corpus = Corpus(str(path))
+    languages = set[str]()
+    has_direction = False
+    for unit in stream_records(path, "tu"):
+        segments = _segments_by_language(unit)
+        languages.update(segments)
+        tags = direction.pick(segments)
+        if tags is None:
             corpus.skip("not in both languages", unit.sourceline)
-    if not corpus.pairs:
-        raise OtherLanguagesError(path, direction, found)
+            continue
+        has_direction = True
+        source, target = (segments[tag] for tag in tags)
+        if reason := _reason_to_skip([unit, source.getparent(), target.getparent()]):
+            corpus.skip(reason, unit.sourceline)
+        else:
+            corpus.add(*pair_texts(source, target, {}), unit.sourceline)
+    if not has_direction:
+        raise OtherLanguagesError(path, direction, languages)
     return corpus
+
+
+def _segments_by_language(unit: Element) -> dict[str, Element]:
+    segments: dict[str, Element] = {}
+    for variant in unit.iterchildren("{*}tuv"):
+        language = variant.get(XML_LANG) or variant.get("lang")
+        segment = next(variant.iterchildren("{*}seg"), None)
+        if language and segment is not None:
+            segments.setdefault(language, segment)
+    return segments
+
+
+def _reason_to_skip(holders: list[Element]) -> str | None:
+    """Judge a pair by the authors and the properties of its `tu` and its two `tuv`."""
+    properties = {
+        prop.get("type", "").lower(): (prop.text or "").strip()
+        for holder in holders
+        for prop in holder.iterchildren("{*}prop")
+    }
+    level = properties.get("x-confirmationlevel")
+    if level in _APPROVED_LEVELS:
+        return None
+    last_authors = [holder.get("changeid") or holder.get("creationid") or "" for holder in holders]
+    has_machine_author = any(author.startswith(_MACHINE_AUTHOR) for author in last_authors)
+    if has_machine_author or any(is_machine_origin(properties[name]) for name in _ORIGIN_PROPERTIES & set(properties)):
+        return "unreviewed machine translation"
+    return "unfinished" if level in _UNFINISHED_LEVELS else None

@@ -1,60 +1,67 @@
-"""XLIFF files, versions 1.x and 2.x."""
+"""XLIFF 1.x and 2.x as a corpus, which holds only the translations that people have finished."""
 
 from pathlib import Path
 
 from dragoman.core.corpus import Corpus
+from dragoman.formats.inline_codes import pair_texts, visible_text
 from dragoman.formats.languages import Direction, OtherLanguagesError, distance
-from dragoman.formats.xml import XML_LANG, Element, elements, plain_text
-
-UNTRANSLATED_STATES = {"new", "needs-translation", "initial"}  # tools fill such a target with a copy of the source
+from dragoman.formats.xliff_segments import UNIT_NAMES, Segment, Status, original_data_of, segments_of
+from dragoman.formats.xml import XML_LANG, Element, inherited, stream_records
 
 
 def read_xliff(path: Path, direction: Direction) -> Corpus:
-    corpus, found, matched = Corpus(str(path)), set[str](), False
-    for unit in elements(path, "trans-unit", "segment"):
-        source, target = unit.find("{*}source"), unit.find("{*}target")
-        if source is None:
-            continue
-        source_tag = _language(source, unit, "source-language", "srcLang")
-        target_tag = _language(target, unit, "target-language", "trgLang")
-        found.update(filter(None, (source_tag, target_tag)))
-        forwards = _is_forwards(direction, source_tag, target_tag)
-        matched |= forwards is not None
-        if forwards is None:
-            corpus.skip("not in both languages", unit.sourceline)
-        elif inherited(unit, "translate") == "no":
-            corpus.skip("marked as not to be translated", unit.sourceline)
-        elif target is None or not plain_text(target).strip() or target.get("state") in UNTRANSLATED_STATES:
-            corpus.skip("untranslated", unit.sourceline)
-        else:
-            first, second = (source, target) if forwards else (target, source)
-            corpus.add(plain_text(first), plain_text(second), unit.sourceline)
-    if not matched:
-        raise OtherLanguagesError(path, direction, found)
-    corpus.names_languages = direction.pick(found) is not None
+    """Read a pair from each finished segment. The file may run either way."""
+    corpus = Corpus(str(path))
+    languages = set[str]()
+    has_direction = False
+    for unit in stream_records(path, *UNIT_NAMES):
+        original_data = original_data_of(unit)
+        for segment in segments_of(unit):
+            line = segment.parent.sourceline
+            source_language = _language(segment.source, unit, "source-language", "srcLang")
+            target_language = _language(segment.target, unit, "target-language", "trgLang")
+            languages.update(filter(None, (source_language, target_language)))
+            is_forwards = _is_forwards(direction, source_language, target_language)
+            has_direction |= is_forwards is not None
+            if is_forwards is None:
+                corpus.skip("not in both languages", line)
+            elif reason := _reason_to_skip(segment):
+                corpus.skip(reason, line)
+            else:
+                source, target = (segment.source, segment.target) if is_forwards else (segment.target, segment.source)
+                corpus.add(*pair_texts(source, target, original_data), line)
+    if not has_direction:
+        raise OtherLanguagesError(path, direction, languages)
+    corpus.names_languages = direction.pick(languages) is not None
     return corpus
 
 
+def _reason_to_skip(segment: Segment) -> str | None:
+    if inherited(segment.parent, "translate") == "no":
+        return "marked as not to be translated"
+    if segment.target is None or not visible_text(segment.target).strip():
+        return "untranslated"
+    # Many tools fill a new target with its source and state nothing, so a copy counts only if somebody stands by it.
+    if segment.status in (Status.INITIAL, Status.UNSTATED) and segment.is_copy:
+        return "untranslated"
+    if segment.is_unreviewed_machine_output:
+        return "unreviewed machine translation"
+    return None if segment.is_finished else "unfinished"
+
+
 def _is_forwards(direction: Direction, source: str | None, target: str | None) -> bool | None:
-    """Whether the file runs the way of `direction`, or None if it holds other languages.
+    """Tell whether the file runs the way of `direction`, or return None if it holds other languages.
 
     A language that the file does not name is taken to be the one asked for.
     """
     if source and target and source != target:
         tags = direction.pick([source, target])
         return None if tags is None else tags[0] == source
-    if (not source or distance(direction.source, source) is not None) and (
-        not target or distance(direction.target, target) is not None
-    ):
-        return True
-    return None
+    source_fits = not source or distance(direction.source, source) is not None
+    target_fits = not target or distance(direction.target, target) is not None
+    return True if source_fits and target_fits else None
 
 
-def _language(side: Element | None, unit: Element, in_version_1: str, in_version_2: str) -> str | None:
-    own = None if side is None else side.get(XML_LANG)
-    return own or inherited(unit, in_version_1) or inherited(unit, in_version_2)
-
-
-def inherited(element: Element, attribute: str) -> str | None:
-    values = (holder.get(attribute) for holder in (element, *element.iterancestors()))
-    return next(filter(None, values), None)
+def _language(side: Element | None, unit: Element, version_1_attribute: str, version_2_attribute: str) -> str | None:
+    declared = None if side is None else side.get(XML_LANG)
+    return declared or inherited(unit, version_1_attribute) or inherited(unit, version_2_attribute)

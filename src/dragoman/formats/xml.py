@@ -19,11 +19,13 @@ SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_n
 
 MAX_NODES = 3_000_000
 """The most elements and attributes in a tree. With its text, each takes up to 300 bytes, however short it is."""
+MAX_RECORD_SIZE = 2**22
+"""The most bytes in one record of a stream, such as a translation unit."""
 
-_NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original file's markup, not text
+_BLOCK_SIZE = 2**16
 
 
-def parse_tree(content: bytes, path: Path) -> Element:
+def parse_tree(content: bytes, path: Path | str) -> Element:
     """Parse a whole document, with its comments and CDATA sections. Parsing stops as soon as it passes `MAX_NODES`."""
     events = etree.iterparse(io.BytesIO(content), ("start", "start-ns", "comment", "pi"), strip_cdata=False, **SAFE)
     nodes = 0
@@ -41,7 +43,7 @@ def parse_tree(content: bytes, path: Path) -> Element:
     return events.root
 
 
-def _refuse_markup_in_entities(root: Element, path: Path) -> None:
+def _refuse_markup_in_entities(root: Element, path: Path | str) -> None:
     """The parser copies an entity's elements without reporting them, so they would escape the count."""
     doctype = root.getroottree().docinfo.internalDTD
     for entity in doctype.iterentities() if doctype is not None else ():
@@ -49,17 +51,50 @@ def _refuse_markup_in_entities(root: Element, path: Path) -> None:
             raise DragomanError(f"{path}: the entity &{entity.name}; holds markup. Export it with entities expanded.")
 
 
-def elements(path: Path, *names: str) -> Iterator[Element]:
-    """Each element called one of `names`, in any namespace. It is emptied when the next is asked for."""
-    content, tags = io.BytesIO(read_bytes(path)), [f"{{*}}{name}" for name in names]
+def stream_records(path: Path, *names: str) -> Iterator[Element]:
+    """Yield each outermost element called one of `names`, in any namespace.
+
+    A record has its ancestors, and is discarded after a later one has been asked for. So is all between the records.
+    """
+    content = read_bytes(path)
     with explain_syntax_errors(path):
-        for _, element in etree.iterparse(content, tag=tags, remove_comments=True, remove_pis=True, **SAFE):
-            yield element
-            element.clear()
+        _, root = next(etree.iterparse(io.BytesIO(content), ("start",), **SAFE))
+        _refuse_markup_in_entities(root, path)
+        # The root's own event gives a handle on the tree, even if it holds no record.
+        tags = [f"{{*}}{name}" for name in (local_name(root), *names)]
+        parser = etree.XMLPullParser(("start", "end"), tag=tags, remove_comments=True, remove_pis=True, **SAFE)
+        record = None
+        record_offset = 0
+        for offset in range(0, len(content), _BLOCK_SIZE):
+            parser.feed(content[offset : offset + _BLOCK_SIZE])
+            for event, element in parser.read_events():
+                if element is record:
+                    record = None
+                    yield element
+                elif element.getparent() is None:
+                    root = element
+                elif record is None and event == "start" and local_name(element) in names:
+                    record = element
+                    record_offset = offset
+            if record is not None and offset - record_offset >= MAX_RECORD_SIZE:
+                raise DragomanError(
+                    f"{path}, line {record.sourceline}: a <{local_name(record)}> is over the limit of "
+                    f"{MAX_RECORD_SIZE >> 20} MiB. Remove it, or split it."
+                )
+            _discard_finished(root, record)
+        parser.close()
+
+
+def _discard_finished(root: Element, open_record: Element | None) -> None:
+    """Remove every element that the parser has left behind, except within `open_record`."""
+    parent = root
+    while parent is not open_record and len(parent):
+        del parent[:-1]
+        parent = parent[0]
 
 
 @contextmanager
-def explain_syntax_errors(path: Path) -> Iterator[None]:
+def explain_syntax_errors(path: Path | str) -> Iterator[None]:
     """Turn the parser's error into one that names the file, the line and the remedy."""
     try:
         yield
@@ -70,10 +105,16 @@ def explain_syntax_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
-def plain_text(element: Element) -> str:
-    parts = [element.text or ""]
-    for child in element:
-        if isinstance(child.tag, str) and etree.QName(child).localname not in _NATIVE_CODE:
-            parts.append(plain_text(child))
-        parts.append(child.tail or "")
-    return "".join(parts)
+def local_name(element: Element) -> str:
+    """Return the name of `element` without its namespace. A comment has an empty name."""
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def inherited(element: Element, attribute: str) -> str | None:
+    """Return the value of `attribute` on `element`, or on the nearest ancestor that has one."""
+    holder = element
+    while holder is not None:
+        if value := holder.get(attribute):
+            return value
+        holder = holder.getparent()
+    return None

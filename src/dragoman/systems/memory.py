@@ -1,27 +1,32 @@
 """A translator that gives a segment's stored human translation, where it has one."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from dragoman.core.corpus import Pair
 from dragoman.core.translator import Progress, Translation, Translator
+from dragoman.formats.inline_codes import PLACEHOLDER
 from dragoman.systems.assembly import listed
+from dragoman.systems.forbidden_terms import WithoutForbiddenTerms
 from dragoman.text.characters import normalize
+
+_STAND_IN = re.compile(r"\{x\d+\}")
 
 
 class WithMemory(Translator):
-    """A segment matches if it is the same but for spacing and the composition of accents."""
+    """A translator with a translation memory in front of it.
+
+    A segment matches if it is the same but for spacing and the composition of accents.
+    """
 
     def __init__(self, translator: Translator, pairs: Iterable[Pair]) -> None:
         self._translator = translator
-        self.source, self.target, self.pretokenized = translator.source, translator.target, translator.pretokenized
-        stored: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for source, target in pairs:
-            if (key := _key(source)) and _key(target):
-                counts = stored[key]
-                counts[_key(target)] = counts.pop(_key(target), 0) + 1  # which puts it last
-        # The commonest; and of equals the latest, since a memory grows at its end.
-        self._stored = {key: max(reversed(counts), key=counts.__getitem__) for key, counts in stored.items()}
+        self.source = translator.source
+        self.target = translator.target
+        self.pretokenized = translator.pretokenized
+        self._targets = _commonest_targets((_key(source), _key(target)) for source, target in pairs)
+        # A document's inline codes reach a translator as {x1}, {x2} and so on, whatever they hold.
+        self._targets_with_stand_ins = dict(_with_stand_ins(self._targets.items()))
 
     def nbest(
         self,
@@ -32,23 +37,67 @@ class WithMemory(Translator):
         progress: Progress | None = None,
         details: bool = False,
     ) -> list[list[Translation]]:
-        stored = list(map(self._look_up, texts := listed(texts)))
-        unknown = [text for text, own in zip(texts, stored, strict=True) if own is None]
-        found = iter(self._translator.nbest(unknown, n, beam=beam, progress=progress, details=details))
-        return [next(found) if own is None else [own] for own in stored]
+        """Return the stored translation of each text that has one, and up to `n` machine translations of the others."""
+        texts = listed(texts)
+        hits = list(map(self._look_up, texts))
+        misses = [text for text, hit in zip(texts, hits, strict=True) if hit is None]
+        translated = iter(self._translator.nbest(misses, n, beam=beam, progress=progress, details=details))
+        return [next(translated) if hit is None else [hit] for hit in hits]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+        """Return the log-probabilities of the translator behind the memory."""
         return self._translator.score(sources, targets)
 
     def count_off_target(self, translations: Sequence[str]) -> int | None:
+        """Return the count of the translator behind the memory."""
         return self._translator.count_off_target(translations)
 
     def _look_up(self, text: str) -> Translation | None:
-        if (target := self._stored.get(_key(text))) is None:
+        key = _key(text)
+        target = self._targets.get(key) or self._targets_with_stand_ins.get(key)
+        if target is None:
             return None
-        opening, closing = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
-        return Translation(opening + target + closing, 0.0, 0.0)
+        leading_spaces = text[: len(text) - len(text.lstrip())]
+        trailing_spaces = text[len(text.rstrip()) :]
+        translation = Translation(leading_spaces + target + trailing_spaces, 0.0, 0.0)
+        if isinstance(self._translator, WithoutForbiddenTerms):
+            return self._translator.mend_stored(text, translation)
+        return translation
 
 
 def _key(text: str) -> str:
     return normalize(text).strip()
+
+
+def _commonest_targets(pairs: Iterable[Pair]) -> dict[str, str]:
+    """Return the commonest target of each source, and of equals the latest, since a memory grows at its end."""
+    targets: dict[str, str] = {}
+    repeated: dict[Pair, int] = {}  # most sources occur once, and need no count
+    for source, target in pairs:
+        if not source or not target:
+            continue
+        if leader := targets.get(source):
+            leading_count = repeated.setdefault((source, leader), 1)
+            count = repeated.get((source, target), 0) + 1
+            repeated[source, target] = count
+            if count < leading_count:
+                continue
+        targets[source] = target
+    return targets
+
+
+def _with_stand_ins(pairs: Iterable[Pair]) -> Iterator[Pair]:
+    """Yield each pair whose sides have the same placeholders, with those numbered in the order of the source."""
+    for source, target in pairs:
+        placeholders = PLACEHOLDER.findall(source)
+        if not placeholders or all(map(_STAND_IN.fullmatch, placeholders)):
+            continue
+        if sorted(placeholders) == sorted(PLACEHOLDER.findall(target)):
+            yield _number(source, placeholders), _number(target, placeholders)
+
+
+def _number(text: str, placeholders: list[str]) -> str:
+    stand_ins: dict[str, list[str]] = {}
+    for number, placeholder in reversed(list(enumerate(placeholders, 1))):
+        stand_ins.setdefault(placeholder, []).append(f"{{x{number}}}")
+    return PLACEHOLDER.sub(lambda match: stand_ins[match[0]].pop(), text)
