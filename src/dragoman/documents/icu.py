@@ -148,7 +148,8 @@ def join_texts(nodes: Sequence[Node]) -> list[Node]:
     """Joins each run of strings into one, and drops those that are empty."""
     joined: list[Node] = []
     for is_text, run in groupby(filter(None, nodes), key=lambda node: isinstance(node, str)):
-        joined += ["".join(map(str, run))] if is_text else run
+        neighbours = list(run)
+        joined += ["".join(map(str, neighbours))] if is_text else neighbours
     return joined
 
 

@@ -21,6 +21,7 @@ MAX_MESSAGE_LENGTH = 1_000_000
 MAX_PARTS = 1_000_000
 MAX_CHARACTERS = 2**26
 
+_MAX_HOISTED_CHARACTERS = 100_000
 _EXACT_KEY = re.compile(r"=\d{1,9}(?:\.\d{1,9})?")
 _CHOICE_ARGUMENT = re.compile(r"\{[^,]*,\s*choice\s*,")
 _DIGIT_SEPARATOR = "[.,'\u066b\u066c \u00a0\u202f]"
@@ -70,7 +71,7 @@ class MessageReader:
         return lambda: spell_in_order(segment.translation(), segment.parts, syntax) if segment.is_changed else text
 
     def read_icu(self, parts: Sequence[Part], line: int | None = None) -> Render | None:
-        """Reads text with inline codes, as in an XLIFF unit. It gives None unless that is an ICU message with a selector.
+        """Reads text with inline codes, as in an XLIFF unit. It gives None unless that has an ICU selector.
 
         The translation consists of strings and of the marks in `parts`. A mark stands once in each plural form that
         is made from its branch. A broken message is given back as it is, and is noted in `omissions`.
@@ -160,6 +161,7 @@ class _IcuMessage:
     def __init__(self, reader: MessageReader, parts: Sequence[Part], line: int | None, syntax: Syntax) -> None:
         self._reader = reader
         self._original = list(parts)
+        self._placeholder = syntax.placeholder
         self._segments: list[_Segment] = []
         self._has_other_forms = False
         uses_doubling = any(isinstance(part, str) and "''" in part for part in parts)
@@ -183,7 +185,9 @@ class _IcuMessage:
             else node
             for node in _hoist_selector(nodes)
         ]
-        segment = self._reader.add_segment(parts, plural and _count_pattern(plural), sample)
+        if self._placeholder:
+            parts = list(with_placeholders(parts, self._placeholder))
+        segment = self._reader.add_segment(parts, _count_pattern(plural) if plural else None, sample)
         self._segments.append(segment)
 
         def render() -> list[Part]:
@@ -261,6 +265,8 @@ def _hoist_selector(nodes: list[Node]) -> list[Node]:
         return nodes
     if not any(isinstance(node, str) and has_letters(node) for node in (*before, *after)):
         return nodes
+    if len(selector.branches) * sum(map(len, texts)) > _MAX_HOISTED_CHARACTERS:
+        return nodes
     branches = [branch._replace(nodes=icu.join_texts([*before, *branch.nodes, *after])) for branch in selector.branches]
     return [replace(selector, branches=branches)]
 
@@ -286,7 +292,3 @@ def _passage(parts: Sequence[Part]) -> Passage:
 
 def _is_spelt(part: Part) -> bool:
     return isinstance(part, str | Markup)
-
-
-def read_message(text: str) -> Passage:
-    return Passage(with_tags(list(with_line_breaks([text]))))

@@ -2,20 +2,24 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from dragoman.documents.icu import Markup, Quoted
 from dragoman.documents.passages import Kind, Mark, Part
 from dragoman.text.spans import literal_spans
 
+_LONGEST_EXPOSED = 70
 _STAR = r"\*(?:\d+\$)?"
 _PRINTF = (
     rf"%%|%\{{\w+\}}|%(?:\d+\$|\([^()]*+\)|<\w+>(?=[-+#\d.]*+[a-zA-Z])(?<!\d>))?[-+ #0'I,]*+(?:{_STAR}|\d*+)"
     rf"(?:\.(?:{_STAR}|\d*+))?(?:<PRI\w+>|(?:hh?|ll?|[LqjzZt])?[A-Za-z@])"
 )
-_BRACES = r"\{\{|\}\}|\{(?:[^{}]|\{[^{}]*+\})*+\}"
+_BRACES = r"\{\{[^{}]*+\}\}|\{\{|\}\}|\{(?:[^{}]|\{[^{}]*+\})*+\}"
 _TAKES_NEXT_ARGUMENT = re.compile(r"%(?![%m({<>]|\d+[$%])|~(?![%~&\n])|\{(?=[}:!])")
+_EXPOSED_START = re.compile(r"[%{$]")
+_ANY_PLACEHOLDER = re.compile(rf"{_PRINTF}|%\d|{_BRACES}")
 
 COUNT = re.compile(
     r"%(?:\d+\$|\(\w+\))?'?(?:ll?|[zj])?[diu]|%\((?:count|counter|n|num|number)\)s|%L?n\b|%1\b(?!\$)"
@@ -83,7 +87,14 @@ def is_exposed(part: Part) -> bool:
     """
     if not isinstance(part, Markup) or isinstance(part, Quoted) or part.kind is not Kind.WORD:
         return False
-    return part.data[0] != "<" and literal_spans(part.data, pretokenized=False) == [(0, len(part.data))]
+    return _is_literal(part.data)
+
+
+@lru_cache(4096)
+def _is_literal(spelling: str) -> bool:
+    if len(spelling) > _LONGEST_EXPOSED or " " in spelling or not _EXPOSED_START.match(spelling):
+        return False
+    return literal_spans(spelling, pretokenized=False) == [(0, len(spelling))]
 
 
 def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[Part]:
@@ -96,7 +107,7 @@ def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[P
     sequential = [mark for mark in placeholders if _TAKES_NEXT_ARGUMENT.match(mark.data)]
     for position, mark in enumerate(sequential, 1):
         waiting[f"%{position}${mark.data[1:]}"].append(mark)
-    pattern = re.compile("|".join(map(re.escape, sorted(waiting, key=len, reverse=True))))
+    lengths = sorted(set(map(len, waiting)), reverse=True)
     recovered: list[Part] = []
     placed: set[Mark] = set()
     for part in translation:
@@ -104,17 +115,17 @@ def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[P
             recovered.append(part)
             continue
         done = 0
-        for match in pattern.finditer(part):
-            marks = waiting[match[0]]
+        for start, spelling in _find_spellings(part, waiting, lengths):
+            marks = waiting[spelling]
             while marks and marks[0] in placed:
                 marks.popleft()
-            recovered.append(part[done : match.start()])
-            done = match.end()
+            recovered.append(part[done:start])
+            done = start + len(spelling)
             if marks:
                 placed.add(marks[0])
                 recovered.append(marks[0])
-            elif not _TAKES_NEXT_ARGUMENT.match(match[0]):
-                recovered.append(Markup(Kind.WORD, match[0]))
+            elif not _TAKES_NEXT_ARGUMENT.match(spelling):
+                recovered.append(Markup(Kind.WORD, spelling))
         recovered.append(part[done:])
     missing = [mark for mark in placeholders if mark not in placed and mark.data != "%%"]
     ending = len(recovered)
@@ -124,10 +135,40 @@ def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[P
     return recovered
 
 
+def _find_spellings(text: str, spellings: Container[str], lengths: Sequence[int]) -> Iterator[tuple[int, str]]:
+    """Yields each of `spellings` in a text with its offset. `lengths` are theirs, the longest first."""
+    done = 0
+    for match in _EXPOSED_START.finditer(text):
+        candidates = (text[match.start() : match.start() + length] for length in lengths)
+        spelling = next((candidate for candidate in candidates if candidate in spellings), None)
+        if spelling and match.start() >= done:
+            done = match.start() + len(spelling)
+            yield match.start(), spelling
+
+
+def can_stand_for(text: str, message: str, syntax: Syntax, *, may_omit: bool = False) -> bool:
+    """Tells whether a text takes the arguments of a message. With `may_omit`, it need not print them all."""
+    text_sequential, text_named = _arguments(text, syntax)
+    sequential, named = _arguments(message, syntax)
+    if not may_omit:
+        return (text_sequential, text_named) == (sequential, named)
+    if syntax.placeholder is None:
+        return True
+    taken = sequential[: len(text_sequential)] if syntax.has_positions else sequential
+    return text_sequential == taken and text_named <= named
+
+
+def _arguments(text: str, syntax: Syntax) -> tuple[list[str], set[str]]:
+    """Returns the placeholders of a text that take the next argument, and those that name theirs."""
+    placeholders = [match[0] for match in (syntax.placeholder or _ANY_PLACEHOLDER).finditer(text) if match[0] != "%%"]
+    sequential = [spelling for spelling in placeholders if _TAKES_NEXT_ARGUMENT.match(spelling)]
+    return sequential, set(placeholders) - set(sequential)
+
+
 def spell_in_order(translation: Sequence[Part], source: Sequence[Part], syntax: Syntax) -> str:
     """Spells a translation so that each placeholder prints the argument that it printed in `source`.
 
-    Placeholders that have moved are numbered, as in `%2$s`. Where the syntax has no such numbers, they keep their order.
+    Placeholders that have moved are numbered, as in `%2$s`. In a syntax without numbers they keep their order.
     """
     escapes = {ord(character): character * 2 for character in syntax.doubled}
     spellings = [part.translate(escapes) if isinstance(part, str) else part.data for part in translation]

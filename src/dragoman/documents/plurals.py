@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from babel import Locale, localedata
 from babel.messages.plurals import PLURALS
+from langcodes.data_dicts import MACROLANGUAGES
+from translate.lang.data import languages as toolkit_languages
 
 from dragoman.formats.languages import base_language
 
@@ -14,8 +16,11 @@ CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 
 Number = int | Decimal
 
+_CUSTOMARY_RULES = {"pt_PT": (2, "(n != 1)")}
+
 # These reach every category of every language. The first that fits is shown to the translator, so 0 comes late.
-_SAMPLES: tuple[Number, ...] = (*range(1, 202), 0, 800, 1000, 1_000_000, *map(Decimal, ("1.5", "2.5", "0.5", "0.1")))
+INTEGER_SAMPLES = (*range(1, 202), 0, 800, 1000, 1_000_000)
+_SAMPLES: tuple[Number, ...] = (*INTEGER_SAMPLES, *map(Decimal, ("1.5", "2.5", "0.5", "0.1")))
 
 
 class Form(NamedTuple):
@@ -28,23 +33,37 @@ class Form(NamedTuple):
     """A number of that category, which stands in for the count so that the words around it are inflected to fit."""
 
 
-def locale_names(language: str) -> list[str]:
+def _locale_names(language: str) -> list[str]:
     """Returns the names under which tables of plural rules may list a language, the most specific first."""
     base = base_language(language)
     subtags = language.partition("@")[0].replace("-", "_").split("_")[1:]
-    return [*(f"{base}_{subtag.upper()}" for subtag in subtags if len(subtag) == 2), base]
+    regional = [f"{base}_{subtag.upper()}" for subtag in subtags if len(subtag) == 2]
+    return [*regional, base, MACROLANGUAGES.get(base, base)]
+
+
+def gettext_plural_forms(language: str) -> str | None:
+    """Returns the `Plural-Forms` for a new catalogue in a language, if its rule is known.
+
+    translate-toolkit's table comes first, since it has the rules that catalogues customarily use. CLDR's, in Babel,
+    has more languages, but also forms that no older catalogue has, such as a French one for millions.
+    """
+    for name in _locale_names(language):
+        rule = _CUSTOMARY_RULES.get(name) or toolkit_languages.get(name, ())[1:] or PLURALS.get(name)
+        if rule:
+            return "nplurals={}; plural={};".format(*rule)
+    return None
 
 
 @lru_cache(256)
 def numbers_by_category(language: str, *, ordinal: bool) -> Mapping[str, list[Number]]:
     """Returns sample numbers for each of a language's categories, or nothing for a language that CLDR lacks."""
-    name = next(filter(localedata.exists, locale_names(language)), None)
+    # Babel has locales for which CLDR has no rule, and would give those a single category.
+    names = (name for name in _locale_names(language) if name.partition("_")[0] in PLURALS)
+    name = next(filter(localedata.exists, names), None)
     if name is None:
         return {}
     locale = Locale.parse(name)
     rule = locale.ordinal_form if ordinal else locale.plural_form
-    if not rule.tags and not ordinal and locale.language not in PLURALS:
-        return {}  # Babel has the locale, but CLDR has no rule for it.
     numbers: dict[str, list[Number]] = {category: [] for category in CATEGORIES if category in {*rule.tags, "other"}}
     for number in _SAMPLES:
         if isinstance(number, int) or not ordinal:
@@ -54,12 +73,20 @@ def numbers_by_category(language: str, *, ordinal: bool) -> Mapping[str, list[Nu
 
 def plan_forms(
     source: str, target: str, shows_count: Mapping[str, bool], *, ordinal: bool, exact: Collection[Number] = ()
-) -> list[Form]:
+) -> tuple[Form, ...]:
     """Returns the forms that a message needs in the language `target`, in CLDR's order.
 
     `shows_count` has the message's categories in the language `source`, `other` among them, and says which of
     them print the number. The numbers in `exact` have forms of their own.
     """
+    return _plan_forms(source, target, tuple(shows_count.items()), ordinal, frozenset(exact))
+
+
+@lru_cache(1024)
+def _plan_forms(
+    source: str, target: str, source_forms: tuple[tuple[str, bool], ...], ordinal: bool, exact: frozenset[Number]
+) -> tuple[Form, ...]:
+    shows_count = dict(source_forms)
     target_numbers = numbers_by_category(target, ordinal=ordinal)
     source_numbers = numbers_by_category(source, ordinal=ordinal) or numbers_by_category("en", ordinal=ordinal)
     # Dart and i18next take `zero` for 0 in any language, and Dart takes `two` for 2.
@@ -79,7 +106,7 @@ def plan_forms(
             forms.append(_plan_form(category, numbers, origin_of, shows_count, ordinal=ordinal))
         elif category in shows_count and (category in conventional or category in target_numbers or not target_numbers):
             forms.append(Form(category, category, None))
-    return forms
+    return tuple(forms)
 
 
 def _plan_form(
