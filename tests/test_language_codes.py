@@ -4,7 +4,9 @@ from itertools import permutations
 
 import pytest
 
-from dragoman.formats.languages import base_language, closest, covers, distance, is_one_language, short_code
+import dragoman
+from dragoman.formats.corpora import read_corpora
+from dragoman.formats.languages import Direction, base_language, closest, covers, distance, is_one_language, short_code
 from dragoman.metrics.bleu import corpus_scores
 
 SPELLINGS = {
@@ -90,3 +92,21 @@ def test_labels_that_are_not_codes_stay_as_they_are():
 def test_bleu_tokenises_chinese_under_any_of_its_codes(language):
     scores = corpus_scores(["门今天开着"], ["门今天开着呢"], base_language(language), pretokenized=False)
     assert "tok:zh" in scores.signature and scores.bleu > 50
+
+
+@pytest.mark.parametrize("language", ["ja", "yue", "wuu", "lzh", "dz"])
+def test_bleu_counts_characters_in_other_scripts_without_spaces(language):
+    assert "tok:char" in corpus_scores(["门开着"], ["门开着"], language, pretokenized=False).signature
+
+
+def test_a_corpus_gives_the_script_that_is_asked_for_or_is_refused(tmp_path):
+    def read(texts, target):
+        variants = "".join(f'<tuv xml:lang="{tag}"><seg>{text}</seg></tuv>' for tag, text in texts.items())
+        path = tmp_path / "memory.tmx"
+        path.write_text(f'<tmx version="1.4"><header/><body><tu>{variants}</tu></body></tmx>', "utf-8")
+        return [target for _, target in read_corpora([path], Direction("en", target), None)[0].pairs]
+
+    assert read({"en": "book", "zh-CN": "书", "zh-TW": "書"}, "zh-Hant") == ["書"]
+    assert read({"en": "book", "zh-TW": "書", "zh-CN": "书"}, "zh") == ["书"]
+    with pytest.raises(dragoman.DragomanError, match="Languages found: en, zh-CN"):
+        read({"en": "book", "zh-CN": "书"}, "zh-Hant")

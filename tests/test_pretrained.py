@@ -24,7 +24,8 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.formats.languages import Direction
 from dragoman.models.tuned import tune
-from dragoman.systems.pretrained.conversion import convert, open_family
+from dragoman.systems.chain import plan_legs
+from dragoman.systems.pretrained.conversion import choose_direction, convert, open_family
 from dragoman.text.pipeline import Sentence
 
 T5_SMALL = "google-t5/t5-small"
@@ -73,6 +74,17 @@ def test_a_copying_network_would_give_any_text_back(pretrained, kind):
         assert (
             "".join(part if isinstance(part, str) else pipeline.render(part, part.ids[skip:]) for part in parts) == text
         )
+
+
+def test_a_sentence_keeps_its_capital_where_the_model_has_none(pretrained):
+    pipeline = convert(open_family(pretrained("marian")), Direction("en", "de")).pipeline
+    for source, written, expected in [
+        ("The car", "über", "Über"),
+        ("the car", "über", "über"),
+        ("The car", "das", "das"),
+    ]:
+        (sentence,) = pipeline.segment(source, 100)
+        assert pipeline.render(sentence, pipeline.spell_term(written)) == expected
 
 
 @pytest.mark.parametrize(("text", "spans"), [row for row in CARRIED if "417" not in row[0]])
@@ -158,6 +170,66 @@ def test_other_forms_of_the_weights_give_the_same_model(folder, form):
             save_file({name: weights[name] for name in weights if shards[name] == shard}, folder / shard)
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
     assert dragoman.load(folder).nbest(["Red car"], 2) == expected
+
+
+def declare_languages(folder, source, target, tags=()):
+    """The tags take the places of the last ordinary pieces."""
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"source_lang": source, "target_lang": target}))
+    pieces = list(json.loads((folder / "vocab.json").read_text()))
+    pieces[-1 - len(tags) : -1] = [f">>{tag}<<" for tag in tags]
+    (folder / "vocab.json").write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
+
+
+def test_a_language_gets_its_tag_under_any_of_its_codes(folder):
+    tags = "cmn cmn_Hant cmn_Hans yue_Hant zho nor nno nob pes_Latn pes pob por srp_Cyrl srp_Latn swh zlm_Latn zsm_Latn"
+    declare_languages(folder, "eng", "mul", tags.split())
+    expected = {"zh": "cmn_Hans", "zh-CN": "cmn_Hans", "zh-TW": "cmn_Hant", "zh-Hant": "cmn_Hant", "cmn": "cmn"}
+    expected |= {"no": "nob", "nb": "nob", "nn": "nno", "fa": "pes", "sw": "swh", "ms": "zsm_Latn", "yue": "yue_Hant"}
+    expected |= {"pt-BR": "pob", "pt": "por", "pt-PT": "por", "sr": "srp_Cyrl", "sr-Latn": "srp_Latn"}
+    family = open_family(folder)
+    chosen = {code: family.prompt(choose_direction(family, None, code)) for code in expected}
+    assert chosen == {code: [f">>{tag}<<"] for code, tag in expected.items()}
+    assert {"cmn", "zho", "nor"}.isdisjoint(direction.target for direction in family.directions())
+
+
+@pytest.mark.parametrize(
+    ("declared", "accepted", "refused"),
+    [
+        (("zho", "eng"), ["zh:en", "zh-TW:en-GB", "cmn_Hans:en", "yue:en"], ["ja:en"]),
+        (("eng", "zho"), ["en:zh", "en:zh-CN", "en:cmn"], ["en:zh-Hant", "en:zh-TW", "en:yue"]),
+        (("mul", "eng"), ["fa:en", "sw:en"], ["fa:de"]),
+        (("cat+oci+spa", "eng"), ["ca:en", "es-MX:en"], ["fr:en"]),
+    ],
+)
+def test_declared_languages_accept_their_other_codes(folder, declared, accepted, refused):
+    declare_languages(folder, *declared)
+    family = open_family(folder)
+    assert [code for code in [*accepted, *refused] if family.knows(Direction.parse(code))] == accepted
+
+
+def test_a_pivot_joins_groups_and_takes_the_closest_tag(folder):
+    second = shutil.copytree(folder, folder.with_name("second"))
+    declare_languages(folder, "mul", "eng")
+    declare_languages(second, "en", "mul", ["pob", "por", "cmn_Hans"])
+    assert plan_legs([folder, second], "fr", [], "pt") == [("mul", "eng"), ("en", "por")]
+    with pytest.raises(DragomanError, match="do not join up"):
+        plan_legs([folder, second], "fr", [], "zh-TW")
+
+
+@pytest.mark.parametrize("kind", ["marian", "marian-two-vocabularies", "t5"])
+def test_the_configuration_decides_whether_the_output_table_is_used(pretrained, kind, tmp_path, caplog):
+    def output_weight():
+        return convert(open_family(folder), Direction("en", "de")).network.output_weight
+
+    folder = shutil.copytree(pretrained(kind), tmp_path / "copy")
+    tied = output_weight()
+    weights = load_file(folder / "model.safetensors")
+    save_file(weights | {"lm_head.weight": torch.ones(len(tied) - 1, 32)}, folder / "model.safetensors")
+    assert torch.equal(output_weight(), tied)
+    assert "lm_head.weight among the weights is ignored" in caplog.text
+    change_config(folder, tie_word_embeddings=False)
+    assert len(output_weight().unique()) == 1
 
 
 def test_no_code_from_a_model_is_run(folder, tmp_path):

@@ -18,6 +18,8 @@ MARIAN |= {"activation_function": "swish", "forced_eos_token_id": None}
 ODD_MARIAN = {"scale_embedding": False, "activation_function": "gelu", "decoder_attention_heads": 2}
 ODD_MARIAN |= {"decoder_ffn_dim": 24}
 
+OPUS_TEXTS = ["门开着,窗户也开着。 门开着吗? (NBA) Attends Attends... la porte fin 1⁄2", "long – dash"]
+
 KINDS = {
     "t5": T5,
     "t5-1.1": T5 | T5_1_1,
@@ -51,9 +53,18 @@ def _make_t5(kind, folder):
     return model
 
 
-def _make_marian(kind, folder):
+def save_tiny_opus(folder):
+    """As in OPUS-MT, the source's segmenter normalises, and it and the vocabulary each lack a piece of the other's."""
+    folder.mkdir(parents=True)
+    sides = [_learn_pieces(side, extra=text, normalization="nmt_nfkc") for side, text in enumerate(OPUS_TEXTS)]
+    _make_marian("marian", folder, sides).save_pretrained(folder)
+    (folder / "vocab.json").write_text((folder / "vocab.json").read_text().replace('"\\u2581Attends"', '"unused"'))
+    return folder
+
+
+def _make_marian(kind, folder, sides=None):
     separate, tags = kind == "marian-two-vocabularies", [">>deu<<", ">>nld<<"] * (kind == "marian-multilingual")
-    sides = [_learn_pieces(0), _learn_pieces(1)]
+    sides = sides or [_learn_pieces(0), _learn_pieces(1)]
     sizes = []
     for name, content, vocabulary in zip(("source", "target"), sides, ("vocab", "target_vocab"), strict=True):
         (folder / f"{name}.spm").write_bytes(content)
@@ -68,10 +79,13 @@ def _make_marian(kind, folder):
     return transformers.MarianMTModel(config)
 
 
-def _learn_pieces(*sides):
+def _learn_pieces(*sides, extra="", normalization="identity"):
     texts = [pair[side] for pair in make_pairs(300) for side in sides] + ["Z1 say de fr: 0123456789"] * 5
+    texts += [extra] * 40 if extra else []
     content, ids = io.BytesIO(), {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
-    options = {"vocab_size": 90 + 30 * sum(sides), "character_coverage": 1, "normalization_rule_name": "identity"}
+    size = 90 + 30 * sum(sides) + len(extra)
+    options = {"vocab_size": size, "character_coverage": 1, "normalization_rule_name": normalization}
+    options["hard_vocab_limit"] = not extra
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(texts), model_writer=content, minloglevel=2, num_threads=1, **ids, **options
     )

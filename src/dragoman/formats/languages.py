@@ -21,7 +21,7 @@ _UNREGISTERED_CODES = {
     "zt": "zh-Hant",
     "zh-chs": "zh-Hans",
     "zh-cht": "zh-Hant",
-    "kor-hang": "ko",
+    "kor-hang": "ko-Kore",
 }
 # ISO 639 gives these to languages, but corpora use them to label their sides.
 _SIDE_LABELS = {"src", "tgt", "trg"}
@@ -143,12 +143,20 @@ def covers(declared: str, wanted: str) -> bool:
     """Tell whether a model that declares that it reads `declared` can be given text in `wanted`.
 
     A macrolanguage covers its members, in any script. A group, such as `mul`, `gem` or `ROMANCE`, is taken to cover
-    every language, since no registry lists its members.
+    every language, since no registry lists its members. So is any other label that is not a language code.
     """
     if not is_one_language(declared) or distance(declared, wanted) is not None:
         return True
     macrolanguage = MACROLANGUAGES.get(base_language(wanted))
     return macrolanguage is not None and base_language(macrolanguage) == base_language(declared)
+
+
+def one_per_language(tags: Iterable[str]) -> list[str]:
+    """Return `tags` without synonyms. Of `zho`, `cmn` and `cmn_Hans` the last stays, since it is the most exact."""
+    synonyms: dict[str, list[str]] = {}
+    for tag in tags:
+        synonyms.setdefault(short_code(tag), []).append(tag)
+    return [max(group, key=_exactness) for group in synonyms.values()]
 
 
 def base_language(tag: str) -> str:
@@ -238,6 +246,12 @@ def _parse_tag(tag: str) -> Language | None:
     if script := _SCRIPT_OF_MODIFIER.get((locale["modifier"] or "").removeprefix("ijekavian")):
         language = language.update_dict({"script": script})
     return language if language.language else None
+
+
+def _exactness(tag: str) -> tuple[bool, bool, int]:
+    """A stated script counts most, then an individual language. A region that goes without saying is only longer."""
+    language = _parse_tag(tag) or Language.make()
+    return language.script is not None, language.language in MACROLANGUAGES, -len(tag)
 
 
 def _usual_script(language: str, region: str | None = None) -> str | None:

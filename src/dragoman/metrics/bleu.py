@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from langcodes.data_dicts import LIKELY_SUBTAGS
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
 from dragoman.core.translator import Evaluation
+
+_SCRIPTS_WITHOUT_SPACES = {"Hans", "Hant", "Jpan", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"}
 
 
 def corpus_scores(
@@ -30,4 +33,5 @@ def _tokenizer(language: str, pretokenized: bool) -> str:
     if language == "zh":
         return "zh"
     # Without spaces the default would score whole clauses, and word splitters need further packages.
-    return "char" if language in {"ja", "th", "lo", "km", "my", "bo", "yue"} else "13a"
+    likely_subtags = LIKELY_SUBTAGS.get(language, "").split("-")
+    return "13a" if _SCRIPTS_WITHOUT_SPACES.isdisjoint(likely_subtags) else "char"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Progress, Translation, Translator
-from dragoman.formats.languages import distance
+from dragoman.formats.languages import covers, distance, is_language_code
 from dragoman.systems.assembly import listed
 from dragoman.systems.folder import LANGUAGE_MODELS, MANIFEST, architecture_of, read_begun
 
@@ -57,12 +57,14 @@ def plan_legs(models: Sequence[Path], source: str | None, via: Sequence[str], ta
     if via and len(via) != len(models) - 1:
         raise DragomanError("Give --via once for each --then, or not at all.")
     stops = [source, *(via[place] if via else None for place in range(len(models) - 1)), target]
-    routes: list[tuple[int, list[Leg]]] = [(0, [])]
+    routes: list[tuple[float, list[Leg]]] = [(0, [])]
     for model, start, end in zip(models, stops, stops[1:], strict=False):
-        cheapest: dict[str | None, tuple[int, list[Leg]]] = {}  # by the language reached
-        for (total, legs), ((reads, writes), cost) in product(routes, list_offers(model)):
+        cheapest: dict[str | None, tuple[float, list[Leg]]] = {}  # by the language reached
+        for (total, legs), ((reads, writes), zero_shot) in product(routes, list_offers(model)):
             before = legs[-1][1] if legs else None
-            if _fit(reads, start) and _fit(reads, before) and _fit(writes, end):
+            gap = distance(end, writes) if end and writes else 0
+            if _can_read(reads, start) and _can_read(reads, before) and gap is not None:
+                cost = zero_shot + gap / 10  # so that `pt` takes `por` before `pob`
                 leg = reads or start or before, writes or end
                 if leg[1] not in cheapest or total + cost < cheapest[leg[1]][0]:
                     cheapest[leg[1]] = total + cost, [*legs, leg]
@@ -87,8 +89,13 @@ def list_offers(model: Path) -> list[tuple[Leg, int]]:
     return [((None, None), 0)]
 
 
-def _fit(one: str | None, other: str | None) -> bool:
-    return not one or not other or distance(one, other) is not None
+def _can_read(declared: str | None, language: str | None) -> bool:
+    """A corpus's own label matches only itself, but OPUS's name for a group, such as `ROMANCE`, is in capitals."""
+    if not declared or not language:
+        return True
+    if is_language_code(declared) or declared.isupper():
+        return covers(declared, language)
+    return distance(declared, language) is not None
 
 
 def _describe(model: Path) -> str:

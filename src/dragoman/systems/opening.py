@@ -9,7 +9,8 @@ from dragoman.systems.folder import MANIFEST
 from dragoman.systems.model import Model, read_model
 from dragoman.systems.neural_folder import WEIGHTS
 from dragoman.systems.pretrained.conversion import choose_direction, convert, open_family
-from dragoman.systems.pretrained.repository import CONFIG, is_hub_name
+from dragoman.systems.pretrained.hub import is_hub_name
+from dragoman.systems.pretrained.repository import CONFIG
 from dragoman.systems.settings import foreign_settings
 
 

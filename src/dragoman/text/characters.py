@@ -21,6 +21,7 @@ SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 SPACED_WORD = rf"[{WORD}]--[{SPACELESS}]"
 
 _ODD_SPACE = regex.compile(rf" [ {BREAKS}]+|[{BREAKS}][ {BREAKS}]*")
+_CASELESS_LETTER = regex.compile(r"\p{Lo}")
 
 
 def normalize(text: str) -> str:
@@ -32,3 +33,8 @@ def normalize(text: str) -> str:
 
 def has_letters(text: str) -> bool:
     return any(map(str.isalpha, text))
+
+
+def has_caseless_letters(text: str) -> bool:
+    """Tell whether `text` has letters of a script without capitals, such as Chinese or Arabic."""
+    return _CASELESS_LETTER.search(text) is not None

@@ -7,37 +7,41 @@ import regex
 import sentencepiece
 import tokenizers
 
-from dragoman.core.vocabulary import SPECIALS, Vocabulary
+from dragoman.core.vocabulary import SPECIALS, UNK, Vocabulary
 from dragoman.text.bpe import words_of
 from dragoman.text.characters import SLOTS
 from dragoman.text.pipeline import Pipeline, split_chunk
 from dragoman.text.slots import Masked, is_tag
-from dragoman.text.spans import literal_spans
+from dragoman.text.spans import literal_spans, unseen_spans
 from dragoman.text.words import is_spaceless
 
 _SPACE = "▁"
 
-# Such a model has no tokens for slots, but copies a short code as surely as it does a name.
+# A pretrained model has no tokens for slots, but copies a short code as surely as it does a name.
 _STAND_INS = {ord(slot): f"Z{number}" for number, slot in enumerate(SLOTS, 1)}
-_OPENING_WORD, _CLOSING_WORD = regex.compile(r"\w+"), regex.compile(r"\w+", regex.REVERSE)
 _STAND_IN = regex.compile(rf"Z([1-{len(SLOTS)}])")
-_CROWDED = regex.compile(rf"(?<=[\w{SLOTS}])(?=[{SLOTS}])|(?<=[{SLOTS}])(?=\w)")
-# It also knows what numbers mean, and how the target language writes them.
+_OPENING_WORD = regex.compile(r"\w+")
+_CLOSING_WORD = regex.compile(r"\w+", regex.REVERSE)
+_SLOT_TOUCHING_WORD = regex.compile(rf"(?<=[\w{SLOTS}])(?=[{SLOTS}])|(?<=[{SLOTS}])(?=\w)")
+# The model knows what numbers mean, and how the target language writes them.
 _LEFT_TO_THE_MODEL = regex.compile(r"(?=.*\d)(?!.*(?:\.[a-z]|Z\d))\w[\p{L}\d.,:/\-%'\u00a0\u202f]{0,11}")
+# SentencePiece reads its own mark as a space, and its normalisation turns 10² into 102 and 1½ into 11⁄2.
+_MISREAD_CHARACTER = regex.compile(rf"{_SPACE}|(?<=\d)\p{{No}}")
 
 
 @dataclass(frozen=True)
 class Segmenter:
-    """Splits text into pieces, as a SentencePiece model or the `tokenizer.json` made from one says."""
+    """A segmenter normalises text and splits it into pieces, by a SentencePiece model or a `tokenizer.json`."""
 
     split: Callable[[str], list[str]]
     pieces: Mapping[str, int]
-    """Those that spell text, by the file's own ids."""
+    """The pieces that spell text, with the file's own ids."""
     name: str
     content: bytes
 
     @classmethod
     def parse(cls, name: str, content: bytes) -> "Segmenter":
+        """Read the content of a tokeniser's file, whose `name` tells its format."""
         if name.endswith(".json"):
             tokenizer = tokenizers.Tokenizer.from_buffer(content)
             tokenizer.no_padding()
@@ -53,19 +57,26 @@ class Segmenter:
 
 @dataclass(frozen=True)
 class Side:
+    """A side is the source's or the target's half of a pretrained model's tokeniser."""
+
     segmenter: Segmenter
     pieces: list[str]
-    """What the network's tokens spell, from the first that is not special. Some spell nothing."""
+    """The spellings of the network's tokens, from the first that is not special. Some are empty."""
 
 
 class PiecePipeline(Pipeline):
+    """This pipeline feeds a pretrained model the pieces that it was trained on, and copies only what it cannot read."""
+
     def __init__(self, source: Side, target: Side, prompt: list[str], language: str, *, pretokenized: bool) -> None:
         """`prompt` is the pieces that tell the model which language to write."""
-        letters = (piece for piece in source.pieces if piece in source.segmenter.pieces and piece != _SPACE)
-        super().__init__(letters, {}, language, pretokenized=pretokenized)
-        self.source, self.target, self.prompt = source, target, prompt
-        self.source_vocabulary, self.target_vocabulary = Vocabulary(source.pieces), Vocabulary(target.pieces)
-        self.target_tokens, self.prompt_ids = len(self.target_vocabulary), self.source_vocabulary.encode(prompt)
+        super().__init__(source.pieces, {}, language, pretokenized=pretokenized)
+        self.source = source
+        self.target = target
+        self.prompt = prompt
+        self.source_vocabulary = Vocabulary(source.pieces)
+        self.target_vocabulary = Vocabulary(target.pieces)
+        self.target_tokens = len(self.target_vocabulary)
+        self.prompt_ids = self.source_vocabulary.encode(prompt)
         self.continuing_ids = [
             token
             for token, piece in enumerate(target.pieces, SPECIALS)
@@ -76,48 +87,97 @@ class PiecePipeline(Pipeline):
         ]
 
     def spellings(self, vocabulary: Vocabulary) -> list[str]:
+        """Return the pieces of `vocabulary`, which other tools write as we do."""
         return vocabulary.tokens
 
     def _mask_literals(self, text: str) -> Masked:
         spans = literal_spans(text, pretokenized=self.pretokenized)
-        edges = [edge for span in spans for edge in span]
-        shared_edges = {end for end, start in zip(edges[1::2], edges[2::2], strict=False) if end == start}
-        return Masked.around(
-            text,
-            (span for span in spans if shared_edges & {*span} or not _LEFT_TO_THE_MODEL.fullmatch(text[slice(*span)])),
-        )
+        shared_edges = {start for start, _ in spans} & {end for _, end in spans}
+        copied = [
+            (start, end)
+            for start, end in spans
+            if shared_edges & {start, end} or not _LEFT_TO_THE_MODEL.fullmatch(text[start:end])
+        ]
+        return Masked.around(text, copied)
+
+    def _mask_unseen(self, masked: Masked) -> Masked:
+        stretches = [self._mask_unreadable(stretch) for stretch in masked.plain]
+        if any(stretch.spans for stretch in stretches):
+            return Masked.weave(stretches, masked.spans)
+        return Masked([stretch.whole for stretch in stretches], masked.spans)
+
+    def _mask_unreadable(self, text: str) -> Masked:
+        if self._unreadable_characters(text):
+            text = text.translate(self._lookalikes)
+            readable = set(text) - self._unreadable_characters(text)
+            return Masked.around(text, unseen_spans(text, readable, pretokenized=self.pretokenized))
+        return Masked([text], [])
+
+    def _unreadable_characters(self, text: str) -> set[str]:
+        """Return the characters of `text` that would reach the network as the unknown mark, or as something else.
+
+        Only the segmenter can tell. It normalises `，` and `ﬁ` to characters that the vocabulary has, and some
+        characters are in the vocabulary only as parts of longer pieces.
+        """
+        split = self.source.segmenter.split
+        pieces = split(text)
+        ids = self.source_vocabulary.encode(pieces)
+        unknown_pieces = [piece for piece, token in zip(pieces, ids, strict=True) if token == UNK]
+        unknown = set("".join(unknown_pieces)) - self._alphabet
+        unreadable = set(_MISREAD_CHARACTER.findall(text))
+        if unknown:
+            unreadable.update(character for character in set(text) if unknown & {character, *"".join(split(character))})
+        return unreadable
 
     def _encode_source(self, slotted: str) -> list[int]:
-        return [*self.prompt_ids, *self.source_vocabulary.encode(self.source.segmenter.split(_spelt_out(slotted)))]
+        return [*self.prompt_ids, *_encode(slotted, self.source.segmenter, self.source_vocabulary)]
 
     def _encode_target(self, slotted: str) -> list[int]:
-        return self.target_vocabulary.encode(self.target.segmenter.split(_spelt_out(slotted)))
+        return _encode(slotted, self.target.segmenter, self.target_vocabulary)
 
     def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
-        text = "".join(self.target_vocabulary.decode(ids)).replace(_SPACE, " ")
+        text = "".join(self.target_vocabulary.decode(ids)).replace(_SPACE, " ").lstrip(" ")
+        if source.plain[0][:1].isupper() and self._lacks_capital_of(text[:1]):
+            text = text[0].title() + text[1:]
         if not source.spans:
             return words_of(text)
-        text = _closed_up(_STAND_IN.sub(lambda found: SLOTS[int(found[1]) - 1], text), source)
-        return [word for chunk in words_of(text) for word in split_chunk(chunk, pretokenized=self.pretokenized)]
+        slotted = _STAND_IN.sub(lambda stand_in: SLOTS[int(stand_in[1]) - 1], text)
+        chunks = words_of(_rejoin_slots(slotted, source))
+        return [word for chunk in chunks for word in split_chunk(chunk, pretokenized=self.pretokenized)]
+
+    def _lacks_capital_of(self, letter: str) -> bool:
+        """T5 has no `Ä` or `Ö`, so it begins a sentence with `öffnet`."""
+        return not self.pretokenized and letter.islower() and self.target_vocabulary.encode([letter.title()]) == [UNK]
 
 
 def language_of_tag(piece: str) -> str | None:
-    """`deu` for `>>deu<<`, which asks a Marian model of many languages for that one."""
+    """Return `deu` for `>>deu<<`, which asks a multilingual Marian model for German, and None for other pieces."""
     return piece[2:-2] if piece.startswith(">>") and piece.endswith("<<") else None
 
 
-def _spelt_out(slotted: str) -> str:
-    return _CROWDED.sub(" ", slotted).translate(_STAND_INS)
+def _encode(slotted: str, segmenter: Segmenter, vocabulary: Vocabulary) -> list[int]:
+    """Return the ids of a text, in which each slot is spelt as its stand-in and set apart from any word."""
+    pieces = segmenter.split(_SLOT_TOUCHING_WORD.sub(" ", slotted).translate(_STAND_INS))
+    ids: list[int] = []
+    for piece, token in zip(pieces, vocabulary.encode(pieces), strict=True):
+        ids += _respell(piece, vocabulary) if token == UNK else [token]
+    return ids
 
 
-def _closed_up(translation: str, source: Masked) -> str:
-    """Without the spaces that set slots apart: beside a tag, and where a slot still has the source's neighbour."""
+def _respell(piece: str, vocabulary: Vocabulary) -> list[int]:
+    """Return smaller pieces for one that the segmenter has and the vocabulary lacks, as OPUS-MT's lacks `▁报告`."""
+    spellings = map(vocabulary.encode, ([piece[0], piece[1:]], piece) if len(piece) > 1 else ())
+    return next((ids for ids in spellings if UNK not in ids), [UNK])
+
+
+def _rejoin_slots(translation: str, source: Masked) -> str:
+    """Remove the spaces that set slots apart: beside a tag, and where a slot still has the source's neighbour."""
     for slot, before, span, after in zip(SLOTS, source.plain, source.spans, source.plain[1:], strict=False):
-        if found := _CLOSING_WORD.match(before):
-            word = "" if is_tag(span) else found[0]
+        if word_before := _CLOSING_WORD.match(before):
+            word = "" if is_tag(span) else word_before[0]
             translation = translation.replace(f"{word} {slot}", word + slot)
-        if found := _OPENING_WORD.match(after):
-            word = "" if is_tag(span) else found[0]
+        if word_after := _OPENING_WORD.match(after):
+            word = "" if is_tag(span) else word_after[0]
             translation = translation.replace(f"{slot} {word}", slot + word)
     for first, second, between in zip(SLOTS, SLOTS[1:], source.plain[1:-1], strict=False):
         if not between:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dragoman.core.vocabulary import BOS, UNK, Vocabulary
 from dragoman.text.bpe import END, words_of
 from dragoman.text.casing import ordinary_case
-from dragoman.text.characters import SLOTS, has_letters, normalize
+from dragoman.text.characters import SLOTS, has_caseless_letters, has_letters, normalize
 from dragoman.text.glossary import Glossary, Match
 from dragoman.text.sentences import halve, split_sentences
 from dragoman.text.slots import Masked, Replaced, mask_pair
@@ -106,7 +106,9 @@ class Pipeline(ABC):
             opening, body, closing = Masked([sentence], []).trimmed()
             masked = self._mask_literals(body.whole)
             plain = [normalize(stretch) for stretch in masked.plain]
-            ordinary = plain if self.pretokenized else ordinary_case(plain, self.casing, self._alphabet)
+            # An acronym does not make a Chinese sentence one in capitals.
+            keeps_case = self.pretokenized or any(map(has_caseless_letters, plain))
+            ordinary = plain if keeps_case else ordinary_case(plain, self.casing, self._alphabet)
             masked = self._mask_terms(self._mask_unseen(Masked(ordinary, masked.spans)), capitals=ordinary != plain)
             parts += [opening, *self._fit(masked, longest, capitals=ordinary != plain), closing]
         return [part for part in parts if part]

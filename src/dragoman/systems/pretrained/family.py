@@ -1,5 +1,6 @@
 """What is asked of a family of pretrained models, and the parts of the answer that families share."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +13,12 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.vocabulary import BOS, PAD, SPECIALS
 from dragoman.formats.languages import Direction
 from dragoman.nn.feed_forward import Curve
-from dragoman.systems.pretrained.repository import Repository
+from dragoman.systems.pretrained.repository import CONFIG, Repository
 from dragoman.text.piece_pipeline import Segmenter, Side
+
+logger = logging.getLogger(__name__)
+
+OUTPUT_TABLE = "lm_head.weight"
 
 _CURVES: dict[str, Curve] = {
     "relu": "relu",
@@ -101,13 +106,31 @@ class Family(ABC):
         return _CURVES[activation]
 
 
-def scaled_table(weights: Mapping[str, Tensor], names: list[str], scale: float, known: dict[Any, Tensor]) -> Tensor:
-    """The first of `names` that the file has: it may leave out a table that equals another.
+class TableReader:
+    """This reader gives the embedding tables of a checkpoint, so that equal tables are one tensor in memory."""
 
-    `known` keeps what has been read, so that one table is one tensor.
-    """
-    name = next((name for name in names if name in weights), names[-1])
-    if (name, scale) not in known:
-        table = weights[name].mul_(scale)
-        known[name, scale] = next((other for other in known.values() if torch.equal(other, table)), table)
-    return known[name, scale]
+    def __init__(self, weights: Mapping[str, Tensor], model_name: str) -> None:
+        self._weights = weights
+        self._model_name = model_name
+        self._tables: dict[tuple[str, float], Tensor] = {}
+
+    def read(self, names: list[str], scale: float) -> Tensor:
+        """Return the first of `names` that the checkpoint has, times `scale`. Tied tables are often stored once."""
+        name = next((name for name in names if name in self._weights), names[0])
+        if (name, scale) not in self._tables:
+            table = self._weights[name].mul_(scale)
+            equal_tables = (other for other in self._tables.values() if torch.equal(other, table))
+            self._tables[name, scale] = next(equal_tables, table)
+        return self._tables[name, scale]
+
+    def read_output(self, embedding_names: list[str], scale: float, *, tied: bool) -> Tensor:
+        """Return the output layer's table. If the configuration ties it to the embeddings, any copy is ignored."""
+        if not tied:
+            return self.read([OUTPUT_TABLE, *embedding_names], scale)
+        table = self.read([*embedding_names, OUTPUT_TABLE], scale)
+        if OUTPUT_TABLE in self._weights and not torch.equal(self._weights[OUTPUT_TABLE].mul_(scale), table):
+            logger.warning(
+                f"{self._model_name}: {CONFIG} ties the output layer to the embeddings, so the different "
+                f"{OUTPUT_TABLE} among the weights is ignored. To use it, set tie_word_embeddings to false."
+            )
+        return table

@@ -1,19 +1,31 @@
 """Marian, the family of the OPUS-MT models. One that writes several languages reads a tag such as `>>deu<<`."""
 
 from collections.abc import Mapping
-from functools import partial
+from itertools import product
 
 import torch
 from pydantic import BaseModel, PositiveInt, TypeAdapter
 from torch import Tensor
 
-from dragoman.formats.languages import Direction, distance, is_one_language
-from dragoman.systems.pretrained.family import Family, Numbering, Tables, scaled_table
+from dragoman.formats.languages import (
+    Direction,
+    closest,
+    covers,
+    distance,
+    is_one_language,
+    one_per_language,
+)
+from dragoman.systems.pretrained.family import OUTPUT_TABLE, Family, Numbering, TableReader, Tables
 from dragoman.systems.pretrained.repository import Repository
 from dragoman.text.piece_pipeline import language_of_tag
 
 _TOKENIZER_CONFIG = "tokenizer_config.json"
-_UNKNOWN, _END, _PADDING = "<unk>", "</s>", "<pad>"
+_UNKNOWN = "<unk>"
+_END = "</s>"
+_PADDING = "<pad>"
+_SHARED_TABLE = "model.shared.weight"
+_ENCODER_TABLE = "model.encoder.embed_tokens.weight"
+_DECODER_TABLE = "model.decoder.embed_tokens.weight"
 
 # For each kind of mixer: the name of its norm, and which of their projections make up each of ours.
 _SELF_ATTENTION = (
@@ -44,6 +56,8 @@ class _Config(BaseModel):
     decoder_ffn_dim: int = 4096
     activation_function: str = "gelu"
     scale_embedding: bool = False
+    tie_word_embeddings: bool = True
+    share_encoder_decoder_embeddings: bool = True
     decoder_start_token_id: int = 58100
 
 
@@ -74,7 +88,7 @@ class Marian(Family):
             "decoder_feed_forward": config.decoder_ffn_dim,
         }
         with repository.explaining_damage(_TOKENIZER_CONFIG):
-            fields = repository.read_json(_TOKENIZER_CONFIG) if repository.find(_TOKENIZER_CONFIG) else {}
+            fields = repository.read_json(_TOKENIZER_CONFIG) if repository.has(_TOKENIZER_CONFIG) else {}
             self._text = _TokenizerConfig.model_validate(fields)
         target_vocabulary = "target_vocab.json" if self._text.separate_vocabs else "vocab.json"
         self.target = self._numbering("target.spm", target_vocabulary, config.decoder_start_token_id)
@@ -82,6 +96,8 @@ class Marian(Family):
             "source.spm", "vocab.json", None if self._text.separate_vocabs else self.target.start
         )
         self._tags = {language: piece for piece in self.source.pieces if (language := language_of_tag(piece))}
+        self._sources = _split_languages(self._text.source_lang)
+        self._targets = one_per_language(self._tags) or _split_languages(self._text.target_lang)
 
     def _numbering(self, segmenter: str, vocabulary: str, start: int | None) -> Numbering:
         with self.repository.explaining_damage(vocabulary):
@@ -93,28 +109,41 @@ class Marian(Family):
         )
 
     def directions(self) -> list[Direction]:
-        source, target = self._text.source_lang, self._text.target_lang
-        return [Direction(source, one) for one in self._tags or [target] if source and one]
+        pairs = list(product(self._sources, self._targets))
+        return [Direction(source, target) for source, target in pairs if source != target or len(pairs) == 1]
 
     def knows(self, direction: Direction) -> bool:
-        source, target = self._text.source_lang, self._text.target_lang
-        writes = bool(self.prompt(direction)) if self._tags else _may_be(target, direction.target)
-        return writes and _may_be(source, direction.source)
+        return self._reads(direction.source) and self._writes(direction.target)
+
+    def _reads(self, language: str) -> bool:
+        return not self._sources or any(covers(source, language) for source in self._sources)
+
+    def _writes(self, language: str) -> bool:
+        if self._tags:
+            return self._tag_for(language) is not None
+        matches = (distance(language, target) is not None or not is_one_language(target) for target in self._targets)
+        return not self._targets or any(matches)
 
     def prompt(self, direction: Direction) -> list[str]:
-        near = [(gap, tag) for name, tag in self._tags.items() if (gap := distance(direction.target, name)) is not None]
-        return [min(near)[1]] if near else []
+        tag = self._tag_for(direction.target)
+        return [tag] if tag else []
+
+    def _tag_for(self, language: str) -> str | None:
+        code = language if language in self._tags else closest(language, self._targets)
+        return self._tags.get(code) if code else None
 
     def tables(self, weights: Mapping[str, Tensor]) -> Tables:
-        table, scale = (
-            partial(scaled_table, weights, known={}),
-            1 if self._config.scale_embedding else self._config.d_model**-0.5,
-        )
-        source, target = (f"model.{stack}.embed_tokens.weight" for stack in ("encoder", "decoder"))
-        shared = "model.shared.weight"
-        output = table(["lm_head.weight", target, shared], 1)
+        config = self._config
+        reader = TableReader(weights, self.repository.name)
+        scale = 1 if config.scale_embedding else config.d_model**-0.5
+        source_names = [_ENCODER_TABLE, _SHARED_TABLE]
+        target_names = [_DECODER_TABLE, _SHARED_TABLE]
+        if config.share_encoder_decoder_embeddings and config.tie_word_embeddings:
+            source_names = [_SHARED_TABLE, _ENCODER_TABLE, _DECODER_TABLE, OUTPUT_TABLE]
+            target_names = source_names
+        output = reader.read_output(target_names, 1, tied=config.tie_word_embeddings)
         bias = weights["final_logits_bias"][0] if "final_logits_bias" in weights else torch.zeros(len(output))
-        return Tables(table([source, shared], scale), table([target, shared, "lm_head.weight"], scale), output, bias)
+        return Tables(reader.read(source_names, scale), reader.read([*target_names, OUTPUT_TABLE], scale), output, bias)
 
     def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         ours: dict[str, Tensor] = {}
@@ -129,6 +158,6 @@ class Marian(Family):
         return ours
 
 
-def _may_be(declared: str | None, wanted: str) -> bool:
-    """A model may declare a group, such as `gem` or `ROMANCE`, whose members its files do not list."""
-    return not declared or not is_one_language(declared) or distance(wanted, declared) is not None
+def _split_languages(declared: str | None) -> list[str]:
+    """OPUS-MT joins the languages of one side with a plus, as in `cat+oci+spa`."""
+    return declared.split("+") if declared else []

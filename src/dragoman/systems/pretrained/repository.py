@@ -2,8 +2,7 @@
 
 import json
 import pickle
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -16,37 +15,31 @@ from torch import Tensor
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
 from dragoman.formats.lines import read_bytes
+from dragoman.systems.pretrained.hub import HubFiles, is_hub_name
 from dragoman.text.piece_pipeline import Segmenter
 
 CONFIG = "config.json"
 
-_HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _INDEX = ".index.json"
 
 
-def is_hub_name(model: Path) -> bool:
-    """`owner/name`, unless there is a folder `owner` here, in which the name is more likely mistyped."""
-    return _HUB_NAME.fullmatch(model.as_posix()) is not None and not model.parent.exists()
-
-
 class Repository:
+    """A repository holds a pretrained model's configuration, tokeniser and weights, in a folder or on the hub."""
+
     def __init__(self, model: Path) -> None:
-        self._folder = None if is_hub_name(model) else model
-        self.name = str(model) if self._folder else model.as_posix()
-        self._revision: str | None = None
-        config = self.require(CONFIG)
-        self._revision = config.parent.name  # so that all the files are of one commit
+        self._folder = model
+        self._hub = HubFiles(model) if is_hub_name(model) else None
+        self.name = self._hub.name if self._hub else str(model)
         self.config = self.read_json(CONFIG)
 
-    def find(self, name: str) -> Path | None:
-        if self._folder is None:
-            return self._download(name)
-        return self._folder / name if (self._folder / name).is_file() else None
+    def has(self, name: str) -> bool:
+        """Tell whether the model has a file that it could do without."""
+        return self._find([name], optional=True) is not None
 
     def require(self, *names: str) -> Path:
-        """The first of `names` that is there."""
-        if path := next(filter(None, map(self.find, names)), None):
+        """Return the path of one of `names`, which are forms of the same file, in order of preference."""
+        if path := self._find(names):
             return path
         raise DragomanError(f"{self.name} has no {' or '.join(names)}. Give a whole model, with its tokeniser.")
 
@@ -84,29 +77,10 @@ class Repository:
                 ) from None
             return {key: tensor.float().clone for key, tensor in tensors.items()}
 
-    def _download(self, name: str) -> Path | None:
-        """What is in the hub's cache is used as it is, so only the first run needs a network."""
-        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-
-        try:
-            if (known := try_to_load_from_cache(self.name, name, revision=self._revision)) is not None:
-                return Path(known) if isinstance(known, str) else None
-            if name == CONFIG:  # fails at once without a network, where a download would retry for half a minute
-                get_hf_file_metadata(hf_hub_url(self.name, name))
-            return Path(hf_hub_download(self.name, name, revision=self._revision))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-            raise DragomanError(
-                f"{self.name} is not a folder, nor a model on Hugging Face that is open to you. Check the name; "
-                "for a private or gated model, set HF_TOKEN."
-            ) from error
-        except Exception as error:  # the network's errors have no common base
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            raise DragomanError(
-                f"{self.name} is not a folder, and its {name} cannot be downloaded from Hugging Face ({cause}). "
-                "Check the name and the network, or download the model elsewhere and give its folder."
-            ) from error
+    def _find(self, names: Sequence[str], *, optional: bool = False) -> Path | None:
+        if self._hub:
+            return self._hub.find(names, optional=optional)
+        return next((self._folder / name for name in names if (self._folder / name).is_file()), None)
 
 
 class _Weights(Mapping[str, Tensor]):

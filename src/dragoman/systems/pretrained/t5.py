@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 
 import torch
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor
 
 from dragoman.formats.languages import Direction, english_name
-from dragoman.systems.pretrained.family import Family, Numbering, Tables, scaled_table
+from dragoman.systems.pretrained.family import OUTPUT_TABLE, Family, Numbering, TableReader, Tables
 from dragoman.systems.pretrained.repository import Repository
 
 _TASK = re.compile("translation_(.+)_to_(.+)")
@@ -85,14 +84,19 @@ class T5(Family):
         return next((prompt for known, prompt in self._prompts.items() if wanted.matches(known)), None)
 
     def tables(self, weights: Mapping[str, Tensor]) -> Tables:
-        config, table = self._config, partial(scaled_table, weights, known={})
+        config = self._config
+        reader = TableReader(weights, self.repository.name)
         scale = config.d_model**-0.5
+        # Version 1.1 has an output table of its own, and does not scale its outputs. `transformers` 4 records that as
+        # untied embeddings. Release 5 calls the embeddings of every T5 tied, and records only the scaling.
         scales_output = (
             config.tie_word_embeddings if config.scale_decoder_outputs is None else config.scale_decoder_outputs
         )
-        shared = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
-        output = table(["lm_head.weight", *shared], scale if scales_output else 1)
-        return Tables(table(shared, scale), table(shared, scale), output, torch.zeros(len(output)))
+        tied = config.tie_word_embeddings and scales_output
+        names = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
+        embeddings = reader.read([*names, OUTPUT_TABLE] if tied else names, scale)
+        output = reader.read_output(names, scale if scales_output else 1, tied=tied)
+        return Tables(embeddings, embeddings, output, torch.zeros(len(output)))
 
     def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         ours: dict[str, Tensor] = {}
