@@ -1,178 +1,199 @@
 """Translating passages: whole sentences go to the translator, and the markup is put back around the same words."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count, zip_longest
+from typing import NamedTuple
 
 from dragoman.core.translator import Translation
-from dragoman.documents.passages import Kind, Mark, Part, Passage
-from dragoman.documents.projection import Projection, Span
+from dragoman.documents.passages import Kind, Mark, Omission, Part, Passage
+from dragoman.documents.placement import MAX_DEPTH, MarkTree, PlacedMark
+from dragoman.documents.segments import split_segments
 from dragoman.text.characters import has_letters
 
 Translate = Callable[[list[str], bool], list[Translation]]
-"""Is told whether links are needed."""
+"""A function that translates texts. Its second argument says whether their word alignments are needed."""
 
 _BLANK = " \t\r\n\f"
 _BLANKS = re.compile(f"[{_BLANK}]+")
-_STAND_IN = re.compile(r"(\{x+\d+\})")
-_DEEPEST = 50  # pairs that are nested deeper only keep their order
+_PLACEHOLDER = re.compile(r"(\{x\d+\})")
+_CHARACTERS_PER_CALL = 2**22  # the translator's results take many times the room of what is kept of them
+
+_EMPTY_TRANSLATION = Omission(None, "a segment whose translation came back empty")
+_LOST_PLACEHOLDER = Omission(None, "an inline element that the translation left out, which is put at the segment's end")
+_UNPLACED_MARKS = Omission(None, f"tags that cross or nest over {MAX_DEPTH} deep, which only keep their order")
 
 
-@dataclass
-class _Node:
-    """A pair of marks, or a single one, and where it stands in the plain text."""
+class _Result(NamedTuple):
+    """A translation, with its links packed as alternating source and target indices."""
 
-    span: Span
-    marks: tuple[Mark, ...] = ()
-    children: list["_Node"] = field(default_factory=list)
+    text: str
+    links: Sequence[int]
 
 
-def translate_passages(passages: Sequence[Passage], translate: Translate) -> None:
-    pieces = [list(_split(passage.parts)) for passage in passages]
-    stretches = [piece for own in pieces for piece in own if isinstance(piece, _Stretch)]
-    found: dict[tuple[str, bool], Translation] = {}
-    for needs_links in (False, True):
-        texts = list(dict.fromkeys(own.text for own in stretches if own.needs_links == needs_links))
-        found |= zip(
-            ((text, needs_links) for text in texts), translate(texts, needs_links) if texts else [], strict=True
-        )
-    for passage, own in zip(passages, pieces, strict=True):
-        done = (one.restore(found[one.text, one.needs_links]) if isinstance(one, _Stretch) else one for one in own)
-        passage.parts = [part for parts in done for part in parts]
-
-
-def _split(parts: list[Part]) -> Iterator["list[Part] | _Stretch"]:
-    """The stretches to translate, and what stands between them."""
-    edges = [at for at, part in enumerate(parts) if isinstance(part, Mark) and part.kind is Kind.EDGE]
-    for start, end in zip([0, *(at + 1 for at in edges)], [*edges, len(parts)], strict=True):
-        own = parts[start:end]
-        yield _Stretch(own) if any(isinstance(part, str) and has_letters(part) for part in own) else own
-        yield parts[end : end + 1]
-
-
-class _Stretch:
-    def __init__(self, parts: list[Part]) -> None:
-        self._parts, self._words = parts, dict[str, Mark]()
-        plain = "".join(part for part in parts if isinstance(part, str))
-        stem = "x" * (1 + max(map(len, re.findall(r"\{(x+)\d", plain)), default=0))
-        # The blanks at the two ends stay as they are, wherever they stand among the marks there.
-        self._opening, inner, self._closing = _peel(parts)
-        texts, places, size, after_blank = [], list[tuple[int, Mark]](), 0, False
-        for part in inner:
-            if isinstance(part, Mark) and part.kind is Kind.WORD:
-                self._words[text := f"{{{stem}{len(self._words) + 1}}}"] = part
-            elif isinstance(part, Mark):
-                places.append((size, part))
-                text = " " if part.kind is Kind.WRAP else ""
+def translate_passages(passages: Sequence[Passage], translate: Translate) -> list[Omission]:
+    """Replace the parts of each passage by their translation, and return what could not be done properly."""
+    # Segments are built twice rather than kept, since there may be millions. Equal texts are translated once.
+    texts: dict[bool, dict[str, None]] = {False: {}, True: {}}
+    for passage in passages:
+        for parts in filter(_has_prose, split_segments(passage.parts)):
+            segment = _Segment(parts)
+            texts[segment.needs_links][segment.text] = None
+    results = {needs_links: _translate_texts(texts[needs_links], needs_links, translate) for needs_links in texts}
+    omissions: list[Omission] = []
+    for passage in passages:
+        translated: list[Part] = []
+        for parts in split_segments(passage.parts):
+            if _has_prose(parts):
+                segment = _Segment(parts)
+                translated += segment.restore(results[segment.needs_links][segment.text], omissions)
             else:
-                text = _BLANKS.sub(" ", part)
-            texts.append(text := text.removeprefix(" ") if after_blank else text)
-            size, after_blank = size + len(text), text.endswith(" ") if text else after_blank
-        self.text, self._root = "".join(texts), _nest(places, size)
-        self.needs_links = any(0 < at < size for at, _ in places)
+                translated += parts
+        if _differ(translated, passage.parts):
+            passage.parts = translated
+    return omissions
 
-    def restore(self, translation: Translation) -> list[Part]:
-        if translation.text == self.text:
+
+def _has_prose(parts: list[Part]) -> bool:
+    return any(isinstance(part, str) and has_letters(part) for part in parts)
+
+
+def _differ(translated: list[Part], original: list[Part]) -> bool:
+    """Compare two lists of parts, regardless of how their text is divided into strings."""
+
+    def flatten(parts: list[Part]) -> Iterator[Part]:
+        return chain.from_iterable(part if isinstance(part, str) else (part,) for part in parts)
+
+    return translated != original and any(
+        new != old for new, old in zip_longest(flatten(translated), flatten(original))
+    )
+
+
+def _translate_texts(texts: Iterable[str], needs_links: bool, translate: Translate) -> dict[str, _Result]:
+    results = {}
+    for batch in _batches(texts):
+        for text, translation in zip(batch, translate(batch, needs_links), strict=True):
+            links = array("i", chain.from_iterable(translation.alignment)) if needs_links else ()
+            results[text] = _Result(translation.text, links)
+    return results
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    batch = []
+    characters = 0
+    for text in texts:
+        batch.append(text)
+        characters += len(text)
+        if characters >= _CHARACTERS_PER_CALL:
+            yield batch
+            batch = []
+            characters = 0
+    if batch:
+        yield batch
+
+
+class _Segment:
+    """Parts that are translated together: their plain text, with a placeholder for each mark that is like a word."""
+
+    def __init__(self, parts: list[Part]) -> None:
+        self._parts = parts
+        self._leading, inner, self._trailing = _strip_blanks(parts)
+        self._placeholders: dict[str, Mark] = {}
+        self._marks: list[PlacedMark] = []
+        unused_placeholders = _unused_placeholders(parts)
+        pieces: list[str] = []
+        length = 0
+        for part in inner:
+            if isinstance(part, str):
+                piece = _BLANKS.sub(" ", part)
+            elif part.kind is Kind.WORD:
+                piece = next(unused_placeholders)
+                self._placeholders[piece] = part
+            else:
+                self._marks.append((length, part))
+                piece = " " if part.kind is Kind.WRAP else ""
+            if pieces and pieces[-1].endswith(" "):
+                piece = piece.removeprefix(" ")
+            if piece:
+                pieces.append(piece)
+                length += len(piece)
+        self.text = "".join(pieces)
+        self.needs_links = any(0 < position < length for position, _ in self._marks)
+
+    def restore(self, result: _Result, omissions: list[Omission]) -> list[Part]:
+        """Return the translation with each mark in it once. Whatever falls short of that is added to `omissions`."""
+        if result.text == self.text:
             return self._parts
-        written = set(_STAND_IN.findall(translation.text))
-        text = translation.text + "".join(f" {name}" for name in self._words if name not in written)
-        placed = _Placing(self.text, text, translation.alignment).inside(self._root, (0, len(text)))
-        parts, done = list[Part](), 0
-        for at, mark in [*placed, (len(text), None)]:
-            parts += self._with_words(text[done:at])
-            done = max(done, at)
-            if mark:
-                parts.append(mark)
-                done += mark.kind is Kind.WRAP and text[done : done + 1] == " "
-        return [*self._opening, *_each_once(parts), *self._closing]
+        if not result.text.strip():
+            omissions.append(_EMPTY_TRANSLATION)
+            return self._parts
+        written = set(_PLACEHOLDER.findall(result.text))
+        lost = [placeholder for placeholder in self._placeholders if placeholder not in written]
+        omissions += [_LOST_PLACEHOLDER] * len(lost)
+        text = " ".join([result.text, *lost])
+        parts: list[Part] = []
+        consumed = 0
+        for position, mark in self._place_marks(text, result.links, omissions):
+            parts += self._fill_placeholders(text[consumed:position])
+            parts.append(mark)
+            consumed = max(consumed, position)
+            if mark.kind is Kind.WRAP and text.startswith(" ", consumed):
+                consumed += 1
+        parts += self._fill_placeholders(text[consumed:])
+        return [*self._leading, *_drop_repeated_marks(parts), *self._trailing]
 
-    def _with_words(self, text: str) -> Iterator[Part]:
-        pieces = _STAND_IN.split(text) if self._words else [text]
-        return (self._words.get(piece, piece) for piece in pieces if piece)
+    def _place_marks(self, text: str, links: Sequence[int], omissions: list[Omission]) -> list[PlacedMark]:
+        if not self._marks:
+            return []
+        tree = MarkTree(self.text, self._marks)
+        if tree.is_flattened and self.needs_links:
+            omissions.append(_UNPLACED_MARKS)
+        return tree.place(text, list(zip(links[::2], links[1::2], strict=True)))
 
-
-class _Placing:
-    def __init__(self, source: str, target: str, links: Sequence[tuple[int, int]]) -> None:
-        self._source, self._target, self._projection = source, target, Projection(source, target, links)
-
-    def inside(self, node: _Node, room: Span) -> list[tuple[int, Mark]]:
-        """The marks within `node`, in order, given that it has gone to `room`."""
-        rooms, taken = dict[int, Span](), set[int]()
-        # The short ones choose first, since a long one would hardly miss a word.
-        for index, child in sorted(enumerate(node.children), key=lambda own: own[1].span[1] - own[1].span[0]):
-            if child.span == node.span:
-                rooms[index] = room
-            elif self._source[slice(*child.span)].strip() and (
-                own := self._projection.stretch(child.span, room, taken)
-            ):
-                rooms[index] = own
-        covered = {at: end for start, end in rooms.values() for at in range(start + 1, end)}
-        earliest = room[0]
-        for index, child in enumerate(node.children):
-            if index not in rooms:
-                at = min(max(self._place(child, node, room), earliest), room[1])
-                earliest = covered.get(at, at)
-                rooms[index] = earliest, earliest
-        placed = []
-        for index in sorted(rooms, key=lambda index: (rooms[index], index)):
-            (opening, *closing), (start, end) = (child := node.children[index]).marks, rooms[index]
-            placed += [(start, opening), *self.inside(child, (start, end)), *((end, mark) for mark in closing)]
-        return placed
-
-    def _place(self, child: _Node, parent: _Node, room: Span) -> int:
-        at, target = child.span[0], self._target
-        if at in parent.span:
-            return room[parent.span.index(at)]
-        found = self._projection.place(at, clings_left=self._source[at - 1] != " ")
-        if child.marks[0].kind is not Kind.WRAP or " " not in target[slice(*room)]:
-            return found
-        spaces = (target.rfind(" ", room[0], max(found, room[0])), target.find(" ", max(found, room[0]), room[1]))
-        return min((own for own in spaces if own >= 0), key=lambda own: abs(own - found))
+    def _fill_placeholders(self, text: str) -> Iterator[Part]:
+        pieces = _PLACEHOLDER.split(text) if self._placeholders else [text]
+        return (self._placeholders.get(piece, piece) for piece in pieces if piece)
 
 
-def _peel(parts: list[Part]) -> tuple[list[Part], list[Part], list[Part]]:
-    """The first blanks, the parts without any at their two ends, and the last blanks."""
-    solid = [
-        at for at, part in enumerate(parts) if (part.strip(_BLANK) if isinstance(part, str) else part.kind is Kind.WORD)
+def _unused_placeholders(parts: list[Part]) -> Iterator[str]:
+    """Yield placeholders that the text does not spell itself."""
+    in_text = set(_PLACEHOLDER.findall("".join(part for part in parts if isinstance(part, str))))
+    for number in count(1):
+        placeholder = f"{{x{number}}}"
+        if placeholder not in in_text:
+            yield placeholder
+
+
+def _strip_blanks(parts: list[Part]) -> tuple[list[str], list[Part], list[str]]:
+    """Return the leading blanks, the parts without them, and the trailing blanks, wherever they stand among marks."""
+    visible = [
+        index
+        for index, part in enumerate(parts)
+        if (part.strip(_BLANK) if isinstance(part, str) else part.kind is Kind.WORD)
     ]
-    opening, inner, closing = list[Part](), list[Part](), list[Part]()
-    for at, part in enumerate(parts):
-        if isinstance(part, str) and at <= solid[0]:
-            opening.append(part.removesuffix(part.lstrip(_BLANK)))
-            part = part.lstrip(_BLANK)
-        if isinstance(part, str) and at >= solid[-1]:
-            closing.append(part.removeprefix(part.rstrip(_BLANK)))
-            part = part.rstrip(_BLANK)
+    leading = []
+    inner = []
+    trailing = []
+    for index, part in enumerate(parts):
+        if isinstance(part, str) and index <= visible[0]:
+            stripped = part.lstrip(_BLANK)
+            leading.append(part.removesuffix(stripped))
+            part = stripped
+        if isinstance(part, str) and index >= visible[-1]:
+            stripped = part.rstrip(_BLANK)
+            trailing.append(part.removeprefix(stripped))
+            part = stripped
         inner.append(part)
-    return opening, inner, closing
+    return leading, inner, trailing
 
 
-def _nest(places: list[tuple[int, Mark]], size: int) -> _Node:
-    """A mark whose partner is in another stretch stands alone. If pairs cross, all do, and so keep their order."""
-    openers: dict[object, list[int]] = {}
-    paired = set[int]()
-    for index, (_, mark) in enumerate(places):
-        if mark.kind is Kind.OPEN:
-            openers.setdefault(mark.key, []).append(index)
-        elif mark.kind is Kind.CLOSE and openers.get(mark.key):
-            paired |= {openers[mark.key].pop(), index}
-    stack = [_Node((0, size))]
-    for index, (at, mark) in enumerate(places):
-        is_pair = mark.kind in (Kind.OPEN, Kind.CLOSE)
-        crosses = len(stack) > 1 and (
-            index not in paired or (mark.kind is Kind.CLOSE and mark.key != stack[-1].marks[0].key)
-        )
-        if (is_pair and crosses) or len(stack) > _DEEPEST:
-            return _Node((0, size), (), [_Node((at, at), (mark,)) for at, mark in places])
-        if index in paired and mark.kind is Kind.CLOSE:
-            closed = stack.pop()
-            closed.span, closed.marks = (closed.span[0], at), (*closed.marks, mark)
-        else:
-            stack[-1].children.append(node := _Node((at, at), (mark,)))
-            stack += [node] * (index in paired)
-    return stack[0]
-
-
-def _each_once(parts: list[Part]) -> list[Part]:
-    """An engine that writes a stand-in twice must not double what it stands for."""
-    return list({id(part) if isinstance(part, Mark) else -place: part for place, part in enumerate(parts, 1)}.values())
+def _drop_repeated_marks(parts: list[Part]) -> Iterator[Part]:
+    """Keep the first of each mark, so that a placeholder that is written twice does not double what it stands for."""
+    seen = set()
+    for part in parts:
+        if isinstance(part, str):
+            yield part
+        elif part not in seen:
+            seen.add(part)
+            yield part

@@ -10,6 +10,8 @@ from dragoman.formats.languages import Direction
 
 
 class Kind(Enum):
+    """The role that a piece of markup plays in the text around it."""
+
     OPEN = "begins a stretch, such as a bold one"
     CLOSE = "ends the stretch that the open mark with its key began"
     WORD = "stands where a word would, and is not translated"
@@ -18,21 +20,26 @@ class Kind(Enum):
     EDGE = "parts two stretches that are translated apart"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Mark:
+    """A piece of markup among the text, which the translator never sees. Marks are compared by identity."""
+
     kind: Kind
     data: Any
-    """The format's own. In one that is edited as text, what stands there."""
+    """What the format needs to write the mark back. A format that is edited as text keeps its spelling here."""
     key: object = None
+    """An opening mark is paired with the closing mark that has an equal key."""
 
 
 class Written(str):
     """Text that remembers how the file spelt it, with its entities or escapes."""
 
+    __slots__ = ("spelling",)
     spelling: str
 
     def __new__(cls, text: str, spelling: str) -> "Written":
-        (written := super().__new__(cls, text)).spelling = spelling
+        written = super().__new__(cls, text)
+        written.spelling = spelling
         return written
 
 
@@ -40,17 +47,24 @@ Part = str | Mark
 
 
 class Passage:
-    """Translation replaces its `parts`. Each mark stays exactly once, and pairs stay well nested."""
+    """A sequence of text and marks.
+
+    Translation replaces its `parts`. Each mark stays exactly once, and pairs stay well nested.
+    """
+
+    __slots__ = ("original", "parts")
 
     def __init__(self, parts: Iterable[Part]) -> None:
-        self.parts = self.original = list(parts)
+        self.original = list(parts)
+        self.parts = self.original
 
     @property
     def is_changed(self) -> bool:
+        """This is true once translation has altered the text or moved a mark."""
         return self.parts != self.original
 
     def spell(self, escape: Callable[[str], str] = str) -> str:
-        """For a format that is edited as text."""
+        """Return the passage in a format that is edited as text. New text goes through `escape`."""
         return "".join(
             part.data if isinstance(part, Mark) else part.spelling if isinstance(part, Written) else escape(part)
             for part in self.parts
@@ -87,5 +101,5 @@ class Draft(NamedTuple):
 
 
 def line_break(data: Any, following: str) -> Mark:
-    """One that the author put in. A small letter after it shows that the sentence goes on."""
+    """Return the mark for a line break that the author put in. A small letter after it continues the sentence."""
     return Mark(Kind.WRAP if following.lstrip(" \t")[:1].islower() else Kind.EDGE, data)

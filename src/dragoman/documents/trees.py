@@ -1,45 +1,53 @@
-"""What the XML formats share."""
+"""Parsing, editing and writing the trees of the XML formats."""
 
-import io
 import re
 from pathlib import Path
 
 from lxml import etree
 
-from dragoman.formats.xml import SAFE, Element, explain_syntax_errors
+from dragoman.formats.xml import Element, parse_tree
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def parse(content: bytes, name: Path) -> Element:
-    """Comments and CDATA sections are kept."""
-    with explain_syntax_errors(name):
-        return etree.parse(io.BytesIO(content), etree.XMLParser(strip_cdata=False, **SAFE)).getroot()
+    """Parse a document, with its comments and CDATA sections."""
+    return parse_tree(content, name)
 
 
 def serialize(root: Element, original: bytes) -> bytes:
-    """In the encoding that it was read in."""
+    """Return the document of `root` in the encoding, and with the declaration, that `original` had."""
     tree = root.getroottree()
     encoding = tree.docinfo.encoding
-    declares = b"<?xml" in original[:10] or encoding.upper() != "UTF-8"
-    options = {"standalone": True} if declares and tree.docinfo.standalone else {}
-    content = etree.tostring(tree, encoding=encoding, xml_declaration=declares, **options)
-    return content + b"\n" * (original.endswith(b"\n") and content.endswith(b">"))
+    has_declaration = b"<?xml" in original[:10] or encoding.upper() != "UTF-8"
+    options = {"standalone": True} if has_declaration and tree.docinfo.standalone else {}
+    content = etree.tostring(tree, encoding=encoding, xml_declaration=has_declaration, **options)
+    if original.endswith(b"\n") and content.endswith(b">"):
+        content += b"\n"
+    return content
 
 
 def name_of(element: Element) -> str:
-    """Without its namespace. A comment has none."""
-    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+    """Return an element's name without its namespace. That of a comment is empty."""
+    tag = element.tag
+    return tag.rpartition("}")[2] if isinstance(tag, str) else ""
 
 
 def sibling_tag(element: Element, name: str) -> str:
-    """`name` in the namespace of `element`."""
+    """Return the tag that `name` has in the namespace of `element`."""
     return element.tag.removesuffix(name_of(element)) + name
 
 
+def xml_characters(text: str) -> str:
+    """Return `text` without the characters that XML forbids."""
+    return _NOT_IN_XML.sub("", text)
+
+
 def append_text(parent: Element, text: str) -> None:
-    text = _NOT_IN_XML.sub("", text)
-    if (last := next(reversed(parent), None)) is None:
+    """Add text at the end of an element's content, without the characters that XML forbids."""
+    text = xml_characters(text)
+    last_child = next(reversed(parent), None)
+    if last_child is None:
         parent.text = (parent.text or "") + text
     else:
-        last.tail = (last.tail or "") + text
+        last_child.tail = (last_child.tail or "") + text

@@ -1,173 +1,161 @@
-"""DOCX. A paragraph is translated whole, however Word has cut it into runs."""
+"""Translating DOCX: the package, its limits, and the parts of it that hold text."""
 
-import copy
 import io
 import re
+import shutil
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
-from typing import NamedTuple
-
-from lxml import etree
+from contextlib import contextmanager
+from pathlib import Path
 
 from dragoman.core.errors import DragomanError
-from dragoman.documents.passages import Draft, Kind, Mark, Part, Passage, Source
-from dragoman.documents.trees import append_text, name_of, parse, serialize, sibling_tag
-from dragoman.formats.xml import XML_SPACE, Element
+from dragoman.documents.passages import Draft, Omission, Passage, Source
+from dragoman.documents.trees import serialize, sibling_tag, xml_characters
+from dragoman.documents.word_languages import TargetLanguage
+from dragoman.documents.word_paragraphs import Flow, ParagraphReader
+from dragoman.documents.word_runs import ParagraphWriter
+from dragoman.formats import xml
+from dragoman.formats.xml import Element
 
-MAX_UNPACKED_SIZE, MAX_TEXT_SIZE, MAX_MEMBERS = 2**29, 2**26, 10_000
+MAX_UNPACKED_SIZE = 2**29
+MAX_TEXT_SIZE = 2**26
+MAX_MEMBERS = 10_000
 
-_WITH_TEXT = re.compile(r"word/(?:document|header|footer|footnotes|endnotes|comments)\d*\.xml")
-_CONTAINERS = {"hyperlink", "ins", "moveTo", "smartTag", "customXml"}
-_LIKE_WORDS = {"sdt", "fldSimple", "oMath", "sym", "object"}
-_STALE = {"proofErr", "lastRenderedPageBreak", "softHyphen"}
-_UNSEEN = {"lang", "noProof"}  # properties that do not make a run look different
-_EDGES = {"tab", "ptab", "br", "cr", "fldChar"}
-
-
-class _Look(NamedTuple):
-    """A run's properties."""
-
-    key: tuple[bytes, ...]
-    properties: Element | None
-
-
-class _InRun(NamedTuple):
-    look: _Look
-    content: Element | str
+_TEXT_PART = re.compile(r"word/(?:document|header|footer|footnotes|endnotes|comments)\d*\.xml")
+_STYLES_PART = re.compile(r"word/styles\d*\.xml")
+_UNREAD_PARTS = {
+    "the text of a chart": re.compile(r"word/charts/chart\w*\.xml"),
+    "the text of a SmartArt diagram": re.compile(r"word/diagrams/data\d*\.xml"),
+}
+_DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
 def read_docx(source: Source) -> Draft:
-    members = _unpack(source)
-    roots = {
-        info: parse(own, source.path / info.filename)
-        for info, own in members.items()
-        if _WITH_TEXT.fullmatch(info.filename)
-    }
-    if not roots:
+    """Read a Word document. The parts that hold neither text nor styles are copied byte for byte."""
+    with _explain_archive_errors(source.path):
+        archive = _open_archive(source)
+        contents = {member: _read_member(archive, member) for member in archive.infolist() if _is_parsed(member)}
+    if not any(_TEXT_PART.fullmatch(member.filename) for member in contents):
         raise DragomanError(f"{source.path} holds no Word document. Save it as .docx.")
-    paragraphs = [_Paragraph(own) for root in roots.values() for own in root.iter(sibling_tag(root, "p"))]
+    _check_node_count(list(contents.values()), source.path)
+    roots = {member: xml.parse_tree(content, source.path / member.filename) for member, content in contents.items()}
+    document = _Document(source)
+    for member, root in roots.items():
+        document.add_part(root, is_styles=bool(_STYLES_PART.fullmatch(member.filename)))
+    for reason, pattern in _UNREAD_PARTS.items():
+        document.omissions += (Omission(None, reason) for name in archive.namelist() if pattern.fullmatch(name))
 
     def write() -> bytes:
-        for paragraph in paragraphs:
-            paragraph.write()
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-            for info, content in members.items():
-                written = serialize(roots[info], content) if info in roots else content
-                archive.writestr(zipfile.ZipInfo(info.filename, info.date_time), written, info.compress_type)
+        if not any(passage.is_changed for passage in document.passages):
+            return source.content
+        document.update_parts()
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as output:
+            for member in archive.infolist():
+                entry = zipfile.ZipInfo(member.filename, member.date_time)
+                entry.compress_type = member.compress_type
+                if member in roots:
+                    output.writestr(entry, serialize(roots[member], contents[member]))
+                    continue
+                with archive.open(member) as original, output.open(entry, "w") as duplicate:
+                    shutil.copyfileobj(original, duplicate)
         return packed.getvalue()
 
-    return Draft([paragraph.passage for paragraph in paragraphs], write)
+    return Draft(document.passages, write, document.omissions)
 
 
-def _unpack(source: Source) -> dict[zipfile.ZipInfo, bytes]:
-    """zipfile reads no more of a member than its stated size, so the limits hold whatever it really holds."""
+class _Document:
+    """The parsed parts of a Word document, and their passages."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._reader = ParagraphReader()
+        self.passages = self._reader.passages
+        self.omissions = self._reader.omissions
+        self._text_roots: list[Element] = []
+        self._style_roots: list[Element] = []
+        self._paragraphs: list[tuple[Element, Flow, range]] = []
+        """Each paragraph comes with the indices of its passages, of which fields may give it several."""
+        self._descriptions: list[tuple[Element, str, Passage]] = []
+
+    def add_part(self, root: Element, *, is_styles: bool) -> None:
+        if is_styles:
+            self._style_roots.append(root)
+            return
+        self._text_roots.append(root)
+        for paragraph in root.iter(sibling_tag(root, "p")):
+            if next(paragraph.iter(sibling_tag(root, "t")), None) is not None:
+                first_passage = len(self.passages)
+                flow = self._reader.read(paragraph)
+                self._paragraphs.append((paragraph, flow, range(first_passage, len(self.passages))))
+        for drawing in root.iter("{*}docPr"):
+            for name in ("title", "descr"):
+                if alternative_text := drawing.get(name):
+                    self.passages.append(Passage([alternative_text]))
+                    self._descriptions.append((drawing, name, self.passages[-1]))
+        self.omissions += (Omission(None, "an embedded document") for _ in root.iter(sibling_tag(root, "altChunk")))
+
+    def update_parts(self) -> None:
+        language = TargetLanguage(self._source.direction)
+        writer = ParagraphWriter(language, self._source.path)
+        for paragraph, flow, passage_indices in self._paragraphs:
+            if any(self.passages[index].is_changed for index in passage_indices):
+                writer.write(paragraph, flow)
+        for drawing, name, passage in self._descriptions:
+            drawing.set(name, xml_characters(passage.spell()))
+        for root in self._text_roots:
+            language.update_layout(root)
+        for root in self._style_roots:
+            language.update_styles(root)
+
+
+def _open_archive(source: Source) -> zipfile.ZipFile:
+    """Open the package and check it. zipfile reads no more of a member than its stated size, so the limits hold."""
+    too_large = DragomanError(
+        f"{source.path} unpacks to more than the limit of {MAX_MEMBERS:,} files, "
+        f"{MAX_UNPACKED_SIZE >> 20} MiB in all, or {MAX_TEXT_SIZE >> 20} MiB of text. Split it."
+    )
+    # zipfile builds an object for every entry before they can be counted. Embedded archives add a few signatures.
+    if source.content.count(_DIRECTORY_ENTRY) > 10 * MAX_MEMBERS:
+        raise too_large
+    archive = zipfile.ZipFile(io.BytesIO(source.content))
+    members = archive.infolist()
+    unpacked_size = sum(member.file_size for member in members)
+    text_size = sum(member.file_size for member in members if _is_parsed(member))
+    if len(members) > MAX_MEMBERS or unpacked_size > MAX_UNPACKED_SIZE or text_size > MAX_TEXT_SIZE:
+        raise too_large
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("a kind of compression that Word does not use")
+    if len(set(archive.namelist())) < len(members):
+        raise ValueError("two of its files have one name")
+    if damaged := archive.testzip():
+        raise ValueError(f"{damaged} is damaged")
+    return archive
+
+
+def _is_parsed(member: zipfile.ZipInfo) -> bool:
+    return bool(_TEXT_PART.fullmatch(member.filename) or _STYLES_PART.fullmatch(member.filename))
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    # Asked for no size, zipfile would inflate all that the member really holds before it cut that short.
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)
+
+
+def _check_node_count(contents: list[bytes], path: Path) -> None:
+    """Refuse, before any parsing, parts that together have more elements and attributes than one tree may have."""
+    node_count = sum(content.count(b"<") - content.count(b"</") + content.count(b"=") for content in contents)
+    if node_count > xml.MAX_NODES:
+        raise DragomanError(f"{path} is over the limit of {xml.MAX_NODES:,} XML elements and attributes. Split it.")
+
+
+@contextmanager
+def _explain_archive_errors(path: Path) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
-            infos = archive.infolist()
-            text_size = sum(info.file_size for info in infos if _WITH_TEXT.fullmatch(info.filename))
-            if (
-                len(infos) > MAX_MEMBERS
-                or sum(info.file_size for info in infos) > MAX_UNPACKED_SIZE
-                or text_size > MAX_TEXT_SIZE
-            ):
-                raise DragomanError(
-                    f"{source.path} unpacks to more than the limit of {MAX_MEMBERS:,} files, "
-                    f"{MAX_UNPACKED_SIZE >> 20} MiB in all, or {MAX_TEXT_SIZE >> 20} MiB of text. Split it."
-                )
-            if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in infos):
-                raise ValueError("a kind of compression that Word does not use")
-            return {info: archive.open(info).read(info.file_size + 1) for info in infos}
+        yield
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise DragomanError(
-            f"{source.path} is not a DOCX file that can be read ({error}). Save it again, with no password."
+            f"{path} is not a DOCX file that can be read ({error}). Save it again, with no password."
         ) from error
-
-
-class _Paragraph:
-    """The look that most of its text has is the plain one, and each other is a pair of marks."""
-
-    def __init__(self, element: Element) -> None:
-        self._element, items = element, list(_read(element))
-        sizes = Counter[tuple[bytes, ...]]()
-        looks = {item.look.key: item.look for item in items if isinstance(item, _InRun)}
-        for item in items:
-            if isinstance(item, _InRun) and isinstance(item.content, str):
-                sizes[item.look.key] += len(item.content)
-        self._plain = looks[max(sizes, key=sizes.__getitem__)] if sizes else _Look((), None)
-        self.passage = Passage(self._mark(items))
-
-    def write(self) -> None:
-        """Elements are moved and not copied, since a text box among them has paragraphs of its own."""
-        if not self.passage.is_changed:
-            return
-        self._element[:] = [own for own in self._element if name_of(own) == "pPr"]
-        parents, look = [self._element], self._plain
-        for part in self.passage.parts:
-            if isinstance(part, str):
-                _add_run(parents[-1], _InRun(look, part))
-            elif isinstance(part.data, _InRun):
-                _add_run(parents[-1], part.data)
-            elif isinstance(part.data, _Look):
-                look = part.data if part.kind is Kind.OPEN else self._plain
-            elif part.kind is Kind.CLOSE:
-                parents.pop()
-            else:
-                parents[-1].append(part.data)
-                if part.kind is Kind.OPEN:
-                    parents.append(part.data)
-                    part.data[:] = []
-
-    def _mark(self, items: list[_InRun | Mark]) -> Iterator[Part]:
-        def key_of(item: _InRun | Mark) -> tuple[bytes, ...] | None:
-            return item.look.key if isinstance(item, _InRun) and isinstance(item.content, str) else None
-
-        for key, group in groupby(items, key_of):
-            own: list = list(group)  # type: ignore[type-arg]
-            if key is None:
-                yield from (item if isinstance(item, Mark) else Mark(_kind_of(item.content), item) for item in own)
-            elif key == self._plain.key:
-                yield "".join(item.content for item in own)
-            else:
-                yield from (
-                    Mark(Kind.OPEN, own[0].look, key),
-                    "".join(item.content for item in own),
-                    Mark(Kind.CLOSE, own[0].look, key),
-                )
-
-
-def _read(parent: Element) -> Iterator[_InRun | Mark]:
-    for child in parent:
-        if (name := name_of(child)) == "r":
-            properties = next((own for own in child if name_of(own) == "rPr"), None)
-            seen = (
-                etree.tostring(own) for own in (() if properties is None else properties) if name_of(own) not in _UNSEEN
-            )
-            look = _Look(tuple(seen), properties)
-            for own in child:
-                if name_of(own) in ("t", "noBreakHyphen"):
-                    yield _InRun(look, own.text or "" if name_of(own) == "t" else "\u2011")
-                elif name_of(own) not in ("rPr", *_STALE):
-                    yield _InRun(look, own)
-        elif name in _CONTAINERS:
-            yield from (Mark(Kind.OPEN, child, child), *_read(child), Mark(Kind.CLOSE, child, child))
-        elif name not in ("pPr", *_STALE):
-            yield Mark(_kind_of(child), child)
-
-
-def _kind_of(element: Element) -> Kind:
-    return Kind.WORD if name_of(element) in _LIKE_WORDS else Kind.EDGE if name_of(element) in _EDGES else Kind.POINT
-
-
-def _add_run(parent: Element, item: _InRun) -> None:
-    if isinstance(item.content, str) and not item.content:
-        return
-    run = etree.SubElement(parent, sibling_tag(parent, "r"))
-    if item.look.properties is not None:
-        run.append(copy.deepcopy(item.look.properties))
-    if isinstance(item.content, str):
-        append_text(etree.SubElement(run, sibling_tag(parent, "t"), {XML_SPACE: "preserve"}), item.content)
-    else:
-        run.append(item.content)
