@@ -2,104 +2,192 @@
 
 import html
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import regex
 
 from dragoman.core.errors import DragomanError
-from dragoman.documents.messages import with_tags
-from dragoman.documents.passages import Draft, Kind, Mark, Part, Passage, Source, Written
+from dragoman.documents.cues import LINE_BREAK, Span, find_crowded_time_lines, find_cue_texts, has_time_line
+from dragoman.documents.markup import with_tags
+from dragoman.documents.passages import Draft, Kind, Mark, Omission, Part, Passage, Source, Written
 from dragoman.documents.texts import decode
 
-_TIME = r"-?(?:\d+:)?\d+:\d+(?:[,.:]\d+)?"
-_TIMING = re.compile(rf"^[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}[^\r\n]*", re.MULTILINE)
-_END_OF_CUE = re.compile(r"\r?\n[ \t]*(?:\r?\n|\Z)|\r?\n[ \t]*\d+[ \t]*\r?\n\Z|\r?\n\Z")
-_SPEAKER = re.compile(r"(?:<[^<>]*>|\{\\[^{}]*\})*+(?:[-–—]\s?|>>)|<v[ .]")
-_DASH = re.compile(r"^((?:<[^<>]*>|\{\\[^{}]*\})*+)([-–—] ?|>> ?)")
-_CODE = re.compile(r"(\{\\[^{}]*\}|<\d[\d:.]*>)")
-_ENDS_A_SENTENCE = regex.compile(r"[\p{Sentence_Terminal}…♪\])][\s\p{Quotation_Mark}]*(?:<[^<>]*>\s*)*$")
-_MARKUP = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
-_MOST_CUES_A_SENTENCE = 4
+MAX_SUBTITLES_SIZE = 2**24
+MAX_SUBTITLE_ELEMENTS = 500_000
+_MAX_CUES_PER_SENTENCE = 4
+
+_ELEMENT = re.compile(rf"{LINE_BREAK.pattern}|[<{{\\]")
+_OVERRIDE = r"\{(?:\\|[A-Za-z]:)[^{}]*\}"  # SubStation Alpha's {\an8} and MicroDVD's {y:i} are common in SubRip.
+_TAG = rf"<[^<>]*>|{_OVERRIDE}"
+_SPEAKER_DASH = re.compile(rf"((?:{_TAG})*+)([-–—] ?|>> ?|&gt;&gt; ?)")
+_VOICE = re.compile(r"<v[ .]")
+_CODE = re.compile(rf"({_OVERRIDE}|<\d[\d:.]*>|\\N|(?<!\S)(?:\\h)+)")
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…♪\])][\s\p{Quotation_Mark}]*(?:<[^<>]*>\s*)*$")
+# The end tag of the last annotation may be left out.
+_RUBY = re.compile(r"(<ruby(?:\.[^<>]*)?>)((?:(?!</?ruby).)*+)(</ruby>|\Z)", re.DOTALL)
+_ANNOTATION = re.compile(r"(<r[tp](?:\.[^<>]*)?>(?:(?!</?r[tp]).)*+(?:</r[tp]>)?)", re.DOTALL)
+
+
+class _RubyEnd(NamedTuple):
+    """The end of a ruby element. Its annotations are translated apart from the sentence, and follow their base."""
+
+    annotations: Passage
+    end_tag: str
 
 
 def read_subtitles(source: Source) -> Draft:
-    mark, text = decode(source)
-    newline = "\r" if "\r" in text and "\n" not in text else "\n"  # WebVTT allows a lone return
-    text = text.replace(newline, "\n")
-    is_webvtt, timings = text.startswith("WEBVTT"), list(_TIMING.finditer(text))
-    if not timings and text.strip() and not is_webvtt:
+    """Parses a SubRip or WebVTT file into one passage for each group of cues that a sentence runs through."""
+    if len(source.content) > MAX_SUBTITLES_SIZE:
+        raise DragomanError(
+            f"{source.path} is over the limit of {MAX_SUBTITLES_SIZE >> 20} MiB for subtitles. Split it."
+        )
+    byte_order_mark, text = decode(source)
+    if any(islice(_ELEMENT.finditer(text), MAX_SUBTITLE_ELEMENTS, None)):
+        raise DragomanError(f"{source.path} is over the limit of {MAX_SUBTITLE_ELEMENTS:,} lines and tags. Split it.")
+    has_header = text.lstrip().startswith("WEBVTT")
+    if text.strip() and not has_header and not has_time_line(text):
         raise DragomanError(
             f"{source.path} has no line of times, such as 00:00:01,000 --> 00:00:02,500. Is it subtitles?"
         )
-    spans = [
-        _find_cue(text, one.end(), following.start() if following else len(text))
-        for one, following in pairwise([*timings, None])
-        if one
-    ]
-    groups = list(_group([span for span in spans if span[0] < span[1]], text))
-    passages = [Passage(_read_cues(text, group, is_webvtt)) for group in groups]
+    is_webvtt = has_header or source.path.suffix.lower() == ".vtt"
+    groups = list(_group_by_sentence(find_cue_texts(text, is_webvtt), text))
+    sentences = [Passage(_read_cues(text, group, is_webvtt)) for group in groups]
 
     def write() -> bytes:
-        pieces, done = [], 0
-        for group, passage in zip(groups, passages, strict=True):
-            if passage.is_changed:
-                pieces += [text[done : group[0][0]], _spell(passage, is_webvtt)]
-                done = group[-1][1]
-        return "".join([mark, *pieces, text[done:]]).replace("\n", newline).encode()
+        pieces = [byte_order_mark]
+        position = 0
+        for group, sentence in zip(groups, sentences, strict=True):
+            if any(passage.is_changed for passage in _with_annotations(sentence)):
+                pieces += [text[position : group[0].start], _spell_cues(sentence, is_webvtt)]
+                position = group[-1].end
+        return "".join([*pieces, text[position:]]).encode()
 
-    return Draft(passages, write)
-
-
-def _find_cue(text: str, start: int, limit: int) -> tuple[int, int]:
-    """The text after a line of times."""
-    end = found.start() if (found := _END_OF_CUE.search(text, start, limit)) else limit
-    return end - len(text[start:end].lstrip("\r\n")), end
+    passages = [passage for sentence in sentences for passage in _with_annotations(sentence)]
+    omissions = [Omission(line, "text on a cue's line of times") for line in find_crowded_time_lines(text)]
+    return Draft(passages, write, omissions)
 
 
-def _group(spans: list[tuple[int, int]], text: str) -> Iterator[list[tuple[int, int]]]:
-    """The cues that one sentence runs through."""
-    group: list[tuple[int, int]] = []
-    for span in spans:
-        goes_on = _MARKUP.sub("", text[slice(*span)])[:1].islower() and 0 < len(group) < _MOST_CUES_A_SENTENCE
-        if group and not (goes_on and not _ENDS_A_SENTENCE.search(text[slice(*group[-1])][-200:])):
+def _group_by_sentence(cues: Iterable[Span], text: str) -> Iterator[list[Span]]:
+    """Joins a cue that begins with a small letter to the one before it, unless that ends a sentence."""
+    group: list[Span] = []
+    for cue in cues:
+        continues_sentence = (
+            0 < len(group) < _MAX_CUES_PER_SENTENCE
+            and re.sub(_TAG, "", text[cue.start : cue.end])[:1].islower()
+            and not _ends_sentence(text[group[-1].start : group[-1].end])
+        )
+        if group and not continues_sentence:
             yield group
             group = []
-        group.append(span)
-    yield from filter(None, [group])
+        group.append(cue)
+    if group:
+        yield group
 
 
-def _read_cues(text: str, spans: list[tuple[int, int]], is_webvtt: bool) -> Iterator[Part]:
-    """What stands between two cues is a break in their sentence, like that between two lines."""
-    for number, (start, end) in enumerate(spans):
-        parts: list[Part] = [Mark(Kind.WRAP, text[spans[number - 1][1] : start], "cue")] if number else []
-        pieces = re.split(r"(\r?\n)", text[start:end])
-        for at in range(0, len(pieces), 2):
-            if at:
-                is_apart = _SPEAKER.match(pieces[at]) or _ENDS_A_SENTENCE.search(pieces[at - 2][-200:])
-                parts.append(Mark(Kind.EDGE if is_apart else Kind.WRAP, pieces[at - 1], "line"))
-            dash = _DASH.match(pieces[at])
-            parts += [dash[1], Mark(Kind.EDGE, dash[2])] if dash else []
-            coded = _CODE.split(pieces[at][dash.end() if dash else 0 :])
-            parts += (Mark(Kind.POINT, own) if place % 2 else own for place, own in enumerate(coded))
-        for part in with_tags(parts, lone=Kind.POINT):
-            if isinstance(part, Mark) and len(spans) > 1 and part.kind in (Kind.OPEN, Kind.CLOSE):
-                part.kind = Kind.POINT  # which keep their order, and so their cue
-            yield Written(html.unescape(part), part) if is_webvtt and isinstance(part, str) else part
+def _ends_sentence(text: str) -> bool:
+    return bool(_SENTENCE_END.search(text[-200:]))
 
 
-def _spell(passage: Passage, is_webvtt: bool) -> str:
-    """A short translation may leave a line empty, which would end its cue."""
-    escape = (lambda text: html.escape(text, quote=False)) if is_webvtt else (lambda text: text.replace("-->", "->"))
-    cues, lines, line = list[str](), list[str](), list[Part]()
-    newline = next((part.data for part in passage.parts if isinstance(part, Mark) and part.key == "line"), "\n")
-    for part in [*passage.parts, Mark(Kind.WRAP, "", "cue")]:
-        if not isinstance(part, Mark) or part.key not in ("line", "cue"):
-            line.append(part)
-            continue
-        lines.append(Passage(line).spell(escape))
-        line.clear()
-        if part.key == "cue":
-            cues += [newline.join(filter(str.strip, lines)) or "…", part.data]
-            lines.clear()
-    return "".join(cues)
+def _read_cues(text: str, cues: list[Span], is_webvtt: bool) -> Iterator[Part]:
+    """Reads a group of cues. What stands between two of them is a break in their sentence, like a line break."""
+    for index, cue in enumerate(cues):
+        if index:
+            yield Mark(Kind.WRAP, text[cues[index - 1].end : cue.start], "cue")
+        parts = list(filter(None, with_tags(list(_read_lines(text[cue.start : cue.end], is_webvtt)), lone=Kind.POINT)))
+        if len(cues) > 1 and _is_enclosed(parts):
+            # Tags that style a whole cue must stay in it, and points keep their order.
+            for part in parts:
+                if isinstance(part, Mark) and part.kind in (Kind.OPEN, Kind.CLOSE):
+                    part.kind = Kind.POINT
+        yield from (_unescape(part, is_webvtt) if isinstance(part, str) else part for part in parts)
+
+
+def _is_enclosed(parts: list[Part]) -> bool:
+    """Tells whether all the text of a cue stands between tags."""
+    depth = 0
+    for part in parts:
+        if isinstance(part, Mark):
+            depth += (part.kind is Kind.OPEN) - (part.kind is Kind.CLOSE)
+        elif depth <= 0 and part.strip():
+            return False
+    return True
+
+
+def _read_lines(cue_text: str, is_webvtt: bool) -> Iterator[Part]:
+    pieces = LINE_BREAK.split(cue_text)
+    for index in range(0, len(pieces), 2):
+        line = pieces[index]
+        dash = _SPEAKER_DASH.match(line)
+        if index:
+            starts_sentence = dash or _VOICE.match(line) or _ends_sentence(pieces[index - 2])
+            yield Mark(Kind.EDGE if starts_sentence else Kind.WRAP, pieces[index - 1], "line break")
+        if dash:
+            yield from _read_codes(dash[1])
+            yield Mark(Kind.EDGE, dash[2])
+        yield from _read_ruby(line[dash.end() :] if dash else line, is_webvtt)
+
+
+def _read_ruby(line: str, is_webvtt: bool) -> Iterator[Part]:
+    position = 0
+    for ruby in _RUBY.finditer(line):
+        start_tag, content, end_tag = ruby.groups()
+        pieces = _ANNOTATION.split(content)
+        annotations = [
+            Mark(Kind.EDGE, piece) if index % 2 else _unescape(piece, is_webvtt)
+            for index, piece in enumerate(re.split(f"({_TAG})", "".join(pieces[1::2]).replace("</rt><rt>", "")))
+        ]
+        yield from _read_codes(line[position : ruby.start()])
+        yield Mark(Kind.OPEN, start_tag, "ruby")
+        yield from _read_codes("".join(pieces[::2]))
+        yield Mark(Kind.CLOSE, _RubyEnd(Passage(annotations), end_tag or "</ruby>"), "ruby")
+        position = ruby.end()
+    yield from _read_codes(line[position:])
+
+
+def _read_codes(text: str) -> Iterator[Part]:
+    for index, piece in enumerate(_CODE.split(text)):
+        if index % 2:
+            yield Mark(Kind.WRAP if piece == r"\N" else Kind.POINT, piece)
+        else:
+            yield piece
+
+
+def _with_annotations(sentence: Passage) -> Iterator[Passage]:
+    yield sentence
+    for part in sentence.original:
+        if isinstance(part, Mark) and isinstance(part.data, _RubyEnd):
+            yield part.data.annotations
+
+
+def _spell_cues(sentence: Passage, is_webvtt: bool) -> str:
+    """Writes a group of cues. A short translation may leave a line empty, which is dropped lest it end its cue."""
+    escape = partial(_escape, is_webvtt=is_webvtt)
+    marks = (part for part in sentence.parts if isinstance(part, Mark))
+    newline = next((mark.data for mark in marks if mark.key == "line break"), "\n")
+    pieces: list[str] = []
+    lines: list[str] = []
+    line_parts: list[Part] = []
+    for part in [*sentence.parts, Mark(Kind.WRAP, "", "cue")]:
+        if isinstance(part, Mark) and isinstance(part.data, _RubyEnd):
+            line_parts.append(Mark(part.kind, part.data.annotations.spell(escape) + part.data.end_tag))
+        elif isinstance(part, str) or part.key not in ("line break", "cue"):
+            line_parts.append(part)
+        else:
+            lines.append(Passage(line_parts).spell(escape))
+            line_parts = []
+            if part.key == "cue":
+                pieces += [newline.join(filter(str.strip, lines)) or "…", part.data]
+                lines = []
+    return "".join(pieces)
+
+
+def _unescape(text: str, is_webvtt: bool) -> str:
+    return Written(html.unescape(text), text) if is_webvtt else text
+
+
+def _escape(text: str, is_webvtt: bool) -> str:
+    """Keeps text from being read as markup. SubRip has no escapes, so there only a time line's arrow is changed."""
+    return html.escape(text, quote=False) if is_webvtt else re.sub("(?<!-)-{2,}+>", "->", text)
