@@ -258,6 +258,12 @@ def test_placeholders_that_move_still_print_their_own_arguments(translate):
     assert (messages.gettext("%s has %d"), messages.gettext("%s got %d")) == ("%2$d HAS %1$s", "%s GOT %d")
 
 
+def test_a_count_that_cannot_move_is_not_shown_as_a_number(translate):
+    translator = Mirror()
+    translate(catalogue(FILES.replace("c-format", "python-format").replace("%d", "%s has %d")), None, "ru", translator)
+    assert translator.asked == ["%s has %d file", "%s has %d files"]
+
+
 def test_icu_messages_in_a_catalogue_get_the_categories_of_the_target(translate):
     message = "{n, plural, one {# box} other {# boxes}}"
     assert (

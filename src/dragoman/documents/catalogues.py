@@ -102,6 +102,8 @@ def _is_pot(source: Source) -> bool:
 
 def _is_target(language: str, direction: Direction) -> bool:
     """Tells whether a header's language is the target, in the same script. Some headers give its name."""
+    if not is_language_code(direction.target):
+        return True  # A model's own label for its target cannot be compared with anything.
     if None not in (distance(language, direction.target), distance(direction.target, language)):
         return True
     return language.casefold() in names_of(direction.target, direction)
@@ -110,7 +112,10 @@ def _is_target(language: str, direction: Direction) -> bool:
 def _clear_source_language(catalogue: _Catalogue, direction: Direction) -> None:
     """Makes a template of a catalogue such as en.po, whose translations are all empty or copies of their messages."""
     language = catalogue.language
-    if not language or _is_target(language, direction) or distance(language, direction.source) is None:
+    if not language or _is_target(language, direction):
+        return
+    # A server reads the messages once with the source `auto`, to tell their language.
+    if direction.source.lower() != "auto" and distance(language, direction.source) is None:
         return
     for entry in catalogue.entries:
         if not entry.is_obsolete and not entry.is_question and set(entry.translations) - {"", *entry.messages}:

@@ -11,7 +11,7 @@ from dragoman.documents import icu
 from dragoman.documents.icu import Branch, Markup, Node, Selector
 from dragoman.documents.markup import with_line_breaks, with_placeholders, with_tags
 from dragoman.documents.passages import Kind, Mark, Omission, Part, Passage, Source
-from dragoman.documents.placeholders import COUNT, PLAIN, Syntax, is_exposed, recover, spell_in_order
+from dragoman.documents.placeholders import COUNT, PLAIN, Syntax, has_fixed_order, is_exposed, recover, spell_in_order
 from dragoman.documents.plurals import CATEGORIES, Number, plan_forms
 from dragoman.text.characters import has_letters
 
@@ -65,6 +65,8 @@ class MessageReader:
         parts: list[Part] = [text]
         if syntax.placeholder:
             parts = list(with_placeholders(parts, syntax.placeholder))
+        if sample is not None and has_fixed_order(text, syntax):
+            sample = None  # The translator would feel free to move a number.
         if sample is not None:
             parts = list(with_placeholders(parts, COUNT))
         segment = self.add_segment(parts, COUNT, sample)

@@ -158,6 +158,11 @@ def can_stand_for(text: str, message: str, syntax: Syntax, *, may_omit: bool = F
     return text_sequential == taken and text_named <= named
 
 
+def has_fixed_order(text: str, syntax: Syntax) -> bool:
+    """Tells whether a text has several placeholders that cannot change places, as `%s` and `%d` in Python."""
+    return not syntax.has_positions and len(_arguments(text, syntax)[0]) > 1
+
+
 def _arguments(text: str, syntax: Syntax) -> tuple[list[str], set[str]]:
     """Returns the placeholders of a text that take the next argument, and those that name theirs."""
     placeholders = [match[0] for match in (syntax.placeholder or _ANY_PLACEHOLDER).finditer(text) if match[0] != "%%"]

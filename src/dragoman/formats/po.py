@@ -268,8 +268,10 @@ def _parse_entry(comments: bytes, keywords: re.Match[bytes], line: int) -> Entry
 
 
 def _decode_comments(comments: bytes) -> str:
-    lines = (line.lstrip(" \t") for line in comments.decode().split("\n"))
-    return "\n".join(f"#{line[2:]}" if line.startswith(("#~|", "#~,")) else line for line in lines if line)
+    lines = [line.lstrip(" \t") for line in comments.decode().split("\n")]
+    lines = [f"#{line[2:]}" if line.startswith(("#~|", "#~,")) else line for line in lines if line]
+    # gettext accepts the previous message only directly above the entry.
+    return "\n".join(sorted(lines, key=lambda line: line.startswith("#|")))
 
 
 def _join_strings(strings: bytes) -> bytes:
