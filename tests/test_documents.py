@@ -71,7 +71,7 @@ def catalogue(body, plural_forms=RUSSIAN, charset="UTF-8"):
             '<html lang="de"><img alt="&quot;B&quot; A" src="title=c"><hr>&nbsp;&#49;',
         ),
         ("a.html", "one two<br>\nthree<br>Four five", "THREE TWO<br>ONE<br>FIVE FOUR"),
-        ("a.md", "---\ntitle: a b\n---\n# Big *red* car #\n", "---\ntitle: a b\n---\n# CAR *RED* BIG #\n"),
+        ("a.md", "---\ntitle: a b\n---\n# Big *red* car #\n", "---\ntitle: B A\n---\n# CAR *RED* BIG #\n"),
         ("a.md", "> - See [the `x` page](a_b.md 'T')\r\n>   now.\r\n", "> - NOW [PAGE `x` THE](a_b.md 'T') SEE.\r\n"),
         (
             "a.md",
@@ -82,7 +82,7 @@ def catalogue(body, plural_forms=RUSSIAN, charset="UTF-8"):
         (
             "a.md",
             "- [x] go https://a.b/_c_ ![i](j.png)\n\n<div>a b</div>\n",
-            "- [x] ![i](j.png) https://a.b/_c_ GO\n\n<div>B A</div>\n",
+            "- [x] ![I](j.png) https://a.b/_c_ GO\n\n<div>B A</div>\n",
         ),
         ("a.md", "> a b  \n> c <kbd>Alt key</kbd>\n", "> B A  \n> <kbd>Alt key</kbd> C\n"),
         (
@@ -334,6 +334,7 @@ def test_a_word_document_keeps_its_looks_and_its_parts(through):
     old, new = (zipfile.ZipFile(io.BytesIO(own)) for own in (original, content))
     assert [name for name in old.namelist() if old.read(name) != new.read(name)] == [
         "word/document.xml",
+        "word/styles.xml",
         "word/header1.xml",
     ]
 
