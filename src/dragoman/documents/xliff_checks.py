@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from lxml import etree
 
 from dragoman.core.errors import DragomanError
+from dragoman.documents.messages import MAX_MESSAGE_LENGTH
 from dragoman.documents.passages import Source
 from dragoman.formats.languages import Direction, base_language, covers, distance, is_language_code
-from dragoman.formats.xliff_segments import units_in
+from dragoman.formats.xliff_segments import sources_of, units_in
 from dragoman.formats.xml import XML_LANG, Element, local_name, parse_tree
 
-MAX_SOURCES_AND_CODES = 500_000
+MAX_SOURCES_AND_CODES = 250_000
 """The most `source` elements and inline elements within them. Each takes thousands of bytes to translate."""
 
 _UNDECLARED = {"und", "x-default"}
@@ -68,14 +69,24 @@ def _parse(content: bytes, name: str) -> Element:
     root = parse_tree(content, name)
     if local_name(root) != "xliff" or _major_version(root) not in ("1", "2") or root.find("{*}file") is None:
         raise DragomanError(f"{name} is XML, but not XLIFF 1.x or 2.x with a <file>. Export it again as XLIFF.")
+    _check_size(root, name)
+    return root
+
+
+def _check_size(root: Element, name: str) -> None:
     count = 0
     for unit in units_in(root):
-        count += max(1, sum(1 for source in unit.iter("{*}source", "{*}seg-source") for _ in source.iter()))
+        sources = [*sources_of(unit), *unit.iterchildren("{*}seg-source")]
+        count += max(1, sum(1 for source in sources for _ in source.iter()))
         if count > MAX_SOURCES_AND_CODES:
             raise DragomanError(
                 f"{name} is over the limit of {MAX_SOURCES_AND_CODES:,} sources and inline codes. Split it."
             )
-    return root
+        if any(sum(map(len, source.itertext())) > MAX_MESSAGE_LENGTH for source in sources):
+            raise DragomanError(
+                f"{name}, line {unit.sourceline}: a source is over the limit of {MAX_MESSAGE_LENGTH:,} characters. "
+                "Split it."
+            )
 
 
 def _major_version(root: Element) -> str:

@@ -187,6 +187,7 @@ def _add_notes(holder: Element, notes: Iterable[Element]) -> None:
     for note in missing:
         if note.get("id") in ids:
             note.attrib.pop("id", None)
+        ids.add(note.get("id"))
     container = holder
     if holder.getroottree().getroot().get("version", "1").startswith("2"):
         container = _child(holder, "notes", before=("originalData", "segment", "ignorable", "unit", "group"))
@@ -235,14 +236,16 @@ def _pair_files(root: Element, existing: Element) -> dict[Element, Element]:
 def _keep_outside_units(root: Element, existing: Element, files: dict[Element, Element]) -> None:
     """Keep the notes of files and groups, and the phases, comments and revisions that units refer to."""
     groups = {file: dict(_identify_groups(file)) for file in set(files.values())}
+    notes: defaultdict[Element, list[Element]] = defaultdict(list)
     for old_file, new_file in files.items():
-        _add_notes(new_file, _notes_of(old_file))
+        notes[new_file] += _notes_of(old_file)
         for identity, group in _identify_groups(old_file):
-            if notes := _notes_of(group):
-                _add_notes(groups[new_file].get(identity, new_file), notes)
+            notes[groups[new_file].get(identity, new_file)] += _notes_of(group)
         phases = old_file.find("{*}header/{*}phase-group")
         if phases is not None:
             _keep_phases(_child(new_file, "header", before=("body",)), phases)
+    for holder, old_notes in notes.items():
+        _add_notes(holder, old_notes)
     if (definitions := existing.find("{*}doc-info")) is not None:  # Trados's
         if (outdated := root.find("{*}doc-info")) is not None:
             root.remove(outdated)

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from dragoman.documents.markup import with_line_breaks, with_tags
 from dragoman.documents.messages import MessageReader
-from dragoman.documents.passages import Kind, Mark, Part, Passage, line_break
+from dragoman.documents.passages import Kind, Mark, Part, line_break
 from dragoman.documents.trees import append_text
 from dragoman.formats.inline_codes import is_line_break, is_tracked_deletion, native_code
 from dragoman.formats.xml import XML_SPACE, Element, inherited, local_name
@@ -70,11 +69,8 @@ class UnitReader:
         if not has_text and len(self._messages.passages) == passage_count:
             return None
         parts = self._to_parts(tokens)
-        if render := self._messages.read_icu(parts, source.sourceline):
-            return render
-        passage = Passage(part for part in with_tags(list(with_line_breaks(parts))) if part)
-        self._messages.passages.append(passage)
-        return lambda: passage.parts
+        render = self._messages.read_icu(parts, source.sourceline)
+        return render or self._messages.add_segment(parts, None, None).translation
 
     def _tokenize(self, element: Element, keeps_spaces: bool) -> Iterator[tuple[_Token, bool]]:
         """Yield the text and the tags within `element`, each with whether it is to be translated."""
