@@ -1,4 +1,4 @@
-"""From whatever a user names as a corpus to its pairs."""
+"""Reading the sentence pairs of whatever a user names as a corpus: a file, a folder, a prefix or two files."""
 
 import logging
 import os
@@ -18,8 +18,8 @@ from dragoman.formats.xliff import read_xliff
 
 logger = logging.getLogger(__name__)
 
-_TABLES = {".tsv", ".csv", ".tab"}
-_SELF_DESCRIBING: dict[str, Callable[[Path, Direction], Corpus]] = {
+_TABLE_SUFFIXES = {".tsv", ".csv", ".tab"}
+_BILINGUAL_READERS: dict[str, Callable[[Path, Direction], Corpus]] = {
     ".tmx": read_tmx,
     **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"], read_xliff),
     **dict.fromkeys([".po", ".mo"], read_catalogue),
@@ -27,12 +27,12 @@ _SELF_DESCRIBING: dict[str, Callable[[Path, Direction], Corpus]] = {
 
 
 def read_corpora(paths: Iterable[CorpusPath], direction: Direction, encoding: str | None = None) -> list[Corpus]:
-    """Every pair as it stands, empty ones included. `encoding` is for files that do not declare theirs."""
-    return [corpus for path in paths for corpus in _read(path, direction, encoding)]
+    """Read every pair as it stands, empty ones included. `encoding` is for files that do not declare theirs."""
+    return [corpus for path in paths for corpus in _read_named(path, direction, encoding)]
 
 
 def read_text(path: Path, encoding: str | None) -> Corpus:
-    """Text in one language, as pairs whose sides are the same, so that it can be cleaned as pairs are."""
+    """Read monolingual text as pairs whose sides are the same, so that it can be cleaned as pairs are."""
     if _is_corpus_file(path):
         raise DragomanError(f"{path} holds translations. Give it as a corpus, or give plain text in one language.")
     corpus = Corpus(str(path), files=(path,))
@@ -41,7 +41,7 @@ def read_text(path: Path, encoding: str | None) -> Corpus:
     return corpus
 
 
-def _read(named: CorpusPath, direction: Direction, encoding: str | None) -> list[Corpus]:
+def _read_named(named: CorpusPath, direction: Direction, encoding: str | None) -> list[Corpus]:
     if isinstance(named, tuple):
         return [replace(_read_sides(Path(named[0]), Path(named[1]), encoding), names_languages=False)]
     path = Path(named)
@@ -58,14 +58,15 @@ def _read(named: CorpusPath, direction: Direction, encoding: str | None) -> list
             "name without its language, or both sides as --pair SOURCE TARGET."
         )
     present = f" There is only {', '.join(side.name for side in siblings.values())}." if siblings else ""
-    raise (MissingDirectionError if len(siblings) > 1 else DragomanError)(
+    error_type = MissingDirectionError if len(siblings) > 1 else DragomanError
+    raise error_type(
         f"Found neither {path} nor both of {path}.{direction.source} and {path}.{direction.target}.{present} "
         "Check the path, --from and --to."
     )
 
 
 def _read_file(path: Path, direction: Direction, encoding: str | None) -> Corpus:
-    reader = _SELF_DESCRIBING.get(format_of(path))
+    reader = _BILINGUAL_READERS.get(format_of(path))
     corpus = reader(path, direction) if reader else read_table(path, direction, encoding)
     corpus.files = (path,)
     return corpus
@@ -74,19 +75,23 @@ def _read_file(path: Path, direction: Direction, encoding: str | None) -> Corpus
 def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
     corpus = Corpus(f"{source} and {target.name}", files=(source, target))
     pairs = zip_longest(corpus_lines(source, encoding), corpus_lines(target, encoding))
-    for before, (one, other) in enumerate(pairs):
-        if one is None or other is None:
-            counts = before, before + 1 + sum(1 for _ in pairs)
+    for number, (source_line, target_line) in enumerate(pairs, 1):
+        if source_line is None or target_line is None:
+            shorter = number - 1
+            longer = number + sum(1 for _ in pairs)
+            source_count, target_count = (shorter, longer) if source_line is None else (longer, shorter)
             raise DragomanError(
-                f"{source} has {counts[other is None]} lines, but {target} has {counts[one is None]}. "
+                f"{source} has {source_count} lines, but {target} has {target_count}. "
                 "Each line must stand opposite its translation; find where they part and mend that."
             )
-        corpus.add(one, other, before + 1)
+        corpus.add(source_line, target_line, number)
     return corpus
 
 
 def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> list[Corpus]:
-    corpora, other_languages, passed_over = [], set[str](), 0
+    corpora = []
+    other_languages = set[str]()
+    passed_over = 0
     for files in _walk(folder):
         for sides in _by_prefix(files).values():
             if tags := direction.pick(sides):
@@ -107,11 +112,11 @@ def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> li
 
 
 def _is_corpus_file(path: Path) -> bool:
-    return format_of(path) in _TABLES or format_of(path) in _SELF_DESCRIBING
+    return format_of(path) in _TABLE_SUFFIXES or format_of(path) in _BILINGUAL_READERS
 
 
 def _walk(folder: Path) -> Iterator[list[Path]]:
-    """The files of each folder below, in a fixed order, without the hidden ones."""
+    """Yield the files of each folder below `folder`, in a fixed order, without the hidden ones."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
@@ -122,9 +127,10 @@ def _listing(folder: Path) -> list[Path]:
 
 
 def _by_prefix(files: Iterable[Path]) -> dict[str, dict[str, Path]]:
-    """`train.en.gz` as `["train"]["en"]`. In sorted files a plain one comes before its gzip, and wins."""
+    """Index `train.en.gz` as `["train"]["en"]`. In sorted files a plain one comes before its gzip, and wins."""
     prefixes: dict[str, dict[str, Path]] = {}
     for path in files:
-        prefix, _, tag = (path.stem if path.suffix.lower() == ".gz" else path.name).rpartition(".")
+        name = path.stem if path.suffix.lower() == ".gz" else path.name
+        prefix, _, tag = name.rpartition(".")
         prefixes.setdefault(prefix, {}).setdefault(tag, path)
     return prefixes

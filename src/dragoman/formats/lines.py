@@ -1,4 +1,4 @@
-"""Lines of text from a file, a gzip file or standard input."""
+"""Reading lines of text from a file, a gzip file or standard input."""
 
 import codecs
 import gzip
@@ -27,13 +27,13 @@ CONVERT_TO_UTF8 = "Convert it to UTF-8, for example with iconv."
 
 
 def format_of(path: Path) -> str:
-    """The suffix that tells the format: `.tmx` for `Memory.TMX.gz`."""
+    """Return the suffix that tells the format: `.tmx` for `Memory.TMX.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def open_bytes(path: Path | None) -> Iterator[IO[bytes]]:
-    """The decompressed content of `path`, or standard input."""
+    """Open the decompressed content of `path`, or standard input if there is no path."""
     try:
         if path is None:
             # Not sys.stdin: Python cannot shut down while another thread is waiting on that.
@@ -49,7 +49,7 @@ def open_bytes(path: Path | None) -> Iterator[IO[bytes]]:
 
 
 def read_bytes(path: Path) -> bytes:
-    """The whole of a file, within the limit on size."""
+    """Return the whole of a file, decompressed, within the limit on size."""
     _check_size(path, path.stat().st_size if path.is_file() else 0)
     content = io.BytesIO()
     with open_bytes(path) as stream:
@@ -69,16 +69,17 @@ def read_lines(path: Path, encoding: str | None = None, *, remedy: str = _NAME_T
 
 
 def stream_lines(path: Path | None, encoding: str | None = None, *, remedy: str = _NAME_THE_ENCODING) -> Iterator[str]:
-    """The lines of a file of any size, or of standard input, each as soon as it has arrived."""
+    """Yield the lines of a file of any size, or of standard input, each as soon as it has arrived."""
     with open_bytes(path) as stream:
         yield from _decode_lines(stream, str(path or "standard input"), encoding, remedy)
 
 
 def corpus_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """`stream_lines`, within the limits on a corpus."""
+    """Yield the lines of a file as `stream_lines` does, within the limits on a corpus."""
     characters = 0
     for number, line in enumerate(stream_lines(path, encoding)):
-        if number >= MAX_CORPUS_LINES or (characters := characters + len(line)) > MAX_CORPUS_CHARACTERS:
+        characters += len(line)
+        if number >= MAX_CORPUS_LINES or characters > MAX_CORPUS_CHARACTERS:
             raise DragomanError(
                 f"{path} holds more than the limit of {MAX_CORPUS_LINES:,} lines or {MAX_CORPUS_CHARACTERS:,} "
                 "characters. Split it into smaller files."
@@ -87,7 +88,7 @@ def corpus_lines(path: Path, encoding: str | None) -> Iterator[str]:
 
 
 def _decode_lines(stream: IO[bytes], name: str, encoding: str | None, remedy: str) -> Iterator[str]:
-    """Only a line feed ends a line, and a carriage return before it is dropped."""
+    """Yield the lines of `stream`. Only a line feed ends a line, and a carriage return before it is dropped."""
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding or "utf-8").name == "utf-8" else encoding
         text = io.TextIOWrapper(stream, codec, errors="surrogateescape", newline="\n")
@@ -95,6 +96,7 @@ def _decode_lines(stream: IO[bytes], name: str, encoding: str | None, remedy: st
         raise DragomanError(f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252.") from None
     number = 0
     try:
+        # The three further characters leave room for CRLF, and for one that shows a line to be too long.
         while line := text.readline(MAX_LINE_LENGTH + 3):
             number += 1
             if _UNDECODED.search(line):

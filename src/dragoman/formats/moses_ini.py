@@ -1,6 +1,7 @@
 """The configuration file of Moses: sections of lines, of which those under [feature] have arguments."""
 
 import os
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,22 +11,29 @@ from dragoman.formats.lines import CONVERT_TO_UTF8, read_lines
 
 @dataclass(frozen=True)
 class Line:
+    """A line of a moses.ini, without its comment."""
+
     text: str
     place: str
     """The file and the line, for messages."""
 
     def refuse(self, problem: str) -> DragomanError:
+        """Return the error for a problem with this line."""
         return DragomanError(f"{self.place}: {problem}")
 
 
 @dataclass
 class Section:
+    """A heading such as `[weight]`, and the lines under it."""
+
     heading: Line
     lines: list[Line] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Feature:
+    """A line under `[feature]`, such as `KENLM name=LM0 order=5`."""
+
     kind: str
     name: str
     arguments: dict[str, str]
@@ -33,6 +41,7 @@ class Feature:
 
 
 def read_sections(path: Path) -> dict[str, Section]:
+    """Read the sections of a moses.ini, by their names in lower case."""
     sections: dict[str, Section] = {}
     current = None
     for number, text in enumerate(read_lines(path, remedy=CONVERT_TO_UTF8), 1):
@@ -47,15 +56,18 @@ def read_sections(path: Path) -> dict[str, Section]:
 
 
 def parse_features(section: Section) -> list[Feature]:
-    """One without a name is called by its kind and a number, as in Moses."""
-    features, unnamed = dict[str, Feature](), dict[str, int]()
+    """Parse the `[feature]` section. A feature without a name is called by its kind and a number, as in Moses."""
+    features: dict[str, Feature] = {}
+    unnamed_counts = Counter[str]()
     for line in section.lines:
         kind, *words = line.text.split()
         if bare := next((word for word in words if "=" not in word), None):
             raise line.refuse(f"`{bare}` is not of the form key=value. A path cannot hold a space.")
         arguments = dict(word.split("=", 1) for word in words)
-        if not (name := arguments.pop("name", "")):
-            name, unnamed[kind] = f"{kind}{unnamed.get(kind, 0)}", unnamed.get(kind, 0) + 1
+        name = arguments.pop("name", "")
+        if not name:
+            name = f"{kind}{unnamed_counts[kind]}"
+            unnamed_counts[kind] += 1
         if name in features:
             raise line.refuse(f"there is a feature {name} already. Give each its own name=.")
         features[name] = Feature(kind, name, arguments, line)
@@ -63,7 +75,10 @@ def parse_features(section: Section) -> list[Feature]:
 
 
 def locate(named: str, config: Path, line: Line) -> Path:
-    """Moses takes a path from its working folder and adds `.gz` if need be. Systems also get moved as a whole."""
+    """Find a file that the moses.ini `config` names.
+
+    Moses takes a path from its working folder, and adds `.gz` if need be. Systems also get moved as a whole.
+    """
     for path in (config.parent / named, Path(named), config.parent / Path(named).name):
         for candidate in (path, Path(f"{path}.gz")):
             if os.path.isfile(candidate):  # noqa: PTH113, since Path's would raise for a name that is too long

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from dragoman.core.errors import DragomanError
 
 MAX_CANDIDATES = 10_000
-"""Of one sentence."""
-_FORM = "Write `id ||| text ||| features ||| total` on each line, as Moses and `translate --nbest` do."
+"""The most candidates for one sentence."""
+_REMEDY = "Write `id ||| text ||| features ||| total` on each line, as Moses and `translate --nbest` do."
 
 
 class Listed(NamedTuple):
+    """An entry of an n-best list, with its features as they were written."""
+
     sentence: int
     text: str
     features: str
@@ -20,10 +22,10 @@ class Listed(NamedTuple):
 
 
 def read_nbest(lines: Iterable[str], name: str, sentences: int) -> Iterator[list[Listed]]:
-    """The candidates of each of `sentences`, counted from 0. One that the file skips has none."""
-    expected, numbered = 0, ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    parsed = ((_parse(line, f"{name}, line {number}"), number) for number, line in numbered)
-    for sentence, group in groupby(parsed, lambda own: own[0].sentence):
+    """Yield the candidates of each of `sentences`, counted from 0. A sentence that the file skips has none."""
+    expected = 0
+    entries = ((_parse(line, f"{name}, line {number}"), number) for number, line in enumerate(lines, 1) if line.strip())
+    for sentence, group in groupby(entries, lambda entry: entry[0].sentence):
         candidates: list[Listed] = []
         for candidate, number in group:
             place = f"{name}, line {number}"
@@ -43,12 +45,17 @@ def read_nbest(lines: Iterable[str], name: str, sentences: int) -> Iterator[list
         yield candidates
         expected = sentence + 1
     if sentences and not expected:
-        raise DragomanError(f"There is no candidate in {name}. {_FORM}")
+        raise DragomanError(f"There is no candidate in {name}. {_REMEDY}")
     yield from ([] for _ in range(sentences - expected))
 
 
 def write_features(features: Iterable[tuple[str, Iterable[float]]]) -> str:
-    return " ".join(" ".join([f"{name}=", *(f"{value + 0:.7g}" for value in values)]) for name, values in features)
+    """Spell named feature values as Moses does: `LM0= -4.2 Distortion0= 0`."""
+    words = []
+    for name, values in features:
+        words.append(f"{name}=")
+        words += [f"{value + 0:.7g}" for value in values]  # adding zero takes the sign off a negative zero
+    return " ".join(words)
 
 
 def _parse(line: str, place: str) -> Listed:
@@ -58,4 +65,4 @@ def _parse(line: str, place: str) -> Listed:
             return Listed(int(sentence), text, features, float(total))
     except ValueError:
         pass
-    raise DragomanError(f"{place} is not an entry of an n-best list. {_FORM}")
+    raise DragomanError(f"{place} is not an entry of an n-best list. {_REMEDY}")
