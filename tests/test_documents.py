@@ -191,7 +191,10 @@ def test_real_files_come_back_whole_from_an_identity_translator(shared, through)
     assert len(files) > 20
     for path in files:
         content, encoding = path.read_bytes(), "utf-16" if "utf-16" in path.name else None
-        written = through(path.name, content, Rewriting(str), encoding=encoding)
+        identity = Rewriting(str)
+        if path.suffix == ".po":
+            identity.target = path.stem.rpartition("-")[2]
+        written = through(path.name, content, identity, encoding=encoding)
         if path.suffix == ".srt":
             assert written == (content.decode(encoding).encode() if encoding else content)
             cues = through(path.name, content, encoding=encoding).decode()

@@ -15,7 +15,7 @@ from dragoman.documents.plurals import INTEGER_SAMPLES, gettext_plural_forms
 from dragoman.formats.languages import Direction, base_language, covers, distance, is_language_code, names_of
 from dragoman.formats.po import Entry, PoFile, header_fields, parse_plural_forms
 
-MAX_ENTRIES = 500_000
+MAX_ENTRIES = 250_000
 
 _UNFILLED_LANGUAGES = {"", "language", "ll", "ll_cc", "none", "und"}
 _ENGLISH_PLURAL_FORMS = "nplurals=2; plural=(n != 1);"
@@ -50,9 +50,10 @@ class _Catalogue:
         language = self.field("Language")
         return "" if language.lower() in _UNFILLED_LANGUAGES else language
 
-    def spell(self) -> str:
+    def spell(self) -> bytes:
         entries = [self.header, *self.entries] if self.header else self.entries
-        return "\n\n".join(filter(None, [*(entry.spell() for entry in entries), self.closing_comments])) + "\n"
+        blocks = [*(entry.spell().encode() for entry in entries), self.closing_comments.encode()]
+        return b"\n\n".join(filter(None, blocks)) + b"\n"
 
 
 def read_po(source: Source) -> Draft:
@@ -90,8 +91,8 @@ def read_po(source: Source) -> Draft:
         if (existing or not _is_pot(source)) and catalogue.spell() == unchanged_spelling:
             return catalogue.content
         _complete_header(catalogue, source.direction.target, plural_forms)
-        text = catalogue.spell()
-        return (text.replace("\n", "\r\n") if b"\r\n" in catalogue.content[:1000] else text).encode()
+        line_ending = b"\r\n" if b"\r\n" in catalogue.content[:1000] else b"\n"
+        return catalogue.spell().replace(b"\n", line_ending)
 
     return Draft(reader.passages, write, reader.omissions)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dragoman.core.errors import DragomanError
 
-MAX_VALUES = 1_000_000
+MAX_VALUES = 500_000
 MAX_DEPTH = 100
 
 # The last quotation mark is optional so that a string without one is scanned only once.

@@ -18,7 +18,7 @@ from dragoman.text.characters import has_letters
 __all__ = ["MessageReader", "with_tags"]
 
 MAX_MESSAGE_LENGTH = 1_000_000
-MAX_PARTS = 1_000_000
+MAX_PARTS = 500_000
 MAX_CHARACTERS = 2**26
 
 _MAX_HOISTED_CHARACTERS = 100_000
@@ -94,7 +94,9 @@ class MessageReader:
         for passage in segment.passages:
             self._part_count += max(1, len(segment.parts))
             self._character_count += sum(
-                len(part if isinstance(part, str) else part.data) for part in segment.parts if _is_spelt(part)
+                len(part if isinstance(part, str) else part.data)
+                for part in segment.parts
+                if isinstance(part, str | Markup)
             )
             self.passages.append(passage)
         if self._part_count > MAX_PARTS or self._character_count > MAX_CHARACTERS:
@@ -144,8 +146,8 @@ class _Segment:
 
     def _find_sample(self, parts: Sequence[Part]) -> list[tuple[int, re.Match[str]]]:
         """Finds the sample number, whichever separators the target's language puts into it."""
-        digits = f"{self._sample:,}".replace(".", _DIGIT_SEPARATOR, 1) if isinstance(self._sample, Decimal) else None
-        digits = digits or f"{_DIGIT_SEPARATOR}?".join(f"{self._sample:,}".split(","))
+        groups = [group.replace(".", _DIGIT_SEPARATOR) for group in f"{self._sample:,}".split(",")]
+        digits = f"{_DIGIT_SEPARATOR}?".join(groups)
         pattern = re.compile(rf"(?<!\d)(?<!\d[.,]){digits}(?![.,]?\d)")
         return [
             (index, match)
@@ -290,7 +292,3 @@ def _markup_in(nodes: Sequence[Node]) -> Iterator[Markup]:
 def _passage(parts: Sequence[Part]) -> Passage:
     texts = [part.data if isinstance(part, Mark) and is_exposed(part) else part for part in parts]
     return Passage(cast(list[Part], icu.join_texts(texts)))
-
-
-def _is_spelt(part: Part) -> bool:
-    return isinstance(part, str | Markup)

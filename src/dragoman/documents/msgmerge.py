@@ -13,18 +13,17 @@ def merge(template: Sequence[Entry], existing: Sequence[Entry], singular_form: i
     Neither list has a header. `singular_form` is the plural form for a count of 1.
     """
     existing_by_key = _by_key(existing)
-    active = [entry for entry in template if not entry.is_obsolete]
-    active_keys = {entry.key for entry in active}
-    departed = [entry for key, entry in existing_by_key.items() if key not in active_keys]
+    active = _by_key(entry for entry in template if not entry.is_obsolete)
+    departed = [entry for key, entry in existing_by_key.items() if key not in active]
     departed_by_msgid = {entry.msgid: entry for entry in sorted(departed, key=_rank) if any(entry.translations)}
     merged = []
-    for entry in active:
+    for entry in active.values():
         counterpart = existing_by_key.get(entry.key)
         if counterpart is None and not any(entry.translations):
-            counterpart = departed_by_msgid.get(entry.msgid)  # Only its context has changed.
+            counterpart = departed_by_msgid.pop(entry.msgid, None)  # Only its context has changed.
         merged.append(_merge_entry(entry, counterpart, singular_form) if counterpart else entry)
     merged += [replace(entry, is_obsolete=True) for entry in departed]
-    known_keys = active_keys | existing_by_key.keys()
+    known_keys = active.keys() | existing_by_key.keys()
     return merged + [entry for entry in template if entry.key not in known_keys]
 
 
@@ -56,7 +55,7 @@ def _merge_entry(new: Entry, old: Entry, singular_form: int) -> Entry:
     previous = _comment_lines(old, "|")
     if is_same_message:
         merged.source_spelling = old.source_spelling
-    if _rank(new)[::2] > _rank(old)[::2] and any(new.translations):
+    if any(new.translations) and (not any(old.translations) or (old.is_fuzzy and not new.is_fuzzy)):
         # The input is itself a catalogue, and has a better translation.
         merged = replace(new)
         is_fuzzy = new.is_fuzzy
