@@ -89,7 +89,10 @@ function showWords(pane, paddedText) {
     previousEnd = match.index + paddedWord.length;
   }
   fragment.append(paddedText.slice(previousEnd));
+  // With dir="auto", Chromium works out the direction anew for each child that is added, which takes quadratic time.
+  pane.dir = "ltr";
   pane.replaceChildren(fragment);
+  pane.dir = "auto";
 }
 
 function followPointer(surface, side) {
