@@ -3,6 +3,8 @@
 from itertools import permutations
 
 import pytest
+import sacrebleu
+from toy import make_pairs
 
 import dragoman
 from dragoman.formats.corpora import read_corpora
@@ -110,3 +112,23 @@ def test_a_corpus_gives_the_script_that_is_asked_for_or_is_refused(tmp_path):
     assert read({"en": "book", "zh-TW": "書", "zh-CN": "书"}, "zh") == ["书"]
     with pytest.raises(dragoman.DragomanError, match="Languages found: en, zh-CN"):
         read({"en": "book", "zh-CN": "书"}, "zh-Hant")
+
+
+def test_a_bare_language_does_not_mix_the_scripts_of_a_memory(tmp_path):
+    def read(*units):
+        variant = '<tuv xml:lang="{}"><seg>{}</seg></tuv>'.format
+        body = "".join(f"<tu>{variant('en', 'book')}{variant(*unit)}</tu>" for unit in units)
+        path = tmp_path / "memory.tmx"
+        path.write_text(f'<tmx version="1.4"><header/><body>{body}</body></tmx>', "utf-8")
+        return [target for _, target in read_corpora([path], Direction("en", "zh"), None)[0].pairs]
+
+    assert read(("zh-TW", "書"), ("zh-CN", "书"), ("zh", "书本")) == ["书", "书本"]
+    assert read(("zh-TW", "書"), ("zh-HK", "書本")) == ["書", "書本"]
+
+
+def test_scores_taken_in_chunks_are_those_of_sacrebleu():
+    references = [target for _, target in make_pairs(250)]
+    translations = [text.replace("ist", "war") for text in references]
+    scores = corpus_scores(translations, references, "de", pretokenized=False)
+    assert scores.bleu == sacrebleu.corpus_bleu(translations, [references]).score < 100
+    assert scores.chrf == sacrebleu.corpus_chrf(translations, [references]).score < 100

@@ -101,14 +101,14 @@ def _read_tbx(path: Path, direction: Direction) -> Termbase:
     """Read TBX 2 (2008) or 3 (2019). Every source term of a concept gets the best of its target terms."""
     termbase = Termbase(str(path))
     languages = set[str]()
-    has_direction = False
+    picked = set[tuple[str, str]]()
     for concept in stream_records(path, "termEntry", "conceptEntry"):
         terms = _terms_by_language(concept)
         languages.update(terms)
         tags = direction.pick(terms)
         if tags is None:
             continue
-        has_direction = True
+        picked.add(tags)
         targets = sorted(terms[tags[1]], key=lambda term: term[0])
         forbidden = [target for status, target in targets if status is _Status.FORBIDDEN]
         for _, source in terms[tags[0]]:
@@ -116,9 +116,10 @@ def _read_tbx(path: Path, direction: Direction) -> Termbase:
                 termbase.add_term(source, targets[0][1], concept.sourceline)
             for target in forbidden:
                 termbase.add_term(source, target, concept.sourceline, is_forbidden=True)
-    if not has_direction:
+    if not picked:
         raise OtherLanguagesError(path, direction, languages)
-    return termbase
+    narrowed = direction.in_one_script(picked)
+    return termbase if narrowed == direction else _read_tbx(path, narrowed)
 
 
 def _terms_by_language(concept: Element) -> dict[str, list[tuple[_Status, str]]]:

@@ -74,6 +74,20 @@ class Direction:
         ]
         return min(options, key=lambda option: option[0])[1:] if options else None
 
+    def in_one_script(self, picked: Iterable[tuple[str, str]]) -> "Direction":
+        """Return the direction with its usual script stated on each side where the `picked` tags mix it with another.
+
+        In a memory whose units are in `zh-CN`, in `zh-TW` or in both, `zh` should not take whichever a unit has.
+        """
+        codes = [self.source, self.target]
+        for side, tags in enumerate(zip(*picked, strict=True)):
+            scripts = set(map(script_of, tags))
+            usual_script = script_of(codes[side])
+            language = _parse_tag(codes[side])
+            if language and usual_script and usual_script in scripts and len(scripts) > 1:
+                codes[side] = language.update_dict({"script": usual_script}).to_tag()
+        return Direction(*codes)
+
 
 class MissingDirectionError(DragomanError):
     """A corpus is sound, but does not hold the pair that was asked for."""

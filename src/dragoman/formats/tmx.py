@@ -18,7 +18,7 @@ def read_tmx(path: Path, direction: Direction) -> Corpus:
     """Read a pair from each unit that has both languages, unless it is marked as a draft or as a machine's."""
     corpus = Corpus(str(path))
     languages = set[str]()
-    has_direction = False
+    picked = set[tuple[str, str]]()
     for unit in stream_records(path, "tu"):
         segments = _segments_by_language(unit)
         languages.update(segments)
@@ -26,15 +26,16 @@ def read_tmx(path: Path, direction: Direction) -> Corpus:
         if tags is None:
             corpus.skip("not in both languages", unit.sourceline)
             continue
-        has_direction = True
+        picked.add(tags)
         source, target = (segments[tag] for tag in tags)
         if reason := _reason_to_skip([unit, source.getparent(), target.getparent()]):
             corpus.skip(reason, unit.sourceline)
         else:
             corpus.add(*pair_texts(source, target, {}), unit.sourceline)
-    if not has_direction:
+    if not picked:
         raise OtherLanguagesError(path, direction, languages)
-    return corpus
+    narrowed = direction.in_one_script(picked)
+    return corpus if narrowed == direction else read_tmx(path, narrowed)
 
 
 def _segments_by_language(unit: Element) -> dict[str, Element]:
