@@ -1,35 +1,57 @@
-"""Reported scores, which are sacrebleu's."""
+"""The BLEU and chrF scores that dragoman reports, which are sacrebleu's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from langcodes.data_dicts import LIKELY_SUBTAGS
+from sacrebleu.metrics.base import Metric
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
 from dragoman.core.translator import Evaluation
 
 _SCRIPTS_WITHOUT_SPACES = {"Hans", "Hant", "Jpan", "Thai", "Laoo", "Khmr", "Mymr", "Tibt"}
+_CHUNK_SENTENCES = 100
+
+
+class _Chunked(Metric):
+    """This mixin counts matches a few sentences at a time, where sacrebleu would hold every reference's n-grams."""
+
+    def _extract_corpus_statistics(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]] | None) -> Any:
+        assert references is not None
+        statistics = []
+        for start in range(0, len(hypotheses), _CHUNK_SENTENCES):
+            chunk = slice(start, start + _CHUNK_SENTENCES)
+            statistics += super()._extract_corpus_statistics(hypotheses[chunk], [lines[chunk] for lines in references])
+        return statistics
+
+
+class ChunkedBLEU(_Chunked, BLEU):
+    """This is sacrebleu's BLEU (Papineni et al. 2002), in less memory."""
+
+
+class ChunkedCHRF(_Chunked, CHRF):
+    """This is sacrebleu's chrF (Popović 2015), in less memory."""
 
 
 def corpus_scores(
     translations: Sequence[str], references: Sequence[str], language: str, *, pretokenized: bool
 ) -> Evaluation:
-    """BLEU and chrF of `translations`. `language` is a bare code such as `zh`."""
+    """Return the BLEU and chrF of `translations`. `language` is a bare code, as `base_language` gives it."""
     bleu = bleu_metric(language, pretokenized=pretokenized)
     return Evaluation(
         bleu=bleu.corpus_score(translations, [references]).score,
-        chrf=CHRF().corpus_score(translations, [references]).score,
+        chrf=ChunkedCHRF().corpus_score(translations, [references]).score,
         signature=str(bleu.get_signature()),
     )
 
 
 def bleu_metric(language: str, *, pretokenized: bool) -> BLEU:
-    return BLEU(tokenize=_tokenizer(language, pretokenized), force=True)
+    """Return BLEU with the tokeniser that suits `language`, which is a bare code such as `zh`."""
+    return ChunkedBLEU(tokenize="none" if pretokenized else _tokenizer_name(language), force=True)
 
 
-def _tokenizer(language: str, pretokenized: bool) -> str:
-    if pretokenized:
-        return "none"
+def _tokenizer_name(language: str) -> str:
     if language == "zh":
         return "zh"
     # Without spaces the default would score whole clauses, and word splitters need further packages.

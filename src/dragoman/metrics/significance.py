@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest, Result
 
-from dragoman.metrics.bleu import bleu_metric
+from dragoman.metrics.bleu import ChunkedCHRF, bleu_metric
 
 Method = Literal["bootstrap", "randomization"]
 
@@ -28,7 +27,7 @@ def compare_translations(
     systems: Sequence[Sequence[str]], references: Sequence[str], language: str, method: Method, *, pretokenized: bool
 ) -> tuple[list[dict[str, Estimate]], str]:
     """For each system its `bleu` and `chrf`, with the first as the baseline; and the signature of BLEU."""
-    metrics = {"bleu": bleu_metric(language, pretokenized=pretokenized), "chrf": CHRF()}
+    metrics = {"bleu": bleu_metric(language, pretokenized=pretokenized), "chrf": ChunkedCHRF()}
     references, *systems = ([unicodedata.normalize("NFC", line) for line in own] for own in (references, *systems))
     named: list[tuple[str, Sequence[str]]] = [(str(number), lines) for number, lines in enumerate(systems)]
     kind, resamples = ("bs", -1) if method == "bootstrap" else ("ar", 0)  # randomization gives no interval by itself
