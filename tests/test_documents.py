@@ -194,6 +194,8 @@ def test_real_files_come_back_whole_from_an_identity_translator(shared, through)
         identity = Rewriting(str)
         if path.suffix == ".po":
             identity.target = path.stem.rpartition("-")[2]
+        elif declared := re.search(rb'(?:target-language|trgLang)="(.*?)"', content):
+            identity.target = declared[1].decode()
         written = through(path.name, content, identity, encoding=encoding)
         if path.suffix == ".srt":
             assert written == (content.decode(encoding).encode() if encoding else content)
@@ -208,7 +210,7 @@ def test_real_files_come_back_whole_from_an_identity_translator(shared, through)
             check_xliff(content, written)
             check_xliff(
                 *(etree.tostring(without_targets(content)),) * 1,
-                through(path.name, etree.tostring(without_targets(content)), Rewriting(str)),
+                through(path.name, etree.tostring(without_targets(content)), identity),
             )
 
 

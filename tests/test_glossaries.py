@@ -301,3 +301,11 @@ def test_the_limits_on_a_glossary(tmp_path, monkeypatch):
         path.write_text(content)
         with pytest.raises(DragomanError, match=cause):
             read_glossary(path, Direction("en", "de"), None)
+
+
+def test_tags_find_their_words_in_a_stored_translation(phrase_model, through, tmp_path):
+    memory = tmp_path / "memory.tsv"
+    memory.write_text("The door is open at night\tBei Nacht steht die Tür weit offen\n", "utf-8")
+    translator = dragoman.load(phrase_model, memory=memory)
+    written = through("a.html", "<p>The <b>door</b> is open at <i>night</i></p>", translator)
+    assert written == "<p>Bei <i>Nacht</i> steht die <b>Tür</b> weit offen</p>"

@@ -160,6 +160,8 @@ def test_a_code_that_further_plural_forms_repeat_gets_new_ids(through):
 def test_a_copy_without_a_state_is_initial_in_xliff_2(through):
     assert targets(through("a.xlf", document("2.0", unit("2.0", 1, "a b", "a b")))) == ["B A"]
     assert targets(through("a.xlf", document("2.0", unit("2.0", 1, "a b", "a b", "translated")))) == ["a b"]
+    reordered = document("2.0", unit("2.0", 1, '<ph id="1"/>a b<ph id="2"/>', '<ph id="2"/>a b<ph id="1"/>'))
+    assert through("a.xlf", reordered) == reordered
 
 
 @pytest.mark.parametrize("target", [marked("Meins.", ""), marked("Meins.")])
@@ -286,7 +288,7 @@ def test_a_translation_in_the_input_replaces_only_machine_output(merge, through,
     ids=["text", "xml", "version", "target", "source"],
 )
 def test_an_existing_file_that_cannot_be_merged_is_refused(merge, existing, cause):
-    with pytest.raises(DragomanError, match=f"{cause}.*--force"):
+    with pytest.raises(DragomanError, match=f"{cause}.*name another output"):
         merge(document("1.2", unit("1.2", 1, "a b")), existing)
 
 

@@ -29,17 +29,19 @@ def parse_existing(source: Source, root: Element) -> Element | None:
     """Parse the file at the output's place, if there is one to merge. It must be of the same kind as `root`."""
     if not source.existing or source.existing == source.content:
         return None
-    name = f"The file that the translation of {source.path} would replace"
+    name = f"The existing output for {source.path}"
     try:
         existing = _parse(source.existing, name)
         if existing.tag != root.tag or _major_version(existing) != _major_version(root):
-            raise DragomanError(f"{name} is {_describe(existing)}, and cannot be merged with {_describe(root)}.")
+            raise DragomanError(
+                f"{name} is {_describe(existing)}, and cannot be merged with {_describe(root)}. Convert it."
+            )
         _check_languages(existing, source.direction, name)
         if next(declared_languages(existing, "target"), None) is None:
             for unit in units_in(existing):
                 check_target_languages(unit, source.direction, name)
     except DragomanError as error:
-        raise DragomanError(f"{error} To keep it, name another output. To replace it, give --force.") from error
+        raise DragomanError(f"{error} Or name another output, or remove the existing one.") from error
     return existing
 
 

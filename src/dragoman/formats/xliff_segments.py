@@ -95,8 +95,8 @@ class Segment(NamedTuple):
 
     @property
     def is_copy(self) -> bool:
-        """Whether the target's text is that of the source."""
-        if self.target is None:
+        """Whether the target has the source's text, and either the source's codes in their order or none."""
+        if self.target is None or _codes_in(self.target) not in ([], _codes_in(self.source)):
             return False
         return visible_text(self.target, with_deletions=True).split() == visible_text(self.source).split()
 
@@ -207,6 +207,11 @@ def original_data_of(unit: Element) -> dict[str, str]:
         for holder in unit.iterchildren("{*}originalData")
         for data in holder.iterchildren("{*}data")
     }
+
+
+def _codes_in(text: Element) -> list[tuple[str, str | None]]:
+    """List the names and ids of the inline elements in `text`, without the markers that XLIFF 1 tools add."""
+    return [(local_name(code), code.get("id")) for code in text.iterdescendants("{*}*") if not code.get("mtype")]
 
 
 def is_machine_origin(origin: str) -> bool:

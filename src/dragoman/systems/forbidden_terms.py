@@ -12,10 +12,11 @@ from dragoman.systems.assembly import listed
 from dragoman.text.characters import has_letters, normalize
 from dragoman.text.glossary import Glossary, Match
 from dragoman.text.spans import literal_spans
+from dragoman.text.words import split_at_spaces
 
 _ALTERNATIVES = 30
-_WORD = regex.compile("[^ ]+")
-_BARE_WORD = regex.compile(r"^\p{P}+|\p{P}+$")
+_MAX_LOSS = 5.0  # in log-probability for each term. A candidate that is less likely has a wrong word, not a synonym.
+_OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
 
 
 class _Violation(NamedTuple):
@@ -29,7 +30,7 @@ class _Violation(NamedTuple):
 class WithoutForbiddenTerms(Translator):
     """A translator that replaces each forbidden term by the allowed one.
 
-    If none is allowed, the best candidate without the term is taken. If all have it, the source's word is left.
+    If none is allowed, the best candidate without the term is taken. If none is plausible, the source's word is left.
     """
 
     def __init__(self, translator: Translator, glossary: Glossary) -> None:
@@ -83,9 +84,16 @@ class WithoutForbiddenTerms(Translator):
     def _select(self, source: str, candidates: list[Translation]) -> list[Translation]:
         """Mend the candidates with the fewest terms that have no replacement, and drop the others."""
         counts = [self._count_irreplaceable(source, candidate) for candidate in candidates]
+        best = candidates[0]
+        plausible = [
+            (candidate, count)
+            for candidate, count in zip(candidates, counts, strict=True)
+            if count == counts[0] or best.log_probability - candidate.log_probability <= _MAX_LOSS * (counts[0] - count)
+        ]
+        fewest = min(count for _, count in plausible)
         mended: dict[str, Translation] = {}
-        for candidate, count in zip(candidates, counts, strict=True):
-            if count == min(counts):
+        for candidate, count in plausible:
+            if count == fewest:
                 translation = self._mend(source, candidate)
                 mended.setdefault(translation.text, translation)
         return list(mended.values())
@@ -129,9 +137,9 @@ class WithoutForbiddenTerms(Translator):
     def _source_words(self, source: str, candidate: Translation, violation: _Violation) -> str:
         """Return the words that a forbidden term translates, or an ellipsis if those are unknown or forbidden too."""
         first, last = _word_range(candidate.text, violation.start, violation.end)
-        words = _WORD.findall(source)
+        words = split_at_spaces(source)
         linked = sorted({origin for origin, word in candidate.alignment if first <= word <= last})
-        text = _BARE_WORD.sub("", " ".join(words[origin] for origin in linked if origin < len(words)))
+        text = _OUTER_PUNCTUATION.sub("", " ".join(words[origin] for origin in linked if origin < len(words)))
         return text if text and not self._violations(source, text) else "…"
 
 
@@ -152,7 +160,7 @@ def _opens_sentence(before: str) -> bool:
 
 def _word_range(text: str, start: int, end: int) -> tuple[int, int]:
     """Return the indices of the first and the last word, as spaces part them, that a span of `text` touches."""
-    return len(_WORD.findall(text[: start + 1])) - 1, len(_WORD.findall(text[:end])) - 1
+    return len(split_at_spaces(text[: start + 1])) - 1, len(split_at_spaces(text[:end])) - 1
 
 
 def _with_replacement(translation: Translation, start: int, end: int, replacement: str) -> Translation:

@@ -1,7 +1,11 @@
 """A translator that gives a segment's stored human translation, where it has one."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
 
 from dragoman.core.corpus import Pair
 from dragoman.core.translator import Progress, Translation, Translator
@@ -9,7 +13,10 @@ from dragoman.formats.inline_codes import PLACEHOLDER
 from dragoman.systems.assembly import listed
 from dragoman.systems.forbidden_terms import WithoutForbiddenTerms
 from dragoman.text.characters import normalize
+from dragoman.text.words import split_at_spaces
 
+_MAX_ALIGNED_CHARACTERS = 1000  # the work is quadratic
+_MIN_SIMILARITY = 0.75
 _STAND_IN = re.compile(r"\{x\d+\}")
 
 
@@ -42,6 +49,8 @@ class WithMemory(Translator):
         hits = list(map(self._look_up, texts))
         misses = [text for text, hit in zip(texts, hits, strict=True) if hit is None]
         translated = iter(self._translator.nbest(misses, n, beam=beam, progress=progress, details=details))
+        if details:
+            hits = self._with_links(texts, hits, beam)
         return [next(translated) if hit is None else [hit] for hit in hits]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
@@ -51,6 +60,17 @@ class WithMemory(Translator):
     def count_off_target(self, translations: Sequence[str]) -> int | None:
         """Return the count of the translator behind the memory."""
         return self._translator.count_off_target(translations)
+
+    def _with_links(
+        self, texts: list[str], hits: list[Translation | None], beam: int | None
+    ) -> list[Translation | None]:
+        """Align each stored translation with its source, so that a document's tags find their words."""
+        stored = {row: hit for row, hit in enumerate(hits) if hit and len(hit.text) <= _MAX_ALIGNED_CHARACTERS}
+        machine_lists = self._translator.nbest([texts[row] for row in stored], 1, beam=beam, details=True)
+        linked = list(hits)
+        for (row, hit), (machine, *_) in zip(stored.items(), machine_lists, strict=True):
+            linked[row] = replace(hit, alignment=_align_by_analogy(texts[row], hit.text, machine))
+        return linked
 
     def _look_up(self, text: str) -> Translation | None:
         key = _key(text)
@@ -63,6 +83,39 @@ class WithMemory(Translator):
         if isinstance(self._translator, WithoutForbiddenTerms):
             return self._translator.mend_stored(text, translation)
         return translation
+
+
+def _align_by_analogy(source: str, target: str, machine: Translation) -> tuple[tuple[int, int], ...]:
+    """Link each source word to the target word that resembles it, or that resembles its machine translation.
+
+    The words that are left on the two sides are linked by their positions in the sentence.
+    """
+    source_words, target_words, machine_words = map(_bare_words, (source, target, machine.text))
+    forms = [*enumerate(source_words), *((origin, machine_words[word]) for origin, word in machine.alignment)]
+
+    def offset(origin: int, position: int) -> float:
+        return abs((origin + 0.5) / len(source_words) - (position + 0.5) / len(target_words))
+
+    candidates = []
+    for origin, form in forms:
+        for match in set(get_close_matches(form, target_words, cutoff=_MIN_SIMILARITY)):
+            positions = (position for position, word in enumerate(target_words) if word == match)
+            candidates += [(match != form, offset(origin, position), origin, position) for position in positions]
+    origins: dict[int, int] = {}  # by position in the target
+    for *_, origin, position in sorted(candidates):
+        if position not in origins and origin not in origins.values():
+            origins[position] = origin
+    unlinked = set(range(len(source_words))) - set(origins.values())
+    free = set(range(len(target_words))) - set(origins)
+    links = {(origin, position) for position, origin in origins.items()}
+    if free and unlinked:
+        links |= {(origin, min(free, key=partial(offset, origin))) for origin in unlinked}
+        links |= {(min(unlinked, key=partial(offset, position=position)), position) for position in free}
+    return tuple(sorted(links))
+
+
+def _bare_words(text: str) -> list[str]:
+    return [word.strip(string.punctuation).casefold() or word for word in split_at_spaces(text)]
 
 
 def _key(text: str) -> str:
