@@ -78,8 +78,7 @@ def tab(browser, request):
     """All the tests of a size share one tab, since opening a tab takes longer than a test."""
     context = browser.new_context(**SCREENS[request.param], permissions=["clipboard-read", "clipboard-write"])
     context.clock.install()
-    expect.set_options(timeout=int(os.environ.get("PAGE_TIMEOUT", 30_000)))
-    context.set_default_timeout(int(os.environ.get("PAGE_TIMEOUT", 30_000)))
+    expect.set_options(timeout=30_000)
     yield context.new_page()
     context.close()
 
