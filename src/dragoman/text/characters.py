@@ -7,11 +7,11 @@ import regex
 # Unicode sets its noncharacters aside for a program's internal use. Any that do turn up in text to be
 # translated are carried around the network, so they cannot be confused with ours.
 SLOTS = "".join(map(chr, range(0xFDD0, 0xFDD8)))
-"""The first, second, ... span of a sentence that is to be copied rather than translated."""
+"""These placeholders stand for a sentence's first, second, ... span that is copied rather than translated."""
 JOINER = "\ufdef"
-"""Stands where two tokens touch with no space between them."""
+"""The joiner stands where two tokens touch with no space between them."""
 TAG = "\ufdee"
-"""Opens the name of a token that tells the network something, and that no text spells."""
+"""This character opens the name of a token that tells the network something, and that no text spells."""
 
 # Contents of regex sets, in the syntax of `regex.V1`.
 RESERVED = r"\ufdd0-\ufdef"
@@ -25,13 +25,14 @@ _CASELESS_LETTER = regex.compile(r"\p{Lo}")
 
 
 def normalize(text: str) -> str:
-    """`text` with composed accents, single spaces and no byte-order marks."""
+    """Return `text` with composed accents, single spaces and no byte-order marks."""
     if not text.isprintable() or "  " in text:
         text = _ODD_SPACE.sub(" ", text.replace("\ufeff", ""))
     return unicodedata.normalize("NFC", text)
 
 
 def has_letters(text: str) -> bool:
+    """Tell whether `text` has a letter of any script."""
     return any(map(str.isalpha, text))
 
 

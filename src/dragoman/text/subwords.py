@@ -23,6 +23,8 @@ Counts = Mapping[str, int]
 
 
 class TextSettings(SettingsGroup):
+    """These settings choose the units of text that a network is trained on."""
+
     units: Literal["subwords", "words"] = "subwords"
     """What the network reads and writes."""
     merges: int = Field(4000, ge=0, le=MAX_MERGES)
@@ -37,55 +39,68 @@ class TextSettings(SettingsGroup):
 
 @dataclass(frozen=True)
 class Subwords:
-    """One vocabulary for all languages: the slots, the targets' other pieces, the sources' own, then any tags."""
+    """The subwords of all languages share one vocabulary: the slots, the targets' pieces, the sources', then tags."""
 
     codes: Codes
     source_pieces: Sequence[str]
     target_pieces: Sequence[str]
     by_language: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Of those, the ones of each target language, if there are several."""
+    """The target pieces of each target language, if there are several."""
     tags: Sequence[str] = ()
 
     @classmethod
     def learn(
         cls, source: Counts, targets: Mapping[str, Counts], merges: int, threshold: int, across: Scheme | None = None
     ) -> Self:
-        """Learn from the word counts of the sources and of each target language. Each uses only the pieces that it
-        has `threshold` times. With a scheme, words are split `across` scripts as their transliterations would be."""
-        counts = sum(map(Counter, targets.values()), Counter(source))
-        codes = learn_codes(across.spell_counted(counts) if across else counts, merges, min_count=max(threshold, 2))
+        """Learn joint BPE from the word counts of the sources and of each target language.
+
+        Each language uses only the pieces that it has `threshold` times. With a transliteration scheme, words are
+        split `across` scripts as their transliterations would be.
+        """
+        joint_counts: Counts = sum(map(Counter, targets.values()), Counter(source))
+        if across:
+            joint_counts = across.spell_counted(joint_counts)
+        codes = learn_codes(joint_counts, merges, min_count=max(threshold, 2))
         if across:
             codes = _in_both_scripts(codes, across)
-        written = {name: _pieces_used(codes, own, threshold) for name, own in targets.items()}
-        return cls._of(codes, _pieces_used(codes, source, threshold) | _letters(source), written)
+        source_pieces = _frequent_pieces(codes, source, threshold) | _letters(source)
+        target_pieces = {language: _frequent_pieces(codes, counts, threshold) for language, counts in targets.items()}
+        return cls._from_pieces(codes, source_pieces, target_pieces)
 
     @classmethod
     def of_whole_words(cls, source: Counts, targets: Mapping[str, Counts], most: int) -> Self:
-        read, *written = ({word + END for word in frequent_words(own, most)} for own in (source, *targets.values()))
-        return cls._of(WholeWords(), read | _letters(source), dict(zip(targets, written, strict=True)))
+        """Make a vocabulary of whole words, with at `most` so many of each language."""
+
+        def word_pieces(counts: Counts) -> set[str]:
+            return {word + END for word in frequent_words(counts, most)}
+
+        target_pieces = {language: word_pieces(counts) for language, counts in targets.items()}
+        return cls._from_pieces(WholeWords(), word_pieces(source) | _letters(source), target_pieces)
 
     @classmethod
-    def _of(cls, codes: Codes, read: set[str], written: Mapping[str, set[str]]) -> Self:
-        by_language = {name: sorted(own) for name, own in written.items() if len(written) > 1}
-        return cls(codes, sorted(read), sorted(set().union(*written.values())), by_language)
+    def _from_pieces(cls, codes: Codes, source_pieces: set[str], target_pieces: Mapping[str, set[str]]) -> Self:
+        by_language = {language: sorted(pieces) for language, pieces in target_pieces.items()}
+        all_target_pieces = sorted(set().union(*target_pieces.values()))
+        return cls(codes, sorted(source_pieces), all_target_pieces, by_language if len(by_language) > 1 else {})
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """The joint vocabulary, in which a piece that both sides use stands once."""
         slots = [slot + END for slot in SLOTS]
         return Vocabulary(list(dict.fromkeys([*slots, *self.target_pieces, *self.source_pieces, *self.tags])))
 
     @cached_property
     def target_tokens(self) -> int:
-        """The ids below this are all that a translation can hold."""
+        """The size of the output vocabulary. A translation can hold only the ids below it."""
         return max(SLOT_IDS.stop - 1, *self.vocabulary.encode(self.target_pieces)) + 1
 
     @cached_property
     def inner_ids(self) -> list[int]:
-        """Of the pieces that do not end a word."""
+        """The ids of the pieces that do not end a word."""
         return self.vocabulary.encode(piece for piece in self.vocabulary.tokens if not piece.endswith(END))
 
     def encoder(self, pieces: Iterable[str]) -> Callable[[str], list[int]]:
-        """A function from a word to its ids, using only `pieces` and the slots; UNK where they fall short."""
+        """Return a function from a word to its ids. It uses only `pieces` and the slots, and UNK for the rest."""
         known = {*pieces, *(slot + END for slot in SLOTS)}
 
         def encode(word: str) -> list[int]:
@@ -95,35 +110,40 @@ class Subwords:
         return encode
 
     def source_respellings(self) -> Ragged:
-        """For each id, the smaller source pieces that spell the same; or the id itself, if there are none."""
-        pieces, known = self.source_pieces, set(self.source_pieces)
+        """Return for each id the smaller source pieces that spell the same, or the id itself if there are none."""
+        known = set(self.source_pieces)
         rows = [[token] for token in range(len(self.vocabulary))]
-        for piece, token in zip(pieces, self.vocabulary.encode(pieces), strict=True):
-            if known.issuperset(parts := self.codes.restrict(self.codes.halves.get(piece, [piece]), known)):
+        for piece, token in zip(self.source_pieces, self.vocabulary.encode(self.source_pieces), strict=True):
+            parts = self.codes.restrict(self.codes.halves.get(piece, [piece]), known)
+            if known.issuperset(parts):
                 rows[token] = self.vocabulary.encode(parts)
         return Ragged.from_rows(rows)
 
     def decode(self, ids: Iterable[int]) -> list[str]:
+        """Return the words that `ids` spell."""
         return join_pieces(self.vocabulary.decode(ids))
 
 
 def language_tag(language: str) -> str:
+    """Return the token that asks a multilingual model to write `language`."""
     return f"{TAG}to-{'-'.join(language.split())}{END}"
 
 
 def _in_both_scripts(codes: Codes, scheme: Scheme) -> Codes:
-    """Each merge, and after it the same in the original script (Sennrich, Haddow and Birch 2016)."""
+    """Follow each merge with the same one in the original script (Sennrich, Haddow and Birch 2016)."""
 
-    def read(symbol: str) -> str:
-        return scheme.read(symbol.removesuffix(END)) + END * symbol.endswith(END)
+    def in_original_script(symbol: str) -> str:
+        ending = END if symbol.endswith(END) else ""
+        return scheme.read(symbol.removesuffix(END)) + ending
 
-    return Codes(
-        dict.fromkeys(own for left, right in codes.merges for own in ((left, right), (read(left), read(right))))
-    )
+    merges = []
+    for left, right in codes.merges:
+        merges += [(left, right), (in_original_script(left), in_original_script(right))]
+    return Codes(dict.fromkeys(merges))
 
 
 def frequent_words(counts: Mapping[str, int], most: int) -> list[str]:
-    """Those seen once are left out, to teach a network what an unknown word is."""
+    """Return the `most` frequent words. Those seen once are left out, to teach a network what an unknown word is."""
     return [word for word, count in Counter(counts).most_common(most) if count > 1]
 
 
@@ -132,7 +152,8 @@ def _letters(words: Iterable[str]) -> set[str]:
     return {letter + end for letter in {JOINER, *"".join(words)} for end in ("", END)}
 
 
-def _pieces_used(codes: Codes, words: Mapping[str, int], threshold: int) -> set[str]:
+def _frequent_pieces(codes: Codes, words: Mapping[str, int], threshold: int) -> set[str]:
+    """Return the pieces of `words`, with each that occurs under `threshold` times split into its halves."""
     counts: Counter[str] = Counter()
     for word, count in words.items():
         for piece in codes.split(word):

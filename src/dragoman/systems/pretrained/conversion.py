@@ -1,4 +1,4 @@
-"""A pretrained model as one of ours."""
+"""Converting a pretrained model into a dragoman model: its direction, its text pipeline and its network."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,28 +28,31 @@ _DIRECTIONS_LISTED = 12
 
 
 def open_family(model: Path) -> Family:
-    """Reads the configuration and the tokeniser. The weights are fetched only once those have passed."""
+    """Read a model's configuration and tokeniser. Its weights are fetched later, once those have passed."""
     repository = Repository(model)
-    kind = str(repository.config.get("model_type"))
-    if kind not in _FAMILIES:
+    model_type = str(repository.config.get("model_type"))
+    if model_type not in _FAMILIES:
         raise DragomanError(
-            f"{repository.name} is a model of the type `{kind}`. dragoman runs the T5 and Marian (OPUS-MT) "
+            f"{repository.name} is a model of the type `{model_type}`. dragoman runs the T5 and Marian (OPUS-MT) "
             "families: try google-t5/t5-small, or a model of Helsinki-NLP."
         )
     with repository.explaining_damage(CONFIG):
-        family = _FAMILIES[kind](repository)
+        family = _FAMILIES[model_type](repository)
         Settings.model_validate(family.settings)  # here, so that an absurd size is refused at once
         Dialect.model_validate(family.dialect)
     return family
 
 
 def choose_direction(family: Family, source: str | None, target: str | None) -> Direction:
-    """What is left out is filled in, if only one direction fits."""
+    """Return the direction to translate. A language that is left out is filled in, if only one direction fits."""
     declared = family.directions()
-    asked = [Direction(source or one.source, target or one.target) for one in declared]
-    fitting = set(filter(family.knows, [Direction(source, target)] if source and target else asked))
-    if len(fitting) == 1:
-        return fitting.pop()
+    if source and target:
+        candidates = [Direction(source, target)]
+    else:
+        candidates = [Direction(source or direction.source, target or direction.target) for direction in declared]
+    supported = set(filter(family.knows, candidates))
+    if len(supported) == 1:
+        return supported.pop()
     name = family.repository.name
     if not declared:
         raise DragomanError(f"{name} does not say which languages it translates. Name them with --from and --to.")
@@ -61,11 +64,11 @@ def choose_direction(family: Family, source: str | None, target: str | None) -> 
 
 
 def convert(family: Family, direction: Direction, *, pretokenized: bool = False) -> Model:
+    """Read the weights of a pretrained model into dragoman's layers, to translate in `direction`."""
     weights = family.repository.read_weights()
+    run = Run(source=direction.source, target=direction.target, pretokenized=pretokenized)
     try:
-        return _convert(
-            family, weights, Run(source=direction.source, target=direction.target, pretokenized=pretokenized)
-        )
+        return _build_model(family, weights, run)
     except (LookupError, ValueError, RuntimeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise DragomanError(
@@ -74,12 +77,13 @@ def convert(family: Family, direction: Direction, *, pretokenized: bool = False)
         ) from error
 
 
-def _convert(family: Family, weights: Mapping[str, Tensor], run: Run) -> Model:
+def _build_model(family: Family, weights: Mapping[str, Tensor], run: Run) -> Model:
     tables = family.tables(weights)
-    sides = family.source.side(len(tables.source)), family.target.side(len(tables.target))
-    prompt = family.prompt(Direction(run.source, run.target))
-    pipeline = PiecePipeline(*sides, prompt, base_language(run.source), pretokenized=run.pretokenized)
-    state = _reordered(family, tables)
+    source_side = family.source.side(len(tables.source))
+    target_side = family.target.side(len(tables.target))
+    prompt = family.prompt(run.direction)
+    pipeline = PiecePipeline(source_side, target_side, prompt, base_language(run.source), pretokenized=run.pretokenized)
+    state = _reorder_tables(family, tables)
     del tables  # before the stacks are read, since they are a model's largest tensors
     dialect = Dialect(
         **family.dialect,
@@ -97,11 +101,16 @@ def _convert(family: Family, weights: Mapping[str, Tensor], run: Run) -> Model:
     return Model(manifest, pipeline, network)
 
 
-def _reordered(family: Family, tables: Tables) -> dict[str, Tensor]:
-    source, target = family.source.order(len(tables.source)), family.target.order(len(tables.target))
-    state = {"embedding.weight": tables.target[target], "output_bias": family.target.output_bias(tables.output_bias)}
+def _reorder_tables(family: Family, tables: Tables) -> dict[str, Tensor]:
+    """Return the tables with their rows in the order of our ids. One that is tied to the target's is left out."""
+    source_order = family.source.order(len(tables.source))
+    target_order = family.target.order(len(tables.target))
+    state = {
+        "embedding.weight": tables.target[target_order],
+        "output_bias": family.target.output_bias(tables.output_bias),
+    }
     if tables.output is not tables.target:
-        state["output_table"] = tables.output[target]
-    if tables.source is not tables.target or source != target:
-        state["source_embedding.weight"] = tables.source[source]
+        state["output_table"] = tables.output[target_order]
+    if tables.source is not tables.target or source_order != target_order:
+        state["source_embedding.weight"] = tables.source[source_order]
     return state

@@ -1,4 +1,4 @@
-"""What is asked of a family of pretrained models, and the parts of the answer that families share."""
+"""The interface of a family of pretrained models, such as T5 or Marian, and the code that families share."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 OUTPUT_TABLE = "lm_head.weight"
 
-_CURVES: dict[str, Curve] = {
+_ACTIVATIONS: dict[str, Curve] = {
     "relu": "relu",
     "gelu": "gelu",
     "gelu_new": "gelu_tanh",
@@ -28,39 +28,42 @@ _CURVES: dict[str, Curve] = {
     "swish": "swish",
     "silu": "swish",
 }
-_NEVER = -1e4  # as a bias: no probability at all, yet finite in every format
+_MASKING_BIAS = -1e4  # leaves a token no probability at all, yet is finite in every floating-point format
 
 
 @dataclass(frozen=True)
 class Numbering:
-    """A family's tokens for one side. We number our special tokens first, and the others keep their order."""
+    """A numbering maps one side's token ids to ours, where the special tokens come first and the rest keep order."""
 
     segmenter: Segmenter
     pieces: Mapping[str, int]
-    """Those that spell something."""
+    """The pieces that spell text, with the family's ids."""
     unknown: int
     start: int
     end: int
 
     def order(self, count: int) -> list[int]:
-        """The family's id for each of ours. Our PAD is an extra token, and any row will do for it."""
+        """Return the family's id for each of ours. Our PAD is an extra token, and any row will do for it."""
         specials = [self.start, self.unknown, self.start, self.end]
         return [*specials, *(token for token in range(count) if token not in specials)]
 
     def side(self, count: int) -> Side:
+        """Return this side of the text pipeline, for an embedding table of `count` rows."""
         spellings = {token: piece for piece, token in self.pieces.items()}
         return Side(self.segmenter, [spellings.get(token, "") for token in self.order(count)[SPECIALS:]])
 
     def output_bias(self, bias: Tensor) -> Tensor:
-        """Reordered. A token that now stands twice must have its probability only once."""
+        """Return `bias` in the order of our ids. A token that now stands twice gets its probability only once."""
         bias = bias[self.order(len(bias))]
-        bias[[PAD, BOS] if self.start in (self.unknown, self.end) else PAD] = _NEVER
+        bias[PAD] = _MASKING_BIAS
+        if self.start in (self.unknown, self.end):
+            bias[BOS] = _MASKING_BIAS
         return bias
 
 
 @dataclass(frozen=True)
 class Tables:
-    """In the family's order, and scaled as ours are: an embedding is its row times the root of the width."""
+    """These tables are in the family's order, but scaled as ours: an embedding is a row times the root of the width."""
 
     source: Tensor
     target: Tensor
@@ -69,41 +72,47 @@ class Tables:
 
 
 class Family(ABC):
+    """A family reads one architecture's configuration, tokeniser and weights, and gives them in our terms."""
+
     name: ClassVar[str]
     source: Numbering
     target: Numbering
     settings: dict[str, Any]
-    """The network's size, and how the family likes to be trained and searched."""
+    """The network's size, and the family's usual settings for training and search."""
     dialect: dict[str, Any]
+    """The details in which the family's Transformer differs from ours, such as its norms and activation."""
 
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
 
     @abstractmethod
     def directions(self) -> list[Direction]:
-        """The pairs of languages that the model is said to translate, if it says."""
+        """Return the directions that the model declares, which may be none."""
 
     @abstractmethod
-    def knows(self, direction: Direction) -> bool: ...
+    def knows(self, direction: Direction) -> bool:
+        """Tell whether the model can translate in `direction`, as far as its files say."""
 
     @abstractmethod
     def prompt(self, direction: Direction) -> list[str]:
-        """The pieces that ask for `direction`."""
+        """Return the pieces that open every source, to ask for `direction`."""
 
     @abstractmethod
-    def tables(self, weights: Mapping[str, Tensor]) -> Tables: ...
+    def tables(self, weights: Mapping[str, Tensor]) -> Tables:
+        """Return the embedding tables and the output layer."""
 
     @abstractmethod
     def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The weights of the encoder and the decoder, by our names."""
+        """Return the weights of the encoder's and the decoder's layers, under our names."""
 
-    def curve(self, activation: str) -> Curve:
-        if activation not in _CURVES:
+    def translate_activation(self, activation: str) -> Curve:
+        """Return our name for an activation function that `transformers` names."""
+        if activation not in _ACTIVATIONS:
             raise DragomanError(
                 f"{self.repository.name} uses the activation {activation}, which dragoman lacks. "
-                f"Choose a model with one of: {', '.join(_CURVES)}."
+                f"Choose a model with one of: {', '.join(_ACTIVATIONS)}."
             )
-        return _CURVES[activation]
+        return _ACTIVATIONS[activation]
 
 
 class TableReader:

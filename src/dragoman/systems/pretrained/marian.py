@@ -27,7 +27,7 @@ _SHARED_TABLE = "model.shared.weight"
 _ENCODER_TABLE = "model.encoder.embed_tokens.weight"
 _DECODER_TABLE = "model.decoder.embed_tokens.weight"
 
-# For each kind of mixer: the name of its norm, and which of their projections make up each of ours.
+# For each kind of sublayer: the name of its norm, and which of Marian's projections make up each of ours.
 _SELF_ATTENTION = (
     "self_attn_layer_norm",
     {"query_key_value": [f"self_attn.{part}_proj" for part in "qkv"], "output": ["self_attn.out_proj"]},
@@ -41,11 +41,14 @@ _CROSS_ATTENTION = (
     },
 )
 _FEED_FORWARD = ("final_layer_norm", {"expand": ["fc1"], "output": ["fc2"]})
-_MIXERS = {"encoder": [_SELF_ATTENTION, _FEED_FORWARD], "decoder": [_SELF_ATTENTION, _CROSS_ATTENTION, _FEED_FORWARD]}
+_SUBLAYERS = {
+    "encoder": [_SELF_ATTENTION, _FEED_FORWARD],
+    "decoder": [_SELF_ATTENTION, _CROSS_ATTENTION, _FEED_FORWARD],
+}
 
 
 class _Config(BaseModel):
-    """With the defaults of `transformers`, which may leave a default out of the file."""
+    """These fields of `config.json` have the defaults of `transformers`, which may leave a default out of the file."""
 
     d_model: PositiveInt = 1024
     encoder_layers: int = 12
@@ -68,11 +71,14 @@ class _TokenizerConfig(BaseModel):
 
 
 class Marian(Family):
+    """Marian (Junczys-Dowmunt et al. 2018) is a post-norm Transformer with sinusoidal positions."""
+
     name = "marian"
 
     def __init__(self, repository: Repository) -> None:
         super().__init__(repository)
-        config = self._config = _Config.model_validate(repository.config)
+        config = _Config.model_validate(repository.config)
+        self._config = config
         self.settings = {
             "width": config.d_model,
             "heads": config.encoder_attention_heads,
@@ -83,30 +89,29 @@ class Marian(Family):
         self.dialect = {
             "norm_first": False,
             "biases": True,
-            "activation": self.curve(config.activation_function),
+            "activation": self.translate_activation(config.activation_function),
             "decoder_heads": config.decoder_attention_heads,
             "decoder_feed_forward": config.decoder_ffn_dim,
         }
         with repository.explaining_damage(_TOKENIZER_CONFIG):
             fields = repository.read_json(_TOKENIZER_CONFIG) if repository.has(_TOKENIZER_CONFIG) else {}
-            self._text = _TokenizerConfig.model_validate(fields)
-        target_vocabulary = "target_vocab.json" if self._text.separate_vocabs else "vocab.json"
-        self.target = self._numbering("target.spm", target_vocabulary, config.decoder_start_token_id)
-        self.source = self._numbering(
-            "source.spm", "vocab.json", None if self._text.separate_vocabs else self.target.start
-        )
+            tokenizer = _TokenizerConfig.model_validate(fields)
+        target_vocabulary = "target_vocab.json" if tokenizer.separate_vocabs else "vocab.json"
+        source_start = None if tokenizer.separate_vocabs else config.decoder_start_token_id
+        self.target = self._read_numbering("target.spm", target_vocabulary, config.decoder_start_token_id)
+        self.source = self._read_numbering("source.spm", "vocab.json", source_start)
         self._tags = {language: piece for piece in self.source.pieces if (language := language_of_tag(piece))}
-        self._sources = _split_languages(self._text.source_lang)
-        self._targets = one_per_language(self._tags) or _split_languages(self._text.target_lang)
+        self._sources = _split_languages(tokenizer.source_lang)
+        self._targets = one_per_language(self._tags) or _split_languages(tokenizer.target_lang)
 
-    def _numbering(self, segmenter: str, vocabulary: str, start: int | None) -> Numbering:
-        with self.repository.explaining_damage(vocabulary):
-            pieces = TypeAdapter(dict[str, int]).validate_python(self.repository.read_json(vocabulary))
-            unknown, end = pieces.pop(_UNKNOWN), pieces.pop(_END)
+    def _read_numbering(self, segmenter_file: str, vocabulary_file: str, start: int | None) -> Numbering:
+        with self.repository.explaining_damage(vocabulary_file):
+            pieces = TypeAdapter(dict[str, int]).validate_python(self.repository.read_json(vocabulary_file))
+            unknown = pieces.pop(_UNKNOWN)
+            end = pieces.pop(_END)
         pieces.pop(_PADDING, None)
-        return Numbering(
-            self.repository.read_segmenter(segmenter), pieces, unknown, end if start is None else start, end
-        )
+        segmenter = self.repository.read_segmenter(segmenter_file)
+        return Numbering(segmenter, pieces, unknown, end if start is None else start, end)
 
     def directions(self) -> list[Direction]:
         pairs = list(product(self._sources, self._targets))
@@ -146,16 +151,16 @@ class Marian(Family):
         return Tables(reader.read(source_names, scale), reader.read([*target_names, OUTPUT_TABLE], scale), output, bias)
 
     def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        ours: dict[str, Tensor] = {}
-        for stack, mixers in _MIXERS.items():
-            for index, (norm, projections) in enumerate(mixers * self.settings[f"{stack}_layers"]):
-                layer = f"model.{stack}.layers.{index // len(mixers)}"
-                for kind in ("weight", "bias"):
-                    ours[f"{stack}.norms.{index}.{kind}"] = weights[f"{layer}.{norm}.{kind}"]
+        state: dict[str, Tensor] = {}
+        for stack, sublayers in _SUBLAYERS.items():
+            for index, (norm, projections) in enumerate(sublayers * self.settings[f"{stack}_layers"]):
+                layer = f"model.{stack}.layers.{index // len(sublayers)}"
+                for parameter in ("weight", "bias"):
+                    state[f"{stack}.norms.{index}.{parameter}"] = weights[f"{layer}.{norm}.{parameter}"]
                     for name, parts in projections.items():
-                        joined = torch.cat([weights[f"{layer}.{part}.{kind}"] for part in parts])
-                        ours[f"{stack}.mixers.{index}.{name}.{kind}"] = joined
-        return ours
+                        fused = torch.cat([weights[f"{layer}.{part}.{parameter}"] for part in parts])
+                        state[f"{stack}.mixers.{index}.{name}.{parameter}"] = fused
+        return state
 
 
 def _split_languages(declared: str | None) -> list[str]:

@@ -20,8 +20,12 @@ from dragoman.text.piece_pipeline import Segmenter
 
 CONFIG = "config.json"
 
-_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_INDEX = ".index.json"
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 
 
 class Repository:
@@ -43,27 +47,35 @@ class Repository:
             return path
         raise DragomanError(f"{self.name} has no {' or '.join(names)}. Give a whole model, with its tokeniser.")
 
-    def explaining_damage(self, name: str, *also: type[Exception]) -> AbstractContextManager[None]:
-        return explain_damage(Path(self.name, name), *also, remedy="Download or copy the model again.")
+    def explaining_damage(self, name: str, *errors: type[Exception]) -> AbstractContextManager[None]:
+        """Return a context that reports the usual errors of parsing, and `errors`, as damage to the file `name`."""
+        return explain_damage(Path(self.name, name), *errors, remedy="Download or copy the model again.")
 
     def read_json(self, name: str) -> dict[str, Any]:
+        """Read a file that holds a JSON object."""
         with self.explaining_damage(name):
             return {**json.loads(read_bytes(self.require(name)).decode("utf-8-sig"))}
 
     def read_segmenter(self, *names: str) -> Segmenter:
+        """Read the tokeniser from one of `names`."""
         path = self.require(*names)
         with self.explaining_damage(path.name, RuntimeError):
             return Segmenter.parse(path.name, read_bytes(path))
 
     def read_weights(self) -> Mapping[str, Tensor]:
-        path = self.require(*(name + index for name in _WEIGHT_FILES for index in ("", _INDEX)))
-        names = [path.name]
-        if path.name.endswith(_INDEX):
+        """Return the model's tensors by name, from one file or from its shards."""
+        path = self.require(*_WEIGHT_FILES)
+        shards = [path.name]
+        if path.name.endswith(".index.json"):
             with self.explaining_damage(path.name, AttributeError):
-                names = sorted({Path(shard).name for shard in self.read_json(path.name)["weight_map"].values()})
-        return _Weights({key: read for name in names for key, read in self._readers(self.require(name)).items()})
+                weight_map = self.read_json(path.name)["weight_map"]
+                shards = sorted({Path(shard).name for shard in weight_map.values()})
+        readers: dict[str, Callable[[], Tensor]] = {}
+        for shard in shards:
+            readers |= self._tensor_readers(self.require(shard))
+        return _LazyWeights(readers)
 
-    def _readers(self, path: Path) -> dict[str, Callable[[], Tensor]]:
+    def _tensor_readers(self, path: Path) -> dict[str, Callable[[], Tensor]]:
         with self.explaining_damage(path.name, safetensors.SafetensorError, RuntimeError, EOFError, AttributeError):
             if path.suffix == ".safetensors":
                 with safetensors.safe_open(path, "pt") as file:
@@ -83,8 +95,8 @@ class Repository:
         return next((self._folder / name for name in names if (self._folder / name).is_file()), None)
 
 
-class _Weights(Mapping[str, Tensor]):
-    """Each is read when it is asked for, in fp32."""
+class _LazyWeights(Mapping[str, Tensor]):
+    """This mapping reads a tensor each time that it is asked for, as a new copy in fp32."""
 
     def __init__(self, readers: dict[str, Callable[[], Tensor]]) -> None:
         self._readers = readers
@@ -103,6 +115,6 @@ class _Weights(Mapping[str, Tensor]):
 
 
 def _read_tensor(path: Path, key: str) -> Tensor:
-    """Opened for each tensor, so that the mapped file is never in memory beside its copy."""
+    """The file is opened anew for each tensor, so that its mapping is never in memory beside its copy."""
     with safetensors.safe_open(path, "pt") as file:
         return file.get_tensor(key).to(torch.float32, copy=True)

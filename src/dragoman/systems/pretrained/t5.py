@@ -12,7 +12,11 @@ from dragoman.systems.pretrained.family import OUTPUT_TABLE, Family, Numbering, 
 from dragoman.systems.pretrained.repository import Repository
 
 _TASK = re.compile("translation_(.+)_to_(.+)")
-_UNKNOWN = 2
+_UNKNOWN_ID = 2
+_SUBLAYERS = {
+    "encoder": ("SelfAttention", "DenseReluDense"),
+    "decoder": ("SelfAttention", "EncDecAttention", "DenseReluDense"),
+}
 
 
 class _Task(BaseModel):
@@ -20,7 +24,7 @@ class _Task(BaseModel):
 
 
 class _Config(BaseModel):
-    """With the defaults of `transformers`, which may leave a default out of the file."""
+    """These fields of `config.json` have the defaults of `transformers`, which may leave a default out of the file."""
 
     d_model: PositiveInt = 512
     d_kv: PositiveInt = 64
@@ -40,11 +44,14 @@ class _Config(BaseModel):
 
 
 class T5(Family):
+    """T5 is a pre-norm Transformer with RMSNorm, relative position biases, and one vocabulary for both sides."""
+
     name = "t5"
 
     def __init__(self, repository: Repository) -> None:
         super().__init__(repository)
-        config = self._config = _Config.model_validate(repository.config)
+        config = _Config.model_validate(repository.config)
+        self._config = config
         activation = config.feed_forward_proj.replace("gated-gelu", "gelu_new").removeprefix("gated-")
         self.settings = {
             "width": config.d_model,
@@ -57,17 +64,20 @@ class T5(Family):
         self.dialect = {
             "centred_norm": False,
             "norm_epsilon": config.layer_norm_epsilon,
-            "activation": self.curve(activation),
+            "activation": self.translate_activation(activation),
             "gated": config.feed_forward_proj.startswith("gated-"),
             "head_width": config.d_kv,
             "distance_buckets": config.relative_attention_num_buckets,
             "distance_reach": config.relative_attention_max_distance,
         }
         segmenter = repository.read_segmenter("spiece.model", "tokenizer.json")
-        specials = (_UNKNOWN, config.decoder_start_token_id or 0, config.eos_token_id)
-        self.source = self.target = Numbering(segmenter, segmenter.pieces, *specials)
-        tasks = ((_TASK.fullmatch(name), task) for name, task in (config.task_specific_params or {}).items())
-        self._prompts = {Direction(*found.groups()): task.prefix for found, task in tasks if found}
+        specials = (_UNKNOWN_ID, config.decoder_start_token_id or 0, config.eos_token_id)
+        self.source = Numbering(segmenter, segmenter.pieces, *specials)
+        self.target = self.source
+        self._prompts: dict[Direction, str] = {}
+        for task_name, task in (config.task_specific_params or {}).items():
+            if languages := _TASK.fullmatch(task_name):
+                self._prompts[Direction(*languages.groups())] = task.prefix
 
     def directions(self) -> list[Direction]:
         return list(self._prompts)
@@ -81,7 +91,7 @@ class T5(Family):
         return self.source.segmenter.split((usual if declared is None else declared).strip())
 
     def _declared_prompt(self, wanted: Direction) -> str | None:
-        return next((prompt for known, prompt in self._prompts.items() if wanted.matches(known)), None)
+        return next((prompt for declared, prompt in self._prompts.items() if wanted.matches(declared)), None)
 
     def tables(self, weights: Mapping[str, Tensor]) -> Tables:
         config = self._config
@@ -99,32 +109,30 @@ class T5(Family):
         return Tables(embeddings, embeddings, output, torch.zeros(len(output)))
 
     def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        ours: dict[str, Tensor] = {}
-        for stack, mixers in (("encoder", _ENCODER_MIXERS), ("decoder", _DECODER_MIXERS)):
-            for index in range(self.settings[f"{stack}_layers"] * len(mixers)):
-                layer, place = divmod(index, len(mixers))
-                theirs = f"{stack}.block.{layer}.layer.{place}"
-                ours[f"{stack}.norms.{index}.weight"] = weights[f"{theirs}.layer_norm.weight"]
-                for name, weight in self._mixer(weights, theirs, mixers[place]).items():
-                    ours[f"{stack}.mixers.{index}.{name}.weight"] = weight
-            ours[f"{stack}.final_norm.weight"] = weights[f"{stack}.final_layer_norm.weight"]
+        state: dict[str, Tensor] = {}
+        for stack, sublayers in _SUBLAYERS.items():
+            for index in range(self.settings[f"{stack}_layers"] * len(sublayers)):
+                layer, position = divmod(index, len(sublayers))
+                prefix = f"{stack}.block.{layer}.layer.{position}"
+                state[f"{stack}.norms.{index}.weight"] = weights[f"{prefix}.layer_norm.weight"]
+                for name, weight in self._read_sublayer(weights, prefix, sublayers[position]).items():
+                    state[f"{stack}.mixers.{index}.{name}.weight"] = weight
+            state[f"{stack}.final_norm.weight"] = weights[f"{stack}.final_layer_norm.weight"]
             first_attention = f"{stack}.block.0.layer.0.SelfAttention"
-            ours[f"{stack}.distance_bias.weight"] = weights[f"{first_attention}.relative_attention_bias.weight"]
-        return ours
+            state[f"{stack}.distance_bias.weight"] = weights[f"{first_attention}.relative_attention_bias.weight"]
+        return state
 
-    def _mixer(self, weights: Mapping[str, Tensor], place: str, kind: str) -> dict[str, Tensor]:
+    def _read_sublayer(self, weights: Mapping[str, Tensor], prefix: str, sublayer: str) -> dict[str, Tensor]:
+        """Return the projections of one attention or feed-forward sublayer, fused as ours are."""
+
         def read(*names: str) -> list[Tensor]:
-            return [weights[f"{place}.{kind}.{name}.weight"] for name in names]
+            return [weights[f"{prefix}.{sublayer}.{name}.weight"] for name in names]
 
-        if kind == "DenseReluDense":
+        if sublayer == "DenseReluDense":
             *expand, output = read("wi_0", "wi_1", "wo") if self.dialect["gated"] else read("wi", "wo")
             return {"expand": torch.cat(expand), "output": output}
-        query, key, value, output = read(*"qkvo")
+        query, key, value, output = read("q", "k", "v", "o")
         query *= self._config.d_kv**0.5  # our attention divides by this, and T5's does not
-        if kind == "SelfAttention":
+        if sublayer == "SelfAttention":
             return {"query_key_value": torch.cat([query, key, value]), "output": output}
         return {"query": query, "key_value": torch.cat([key, value]), "output": output}
-
-
-_ENCODER_MIXERS = ("SelfAttention", "DenseReluDense")
-_DECODER_MIXERS = ("SelfAttention", "EncDecAttention", "DenseReluDense")
