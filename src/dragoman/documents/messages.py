@@ -15,8 +15,6 @@ from dragoman.documents.placeholders import COUNT, PLAIN, Syntax, has_fixed_orde
 from dragoman.documents.plurals import CATEGORIES, Number, plan_forms
 from dragoman.text.characters import has_letters
 
-__all__ = ["MessageReader", "with_tags"]
-
 MAX_MESSAGE_LENGTH = 1_000_000
 MAX_PARTS = 500_000
 MAX_CHARACTERS = 2**26
