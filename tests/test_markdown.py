@@ -47,6 +47,8 @@ BLOCKS = {
     "pandoc div": '::: {#x .callout title="«a title»"}\n«a b»\n:::\n\n::: warning :::::\n«c d»\n::::::\n',
     "myst": ":::{admonition} «a title»\n:class: tip\n«a b»\n:::\n\n:::{figure} a b.png\n:::\n",
     "mkdocs": '!!! note\n    «a b»\n\n\n    «c d»\n\n        some code\n\n???+ tip inline "«a title»"\n    - «e f»\n',
+    "bare title": "??? question «Why so»\n    «a b»\n\n!!! tip inline end\n    «c d»\n",
+    "bold caption": "> **«Take note»**\n> «It is hot»\n",
     "tabs": '- «a b»\n\n    === "«first tab»"\n\n        «c d»\n\n    === "«last tab»"\n        «e f»\n',
     "pymdown block": "/// note | «a title»\n    open: true\n\n«a b»\n///\n",
     "mkdocstrings": "::: shop.door\n  options:\n    show_source: false\n",
@@ -138,6 +140,7 @@ def test_links_to_headings_still_reach_them(through):
 
 def test_a_document_with_explicit_ids_gets_its_anchors_in_that_syntax(through):
     assert through("a.md", "## a b {#mine}\n## c d\n## 12\n") == "## B A {#mine}\n## D C {#c-d}\n## 12\n"
+    assert through("a.md", "---\nweight: 1\n---\n## a b\n").endswith("## B A {#a-b}\n")
 
 
 def nested_list(depth):

@@ -19,7 +19,7 @@ HEADING_ATTRIBUTES = re.compile(rf"(?:{ATTRIBUTE_LIST}|\{{/\* ?#[\w-]+ ?\*/\}}|<
 _ID_ATTRIBUTE = re.compile(r"""[{\s:*-](?:#|id=["']?)[^\s{}]""")
 _EXISTING_ANCHOR = re.compile(r"""\s(?:id|name)=["']?([^\s"'<>]+)|\{:? ?#([^\s{}]+)""")
 _LOCAL_LINK = re.compile(r"""(?:\]\(<?|\]: *+<?|href=["']?|ref ")#([^\s"'()<>]+)""")
-_HUGO = re.compile(r"\A\+\+\+\n|^\{\{[<%]", re.MULTILINE)
+_HUGO = re.compile(r"\+\+\+\n|---\n.*?(?:\{\{[<%]|\n(?:weight: *\d|linkTitle:))", re.DOTALL)
 _NOT_IN_SLUG = regex.compile(r"[^\p{L}\p{M}\p{N}_ -]")
 
 
@@ -39,7 +39,7 @@ def anchor_edits(headings: Sequence[Heading], text: str) -> Iterator[Edit]:
     """
     automatic = [heading for heading in headings if not _ID_ATTRIBUTE.search(heading.attributes)]
     # Hugo drops HTML by default, and GitHub shows an attribute list as text.
-    reads_attributes = len(automatic) < len(headings) or bool(_HUGO.search(text))
+    reads_attributes = len(automatic) < len(headings) or bool(_HUGO.match(text))
     old_titles = [_plain_text(heading.region.passages[0].original) for heading in automatic]
     new_titles = [_plain_text(heading.region.passages[0].parts) for heading in automatic]
     github_slugs = _numbered(map(_github_slug, old_titles), "-")

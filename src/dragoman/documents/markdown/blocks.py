@@ -29,7 +29,7 @@ _MYST_TITLED = (
 )
 _MARKERS = [
     # The admonitions and content tabs of MkDocs, whose body is indented.
-    rf"(?P<indents>!!!|\?\?\?\+?) ?\w[\w -]*+(?:{_QUOTED_TITLE}|(?P<title>.*))",
+    rf"(?P<indents>!!!|\?\?\?\+?) ?\w[\w-]*+(?:[\w -]*+{_QUOTED_TITLE}|[a-z\d_ -]*+| *+(?P<title>.*))",
     rf"(?P<indents>===[!+]{{0,2}}) +{_QUOTED_TITLE}",
     # MyST's directives with their options, and mkdocstrings' references to code with theirs.
     rf":{{3,}}+ ?(?:\{{(?:{_MYST_TITLED})\}} +(?P<title>.*)|\{{[\w:-]+\}}.*)(?:\n[ \t]*:[\w-]+:.*)*",
@@ -53,7 +53,7 @@ _MARKERS = [
 ]
 _MARKER = regex.compile(rf"(?:{'|'.join(_MARKERS)})[ \t]*+$", regex.MULTILINE)
 _MDX_STATEMENT = re.compile(
-    r"""import (?:[\w*{][^\n]*\bfrom ['"]|['"].*['"];?$|\{$)"""
+    r"""import (?:[\w*{][^\n]*\bfrom ['"][^'"\n]*+['"];?$|['"].*['"];?$|\{$)"""
     r"""|export (?:const \w+ =|function \w+\(|default [\w({]+[;({])"""
     r"|-+8<-+$",
     re.MULTILINE,

@@ -61,9 +61,9 @@ def _yaml_regions(body: str, offset: int) -> Iterator[Region]:
     """Reads YAML, or JSON as a subset of it. The scanner gives positions, and never expands an alias."""
     tokens = [token for token in yaml.scan(body, yaml.SafeLoader) if not isinstance(token, yaml.AnchorToken)]
     for key, colon, value in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        if (type(key), type(colon), type(value)) != (yaml.ScalarToken, yaml.ValueToken, yaml.ScalarToken):
+        if not (isinstance(key, yaml.ScalarToken) and isinstance(colon, yaml.ValueToken) and _is_prose_key(key.value)):
             continue
-        if _is_prose_key(key.value) and not (value.plain and _is_yaml_keyword(value.value)):
+        if isinstance(value, yaml.ScalarToken) and not (value.plain and _is_yaml_keyword(value.value)):
             start = value.start_mark.index
             end = start + len(body[start : value.end_mark.index].rstrip())
             string = value.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON escapes come in halves.

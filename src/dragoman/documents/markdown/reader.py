@@ -25,7 +25,7 @@ from dragoman.text.characters import has_letters
 MAX_MARKDOWN_SIZE = 2**24
 MAX_MARKDOWN_ELEMENTS = 500_000
 
-_ELEMENT = re.compile(r"[\n*_~`\[<>|&\\{$@]|:(?=\S)|-+ |==|\+\+|\^|www\.")
+_ELEMENT = re.compile(r"[\n*_~`\[<>|&\\{$@]|:(?=\S)|- |==|\+\+|\^|www\.")
 _LINE_ENDING = re.compile(r"\r\n?|\n")
 _TRAILING_ATTRIBUTES = re.compile(rf"(?<=\s){ATTRIBUTE_LIST}\Z")
 

@@ -63,6 +63,7 @@ _TEMPLATE_NAME = re.compile(r"\{(?:%-?|\{[<%])\s*+(end|/)?\s*+([\w-]+)")
 _CONTROL_FLOW = re.compile(r"if\w*|els?if|else|unless|case|when|for|raw|capture")
 _LINE_BLOCK = r"\|"
 _FANCY_LIST_ITEM = r"(?:#\.|\(@\w*\)|\(?(?:[a-zA-Z]|[ivx]{1,5}|\d{1,3})\)|(?:[a-z]|[ivx]{1,5})\.|%) +"
+_BOLD_CAPTION = re.compile(r"(\*\*[^*\n]++\*\*:?) ?\n *+(?=[A-Z])")
 _LABEL = re.compile(r"\[[ xX]\](?:\s+|$)|(?:Table)?: +")
 
 
@@ -96,9 +97,11 @@ def parse_inline(content: str, env: EnvType) -> list[Part]:
 
 
 def _split_at_labels(content: str) -> list[str]:
-    """Splits off a task's box, or the syntax that Pandoc puts on each line. The labels get the odd indices."""
+    """Splits at a task's box, the end of a bold caption, or the labels of Pandoc's lines. These get odd indices."""
     if label := _LABEL.match(content):
         return ["", label[0], content[label.end() :]]
+    if caption := _BOLD_CAPTION.match(content):
+        return [caption[1], "\n", content[caption.end() :]]
     if re.match(_FANCY_LIST_ITEM, content):
         return re.split(rf"((?:\A|\n *+){_FANCY_LIST_ITEM})", content)
     if re.match(_LINE_BLOCK, content):
