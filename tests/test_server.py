@@ -157,6 +157,12 @@ def test_a_body_of_unstated_length_is_refused_at_the_limit(client):
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
+def test_a_head_just_over_the_limit_is_refused(client):
+    for padding, status in ((2**20 - 100, b"200"), (2**20, b"400")):
+        with send_raw(client, b"GET /health HTTP/1.1\r\nHost: x\r\nA: %s\r\n\r\n" % (b"a" * padding)) as connection:
+            assert connection.recv(12) == b"HTTP/1.1 " + status
+
+
 def test_the_other_routes(client):
     assert client.get("/health").json() == {"status": "ok"} and client.post("/suggest").status_code == 403
     assert client.get("/nothing").json() == {"error": "Not Found"} and client.get("/translate").status_code == 405

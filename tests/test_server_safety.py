@@ -198,7 +198,7 @@ def test_large_documents_take_turns_in_memory_and_hold_up_nothing_small(monkeypa
         return Draft([Passage(["yes"])], lambda: b"done")
 
     monkeypatch.setitem(files.READERS, ".docx", read_slowly)
-    monkeypatch.setattr("gc.collect", lambda: 0)
+    monkeypatch.setattr("gc.collect", lambda: 0)  # It is slow in a process that has loaded torch.
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as writer:
         writer.writestr("word/document.xml", "<p/>" * 2**20)

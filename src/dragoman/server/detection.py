@@ -1,6 +1,8 @@
 """Language identification, among the languages of a server."""
 
+import copy
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from py3langid import langid
@@ -23,7 +25,9 @@ class Detector:
 
     def __init__(self, languages: Sequence[str]) -> None:
         self._languages = languages
-        self._identifier = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
+        self._identifier = copy.copy(
+            _load_identifier()
+        )  # The copy shares the weights, and narrows only its own labels.
         served = set(map(base_language, languages))
         self._labels = [label for label in dict.fromkeys(self._identifier.labels) if base_language(label) in served]
         if self._labels:
@@ -55,3 +59,8 @@ class Detector:
             if simplified_bytes != traditional_bytes:
                 code = "zh-Hans" if simplified_bytes > traditional_bytes else "zh-Hant"
         return closest(code, self._languages) or code
+
+
+@cache
+def _load_identifier() -> langid.LanguageIdentifier:
+    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)

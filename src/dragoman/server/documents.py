@@ -1,8 +1,10 @@
 """Translating uploaded files and HTML on a worker thread, and wording their faults for the client."""
 
+import io
 import re
+import zipfile
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -14,7 +16,6 @@ from dragoman.documents.passages import Omission, Source
 from dragoman.formats.languages import Direction, english_name
 from dragoman.server.charsets import is_charset
 from dragoman.server.errors import Refusal
-from dragoman.server.parse_budget import ParseBudget, unpacked_size
 from dragoman.server.pieces import Pieces
 from dragoman.server.routing import AUTO, Route, Router
 from dragoman.server.scheduler import NBestLists, Query, Scheduler
@@ -56,6 +57,16 @@ class Document(NamedTuple):
         """The path that the readers see, since they may log it."""
         return Path(f"upload{self.suffix}")
 
+    def is_larger_than(self, size: int) -> bool:
+        """Tell whether the document has over `size` bytes, once it is unpacked if it is a zip archive like a DOCX."""
+        if len(self.content) > size:
+            return True
+        try:
+            with zipfile.ZipFile(io.BytesIO(self.content)) as archive:
+                return sum(member.file_size for member in archive.infolist()) > size
+        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            return False
+
     def as_source(self, direction: Direction) -> Source:
         """Return the document in the form that the readers take."""
         return Source(self.anonymous_path, self.content, direction, self.encoding)
@@ -83,18 +94,17 @@ class DocumentJob:
         self._pending: Future[NBestLists] | None = None
         self._is_abandoned = False
 
-    def run(self, budget: ParseBudget) -> DocumentResult:
-        """Translate the documents. This blocks until there is room for them, and until their text is translated."""
+    def run(self) -> DocumentResult:
+        """Translate the documents. This blocks until the scheduler has translated all of their text."""
         first = self._documents[0]
-        with budget.reserve(max(unpacked_size(document.content) for document in self._documents)):
-            try:
-                return self._translate_documents()
-            except Refusal as error:
-                refusal = error.with_traceback(None)
-            except DragomanError as error:
-                refusal = _reword(str(error), first)
-            except UnicodeEncodeError:
-                refusal = Refusal(400, f"{first.name} {_HOLDS_SURROGATE}")
+        try:
+            return self._translate_documents()
+        except Refusal as error:
+            refusal = error.with_traceback(None)
+        except DragomanError as error:
+            refusal = _reword(str(error), first)
+        except UnicodeEncodeError:
+            refusal = Refusal(400, f"{first.name} {_HOLDS_SURROGATE}")
         # Raised here, the refusal does not keep the parsed document alive through a traceback.
         raise refusal
 
@@ -105,8 +115,6 @@ class DocumentJob:
             self._pending.cancel()
 
     def _translate_documents(self) -> DocumentResult:
-        if self._is_abandoned:
-            raise CancelledError
         samples = []
         if self._direction.source.lower() == AUTO:
             samples = [sample_text(document.as_source(self._direction)) for document in self._documents]

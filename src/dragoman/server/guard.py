@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dragoman.server.errors import Refusal, too_busy, too_large
 from dragoman.server.metrics import Metrics
 from dragoman.server.origins import OriginPolicy
-from dragoman.server.settings import Limits
+from dragoman.server.settings import MAX_HEAD_BYTES, Limits
 
 logger = logging.getLogger(__name__)
 
@@ -75,11 +75,13 @@ class Guard:
             await send(message)
 
         try:
+            _check_head_size(scope)
             self._policy.check(scope["method"], Headers(scope=scope))
             if await self._read_body(scope, receive, exchange):
                 await self._call_app(scope, exchange, receive, send_secured)
         except Exception as error:
             response = _error_response(error)
+            traceback.clear_frames(error.__traceback__)  # Or a cycle keeps the parsed body until a full collection.
             if exchange.status is None:
                 await response(scope, receive, send_secured)
         finally:
@@ -128,6 +130,14 @@ class Guard:
         finally:
             answering.cancel()
             leaving.cancel()
+
+
+def _check_head_size(scope: Scope) -> None:
+    """Apply the limit exactly. The HTTP parser applies it only to a head that it has not read whole."""
+    header_bytes = sum(len(name) + len(value) for name, value in scope["headers"])
+    if len(scope["raw_path"]) + len(scope["query_string"]) + header_bytes > MAX_HEAD_BYTES:
+        limit = f"{MAX_HEAD_BYTES:,} bytes"
+        raise Refusal(400, f"The address and the headers are over the limit of {limit}. Send the text in the body.")
 
 
 def _error_response(error: Exception) -> JSONResponse:

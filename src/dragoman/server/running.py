@@ -18,11 +18,10 @@ from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError
 from dragoman.server.app import make_app
 from dragoman.server.origins import OriginPolicy
-from dragoman.server.settings import Limits
+from dragoman.server.settings import MAX_HEAD_BYTES, Limits
 from dragoman.systems.api import choose_threads
 from dragoman.systems.fleet import Aids, load_all
 
-_MAX_HEAD_BYTES = 2**20  # Some clients put a whole file in the address.
 _SECONDS_TO_FINISH = 20
 _SWITCH_INTERVAL = 0.0002
 
@@ -92,7 +91,7 @@ def make_server(app: FastAPI) -> uvicorn.Server:
         app,
         http="h11",
         ws="none",
-        h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
         access_log=False,
         log_config=None,
         log_level="error",

@@ -1,6 +1,7 @@
 """The work behind the routes, apart from HTTP: texts and documents, translated in their turn."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
@@ -10,7 +11,6 @@ from dragoman.formats.languages import Direction
 from dragoman.server.documents import Document, DocumentJob, DocumentResult
 from dragoman.server.errors import too_busy
 from dragoman.server.metrics import Metrics
-from dragoman.server.parse_budget import ParseBudget
 from dragoman.server.pieces import Pieces
 from dragoman.server.routing import Route, Router
 from dragoman.server.scheduler import NBestLists, Query, Scheduler
@@ -33,9 +33,11 @@ class Service:
         self.scheduler = Scheduler(limits, self.metrics.batch_size.observe)
         self.downloads = Downloads(limits)
         self.metrics.queued.set_function(lambda: self.scheduler.queued_characters)
-        self._parse_budget = ParseBudget(limits.parsed_bytes)
         self._cutting_thread = ThreadPoolExecutor(1, "cutting")
         self._document_threads = ThreadPoolExecutor(limits.documents, "documents")
+        # A parsed document takes up to some hundred times its size, so large ones take turns. They do so on one thread,
+        # because malloc keeps what a thread has freed for that thread.
+        self._large_document_thread = ThreadPoolExecutor(1, "large documents")
         self._running_documents = set[Future[DocumentResult]]()
 
     def close(self) -> None:
@@ -43,6 +45,7 @@ class Service:
         self.scheduler.close()
         self._cutting_thread.shutdown()
         self._document_threads.shutdown()
+        self._large_document_thread.shutdown()
         self.downloads.close()
 
     async def translate(self, texts: Sequence[str], route: Route, n: int, details: bool) -> NBestLists:
@@ -61,7 +64,11 @@ class Service:
         if len(self._running_documents) >= self.limits.documents:
             raise too_busy()
         job = DocumentJob(documents, direction, self.router, self.scheduler, self.limits)
-        future = self._document_threads.submit(job.run, self._parse_budget)
+        if any(document.is_larger_than(self.limits.small_document_bytes) for document in documents):
+            future = self._large_document_thread.submit(job.run)
+            self._large_document_thread.submit(gc.collect)  # Parse trees hold cycles, and the next needs the memory.
+        else:
+            future = self._document_threads.submit(job.run)
         self._running_documents.add(future)
         future.add_done_callback(self._running_documents.discard)
         try:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+MAX_HEAD_BYTES = 2**20
+"""The size of a request's address and headers. Some clients put a whole file in the address."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -27,5 +30,5 @@ class Limits:
     """How long a client may take to send a body."""
     held_bytes: int = 2**28
     """The size of the bodies of all requests under way."""
-    parsed_bytes: int = 2**22
-    """The unpacked size of the documents that are parsed at once. Others wait, and a larger one is parsed alone."""
+    small_document_bytes: int = 2**19
+    """The unpacked size of a document that is begun at once. Larger ones take turns."""
