@@ -19,7 +19,7 @@ HEADING_ATTRIBUTES = re.compile(rf"(?:{ATTRIBUTE_LIST}|\{{/\* ?#[\w-]+ ?\*/\}}|<
 _ID_ATTRIBUTE = re.compile(r"""[{\s:*-](?:#|id=["']?)[^\s{}]""")
 _EXISTING_ANCHOR = re.compile(r"""\s(?:id|name)=["']?([^\s"'<>]+)|\{:? ?#([^\s{}]+)""")
 _LOCAL_LINK = re.compile(r"""(?:\]\(<?|\]: *+<?|href=["']?|ref ")#([^\s"'()<>]+)""")
-_HUGO = re.compile(r"\+\+\+\n|---\n.*?(?:\{\{[<%]|\n(?:weight: *\d|linkTitle:))", re.DOTALL)
+_HUGO = re.compile(r"\+\+\+\n|---(?=\n).*?(?:\{\{[<%]|\n(?:weight: *\d|linkTitle:))", re.DOTALL)
 _NOT_IN_SLUG = regex.compile(r"[^\p{L}\p{M}\p{N}_ -]")
 
 
