@@ -11,7 +11,6 @@ from itertools import groupby
 
 import regex
 from markdown_it import MarkdownIt, rules_inline
-from markdown_it.common.html_blocks import block_names
 from markdown_it.common.utils import unescapeAll
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
@@ -19,14 +18,8 @@ from markdown_it.utils import EnvType
 
 from dragoman.documents.markdown.regions import Markup, Region, attribute_regions, value_region
 from dragoman.documents.markdown.spelling import VERBATIM, spell_inline
-from dragoman.documents.markdown.syntax import (
-    ATTRIBUTE_LIST,
-    CODE_TEMPLATES,
-    COMPONENT_TAG,
-    TEMPLATE_TAG,
-    UNTRANSLATED_ATTRIBUTE,
-)
-from dragoman.documents.pages import UNTOUCHED
+from dragoman.documents.markdown.syntax import ATTRIBUTE_LIST, COMPONENT_TAG, TEMPLATE_TAG
+from dragoman.documents.markdown.tags import closed_template_names, push_mark, push_tag, push_template
 from dragoman.documents.passages import Kind, Mark, Part, Passage, Written
 
 _ADDRESS_START = r"(?<![A-Za-z0-9.+-])(?:[a-z]{2,10}://|www\.|[A-Za-z0-9][\w.+-]{0,63}+@\w)"
@@ -58,9 +51,6 @@ _UNRESOLVED_TARGET = re.compile(
 _LINK_TITLE = re.compile(
     r"""(?<=[ \t\n])("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*+\Z""", re.DOTALL
 )
-_TAG_NAME = re.compile(r"<(/?)([A-Za-z][\w.-]*)")
-_TEMPLATE_NAME = re.compile(r"\{(?:%-?|\{[<%])\s*+(end|/)?\s*+([\w-]+)")
-_CONTROL_FLOW = re.compile(r"if\w*|els?if|else|unless|case|when|for|raw|capture")
 _LINE_BLOCK = r"\|"
 _FANCY_LIST_ITEM = r"(?:#\.|\(@\w*\)|\(?(?:[a-zA-Z]|[ivx]{1,5}|\d{1,3})\)|(?:[a-z]|[ivx]{1,5})\.|%) +"
 _BOLD_CAPTION = re.compile(r"(\*\*[^*\n]++\*\*:?) ?\n *+(?=[A-Z])")
@@ -89,9 +79,8 @@ def parse_inline(content: str, env: EnvType) -> list[Part]:
         if index % 2:
             parts.append(Mark(Kind.EDGE, Markup(piece), VERBATIM))
             continue
-        closed_templates = {match[2] for match in _TEMPLATE_NAME.finditer(piece) if match[1]}
         parser = _inline_parser()
-        tokens = parser.inline.parse(piece, parser, {**env, "closed_templates": closed_templates}, [])
+        tokens = parser.inline.parse(piece, parser, {**env, "closed_templates": closed_template_names(piece)}, [])
         parts += _parts_of(tokens)
     return parts
 
@@ -145,14 +134,16 @@ def _literal(state: StateInline, silent: bool) -> bool:
     elif rules_inline.backtick(state, True) or rules_inline.autolink(state, True):
         kind, key = Kind.WORD, "code"
     elif rules_inline.html_inline(state, True):
-        return silent or _push_tag(state, start)
+        if not silent:
+            push_tag(state, start)
+        return True
     else:
         return False
     spelling = state.src[start : state.pos]
     if silent:
         return True
     if spelling.strip("`"):
-        _push(state, kind, Markup(spelling), key)
+        push_mark(state, kind, Markup(spelling), key)
     else:
         state.pending += spelling
     return True
@@ -167,17 +158,17 @@ def _extension(state: StateInline, silent: bool) -> bool:
     if silent:
         return True
     if match["tag"]:
-        _push_tag(state, match.start())
+        push_tag(state, match.start())
     elif match["template"]:
-        _push_template(state, match.start())
+        push_template(state, match.start())
     elif match["attributes"]:
         _push_attributes(state, match[0])
     elif match["open"]:
         _push_pair(state, Markup(match["open"]), match.end("open"), match.start("close"), Markup(match["close"]))
     elif match["footnote"]:
-        _push(state, Kind.POINT, Markup(match[0]), "footnote")
+        push_mark(state, Kind.POINT, Markup(match[0]), "footnote")
     else:
-        _push(state, Kind.WORD, Markup(match[0]), "math" if match["math"] else VERBATIM)
+        push_mark(state, Kind.WORD, Markup(match[0]), "math" if match["math"] else VERBATIM)
     return True
 
 
@@ -205,7 +196,9 @@ def _link(state: StateInline, silent: bool) -> bool:
         _push_pair(state, Markup(opening), text_start, text_end, Markup(spelling, titles))
     else:
         text_region = inline_region(len(opening), len(prefix), text, state.env, reserved="[]")
-        _push(state, Kind.WORD if opening == "![" else Kind.POINT, Markup(spelling, [text_region, *titles]), opening)
+        push_mark(
+            state, Kind.WORD if opening == "![" else Kind.POINT, Markup(spelling, [text_region, *titles]), opening
+        )
     return True
 
 
@@ -230,58 +223,6 @@ def _skip_link(state: StateInline, opening: str, text_end: int) -> bool:
     return is_link
 
 
-def _push_tag(state: StateInline, start: int) -> bool:
-    """Emits the HTML tag before the current position, together with its content if that is not prose."""
-    spelling = state.src[start : state.pos]
-    tag = _TAG_NAME.match(spelling)
-    if not tag:
-        _push(state, Kind.POINT, Markup(spelling), "comment")
-        return True
-    name = tag[2].lower()
-    is_void = name in ("img", "input", "wbr") or spelling.endswith("/>")
-    is_excluded = name in UNTOUCHED or re.search(UNTRANSLATED_ATTRIBUTE, spelling, re.IGNORECASE)
-    if is_excluded and not tag[1]:
-        if not is_void:
-            _skip_element(state, _TAG_NAME, name, ">")
-        _push(state, Kind.WORD, Markup(state.src[start : state.pos]), "code")
-        return True
-    if name == "br" or name in block_names:
-        kind = Kind.EDGE
-    else:
-        kind = Kind.WORD if is_void else Kind.CLOSE if tag[1] else Kind.OPEN
-    _push(state, kind, Markup(spelling, list(attribute_regions(spelling))), f"<{name}>")
-    return True
-
-
-def _push_template(state: StateInline, start: int) -> None:
-    """Emits the template tag before the current position. Tags that pair up stay around the same words."""
-    spelling = state.src[start : state.pos]
-    tag = _TEMPLATE_NAME.match(spelling)
-    kind = Kind.POINT if spelling.startswith(("{#", "{/")) else Kind.WORD
-    if tag and tag[2] in state.env["closed_templates"]:
-        if not tag[1] and re.fullmatch(CODE_TEMPLATES, tag[2]):
-            _skip_element(state, _TEMPLATE_NAME, tag[2], "}}" if spelling.startswith("{{") else "%}")
-            _push(state, Kind.WORD, Markup(state.src[start : state.pos]), VERBATIM)
-            return
-        kind = Kind.CLOSE if tag[1] else Kind.OPEN
-    elif tag and _CONTROL_FLOW.fullmatch(tag[2]):
-        kind = Kind.EDGE
-    key = f"{{{tag[2]}}}" if tag else VERBATIM
-    _push(state, kind, Markup(spelling, list(attribute_regions(spelling))), key)
-
-
-def _skip_element(state: StateInline, tag_pattern: re.Pattern[str], name: str, tag_end: str) -> None:
-    """Moves past the closing tag of the element that has just begun, or else to the end of the content."""
-    depth = 1
-    for tag in tag_pattern.finditer(state.src, state.pos, state.posMax):
-        if tag[2].lower() == name:
-            depth += -1 if tag[1] else 1
-        if not depth and (end := state.src.find(tag_end, tag.end(), state.posMax)) >= 0:
-            state.pos = end + len(tag_end)
-            return
-    state.pos = state.posMax
-
-
 def _push_attributes(state: StateInline, spelling: str) -> None:
     """Joins an attribute list to the link, image or code that it follows, so that nothing can come between them."""
     previous = state.tokens[-1].meta.get("mark") if state.tokens and not state.pending else None
@@ -289,7 +230,7 @@ def _push_attributes(state: StateInline, spelling: str) -> None:
         text = previous.data.text + spelling
         previous.data = Markup(text, [*previous.data.regions, *attribute_regions(text, len(previous.data.text))])
     else:
-        _push(state, Kind.POINT, Markup(spelling), VERBATIM)
+        push_mark(state, Kind.POINT, Markup(spelling), VERBATIM)
 
 
 def _push_pair(state: StateInline, opening: Markup, text_start: int, text_end: int, closing: Markup) -> None:
@@ -302,10 +243,6 @@ def _push_pair(state: StateInline, opening: Markup, text_start: int, text_end: i
     state.push("mark", "", -1).meta["mark"] = Mark(Kind.CLOSE, closing, opening.text)
     state.pos = end
     state.posMax = outer_end
-
-
-def _push(state: StateInline, kind: Kind, markup: Markup, key: str) -> None:
-    state.push("mark", "", 0).meta["mark"] = Mark(kind, markup, key)
 
 
 def _quote_title(title: str) -> str:
