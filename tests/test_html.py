@@ -207,10 +207,11 @@ def test_markup_that_never_ends_is_reported_with_its_line(rest):
 
 
 def test_too_many_tags_are_refused(through, monkeypatch):
-    monkeypatch.setattr("dragoman.documents.html_tokens.MAX_TAGS", 10)
+    monkeypatch.setattr("dragoman.documents.pages.MAX_TAGS", 10)
     assert through("a.html", "<p>a" * 10) == "<p>A" * 10
-    with pytest.raises(DragomanError, match=r"a\.html.*limit of 10 tags"):
-        through("a.html", "<p>a" * 11)
+    for page in ("<p>a" * 11, "<p>a" * 9 + "<p title=a>"):
+        with pytest.raises(DragomanError, match=r"a\.html.*limit of 10 tags"):
+            through("a.html", page)
 
 
 def test_an_endless_tag_is_refused_but_a_long_value_is_not(through):

@@ -24,6 +24,9 @@ _PROSE_METADATA = {
     *("description", "keywords", "og:title", "og:description", "og:image:alt", "twitter:title"),
     *("twitter:description", "twitter:image:alt"),
 }
+_PROSE_ATTRIBUTE_NAMES = {*_PROSE_ATTRIBUTES, *_PROSE_ATTRIBUTE_OF.values(), "content", "value"}
+PROSE_ATTRIBUTE = re.compile(rf"""[\s"'/](?:{"|".join(sorted(_PROSE_ATTRIBUTE_NAMES))})\s*+=""", re.IGNORECASE)
+"""This finds at least all the attributes that are translated, without parsing."""
 _LANGUAGE_ATTRIBUTES = ("lang", "xml:lang")
 _TAG_NAME = re.compile(r"<[^\s/>]*")
 _ATTRIBUTE = re.compile(r"""([^\s/>][^\s/>=]*+)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?""")

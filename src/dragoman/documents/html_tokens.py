@@ -11,7 +11,6 @@ import webencodings
 
 from dragoman.core.errors import DragomanError
 
-MAX_TAGS = 1_000_000
 MAX_TAG_LENGTH = 100_000
 """The most characters in one tag, apart from its attributes' values."""
 
@@ -57,8 +56,6 @@ class Token(NamedTuple):
 
 def tokenize(text: str, receive: Callable[[Token], None]) -> None:
     """Hand the tokens of `text` to `receive` in order. Their spellings add up to `text`."""
-    if text.count("<") > MAX_TAGS:
-        raise DragomanError(f"The HTML is over the limit of {MAX_TAGS:,} tags. Split it.")
     tokenizer = _Tokenizer(text, receive)
     try:
         tokenizer.run()
@@ -72,7 +69,7 @@ def declared_encoding(content: bytes) -> str | None:
     head = content[:_PRESCAN_BYTES].decode("latin-1")
     tokens: list[Token] = []
     # Character references play no part in a declaration, and a faulty one must not stop the search.
-    _Tokenizer(head.replace("&", " "), tokens.append).run()
+    tokenize(head.replace("&", " "), tokens.append)
     labels = [_charset_label(token.attributes) for token in tokens if token.name == "meta"]
     if xml_declaration := _XML_ENCODING.match(head):
         labels.append(xml_declaration[1])

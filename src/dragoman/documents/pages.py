@@ -3,9 +3,11 @@
 import html
 import sys
 from dataclasses import dataclass
+from itertools import islice
 
 from dragoman.core.errors import DragomanError
 from dragoman.documents.html_attributes import (
+    PROSE_ATTRIBUTE,
     UNTOUCHED,
     AttributeValue,
     PageLanguages,
@@ -29,6 +31,9 @@ from dragoman.documents.passages import Draft, Kind, Mark, Omission, Part, Passa
 from dragoman.documents.texts import decode
 
 __all__ = ["UNTOUCHED", "Page", "read_html"]
+
+MAX_TAGS = 1_000_000
+"""The most tags in a page. An attribute that may hold prose counts as one, since it takes as much memory."""
 
 # Any other element is inline, as it is for a browser.
 _BLOCKS = {"body", "frame", "frameset", "head", "html", "legend", "optgroup", "option", "title"}
@@ -67,6 +72,7 @@ class Page:
     """
 
     def __init__(self, text: str, language: str, source_language: str | None = None) -> None:
+        _check_size(text)
         self._body = Passage([])
         self.passages = [self._body]
         self.omissions: list[Omission] = []
@@ -254,6 +260,12 @@ def read_html(source: Source) -> Draft:
     return Draft(
         page.passages, lambda: (byte_order_mark + page.spell()).encode(encoding, "xmlcharrefreplace"), page.omissions
     )
+
+
+def _check_size(text: str) -> None:
+    room = MAX_TAGS - text.count("<")
+    if room < 0 or next(islice(PROSE_ATTRIBUTE.finditer(text), room, None), None):
+        raise DragomanError(f"The HTML is over the limit of {MAX_TAGS:,} tags and attributes with text. Split it.")
 
 
 def _page_encoding(content: bytes) -> str:

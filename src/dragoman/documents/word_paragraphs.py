@@ -1,5 +1,6 @@
 """Reading a paragraph of a Word document as a passage, however Word has cut it into runs and fields."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -102,7 +103,7 @@ class ParagraphReader:
         )
         if key not in self._formattings:
             appearance = tuple(entry for entry in key if entry[0] not in _INVISIBLE_PROPERTIES)
-            self._formattings[key] = Formatting(properties, appearance)
+            self._formattings[key] = Formatting(copy.copy(properties), appearance)
         return self._formattings[key]
 
     def _flow(self, items: list[Item], depth: int) -> Flow:
@@ -149,9 +150,10 @@ class ParagraphReader:
             index += 1
 
 
-def is_properties(element: Element) -> bool:
-    """Tell whether an element describes its parent, and so stays where it is when the content is written anew."""
-    return name_of(element) in _PROPERTIES
+def is_replaced(element: Element) -> bool:
+    """Tell whether a child of a paragraph or a container is dropped, rather than moved, when that is written anew."""
+    name = name_of(element)
+    return name == "r" or name in _STALE
 
 
 def _hides_text(element: Element, namespace: str) -> bool:

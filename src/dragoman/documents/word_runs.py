@@ -10,7 +10,7 @@ from dragoman.documents.passages import Kind, Mark
 from dragoman.documents.trees import append_text, sibling_tag
 from dragoman.documents.word_items import Enter, Formatting, Item, Leaf, Text
 from dragoman.documents.word_languages import TargetLanguage
-from dragoman.documents.word_paragraphs import Flow, is_properties
+from dragoman.documents.word_paragraphs import Flow, is_replaced
 from dragoman.formats.xml import XML_SPACE, Element
 
 MAX_WRITTEN_SIZE = 2**30
@@ -26,6 +26,7 @@ class ParagraphWriter:
         self._language = language
         self._path = path
         self._parents: list[Element] = []
+        self._replaced: list[Element] = []
         self._empty_runs: dict[tuple[Formatting, bool | None], tuple[Element, int]] = {}
         self._written_size = 0
 
@@ -34,12 +35,15 @@ class ParagraphWriter:
         self._parents = []
         self._enter(paragraph)
         self._write_flow(flow)
+        # The old runs go last, and emptied, since lxml takes quadratic time to detach a large subtree.
+        for element in self._replaced:
+            element.clear()
+            element.getparent().remove(element)
+        self._replaced.clear()
         self._language.update_paragraph(paragraph)
 
     def _enter(self, parent: Element) -> None:
-        for child in list(parent):
-            if not is_properties(child):
-                parent.remove(child)
+        self._replaced += filter(is_replaced, parent)
         self._parents.append(parent)
 
     def _write_flow(self, flow: Flow) -> None:
