@@ -1,18 +1,12 @@
-"""Parsing, editing and writing the trees of the XML formats."""
+"""Editing and writing the trees of the XML formats."""
 
 import re
-from pathlib import Path
 
 from lxml import etree
 
-from dragoman.formats.xml import Element, parse_tree
+from dragoman.formats.xml import Element
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def parse(content: bytes, name: Path) -> Element:
-    """Parse a document, with its comments and CDATA sections."""
-    return parse_tree(content, name)
 
 
 def serialize(root: Element, original: bytes) -> bytes:
