@@ -27,16 +27,18 @@ FRIEND = "https://friend.example"
 
 def mirror(source, target):
     translator = Mirror()
-    translator.source, translator.target = source, target
+    translator.source = source
+    translator.target = target
     return translator
 
 
 class Gated(Mirror):
-    """Each batch waits for leave."""
+    """A translator whose every batch waits until the test releases its gate."""
 
     def __init__(self):
         super().__init__()
-        self.batches, self.gate = [], threading.Semaphore(0)
+        self.batches = []
+        self.gate = threading.Semaphore(0)
 
     def nbest(self, texts, n, **options):
         self.batches.append(texts)
@@ -79,7 +81,12 @@ def raw_request(**changes):
 
 
 def test_every_way_of_asking_gives_the_same_answer(client):
-    ways = [{"json": ASK}, {"data": ASK}, {"params": ASK}, {"files": {name: (None, own) for name, own in ASK.items()}}]
+    ways = [
+        {"json": ASK},
+        {"data": ASK},
+        {"params": ASK},
+        {"files": {name: (None, value) for name, value in ASK.items()}},
+    ]
     ways += [{"json": ASK | {"source": "EN", "format": "", "alternatives": -1, "api_key": "any", "apiKey": ""}}]
     assert [client.post("/translate", **way).json() for way in ways] == [{"translatedText": "Das rot Auto."}] * 5
     assert client.post("/translate", data=ASK | {"q": ["Yes", "Stop"]}).json() == {"translatedText": ["Ja", "Halt"]}
@@ -91,11 +98,13 @@ def test_every_way_of_asking_gives_the_same_answer(client):
 
 
 def test_alternatives_links_and_detection(client):
-    found = post(
+    answer = post(
         client, q=["The door is open, good morning.", "Yes"], source="auto", alternatives=2, alignment=True
     ).json()
-    assert [own["language"] for own in found["detectedLanguage"]] == ["en", "en"] and found["alignment"][1] == [[0, 0]]
-    assert len({found["translatedText"][0], *found["alternatives"][0]}) == 3
+    assert [detection["language"] for detection in answer["detectedLanguage"]] == ["en", "en"] and answer["alignment"][
+        1
+    ] == [[0, 0]]
+    assert len({answer["translatedText"][0], *answer["alternatives"][0]}) == 3
     best, *others = client.post("/detect", data={"q": "Je voudrais un café, s'il vous plaît."}).json()
     assert best["language"] == "fr" and 100 >= best["confidence"] > others[0]["confidence"]
     assert client.post("/detect", json={"q": "123"}).json() == [{"confidence": 0, "language": "en"}]
@@ -104,7 +113,7 @@ def test_alternatives_links_and_detection(client):
 
 
 def test_languages_are_routed_through_a_pivot(client):
-    listed = {own["code"]: (own["name"], own["targets"]) for own in client.get("/languages").json()}
+    listed = {language["code"]: (language["name"], language["targets"]) for language in client.get("/languages").json()}
     assert listed["en"] == ("English", ["de", "pt-BR"]) and listed["pt-BR"] == ("Portuguese", [])
     assert [post(client, target=code).json()["translatedText"] for code in ("pb", "pt")] == ["AUTO ROT DAS."] * 2
 
@@ -125,23 +134,26 @@ def test_the_published_clients_work_unchanged(client, tmp_path):
 @pytest.mark.parametrize(
     ("status", "request_"),
     [
-        *((400, {"json": ASK | own}) for own in ({"q": ""}, {"q": []}, {"q": [1]}, {"q": None}, {"format": "pdf"})),
         *(
-            (400, {"json": ASK | own})
-            for own in ({"source": "xx"}, {"target": "fr"}, {"alternatives": "x"}, {"target": "a" * 999})
+            (400, {"json": ASK | changes})
+            for changes in ({"q": ""}, {"q": []}, {"q": [1]}, {"q": None}, {"format": "pdf"})
         ),
         *(
-            (400, {"content": own, "headers": {"Content-Type": "application/json"}})
-            for own in ("[]", "{", "[" * 9999, b"\xff", json.dumps(ASK | {"q": "\ud800"}))
+            (400, {"json": ASK | changes})
+            for changes in ({"source": "xx"}, {"target": "fr"}, {"alternatives": "x"}, {"target": "a" * 999})
         ),
         *(
-            (400, {"content": "--a\r\nb", "headers": {"Content-Type": f"multipart/form-data{own}"}})
-            for own in ("", "; boundary=a")
+            (400, {"content": body, "headers": {"Content-Type": "application/json"}})
+            for body in ("[]", "{", "[" * 9999, b"\xff", json.dumps(ASK | {"q": "\ud800"}))
+        ),
+        *(
+            (400, {"content": "--a\r\nb", "headers": {"Content-Type": f"multipart/form-data{options}"}})
+            for options in ("", "; boundary=a")
         ),
         (400, {}),
         *(
-            (413, {"json": ASK | own})
-            for own in ({"q": "a" * 30_001}, {"q": ["a"] * 6}, {"alternatives": 11}, {"x": "a" * 100_000})
+            (413, {"json": ASK | changes})
+            for changes in ({"q": "a" * 30_001}, {"q": ["a"] * 6}, {"alternatives": 11}, {"x": "a" * 100_000})
         ),
     ],
 )
@@ -194,22 +206,21 @@ def test_a_file_is_translated_fetched_and_deleted(client):
         return client.post("/translate_file", data={"source": "auto", "target": "de"}, files={"file": (name, content)})
 
     address = upload(client, '..\\../my "<b>".MD', "The *door* is open.\n").json()["translatedFileUrl"]
-    assert (fetched := client.get(address)).text == "Das *Tür* ist offen.\n"
+    fetched = client.get(address)
+    assert fetched.text == "Das *Tür* ist offen.\n"
     assert re.fullmatch(
         r"""attachment; filename="my \w+_de\.MD"; filename\*=UTF-8''my%20[\w%]+_de\.MD""",
         fetched.headers["Content-Disposition"],
     )
     assert [
-        upload(client, *own).status_code
-        for own in (("a.pdf", "a"), ("a.docx", "a"), ("a.xlf", "<a"), ("a.txt", b"\xff"))
+        upload(client, *file).status_code
+        for file in (("a.pdf", "a"), ("a.docx", "a"), ("a.xlf", "<a"), ("a.txt", b"\xff"))
     ] == [400] * 4
     assert client.get("/download_file/..%2F..%2Fa").status_code == client.get(f"{address}x").status_code == 404
 
     with serving(Mirror(), stored_seconds=0.05) as brief:
-        address, folder = (
-            upload(brief, "a.txt", "a b").json()["translatedFileUrl"],
-            Path(brief.service.downloads._folder.name),
-        )
+        address = upload(brief, "a.txt", "a b").json()["translatedFileUrl"]
+        folder = Path(brief.service.downloads._folder.name)
         wait_until(lambda: not any(folder.iterdir()))
         assert brief.get(address).status_code == 404
     assert not folder.exists()
@@ -228,13 +239,16 @@ def test_a_long_text_gets_the_translation_that_it_would_get_whole(any_translator
 
 
 def test_requests_share_batches_and_a_long_one_holds_up_no_short_one():
-    with serving(gated := Gated()) as client, ThreadPoolExecutor(9) as pool:
+    gated = Gated()
+    with serving(gated) as client, ThreadPoolExecutor(9) as pool:
         long = pool.submit(post, client, q=[f"long {number} {'x' * 400}" for number in range(450)])
         wait_until(lambda: gated.batches)
         short = [pool.submit(post, client, q=f"short {number}") for number in range(8)]
         wait_until(lambda: len(client.service.scheduler._jobs) == 9)
         gated.gate.release(2)
-        assert [own.result().json()["translatedText"] for own in short] == [f"{number} SHORT" for number in range(8)]
+        assert [pending.result().json()["translatedText"] for pending in short] == [
+            f"{number} SHORT" for number in range(8)
+        ]
         assert sum(text.startswith("short") for text in gated.batches[1]) == 8 and not long.done()
         gated.gate.release(999)
         assert [text.split()[1] for text in long.result().json()["translatedText"]] == list(map(str, range(450)))
@@ -243,7 +257,8 @@ def test_requests_share_batches_and_a_long_one_holds_up_no_short_one():
 def test_a_client_that_asks_again_at_once_joins_the_next_batch(monkeypatch):
     for name in ("_SECONDS_TO_RETURN", "_SECONDS_A_BATCH"):
         monkeypatch.setattr(scheduler, name, 60)
-    with serving(gated := Gated()) as client, ThreadPoolExecutor(2) as pool:
+    gated = Gated()
+    with serving(gated) as client, ThreadPoolExecutor(2) as pool:
         twice = pool.submit(lambda: [post(client, q=text) for text in ("first", "again")])
         wait_until(lambda: gated.batches)
         pool.submit(post, client, q="other")
@@ -255,12 +270,14 @@ def test_a_client_that_asks_again_at_once_joins_the_next_batch(monkeypatch):
 
 @pytest.mark.parametrize("form", ["text", "html"])
 def test_a_full_queue_refuses_and_an_abandoned_request_leaves_it(form):
-    with serving(gated := Gated(), queued_requests=2) as client, ThreadPoolExecutor(1) as pool:
+    gated = Gated()
+    with serving(gated, queued_requests=2) as client, ThreadPoolExecutor(1) as pool:
         first = pool.submit(post, client)
         wait_until(lambda: gated.batches)
         with send_raw(client, raw_request(q="abandoned", format=form)):
             wait_until(lambda: len(client.service.scheduler._jobs) == 2)
-            assert ((refused := post(client)).status_code, refused.headers["Retry-After"]) == (429, "1")
+            refused = post(client)
+            assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
         wait_until(lambda: len(client.service.scheduler._jobs) == 1)
         gated.gate.release(9)
         assert first.result().status_code == post(client).status_code == 200
@@ -268,13 +285,14 @@ def test_a_full_queue_refuses_and_an_abandoned_request_leaves_it(form):
 
 
 def test_a_fault_fails_only_its_own_request_and_no_text_is_logged(caplog):
-    with caplog.at_level(logging.DEBUG), serving(gated := Gated()) as client, ThreadPoolExecutor(3) as pool:
+    gated = Gated()
+    with caplog.at_level(logging.DEBUG), serving(gated) as client, ThreadPoolExecutor(3) as pool:
         asked = [pool.submit(post, client, q="first")]
         wait_until(lambda: gated.batches)
         asked += [pool.submit(post, client, q=text) for text in ("poison", "secret")]
         wait_until(lambda: len(client.service.scheduler._jobs) == 3)
         gated.gate.release(99)
-        assert [own.result().status_code for own in asked] == [200, 500, 200]
+        assert [pending.result().status_code for pending in asked] == [200, 500, 200]
         client.post("/translate", params=ASK | {"q": "secret"})
         upload = ("secret.po", 'msgid ""\nmsgstr "Language: secret\\n"\n')
         client.post("/translate_file", data=ASK, files={"file": upload})
@@ -283,9 +301,11 @@ def test_a_fault_fails_only_its_own_request_and_no_text_is_logged(caplog):
 
 
 def test_the_command_serves_what_translate_gives_and_finishes_its_work_when_stopped(cli, phrase_model, tmp_path):
-    (terms := tmp_path / "terms.csv").write_text("en,de\ncar,Wagen\n")
+    terms = tmp_path / "terms.csv"
+    terms.write_text("en,de\ncar,Wagen\n")
     lines = [source for source, _ in make_pairs(3000, seed=4)]
-    (text := tmp_path / "text").write_text("\n".join(lines), "utf-8")
+    text = tmp_path / "text"
+    text.write_text("\n".join(lines), "utf-8")
     with (
         start("serve", phrase_model, "--port=0", "--glossary", terms, text=True) as server,
         ThreadPoolExecutor(1) as pool,

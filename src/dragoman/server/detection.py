@@ -25,9 +25,7 @@ class Detector:
 
     def __init__(self, languages: Sequence[str]) -> None:
         self._languages = languages
-        self._identifier = copy.copy(
-            _load_identifier()
-        )  # The copy shares the weights, and narrows only its own labels.
+        self._identifier = copy.copy(_load_identifier())  # Narrowing the copy's labels leaves the shared one whole.
         served = set(map(base_language, languages))
         self._labels = [label for label in dict.fromkeys(self._identifier.labels) if base_language(label) in served]
         if self._labels:
