@@ -418,7 +418,8 @@ def test_copy_gives_the_translation_of_the_present_text_or_nothing(page):
 
 
 def test_each_dropped_file_is_translated_under_its_own_name_and_cannot_expire(page):
-    drop_files(page, {"हिन्दी.md": "one *two*", "broken.json": '{"a": ', "50% #1.txt": "three four"})
+    drop_files(page, {"हिन्दी.md": "one *two*", "50% #1.txt": "three four", "broken.json": '{"a": '})
+    expect(page.locator("#uploads .error .actions")).to_be_in_viewport(ratio=0.9)
     drop_files(page, {"last.txt": "five six"})
     expect(page.get_by_role("link")).to_have_count(3)
     page.route("**/download_file/*", lambda route: route.fulfill(status=404, json={"error": "It has expired."}))

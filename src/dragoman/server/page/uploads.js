@@ -134,6 +134,9 @@ class Upload {
   #showError(message, controls) {
     this.#show(message, controls);
     this.card.classList.add("error");
+    // Among many files, the one that failed may lie below what the list shows.
+    const overflow = this.card.getBoundingClientRect().bottom - page.uploads.getBoundingClientRect().bottom;
+    if (this.card.isConnected && overflow > 0) page.uploads.scrollTop += overflow;
   }
 
   #show(message, controls = [], omissions = []) {
