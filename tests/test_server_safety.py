@@ -249,6 +249,7 @@ def test_models_are_served_under_libretranslates_codes_whatever_they_declare():
             assert all(models_used(client, source, target) != 400 for target in reachable[:1])
         expected = {
             ("zh", "en"): ["zho:eng"],
+            ("zt", "en"): ["zho:eng"],
             ("zho", "eng"): ["zho:eng"],
             ("fr-CA", "en"): ["fr:en"],
             ("fr", "zh"): ["fr:en", "eng:cmn_Hans"],

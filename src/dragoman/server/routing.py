@@ -165,12 +165,14 @@ def _direct_routes(translators: Sequence[Translator]) -> dict[tuple[str, str], T
         if codes[0] == codes[1]:  # as for `en` to `en-US`
             codes = [translator.source, translator.target]
         source, target = (spellings.setdefault(code.casefold(), code) for code in codes)
-        if source == _ANY_LANGUAGE:
-            sources = [code for code in _COMMON_LANGUAGES.split() if base_language(code) != base_language(target)]
-        else:
-            sources = [source]
-        for source in sources:
+        if source != _ANY_LANGUAGE:
             routes.setdefault((source, target), translator)
+            continue
+        specialists = [other for pair, other in routes.items() if pair[1] == target and is_one_language(other.source)]
+        for language in _COMMON_LANGUAGES.split():
+            if base_language(language) != base_language(target):
+                readers = (specialist for specialist in specialists if covers(specialist.source, language))
+                routes.setdefault((language, target), next(readers, translator))
     return routes
 
 
