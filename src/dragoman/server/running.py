@@ -23,6 +23,8 @@ from dragoman.systems.api import choose_threads
 from dragoman.systems.fleet import Aids, load_all
 
 _SECONDS_TO_FINISH = 20
+# A parser can hold the GIL for longer than uvicorn's 5 seconds. A connection would then be closed on an unread request.
+_SECONDS_TO_KEEP_ALIVE = 75
 _SWITCH_INTERVAL = 0.0002
 
 
@@ -96,6 +98,7 @@ def make_server(app: FastAPI) -> uvicorn.Server:
         log_config=None,
         log_level="error",
         server_header=False,
+        timeout_keep_alive=_SECONDS_TO_KEEP_ALIVE,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
     return uvicorn.Server(config)
