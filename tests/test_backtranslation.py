@@ -122,7 +122,8 @@ def test_the_stages_share_the_minutes(corpus, mono, tmp_path, monkeypatch):
 
     monkeypatch.setattr(neural_training, "fit_network", fit_network)
     for _ in range(2):
-        train_tiny(corpus, tmp_path / "m", {"synthetic_arch": "transformer"}, mono=mono, steps=None, minutes=2)
+        options = {"arch": "transformer", "mono": mono, "steps": None, "minutes": 2}
+        train_tiny(corpus, tmp_path / "m", {"synthetic_arch": "transformer"}, **options)
     spent = json.loads((tmp_path / "m/synthetic/stages.json").read_text())["seconds"]
     reverse, forward, resumed = (budget.seconds for budget in budgets)
     assert reverse < 60 and forward == resumed == pytest.approx(120 - sum(spent.values()))

@@ -384,7 +384,7 @@ def test_a_folder_is_mirrored_and_the_input_is_overwritten_only_when_asked(cli, 
         Path("in", name).write_text(text)
     for _ in range(2):
         outcome = cli("translate", phrase_model, "in", "-o", "in/de")
-        assert outcome.status == 2 and "e.json is not JSON" in outcome.err and "1 of the 4 files" in outcome.err
+        assert outcome.status == 2 and "e.json, line 1: not JSON" in outcome.err and "1 of the 4 files" in outcome.err
     assert Path("in/de/a.md").read_text() == "Rot Auto\n" and Path("in/de/c.txt").read_text() == "Ja\n\nHalt\n"
     assert 'msgstr "Ja"' in Path("in/de/deep/b.po").read_text()
     Path("link.md").symlink_to("in/a.md")

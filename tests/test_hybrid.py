@@ -275,20 +275,22 @@ def test_what_needs_a_network_works_on_the_model_that_auto_made(auto, cli, tmp_p
     )
     common = corpus, "--from=en", "--to=de", "--steps=1"
     for command in (
-        ("translate", auto, text, "--with", auto, "--length-penalty=0"),
-        ("train", *common, "--init", auto, "-o", tmp_path / "child"),
+        ("translate", auto / "forward", text, "--with", auto, "--length-penalty=0"),
+        ("train", *common, "--arch=transformer", "--init", auto, "-o", tmp_path / "child"),
         ("train", *common, *TINY_FLAGS, f"--set=vocabulary={auto}", "-o", tmp_path / "sibling"),
-        ("export", auto, "--format=ctranslate2", "-o", tmp_path / "exported"),
+        ("export", auto / "forward", "--format=ctranslate2", "-o", tmp_path / "exported"),
         ("export", auto, "--format=moses", "-o", tmp_path / "moses"),
         ("tokenize", auto, text),
         ("plot", "attention", auto, "Good night.", "-o", tmp_path / "attention.svg"),
         ("plot", "curves", auto, "-o", tmp_path / "curves.svg"),
     ):
         assert cli(*command).status == 0, command
+    weaker = cli("translate", auto, text, "--length-penalty=0")  # the phrases were chosen
+    assert weaker.status == 2 and "forward" in weaker.err
 
 
 @pytest.mark.parametrize("flags", [["--steps=2"], ["--minutes=0.01"], ["--set=width=32", "--minutes=0.01"]])
-def test_auto_trains_a_transformer_alone_for_steps_a_networks_settings_or_a_moment(corpus, flags, cli, tmp_path):
+def test_auto_trains_a_transformer_alone_for_steps_or_a_moment(corpus, flags, cli, tmp_path):
     assert cli("train", corpus, "--from=en", "--to=de", "-o", tmp_path / "model", *flags).status == 0
     assert json.loads((tmp_path / "model/model.json").read_text())["architecture"] == "transformer"
 

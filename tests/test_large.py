@@ -89,7 +89,7 @@ def test_a_large_corpus_is_encoded_once_and_an_epoch_has_each_pair_once(little_m
 
 @pytest.mark.parametrize("form", ["sides", "table"])
 def test_the_text_of_a_corpus_is_not_held_in_memory(little_memory, tmp_path, monkeypatch, form):
-    monkeypatch.setattr(tables, "_LINES_A_BLOCK", 100)
+    monkeypatch.setattr(tables, "_CHARACTERS_A_BLOCK", 10_000)
     pairs = [(f"{number} {'word ' * 150}", f"{number} {'Wort ' * 150}") for number in range(4000)]
     path = write_sides(tmp_path / "train", pairs)
     if form == "table":

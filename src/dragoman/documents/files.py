@@ -62,8 +62,9 @@ def translate_content(source: Source, translate: Translate) -> TranslatedDocumen
         return translate(texts, needs_links)
 
     draft = _read(source)
-    translate_passages(draft.passages, counting)
-    return TranslatedDocument(draft.write(), segments, draft.omissions)
+    inline_omissions = translate_passages(draft.passages, counting)
+    content = draft.write()
+    return TranslatedDocument(content, segments, [*draft.omissions, *inline_omissions])
 
 
 def sample_text(source: Source) -> str:
