@@ -18,7 +18,8 @@ CORPUS = "train --dev dev --from en --to de"
 HYBRID = f"{CORPUS} {TINY} --set forward=nbest --set rnn=nbest --set feature_width=4 --set rescored=2 --set restarts=0"
 HYBRID += " --set tuning_nbest=3 --set split_by_order=true --set beam=5 --arch phrase"
 LM = "lm train train.de --arch conv --set width=8 --set layers=1"
-PO = 'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\n"\n\nmsgid "Yes"\nmsgstr "{}"\n\nmsgid "{}"\nmsgstr ""\n'
+PO = 'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\n"\n\n'
+PO += 'msgid "Yes"\nmsgstr "{}"\n\nmsgid "{}"\nmsgstr ""\n'
 
 PREPARATION = [
     f"train {CORPUS} {TINY} --steps 2 -o network",

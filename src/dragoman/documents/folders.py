@@ -171,7 +171,8 @@ def _refuse_unreadable(error: OSError) -> None:
 def _summarize(omissions: Sequence[Omission]) -> str:
     counts = Counter(omission.reason for omission in omissions)
     first_lines = {omission.reason: omission.line for omission in reversed(omissions)}
-    summary = f"{len(omissions):,} {'part is' if len(omissions) == 1 else 'parts are'} left untranslated or out of place."
+    subject = "part is" if len(omissions) == 1 else "parts are"
+    summary = f"{len(omissions):,} {subject} left untranslated or out of place."
     for reason, count in counts.items():
         place = f" (first on line {first_lines[reason]:,})" if first_lines[reason] else ""
         summary += f"\n  {count:,}: {reason}{place}"
