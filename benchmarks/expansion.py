@@ -10,19 +10,19 @@ import numpy as np
 from measuring import describe_processor
 
 import dragoman
+from dragoman.api.arguments import read_pairs
 from dragoman.core.cooccurrence import unit_length
 from dragoman.core.files import write_lines
+from dragoman.engines.phrase.model import read_phrase_model
 from dragoman.metrics.bleu import corpus_scores
 from dragoman.phrase.expansion.neighbours import nearest
-from dragoman.systems.api import all_pairs, read_named_corpora
-from dragoman.systems.phrase.model import read_model
 
 PAIRS = 3000
 
 
 def read_guesses(folder):
     """By source word: the words of its guesses, the likeliest first."""
-    model, found = read_model(folder), defaultdict(list)
+    model, found = read_phrase_model(folder), defaultdict(list)
     table, spell = model.tables.table, model.pipeline.vocabulary.decode
     entries = np.flatnonzero(table.scores[:, -1])
     entries = entries[np.argsort(-table.scores[entries, -2])]
@@ -68,7 +68,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     data, work = arguments.data, arguments.work
-    pairs, test = (all_pairs(read_named_corpora(data / name, "en", "de", None)) for name in ("train", arguments.test))
+    pairs, test = (read_pairs(data / name, "en", "de") for name in ("train", arguments.test))
     work.mkdir(parents=True)
     write_lines(work / "train.tsv", map("\t".join, pairs[:PAIRS]))
     write_lines(work / "mono.en", (source for source, _ in pairs[PAIRS:]))

@@ -18,27 +18,25 @@ import torch
 from measuring import describe_processor
 
 import dragoman
-from dragoman.core.allocator import claim_process, tune_allocator
+from dragoman.api.arguments import read_pairs
 from dragoman.core.budget import Budget
-from dragoman.features.counted import COUNTED
+from dragoman.data.dataset import Dataset
+from dragoman.engines.hybrid.features.expected_bleu import Decoded
+from dragoman.engines.hybrid.features.files import read_corpus, write_corpus
+from dragoman.engines.hybrid.features.spec import TrainingContext
+from dragoman.engines.hybrid.settings import TRANSLATORS, HybridSettings
+from dragoman.engines.hybrid.system import Hybrid
+from dragoman.engines.hybrid.translator import HybridTranslator
+from dragoman.engines.hybrid.tuning import tune_reranking, tune_search
+from dragoman.engines.phrase.model import TuningState
+from dragoman.engines.phrase.training import default_phrase_weights, fit_phrases
+from dragoman.engines.phrase.translator import PhraseTranslator
+from dragoman.engines.phrase.tuning import tune_model
 from dragoman.metrics.bleu import corpus_scores
+from dragoman.nn.allocator import claim_process, tune_allocator
 from dragoman.plots.orders import draw_weights_by_order
-from dragoman.systems.api import all_pairs, read_named_corpora
-from dragoman.systems.data import Data
-from dragoman.systems.folder import Run
-from dragoman.systems.hybrid.bleu_learning import Decoded, learn_bleu_rnn, learn_reordering
-from dragoman.systems.hybrid.learning import Material, count_ngrams, learn_network
-from dragoman.systems.hybrid.opening import read_features
-from dragoman.systems.hybrid.parts import read_corpus, write_corpus
-from dragoman.systems.hybrid.settings import TRANSLATORS, HybridSettings
-from dragoman.systems.hybrid.system import Hybrid
-from dragoman.systems.hybrid.translator import HybridTranslator
-from dragoman.systems.hybrid.tuning import tune_reranking, tune_search
-from dragoman.systems.phrase.model import TuningState
-from dragoman.systems.phrase.training import fit_phrases, usual_weights
-from dragoman.systems.phrase.translator import PhraseTranslator
-from dragoman.systems.phrase.tuning import tune_model
-from dragoman.systems.recipe import measure_machine
+from dragoman.runtime.machine import measure_machine
+from dragoman.store.manifest import Run
 
 BARE = {"phrase_probabilities": False}
 # The title, the number of seeds, and the settings; or for a network alone, the samples of minimum risk.
@@ -75,17 +73,18 @@ class Bench:
     def __init__(self, arguments):
         self.arguments, self.work, self.threads = arguments, arguments.work, arguments.threads
         training, self.development, self.test = (
-            all_pairs(read_named_corpora(arguments.corpus / name, "en", "de", None))
-            for name in ("train", "val", "test2016")
+            read_pairs(arguments.corpus / name, "en", "de") for name in ("train", "val", "test2016")
         )
-        self.data = Data(training[: arguments.pairs], self.development)
+        self.data = Dataset(training[: arguments.pairs], self.development)
         (self.work / "phrases").mkdir(parents=True, exist_ok=True)
         run = Run(source="en", target="de", pretokenized=True, seed=1, corpus=self.data.digest())
         self.phrases = fit_phrases(
             self.work / "phrases", run, self.data, Budget(), self.threads, partial(write_corpus, self.work)
         )
         machine = measure_machine(torch.device("cpu"), self.threads, None)
-        self.material = Material(self.phrases, *read_corpus(self.work), self.development, HybridSettings(), machine, 1)
+        self.material = TrainingContext(
+            self.phrases, *read_corpus(self.work), self.development, HybridSettings(), machine, 1
+        )
         self.baseline = cache(self.baseline)
 
     def measure(self, settings, seed):
@@ -105,7 +104,7 @@ class Bench:
             return self.phrases
         (folder := self.work / f"tuning-{seed}").mkdir(exist_ok=True)
         stored = folder / "weights.json"
-        untuned = TuningState(weights=usual_weights(self.phrases.manifest.settings))
+        untuned = TuningState(weights=default_phrase_weights(self.phrases.manifest.settings))
         state = TuningState.model_validate_json(stored.read_bytes()) if stored.exists() else untuned
         model = replace(self.phrases, state=state)
         return (

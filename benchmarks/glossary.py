@@ -12,8 +12,8 @@ from pathlib import Path
 from measuring import DRAGOMAN, describe_processor
 
 import dragoman
+from dragoman.api.arguments import read_pairs
 from dragoman.metrics.bleu import corpus_scores
-from dragoman.systems.api import all_pairs, read_named_corpora
 from dragoman.text.glossary import Glossary
 
 
@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--to", default="de")
     parser.add_argument("--terms", type=int, default=200)
     arguments = parser.parse_args()
-    pairs = all_pairs(read_named_corpora(arguments.test, "en", arguments.to, None))
+    pairs = read_pairs(arguments.test, "en", arguments.to)
     terms, (sources, references) = draw_terms(arguments, pairs), zip(*pairs, strict=True)
     wanted = [(row, match.target) for row, text in enumerate(sources) for match in Glossary(terms).find(text)]
     print(describe_processor(), f"{len(terms)} terms, {len(wanted)} times in all", sep="\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measuring import DRAGOMAN, describe_processor, measure
 
-from dragoman.systems.api import all_pairs, read_named_corpora
+from dragoman.api.arguments import read_pairs
 
 
 def write_variations(pairs, count, prefix):
@@ -30,7 +30,7 @@ def main():
     parser.add_argument("--steps", default="300")
     parser.add_argument("--threads", default="1")
     arguments = parser.parse_args()
-    pairs = all_pairs(read_named_corpora(arguments.corpus, "en", "de", None))
+    pairs = read_pairs(arguments.corpus, "en", "de")
     print(describe_processor())
     for count in arguments.pairs:
         with tempfile.TemporaryDirectory() as folder:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from measuring import DRAGOMAN, describe_processor, measure
 
+from dragoman.engines.neural.folder import read_neural_manifest, read_pipeline
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction
-from dragoman.systems.neural_folder import read_manifest, read_pipeline
 
 # The small Transformer of Wu et al. (2021).
 LAYERS, WIDTH, HEADS, FEED_FORWARD, MERGES = 4, 128, 4, 256, 10_000
@@ -48,7 +48,7 @@ def run_dragoman(corpus: Path, model: Path, steps: int, threads: int) -> tuple[f
 
 def write_subwords(corpus: Path, model: Path, folder: Path) -> None:
     """The corpus as `model` segments it, with each subword's id for its name, and vocabularies for eole."""
-    pipeline = read_pipeline(model, read_manifest(model))
+    pipeline = read_pipeline(model, read_neural_manifest(model))
     pairs = [pipeline.encode_pair(*pair) for own in read_corpora([corpus], Direction("en", "de")) for pair in own.pairs]
     sources, targets = zip(*pairs, strict=True)
     for name, rows in {"source": sources, "target": targets, "joint": sources + targets}.items():

@@ -12,14 +12,15 @@ from pathlib import Path
 
 from measuring import describe_processor
 
+from dragoman.engines.neural.ctranslate2 import export_ctranslate2
+from dragoman.engines.neural.loader import open_model
+from dragoman.engines.registry import resolve
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction, base_language
 from dragoman.metrics.bleu import corpus_scores
-from dragoman.nn.attention import CrossAttention
-from dragoman.nn.packed.products import FORMATS
+from dragoman.nn.mixers.attention import CrossAttention
+from dragoman.nn.packed.matmul import FORMATS
 from dragoman.nn.packed.selection import kernel_speeds
-from dragoman.systems.export import export_ctranslate2
-from dragoman.systems.opening import open_model
 from dragoman.text.token_lines import TokenLines
 
 WORKER = Path(__file__).with_name("translation_worker.py")
@@ -61,7 +62,7 @@ class Engine:
 
 class Comparison:
     def __init__(self, options, scratch):
-        self.options, model = options, open_model(Path(options.model), options.source, options.target)
+        self.options, model = options, open_model(resolve(options.model), options.source, options.target)
         self.run, self.has_shortlist = model.manifest.run, model.shortlist is not None
         (corpus,) = read_corpora([options.corpus], Direction(self.run.source, self.run.target))
         self.texts, self.references = map(list, zip(*corpus.pairs[: options.lines], strict=True))

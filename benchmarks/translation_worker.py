@@ -8,7 +8,7 @@ from pathlib import Path
 
 def load_dragoman(job):
     import dragoman
-    from dragoman.core.allocator import claim_process
+    from dragoman.nn.allocator import claim_process
 
     options = {name: job[name] for name in ("source", "target", "precision", "shortlist", "threads", "batch_size")}
     claim_process()  # as the command line does

@@ -17,7 +17,7 @@ from dragoman.core.files import atomic_folder
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 # Each of the first two compiles an engine's kernels and trains its model, for both.
 # The slow ones follow, so that none of them is left to end alone.
-BEGUN_FIRST = ["phrase_system", "search", "hybrid", "pretrained", "training_data", "manual", "nothing_lost", "cli"]
+BEGUN_FIRST = ["phrase_system", "search", "hybrid", "pretrained", "training_data", "manual", "stored_models", "cli"]
 
 
 def pytest_configure(config):

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import httpx
 
 from dragoman.server.app import make_app
+from dragoman.server.limits import Limits
 from dragoman.server.running import listen, make_server
-from dragoman.server.settings import Limits
 
 
 @contextmanager

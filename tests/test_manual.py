@@ -18,8 +18,7 @@ from toy import backwards, make_pairs, start
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
-from dragoman.models.language import LanguageNetworkSettings, build_language_network
-from dragoman.systems.hybrid import planning
+from dragoman.models.lm import LanguageNetworkSettings, build_language_network
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
@@ -90,7 +89,9 @@ def test_the_readme_can_be_followed_from_top_to_bottom(follow):
 
 
 def test_the_tutorial_can_be_followed_from_top_to_bottom(follow, monkeypatch):
-    monkeypatch.setattr(planning, "_SHORTEST_TIME", 0)  # so that the default is a hybrid, as it is in ten minutes
+    monkeypatch.setattr(
+        "dragoman.workflows.auto._MIN_SECONDS_FOR_BOTH", 0
+    )  # so that the default is a hybrid, as it is in ten minutes
     assert re.search(r'"translatedText":"[^"]*Stammbaum', follow("docs/tutorial.md"))
     assert "Datei" in Path("de.po").read_text("utf-8") and Path("en-de/phrases").is_dir()
 

@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import dragoman
 from dragoman.cli.app import app
@@ -17,6 +18,20 @@ LEXICON = dict(zip(ENGLISH.split(), GERMAN.split(), strict=True))
 
 TINY = {"width": 32, "feed_forward": 32, "encoder_layers": 1, "decoder_layers": 1, "batch_tokens": 200}
 TINY_FLAGS = [f"--set={name}={value}" for name, value in TINY.items()]
+
+# Sentences, each with the spans that its translation must carry over unchanged.
+CARRIED = [
+    ("Pay 417 euros by day 28.", ["417", "28"]),
+    ("The cake is ready. 🎂 Bring plates 👩🏽‍🍳", ["🎂", "👩🏽‍🍳"]),
+    ("See Ωμέγα 東京 by night.", ["Ωμέγα 東京"]),
+    ("Hi %1$s, you have %2$d files in {folder}.", ["%1$s", "%2$d", "{folder}"]),
+    (
+        "See https://example.org/red_car?id=7 or write to help@example.org.",
+        ["https://example.org/red_car?id=7", "help@example.org"],
+    ),
+    (" ".join(f"pay {{n{index}}}" for index in range(20)), [f"{{n{index}}}" for index in range(20)]),
+]
+STORED_MODELS = Path(__file__).parent / "stored_models"
 
 
 def reference(sentence):

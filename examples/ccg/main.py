@@ -13,13 +13,13 @@ from parsing import Phrase, parse
 from tagger import Sentences, Tagger
 
 from dragoman import DragomanError
+from dragoman.api.arguments import read_pairs, start_budget
 from dragoman.core.files import write_lines
-from dragoman.systems.api import all_pairs, read_named_corpora, start_budget
 
 
 def read(prefix: Path) -> tuple[Sentences, Sentences]:
     """The words of each sentence, and their tags."""
-    pairs = [(words.split(), tags.split()) for words, tags in all_pairs(read_named_corpora(prefix, "en", "ccg", None))]
+    pairs = [(words.split(), tags.split()) for words, tags in read_pairs(prefix, "en", "ccg")]
     for line, (words, tags) in enumerate(pairs, 1):
         if len(words) != len(tags) or not words:
             raise DragomanError(f"{prefix}, line {line}: {len(words)} words have {len(tags)} tags. Give one for each.")

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from dragoman.core.budget import Budget
 from dragoman.core.ragged import Ragged
-from dragoman.core.threads import count_cores
 from dragoman.core.vocabulary import EOS, PAD, SPECIALS, Vocabulary
-from dragoman.nn.cells import RecurrentSettings
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.loss import label_log_probabilities, smoothed_cross_entropy
 from dragoman.nn.mixer import Cache
-from dragoman.nn.recurrent import Bidirectional, RecurrentStack
+from dragoman.nn.mixers.cells import RecurrentSettings
+from dragoman.nn.mixers.recurrent import Bidirectional, RecurrentStack
 from dragoman.nn.tensor_files import load_tensors, save_tensors
+from dragoman.runtime.hardware import Hardware
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.trainer import Task, count_workers, fit
 
@@ -76,7 +76,7 @@ class Tagger(nn.Module):
             (self.encode(sentences), Ragged.from_rows(list(map(self.tags.encode, tags))))
             for sentences, tags in (training, dev)
         )
-        weights, threads = folder / "weights.safetensors", count_cores()
+        weights, threads = folder / "weights.safetensors", Hardware.choose(None).threads
         workers = count_workers(torch.device("cpu"), threads)
         # A batch's size counts the clues as well as the words.
         settings = TrainingSettings(

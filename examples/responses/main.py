@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import dragoman
+from dragoman.api.arguments import read_pairs
 from dragoman.core.files import write_lines
-from dragoman.systems.api import read_pairs
 
 _SETTINGS = {"whole_lines": True, "max_length_ratio": 100, "label_smoothing": 0}
 _SHARES_OF_TIME = {"forward": 0.6, "reverse": 0.4}
@@ -53,7 +53,9 @@ class Responder:
 
 
 def assess(responder: Responder, data: Path, out: Path) -> None:
-    contexts, references = zip(*read_pairs(responder.forward, data / "test", None), strict=True)
+    contexts, references = zip(
+        *read_pairs(data / "test", responder.forward.source, responder.forward.target), strict=True
+    )
     for name, own in {"true": contexts, "shuffled": random.Random(0).sample(contexts, len(contexts))}.items():
         print(f"Perplexity with the {name} context: {responder.perplexity(own, references):.1f}")
     write_lines(out / "test.response", responses := responder.respond(contexts))

@@ -1,7 +1,6 @@
 """Aligning a corpus in both directions at once."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from dragoman.align.gibbs import MAX_LENGTH, NOTHING, UNLINKED, Chain, Counts, Odds, sweep
+from dragoman.core.budget import UNLIMITED, Budget
 from dragoman.core.kernels import Array, kernel
 from dragoman.core.ragged import Ragged
 from dragoman.core.threads import in_parallel
@@ -66,16 +66,16 @@ def align(
     seed: int,
     threads: int,
     unlinked: float = 0.3,
-    seconds: float = math.inf,
+    budget: Budget = UNLIMITED,
     progress: Progress | None = None,
 ) -> Directions:
     """Both sides are ids in one vocabulary, whose tokens are `spellings`. No sentence is empty or over MAX_LENGTH.
 
     The lower `unlinked` is, the fewer words are left without a link.
-    The result depends on the seed but not on the threads, unless `seconds` run short and sweeps are left out.
+    The result depends on the seed but not on the threads, unless the `budget` runs short and sweeps are left out.
     """
     assert all(0 < side.lengths.min() <= side.lengths.max() <= MAX_LENGTH for side in (sources, targets))
-    started, rngs = time.monotonic(), iter(np.random.default_rng(seed).spawn(2 * len(_LETTERS_READ)))
+    rngs = iter(np.random.default_rng(seed).spawn(2 * len(_LETTERS_READ)))
     forward, reverse = list[_Sampler](), list[_Sampler]()
     for letters in _LETTERS_READ:
         source, target, source_twins, target_twins = _view(sources, targets, spellings, letters)
@@ -88,7 +88,7 @@ def align(
             sampler.prepare(share, opposite)
         in_parallel(_Sampler.recount, samplers, threads)
 
-    for share in _schedule(_count_sweeps(len(sources)), started + seconds):
+    for share in _schedule(_count_sweeps(len(sources)), budget):
         if progress:
             progress(share)
         begin_sweep(share)
@@ -102,14 +102,13 @@ def _count_sweeps(pairs: int) -> int:
     return int(np.clip(4000 / math.sqrt(pairs), 12, 200))
 
 
-def _schedule(sweeps: int, deadline: float) -> Iterator[float]:
+def _schedule(sweeps: int, budget: Budget) -> Iterator[float]:
     """The share of the sweeps that is done before each. It leaps if the rest would not fit in the time."""
     share = 0.0
     while share < 1 - 1e-9:
-        began = time.monotonic()
+        stopwatch = Budget()
         yield share
-        now = time.monotonic()
-        affordable = (deadline - now) / max(now - began, 1e-9) - _SWEEPS_AVERAGED
+        affordable = budget.seconds_left() / max(stopwatch.elapsed(), 1e-9) - _SWEEPS_AVERAGED
         share += min(max(1 / sweeps, (1 - share) / max(affordable + 1, 1)), _JUMPS_FROM)
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
 from dragoman.cli.streams import checked_output, json_line, write_output
-from dragoman.systems import api
 
 _LINES_AT_ONCE = 1000
 
@@ -40,17 +40,29 @@ def align(
     encoding: options.Encoding = None,
 ) -> None:
     """Print a line for each pair, with a link `i-j` wherever source word i and target word j correspond."""
-    from dragoman.systems.alignment import align_pairs
-
-    threads = api.choose_threads(threads)
-    read = api.read_named_corpora(options.corpus_paths(corpora, pair), source, target, encoding)
-    destination = checked_output(output, force, *(file for corpus in read for file in corpus.files))
-    aligned = align_pairs(api.all_pairs(read), method.value, pretokenized=pretokenized, seed=seed, threads=threads)
+    corpus = options.corpus_paths(corpora, pair)
+    prefixed = (
+        path.with_name(f"{path.name}.{language}")
+        for path in corpora or ()
+        if path.name
+        for language in (source, target)
+    )
+    destination = checked_output(output, force, *(corpora or ()), *(pair or ()), *prefixed)
+    aligned_pairs = dragoman.align_words(
+        corpus,
+        source=source,
+        target=target,
+        symmetrize=method.value,
+        pretokenized=pretokenized,
+        seed=seed,
+        threads=threads,
+        encoding=encoding,
+    )
     if as_json:
         lines = (
-            json_line(dict(zip(("source", "target", "links"), (*one.tokens, one.links), strict=True)))
-            for one in aligned
+            json_line({"source": aligned.tokens[0], "target": aligned.tokens[1], "links": aligned.links})
+            for aligned in aligned_pairs
         )
     else:
-        lines = (" ".join([f"{i}-{j}" for i, j in one.word_links]) for one in aligned)
+        lines = (" ".join([f"{i}-{j}" for i, j in aligned.word_links]) for aligned in aligned_pairs)
     write_output(iter(lambda: list(islice(lines, _LINES_AT_ONCE)), []), destination)

@@ -24,9 +24,9 @@ from dragoman.cli import (
     transliterate,
     tune,
 )
-from dragoman.core.allocator import claim_process
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
+from dragoman.nn.allocator import claim_process
 
 USER_ERROR = 2
 
@@ -87,5 +87,5 @@ def main() -> None:
         _refuse_repeats("--pair", "--dev-pair")
         app(prog_name="dragoman")
     except DragomanError as error:
-        console.print(f"Error: {error}", style="red")
+        console.print(f"Error: {error.message}", style="red")
         sys.exit(USER_ERROR)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
 from dragoman.core.console import console
 from dragoman.core.errors import DragomanError
-from dragoman.systems import api
 
 
 def backtranslate(
@@ -35,14 +35,17 @@ def backtranslate(
         raise DragomanError("--search exact is too slow for a corpus. Choose beam, greedy or sample.")
     beam = options.check_search(search, beam, None, temperature, top_k, top_p)
     sampling = options.sampling(temperature, top_k, top_p, seed) if search is options.Search.SAMPLE else None
-    api.choose_threads(threads)
-
-    from dragoman.systems import cluster
-    from dragoman.systems.hardware import Hardware
-    from dragoman.systems.synthetic.backtranslation import Writer
-    from dragoman.systems.synthetic.writing import write_corpus
-
-    hardware = cluster.join(Hardware(threads, device))
-    writer = Writer(model=model, source=source, target=target, beam=beam, sampling=sampling, precision=precision)
-    written = write_corpus(writer, files, encoding, output, hardware)
+    written = dragoman.backtranslate(
+        model,
+        files,
+        output,
+        source=source,
+        target=target,
+        beam=beam,
+        search=sampling,
+        precision=precision,
+        threads=threads,
+        device=device,
+        encoding=encoding,
+    )
     console.print(f"The synthetic corpus is in {written[0]} and {written[1]}.")

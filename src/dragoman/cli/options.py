@@ -8,7 +8,7 @@ import typer
 
 from dragoman.core.corpus import CorpusPath
 from dragoman.core.errors import DragomanError
-from dragoman.core.methods import Sampling
+from dragoman.core.search_methods import Sampling
 
 
 class Precisions(StrEnum):

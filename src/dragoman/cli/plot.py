@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
 from dragoman.core.console import console
-from dragoman.core.errors import DragomanError
-from dragoman.core.outputs import OutputFile
-from dragoman.systems import api
 
 app = typer.Typer(no_args_is_help=True, help="Pictures of a model, as PNG or SVG.")
 
@@ -29,18 +27,17 @@ def attention(
     device: options.Device = None,
 ) -> None:
     """Draw a heat map of the source words that a neural translator attends to for each word that it writes."""
-    from dragoman.plots.heat_map import draw_attention
-    from dragoman.systems.folder import FORWARD, engine_of
-    from dragoman.systems.neural import NeuralTranslator
-
-    picture = _checked_picture(output, force)
-    model = engine_of(model, FORWARD)
-    translator = api.load(model, source=source, target=target, device=device, with_models=others or ())
-    if not isinstance(translator, NeuralTranslator):
-        raise DragomanError(f"{model} is phrase-based, and has no attention. `translate --json` gives its word links.")
-    sentences = translator.attention(text, beam=beam)
-    with picture.replacing():
-        draw_attention([(sentence.sources, sentence.targets, sentence.weights) for sentence in sentences], output)
+    dragoman.plot_attention(
+        model,
+        text,
+        output,
+        source=source,
+        target=target,
+        beam=beam,
+        with_models=others or (),
+        device=device,
+        force=force,
+    )
     console.print(f"The heat map is in {output}.")
 
 
@@ -51,13 +48,7 @@ def curves(
     force: options.Force = False,
 ) -> None:
     """Draw the learning curves of one model or several from their logs."""
-    from dragoman.plots.curves import FIELDS, draw_curves
-    from dragoman.training.journal import read_log
-
-    picture = _checked_picture(output, force)
-    parts = [own for model in models for own in _parts_with_logs(model) or [model]]
-    with picture.replacing():
-        draw_curves({str(part): read_log(part, FIELDS) for part in parts}, output)
+    dragoman.plot_curves(models, output, force=force)
     console.print(f"The curves are in {output}.")
 
 
@@ -68,31 +59,5 @@ def weights(
     force: options.Force = False,
 ) -> None:
     """Draw the tuned weights of the n-gram model and the recurrent one, by the length of the n-gram that matched."""
-    from dragoman.plots.orders import draw_weights_by_order
-    from dragoman.systems.folder import HYBRID, require_architecture
-    from dragoman.systems.hybrid.opening import open_hybrid
-
-    picture = _checked_picture(output, force)
-    remedy = "Train one with --set rnn=decoder --set split_by_order=true."
-    require_architecture(model, remedy, HYBRID)
-    if not (hybrid := open_hybrid(model, None)).settings.split_by_order:
-        raise DragomanError(f"{model} has no weights by order. {remedy}")
-    with picture.replacing():
-        draw_weights_by_order(*hybrid.weights_by_order(), output)
+    dragoman.plot_weights(model, output, force=force)
     console.print(f"The weights are in {output}.")
-
-
-def _checked_picture(path: Path, force: bool) -> OutputFile:
-    from dragoman.plots.canvas import picture_format
-
-    picture_format(path)
-    picture = OutputFile(path, force)
-    picture.check()
-    return picture
-
-
-def _parts_with_logs(model: Path) -> list[Path]:
-    """Of a hybrid."""
-    from dragoman.training.journal import LOG
-
-    return [] if (model / LOG).exists() else sorted(log.parent for log in model.glob(f"*/{LOG}"))

@@ -1,16 +1,18 @@
 """`dragoman rescore`"""
 
-import json
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
-from dragoman.cli.streams import checked_output, read_input, write_output
+from dragoman.cli.streams import checked_output, write_output
 from dragoman.core.errors import DragomanError
-from dragoman.systems import api
+from dragoman.formats.nbest import write_features
+
+if TYPE_CHECKING:
+    from dragoman.workflows.rescoring import Rescored
 
 
 def rescore(
@@ -39,38 +41,29 @@ def rescore(
     encoding: options.Encoding = None,
 ) -> None:
     """Rank n-best lists again with further models, and print each sentence's best."""
-    if reference and not weights:
-        raise DragomanError("--reference tunes the weights. Name a file for them with --weights.")
     destination = checked_output(output, force, text, lists, reference, weights)
-    weights_file = checked_output(weights, force, text, lists, reference) if reference else None
     if weights and output and weights.resolve() == output.resolve():
         raise DragomanError(f"{output} cannot hold both the translation and the weights. Give --weights another name.")
+    ranked_lists = dragoman.rescore(
+        model,
+        text,
+        lists,
+        with_models=others or (),
+        source=source,
+        target=target,
+        weights=weights,
+        reference=reference,
+        force=force,
+        precision=precision,
+        threads=threads,
+        encoding=encoding,
+    )
+    write_output(
+        (map(_moses_line, ranked[:nbest]) if nbest else [ranked[0].text] for ranked in ranked_lists), destination
+    )
 
-    from dragoman.formats.lines import read_lines
-    from dragoman.formats.nbest import read_nbest, write_features
-    from dragoman.systems.hybrid.rescoring import Rescorer, Weighed, read_weights, unescaped
-    from dragoman.systems.hybrid.tuning import usual_weights
-    from dragoman.systems.phrase.model import by_name, in_a_row
 
-    sources, references = read_lines(text, encoding), read_lines(reference, encoding) if reference else None
-    if references is not None and len(references) != len(sources):
-        raise DragomanError(
-            f"{text} has {len(sources):,} lines, and {reference} {len(references):,}. Give a line for each."
-        )
-    rescorer = Rescorer.open([model, *(others or ())], source, target, precision, api.choose_threads(threads))
-    candidates = read_nbest(read_input(lists, encoding), str(lists or "standard input"), len(sources))
-    weighed: Iterable[Weighed] = rescorer.weigh(sources, candidates)
-    neutral = rescorer.neutral_weights()
-    if weights_file and references is not None:
-        weighed = list(weighed)
-        weights_file.write(json.dumps(rescorer.tune(weighed, references), indent=2).encode())
-    tuned = in_a_row(read_weights(weights, neutral)) if weights else None
-
-    def lines(own: Weighed) -> Iterator[str]:
-        totals = own.values @ (usual_weights(neutral, own.values.T) if tuned is None else tuned)
-        for at in (-totals).argsort(kind="stable")[: nbest or 1]:
-            one, values = own.candidates[at], write_features(by_name(neutral, own.values[at].tolist()).items())
-            listed = f"{one.sentence} ||| {one.text} ||| {f'{one.features} {values}'.lstrip()} ||| {totals[at]:.6f}"
-            yield listed if nbest else unescaped(one.text, own.source)
-
-    write_output(map(lines, weighed), destination)
+def _moses_line(candidate: "Rescored") -> str:
+    entry = candidate.entry
+    features = f"{entry.features} {write_features(candidate.features.items())}".lstrip()
+    return f"{entry.sentence} ||| {entry.text} ||| {features} ||| {candidate.score:.6f}"

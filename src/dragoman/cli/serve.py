@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
 from dragoman.core.errors import DragomanError
 from dragoman.formats.lines import CONVERT_TO_UTF8, read_lines
-from dragoman.server.settings import Limits
+from dragoman.server.limits import Limits
 
 
 def serve(
@@ -44,10 +45,7 @@ def serve(
         queued_requests=queue_limit,
         stored_seconds=60 * keep_minutes,
     )
-
-    from dragoman.server import running
-
-    running.serve(
+    dragoman.serve(
         models,
         host=host,
         port=port,

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
 from dragoman.core.console import console
-from dragoman.systems import api
 
 
 def train(
@@ -39,7 +39,7 @@ def train(
     ] = None,
     minutes: options.Minutes = None,
     steps: Annotated[int | None, typer.Option(help="Updates to make, or rounds of tuning, in place of a time.")] = None,
-    arch: Annotated[str, typer.Option(help=f"One of: {', '.join(api.ARCHITECTURES)}.")] = "auto",
+    arch: Annotated[str, typer.Option(help="auto, transformer, rnn, dynconv, phrase or hybrid.")] = "auto",
     pretokenized: options.Pretokenized = False,
     init: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Fine-tune this model: one of ours, or a pretrained one.")
@@ -52,7 +52,7 @@ def train(
     encoding: options.Encoding = None,
 ) -> None:
     """Train a translator, until converged if given no time. The same command again resumes it."""
-    api.train(
+    dragoman.train(
         options.corpus_paths(corpora, pair),
         source=source,
         target=target,

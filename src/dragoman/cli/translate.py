@@ -9,16 +9,18 @@ from typing import Annotated, Any
 
 import typer
 
+import dragoman
 from dragoman.cli import options
 from dragoman.cli.options import Search
 from dragoman.cli.progress import LineProgress, share_progress
-from dragoman.cli.streams import checked_output, in_batches, json_line, read_input, write_bytes, write_output
-from dragoman.core.errors import DragomanError
-from dragoman.core.methods import Exact, Sampling
+from dragoman.cli.streams import checked_output, json_line, write_bytes, write_output
+from dragoman.core.errors import DragomanError, require
 from dragoman.core.outputs import OutputFile
-from dragoman.core.translator import COPIES, Translation, Translator
+from dragoman.core.search_methods import Exact, Sampling
+from dragoman.core.translator import UNKNOWN_WORD_PENALTY, Translation, Translator
+from dragoman.formats.batching import in_batches
+from dragoman.formats.lines import open_text
 from dragoman.formats.nbest import write_features
-from dragoman.systems import api
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ def translate(
             f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
         )
     load = partial(
-        api.load,
+        dragoman.load,
         model,
         source=source,
         target=target,
@@ -97,19 +99,26 @@ def translate(
         encoding=encoding,
     )
     aids = [*(glossary or ()), *(memory or ())]
-    if file and not (plain or as_json or nbest or lattices):
-        from dragoman.documents.files import READERS
-        from dragoman.documents.unsupported import refuse_structured
-
-        if file.is_dir() or file.suffix.lower() in READERS.keys() - {".txt"}:  # plain text is read as a stream
-            _translate_documents(load, file, output, in_place, force, aids, beam, encoding)
-            return
-        refuse_structured(file)
+    if file and not (plain or as_json or nbest or lattices) and _is_document(file):
+        document_output = _document_output(file, output, in_place, aids)
+        with share_progress() as progress:
+            content = dragoman.translate_file(
+                load(),
+                file,
+                document_output,
+                beam=beam,
+                encoding=encoding,
+                overwrite_input=in_place,
+                force=force,
+                progress=progress,
+            )
+        write_bytes(content or b"")
+        return
     if in_place:
         raise DragomanError("--in-place is for documents. Give plain text another name with -o.")
     destination = checked_output(output, force, file, *aids)
     lattice_file = checked_output(lattices, force, file, *aids)
-    lines = read_input(file, encoding)
+    lines = open_text(file, encoding).lines
     translator = load()
     details = as_json or bool(nbest and others)
 
@@ -132,31 +141,25 @@ def translate(
         write_output(results(bar, write_lattices), destination)
 
 
-def _translate_documents(
-    load: Callable[[], Translator],
-    file: Path,
-    output: Path | None,
-    in_place: bool,
-    force: bool,
-    aids: list[Path],
-    beam: int | None,
-    encoding: str | None,
-) -> None:
-    from dragoman.documents.files import read_document
-    from dragoman.documents.folders import DocumentJob, DocumentTranslator
+def _is_document(file: Path) -> bool:
+    """Tell a document or a folder from plain text, which is read as a stream. Any other format is refused."""
+    from dragoman.documents.unsupported import is_document
 
-    if in_place and output:
-        raise DragomanError("Give -o or --in-place, not both.")
-    output = file if in_place else None if output == Path("-") else output
-    if output is None and (file.is_dir() or file.suffix.lower() == ".docx"):
-        raise DragomanError(f"The translation of {file} is not text to print. Give it a name with -o.")
-    job = DocumentJob(file, output, in_place=in_place, force=force, other_inputs=aids) if output else None
-    with share_progress() as progress:
-        translator = DocumentTranslator(load(), beam, encoding, progress)
-        if job:
-            job.run(translator)
-        else:
-            write_bytes(translator.translate(file, read_document(file)))
+    return is_document(file)
+
+
+def _document_output(file: Path, output: Path | None, in_place: bool, aids: list[Path]) -> Path | None:
+    """Return the place of a document's translation, or None for standard output."""
+    require(not (in_place and output), "Give -o or --in-place, not both.")
+    if in_place:
+        return file
+    if output is None or output == Path("-"):
+        is_printable = not file.is_dir() and file.suffix.lower() != ".docx"
+        require(is_printable, f"The translation of {file} is not text to print. Give it a name with -o.")
+        return None
+    if output.is_file():
+        OutputFile(output, force=True).check(aids)
+    return output
 
 
 @contextmanager
@@ -167,10 +170,6 @@ def _lattice_writer(
     if output is None:
         yield lambda number, line: None
         return
-    from dragoman.systems.phrase.translator import PhraseTranslator
-
-    if not isinstance(translator, PhraseTranslator):
-        raise DragomanError("--lattices needs a phrase-based model. Leave it out, or use --nbest.")
     with output.open() as stream:
         yield lambda number, line: stream.writelines(
             f"{json_line({'line': number, **lattice})}\n".encode() for lattice in translator.lattices(line, beam=beam)
@@ -191,6 +190,8 @@ def _json_object(one: Translation) -> dict[str, Any]:
 
 def _moses_line(index: int, candidate: Translation) -> str:
     text = candidate.text.replace("|", "&#124;")  # as Moses escapes it, so that a text cannot add a field
-    features = write_features((name, values) for name, values in candidate.features.items() if name != COPIES)
+    features = write_features(
+        (name, values) for name, values in candidate.features.items() if name != UNKNOWN_WORD_PENALTY
+    )
     values = features or f"Neural0= {candidate.log_probability:.6f}"
     return f"{index} ||| {text} ||| {values} ||| {candidate.score:.6f}"

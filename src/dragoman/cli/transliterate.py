@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+import dragoman
 from dragoman.cli import options
-from dragoman.cli.streams import checked_output, read_input, write_output
+from dragoman.cli.streams import checked_output, write_each
 
 
 class Schemes(StrEnum):
@@ -25,8 +26,5 @@ def transliterate(
     encoding: options.Encoding = None,
 ) -> None:
     """Write text in another script, reversibly. What was in that script already is put between ⟨ and ⟩."""
-    from dragoman.text.transliteration import SCHEMES
-
     destination = checked_output(output, force, file)
-    convert = SCHEMES[scheme].undo if undo else SCHEMES[scheme].apply
-    write_output(([convert(line)] for line in read_input(file, encoding)), destination)
+    write_each(dragoman.transliterate(scheme, file, undo=undo, encoding=encoding), destination)

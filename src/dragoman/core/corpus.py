@@ -7,6 +7,7 @@ from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 
+from dragoman.core.errors import require
 from dragoman.core.spool import Spool, mapped
 
 Pair = tuple[str, str]
@@ -63,3 +64,10 @@ def doubled(texts: Sequence[str]) -> Sequence[Pair]:
 
 def side_of(pairs: Sequence[Pair], side: int) -> Sequence[str]:
     return mapped(itemgetter(side), pairs)
+
+
+def all_pairs(corpora: Sequence[Corpus]) -> list[Pair]:
+    """Return the pairs of all the corpora in one list, and refuse corpora that have none."""
+    pairs = [pair for corpus in corpora for pair in corpus.pairs]
+    require(pairs, f"There is no pair in {corpora[0].name}. Give a corpus with translations in it.")
+    return pairs

@@ -34,7 +34,7 @@ class Receipts:
         """Return the label that `path` was written with, or None if it is not as it was written."""
         try:
             digest, _, label = self._receipt_of(path).read_text("utf-8").partition(" ")
-            return label if digest == _digest_file(path) else None
+            return label if digest == digest_file(path) else None
         except OSError:
             return None
 
@@ -75,7 +75,7 @@ class OutputFile:
         yield self.path
         if self.path.is_file():
             with suppress(DragomanError, OSError):
-                Receipts.of_user().add(self.path, _digest_file(self.path), label)
+                Receipts.of_user().add(self.path, digest_file(self.path), label)
 
     @contextmanager
     def open(self, label: str = "") -> Iterator[BinaryIO]:
@@ -89,6 +89,7 @@ class OutputFile:
             stream.write(content)
 
 
-def _digest_file(path: Path) -> str:
+def digest_file(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

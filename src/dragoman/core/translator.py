@@ -1,17 +1,25 @@
-"""All that the users of a system know of it."""
+"""The interface of every translator, which is all that commands, documents and the server know of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from dragoman.core.errors import DragomanError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Progress = Callable[[float], None]
-"""Is told the share of the work that is done, perhaps from another thread."""
-COPIES = "UnknownWordPenalty0"
+"""A function that is told the share of the work that is done, perhaps from another thread."""
+UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
 """A phrase-based model's last feature. As in Moses its weight is not tuned, and n-best lists leave it out."""
 
 
 @dataclass(frozen=True)
 class Translation:
+    """One candidate translation of a text."""
+
     text: str
     score: float
     """What candidates are ranked by. Higher is better."""
@@ -27,6 +35,8 @@ class Translation:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The corpus-level scores of a translator on a test set."""
+
     bleu: float
     chrf: float
     signature: str
@@ -35,8 +45,18 @@ class Evaluation:
     """From a model of several target languages: the share of the translations that are in another of them."""
 
 
+@dataclass(frozen=True, eq=False)
+class Attention:
+    """A network's attention between the words of a sentence and of its translation, as they stand between spaces."""
+
+    sources: list[str]
+    targets: list[str]
+    weights: "NDArray[Any]"
+    """[targets, sources]. A row sums to one, or to nothing for a word that the network did not write."""
+
+
 class Translator(ABC):
-    """Translates raw text from the language `source` into the language `target`."""
+    """A translator turns raw text in the language `source` into raw text in the language `target`."""
 
     source: str
     target: str
@@ -45,7 +65,7 @@ class Translator(ABC):
     def translate(
         self, texts: Iterable[str], *, beam: int | None = None, progress: Progress | None = None
     ) -> list[str]:
-        """One translation for each text, in order. `beam=1` is greedy search."""
+        """Return one translation for each text, in order. `beam=1` is greedy search."""
         return [candidates[0].text for candidates in self.nbest(texts, 1, beam=beam, progress=progress)]
 
     @abstractmethod
@@ -58,15 +78,26 @@ class Translator(ABC):
         progress: Progress | None = None,
         details: bool = False,
     ) -> list[list[Translation]]:
-        """For each text, from one to `n` different translations, the best first.
+        """Return from one to `n` different translations of each text, the best first.
 
         A neural translator takes a further pass for `alignment` and `features`, and only if asked for `details`.
         """
 
     @abstractmethod
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
-        """The natural log of the probability of each target given its source."""
+        """Return the natural log of the probability of each target given its source."""
+
+    def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
+        """Yield each sentence's words, and the arcs of all that a phrase decoder's search found for it."""
+        raise DragomanError("--lattices needs a phrase-based model. Leave it out, or use --nbest.")
+
+    def attention(self, text: str, *, beam: int | None = None) -> list[Attention]:
+        """Return a network's attention for each sentence of `text` and its translation."""
+        raise DragomanError("A phrase-based model has no attention. `translate --json` gives its word links.")
 
     def count_off_target(self, translations: Sequence[str]) -> int | None:
-        """How many are in another of the model's target languages, if it has several."""
+        """Count the translations that are in another of the model's target languages, if it has several."""
         return None
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Do now what would otherwise delay the first text, such as loading kernels."""

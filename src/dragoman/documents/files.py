@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translation
-from dragoman.documents.bundles import read_json
-from dragoman.documents.catalogues import read_po
+from dragoman.documents.catalogues.json import read_json
+from dragoman.documents.catalogues.po import read_po
+from dragoman.documents.decoding import decode
+from dragoman.documents.docx.reader import read_docx
+from dragoman.documents.html.reader import read_html
 from dragoman.documents.inline import Translate, translate_passages
 from dragoman.documents.markdown.reader import read_markdown
-from dragoman.documents.pages import read_html
 from dragoman.documents.passages import Draft, Kind, Mark, Omission, Passage, Source
 from dragoman.documents.subtitles import read_subtitles
-from dragoman.documents.texts import decode
-from dragoman.documents.word import read_docx
-from dragoman.documents.xliff import read_xliff
+from dragoman.documents.xliff.reader import read_xliff
 from dragoman.formats.lines import read_bytes
 
 MAX_DOCUMENT_SIZE = 2**26

@@ -64,7 +64,6 @@ class DocumentJob:
         *,
         in_place: bool = False,
         force: bool = False,
-        other_inputs: Sequence[Path] = (),
     ) -> None:
         self._is_folder = path.is_dir()
         self._force = force
@@ -77,7 +76,7 @@ class DocumentJob:
                 raise DragomanError(
                     f"{translation} is the input as well. Give the output another name, or ask for --in-place."
                 )
-            OutputFile(translation, force or is_input or can_merge(file, translation)).check(other_inputs)
+            OutputFile(translation, force or is_input or can_merge(file, translation)).check()
 
     def run(self, translator: DocumentTranslator) -> None:
         """Write every translation. A file that cannot be read does not hold up the others."""
@@ -88,7 +87,7 @@ class DocumentJob:
             except DragomanError as error:
                 if len(self._outputs) == 1:
                     raise
-                logger.warning(str(error))
+                logger.warning(error.message)
                 failures += 1
         if failures:
             raise DragomanError(

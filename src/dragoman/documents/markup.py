@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from dragoman.documents.icu import Markup
+from dragoman.documents.catalogues.icu import Markup
 from dragoman.documents.passages import Kind, Part, line_break
 
 _TAG = re.compile(r"<(/?)([A-Za-z][\w:-]{0,40}|\d{1,3})(?:[\s.=][^<>]{0,500})?/?>")

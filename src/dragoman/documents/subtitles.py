@@ -11,9 +11,9 @@ import regex
 
 from dragoman.core.errors import DragomanError
 from dragoman.documents.cues import LINE_BREAK, Span, find_crowded_time_lines, find_cue_texts, has_time_line
+from dragoman.documents.decoding import decode
 from dragoman.documents.markup import with_tags
 from dragoman.documents.passages import Draft, Kind, Mark, Omission, Part, Passage, Source, Written
-from dragoman.documents.texts import decode
 
 MAX_SUBTITLES_SIZE = 2**24
 MAX_SUBTITLE_ELEMENTS = 500_000

@@ -41,6 +41,14 @@ _SIGNATURES = {
 }
 
 
+def is_document(path: Path) -> bool:
+    """Tell a document or a folder from plain text, and refuse a file that is neither."""
+    if path.is_dir() or path.suffix.lower() in READERS.keys() - {".txt"}:
+        return True
+    refuse_structured(path)
+    return False
+
+
 def refuse_structured(path: Path) -> None:
     """Refuse a file that is about to be read as prose, if its suffix or its first bytes show a structured format."""
     kind = _KINDS.get(format_of(path)) or _kind_by_content(path)

@@ -81,7 +81,3 @@ class UnitNgrams(RecodedNgrams):
     @staticmethod
     def _recode(codes: Array, vocabulary: int, sources: Ragged, phrases: Phrases) -> Ragged:
         return Units.of(sources, phrases, vocabulary).numbered(codes)
-
-
-COUNTED: dict[str, type[RecodedNgrams]] = {"class_ngram": ClassNgrams, "unit_ngram": UnitNgrams}
-"""By their settings' names."""

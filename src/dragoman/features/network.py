@@ -13,9 +13,9 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.features.source_inputs import SentenceInput, WindowInput
-from dragoman.nn.cells import RecurrentSettings, Transition
 from dragoman.nn.dropout import dropped
 from dragoman.nn.embedding import Embedding
+from dragoman.nn.mixers.cells import RecurrentSettings, Transition
 from dragoman.nn.output_layers import ClassSoftmax
 
 
@@ -24,8 +24,8 @@ class Shape(SettingsGroup):
     width: int = Field(ge=2)
     cell: Literal["elman", "lstm", "gru"]
     source: Literal["sentence", "window"] | None = None
-    source_tokens: int = Field(0, ge=0)
-    reach: int = Field(2, ge=0)
+    source_tokens: int = Field(default=0, ge=0)
+    reach: int = Field(default=2, ge=0)
     normalised: bool = True
     """If not, a token's score is its logit, and all are zero before training."""
     dropout: float = 0

@@ -10,7 +10,7 @@ from dragoman.core.arrays import require_form
 from dragoman.core.kernels import Array, hash_capacity, inlined, kernel, mix
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import PAD, UNK
-from dragoman.features.turns import DIGESTS, JUMPED_WORDS, ORIENTATION, ORIENTATIONS, TARGET_WORDS, Turns
+from dragoman.features.orientations import DIGESTS, JUMPED_WORDS, ORIENTATION, ORIENTATIONS, TARGET_WORDS, Turns
 from dragoman.features.word_classes import induce_classes
 from dragoman.phrase.features import Extended, Phrases
 

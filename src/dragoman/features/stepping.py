@@ -12,7 +12,7 @@ from dragoman.core.kernels import Array
 from dragoman.core.vocabulary import PAD
 from dragoman.features.network import FeatureNetwork
 from dragoman.features.step_kernels import CELLS, Classes, advance_cells, keep_predictors, score_in_classes
-from dragoman.nn.packed.products import FORMATS
+from dragoman.nn.packed.matmul import FORMATS
 from dragoman.nn.packed.selection import pack_linear
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.simd import LANES

@@ -4,7 +4,7 @@ Codes are BCP 47 tags, read with the IANA registry and the CLDR data that langco
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -276,3 +276,16 @@ def _usual_script(language: str, region: str | None = None) -> str | None:
 @cache
 def _group_codes() -> frozenset[str]:
     return frozenset(entry["Subtag"] for entry in parse_registry() if entry.get("Scope") in ("collection", "special"))
+
+
+def parse_directions(listed: str | Sequence[str]) -> list[Direction]:
+    """Parse a list such as "en:de,de:en", without repeats. A language goes by its first spelling."""
+    spellings: dict[str, str] = {}
+    directions = []
+    for text in re.split("[,;]", listed if isinstance(listed, str) else ",".join(listed)):
+        if text.strip():
+            direction = Direction.parse(text)
+            source = spellings.setdefault(direction.source.casefold(), direction.source)
+            target = spellings.setdefault(direction.target.casefold(), direction.target)
+            directions.append(Direction(source, target))
+    return list(dict.fromkeys(directions))

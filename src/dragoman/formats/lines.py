@@ -5,12 +5,14 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from os import PathLike
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
+from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError
 
 MAX_LINE_LENGTH = 1_000_000  # characters
@@ -24,6 +26,18 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _NAME_THE_ENCODING = "Name its encoding with --encoding, for example cp1252, latin-1 or utf-16."
 CONVERT_TO_UTF8 = "Convert it to UTF-8, for example with iconv."
 """The remedy for a model's file in another encoding, since --encoding does not apply to those."""
+
+
+TextArgument = StrPath | Iterable[str] | None
+"""The name of a file, or the lines themselves. None and `-` are standard input."""
+
+
+class NamedText(NamedTuple):
+    """The lines of a text, with its name for messages and its file if it has one."""
+
+    lines: Iterator[str]
+    name: str
+    path: Path | None = None
 
 
 def format_of(path: Path) -> str:
@@ -72,6 +86,14 @@ def stream_lines(path: Path | None, encoding: str | None = None, *, remedy: str 
     """Yield the lines of a file of any size, or of standard input, each as soon as it has arrived."""
     with open_bytes(path) as stream:
         yield from _decode_lines(stream, str(path or "standard input"), encoding, remedy)
+
+
+def open_text(text: TextArgument, encoding: str | None) -> NamedText:
+    """Return the lines of a text, which are read only as they are needed, with a name for messages."""
+    if text is not None and not isinstance(text, str | PathLike):
+        return NamedText(iter(text), "the text")
+    path = None if text is None or Path(text) == Path("-") else Path(text)
+    return NamedText(stream_lines(path, encoding), str(path or "standard input"), path)
 
 
 def corpus_lines(path: Path, encoding: str | None) -> Iterator[str]:

@@ -8,31 +8,31 @@ from torch import nn
 
 from dragoman.core.settings import SettingsGroup
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.nn.attention import CrossAttention, SelfAttention
 from dragoman.nn.embedding import Embedding
-from dragoman.nn.feed_forward import Activation, Curve, FeedForward
 from dragoman.nn.mixer import Mixer
+from dragoman.nn.mixers.attention import CrossAttention, SelfAttention
+from dragoman.nn.mixers.feed_forward import Activation, Curve, FeedForward
 from dragoman.nn.positions import DistanceBias
 from dragoman.nn.stack import Norm, Stack
 
 
 class BlockSettings(SettingsGroup):
-    width: int = Field(128, ge=2, le=8192, multiple_of=2)
+    width: int = Field(default=128, ge=2, le=8192, multiple_of=2)
     """Size of the embeddings and of the residual stream."""
-    heads: int = Field(4, ge=1)
+    heads: int = Field(default=4, ge=1)
     """Attention heads, which must divide `width`. Heads 32 wide train fastest on a CPU."""
-    feed_forward: int = Field(384, ge=1, le=65536)
+    feed_forward: int = Field(default=384, ge=1, le=65536)
     """Inner size of the feed-forward blocks."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     """Share of the features dropped from the embeddings and from each block's output."""
-    token_dropout: float = Field(0.0, ge=0, lt=1)
+    token_dropout: float = Field(default=0.0, ge=0, lt=1)
     """Share of the input tokens whose whole embedding is dropped."""
 
 
 class TransformerSettings(BlockSettings):
-    encoder_layers: int = Field(4, ge=1, le=100)
+    encoder_layers: int = Field(default=4, ge=1, le=100)
     """Layers in the encoder."""
-    decoder_layers: int = Field(3, ge=1, le=100)
+    decoder_layers: int = Field(default=3, ge=1, le=100)
     """Layers in the decoder."""
 
 

@@ -7,21 +7,21 @@ from pydantic import Field
 
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.transformer import OURS, Dialect, TransformerSettings, build_transformer
-from dragoman.nn.attention import CrossAttention
-from dragoman.nn.attentional import AttentionalDecoder
-from dragoman.nn.cells import RecurrentSettings
-from dragoman.nn.convolution import DynamicConvolution, growing_window
 from dragoman.nn.embedding import Embedding
-from dragoman.nn.feed_forward import Activation, FeedForward
 from dragoman.nn.mixer import Mixer
-from dragoman.nn.recurrent import Bidirectional, RecurrentStack
+from dragoman.nn.mixers.attention import CrossAttention
+from dragoman.nn.mixers.attentional_decoder import AttentionalDecoder
+from dragoman.nn.mixers.cells import RecurrentSettings
+from dragoman.nn.mixers.convolution import DynamicConvolution, growing_window
+from dragoman.nn.mixers.feed_forward import Activation, FeedForward
+from dragoman.nn.mixers.recurrent import Bidirectional, RecurrentStack
 from dragoman.nn.stack import Norm, Stack
 
 Architecture = Literal["transformer", "rnn", "dynconv"]
 
 
 class NetworkSettings(RecurrentSettings, TransformerSettings):
-    window: int = Field(15, ge=1, le=255)
+    window: int = Field(default=15, ge=1, le=255)
     """Positions that a dynamic convolution sees. They begin with 3, and about double in each layer up to this."""
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dragoman.core.methods import Sampling
 from dragoman.core.ragged import Ragged
 from dragoman.core.scorer import Scorer
+from dragoman.core.search_methods import Sampling
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.search.beam import Hypothesis
 

@@ -11,13 +11,13 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-import dragoman
 from dragoman.core.translator import Translator
+from dragoman.core.version import __version__
 from dragoman.server.guard import Guard, silenced_parsers
+from dragoman.server.limits import Limits
 from dragoman.server.origins import OriginPolicy
 from dragoman.server.routes import routes
 from dragoman.server.service import Service
-from dragoman.server.settings import Limits
 
 _SECONDS_BETWEEN_SWEEPS = 10
 _PAGE_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -30,7 +30,7 @@ def make_app(
     policy = policy or OriginPolicy()
     app = FastAPI(
         title="dragoman",
-        version=dragoman.__version__,
+        version=__version__,
         lifespan=_lifespan,
         # FastAPI's pages of documentation load scripts from elsewhere, and its traces could carry text there.
         docs_url=None,

@@ -16,10 +16,10 @@ from dragoman.documents.passages import Omission, Source
 from dragoman.formats.languages import Direction, english_name
 from dragoman.server.charsets import is_charset
 from dragoman.server.errors import Refusal
+from dragoman.server.limits import Limits
 from dragoman.server.pieces import Pieces
 from dragoman.server.routing import AUTO, Route, Router
 from dragoman.server.scheduler import NBestLists, Query, Scheduler
-from dragoman.server.settings import Limits
 
 _MAX_OMISSIONS_LISTED = 100
 _PIECES_PER_JOB = 256
@@ -102,7 +102,7 @@ class DocumentJob:
         except Refusal as error:
             refusal = error.with_traceback(None)
         except DragomanError as error:
-            refusal = _reword(str(error), first)
+            refusal = _reword(error.message, first)
         except UnicodeEncodeError:
             refusal = Refusal(400, f"{first.name} {_HOLDS_SURROGATE}")
         # Raised here, the refusal does not keep the parsed document alive through a traceback.

@@ -13,9 +13,9 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dragoman.server.errors import Refusal, too_busy, too_large
+from dragoman.server.limits import MAX_HEAD_BYTES, Limits
 from dragoman.server.metrics import Metrics
 from dragoman.server.origins import OriginPolicy
-from dragoman.server.settings import MAX_HEAD_BYTES, Limits
 
 logger = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ import regex
 
 from dragoman.core.translator import Translation, Translator
 from dragoman.formats.languages import base_language
-from dragoman.server.routing import Pivot
-from dragoman.systems.assembly import Linked, best_ways, join_links
-from dragoman.systems.memory import WithMemory
 from dragoman.text.characters import has_letters
 from dragoman.text.sentences import split_sentences
 from dragoman.text.spans import literal_spans
 from dragoman.text.words import split_at_spaces
+from dragoman.translators.memory import WithMemory
+from dragoman.translators.pivot import PivotTranslator
+from dragoman.translators.sentences import Candidate, join_nbest_lists
 
 MAX_PIECE_LENGTH = 1000
 # A cut inside a sentence changes its translation, so a sentence of this length stays whole however slow the model is.
@@ -88,27 +88,19 @@ class Pieces:
 
 def _is_in_memory(text: str, translator: Translator) -> bool:
     """Tell whether a translation memory holds the whole text, which its pieces would not match."""
-    first = translator.first if isinstance(translator, Pivot) else translator
-    return isinstance(first, WithMemory) and first._look_up(text) is not None
+    first = translator.first if isinstance(translator, PivotTranslator) else translator
+    return isinstance(first, WithMemory) and first.look_up(text) is not None
 
 
 def _join_parts(parts: list[_Part], candidates: list[list[Translation]], n: int) -> list[Translation]:
-    """Return the `n` best combinations of the pieces' candidates. They carry no scores, as no answer shows any."""
-    choices: list[str | list[Translation]] = [
-        nbest if any(candidate.text != part.text for candidate in nbest) else part.text
-        for part, nbest in zip(parts, candidates, strict=True)
-    ]
+    """Return the `n` best combinations of the pieces' candidates."""
+    choices: list[str | list[Candidate]] = []
+    for part, nbest in zip(parts, candidates, strict=True):
+        words = split_at_spaces(part.text)
+        is_copied = all(translation.text == part.text for translation in nbest)
+        choices.append(
+            part.text if is_copied else [Candidate(option, (words, split_at_spaces(option.text))) for option in nbest]
+        )
     source = "".join(part.text for part in parts)
     has_links = any(nbest[0].alignment for nbest in candidates if nbest)
-    translations = []
-    for text, ranks in best_ways(choices, n).items():
-        linked_parts = map(_link_part, parts, candidates, ranks)
-        links = join_links(source, text, linked_parts) if has_links else []
-        translations.append(Translation(text, 0.0, 0.0, alignment=tuple(links)))
-    return translations
-
-
-def _link_part(part: _Part, nbest: list[Translation], rank: int) -> str | Linked:
-    if not part.is_piece:
-        return part.text
-    return split_at_spaces(part.text), split_at_spaces(nbest[rank].text), nbest[rank].alignment
+    return join_nbest_lists(source, choices, n, Translation("", 0.0, 0.0), aligns=has_links)

@@ -12,11 +12,11 @@ from dragoman.documents.files import READERS
 from dragoman.formats.languages import Direction
 from dragoman.server import schemas
 from dragoman.server.documents import Document, describe_omissions
+from dragoman.server.downloads import content_disposition
 from dragoman.server.errors import Refusal, too_large
+from dragoman.server.limits import Limits
 from dragoman.server.routing import AUTO
 from dragoman.server.service import Service
-from dragoman.server.settings import Limits
-from dragoman.server.uploads import content_disposition
 
 _MAX_DETECTIONS = 3
 

@@ -22,7 +22,7 @@ from dragoman.formats.languages import (
 )
 from dragoman.server.detection import Detection, Detector
 from dragoman.server.errors import Refusal
-from dragoman.systems.chain import Chain
+from dragoman.translators.pivot import PivotTranslator
 
 AUTO = "auto"
 
@@ -38,14 +38,6 @@ _SURE_CONFIDENCE = 90
 _MACROLANGUAGE_DISTANCE = 20
 _ANY_LANGUAGE_DISTANCE = 30
 _GROUP_DISTANCE = 40
-
-
-class Pivot(Chain):
-    """A pivot translates through a third language."""
-
-    def __init__(self, first: Translator, second: Translator) -> None:
-        super().__init__(first, second)
-        self.first = first
 
 
 class Route(NamedTuple):
@@ -71,7 +63,7 @@ class Router:
         for ((source, via), first), ((second_source, target), second) in product(direct, repeat=2):
             is_needed = source != target and (source, target) not in self._translators
             if is_needed and distance(via, second_source) is not None:
-                self._translators[source, target] = Pivot(first, second)
+                self._translators[source, target] = PivotTranslator(first, second)
         self.languages = list(dict.fromkeys(language for pair in self._translators for language in pair))
         self.detector = Detector(self.languages)
         self._names = _display_names(self.languages)

@@ -7,20 +7,20 @@ import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from os import PathLike
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
 
+from dragoman.api.arguments import PRECISIONS, as_paths, require_choice
 from dragoman.core.console import console
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError
+from dragoman.engines.base import LoadOptions
+from dragoman.loading.model_pool import Aids, load_all
+from dragoman.runtime.hardware import Hardware
 from dragoman.server.app import make_app
+from dragoman.server.limits import MAX_HEAD_BYTES, Limits
 from dragoman.server.origins import OriginPolicy
-from dragoman.server.settings import MAX_HEAD_BYTES, Limits
-from dragoman.systems.api import choose_threads
-from dragoman.systems.fleet import Aids, load_all
 
 _SECONDS_TO_FINISH = 20
 # A parser can hold the GIL for longer than uvicorn's 5 seconds. A connection would then be closed on an unread request.
@@ -54,18 +54,19 @@ def serve(
     Each file of `glossary` and `memory` is used for the directions whose languages it names. `encoding` is theirs.
     `precision`, `threads` and `device` are as in `dragoman.load`.
     """
-    model_paths = _as_paths(models)
+    model_paths = as_paths(models)
     keys = [api_keys] if isinstance(api_keys, str) else list(api_keys)
     if not model_paths:
         raise DragomanError("There is nothing to serve. Name a model in `models`.")
     if not all(keys):
         raise DragomanError("`api_keys` holds an empty key, which no client can send. Leave it out.")
-    choose_threads(threads)
+    require_choice("--precision", precision, PRECISIONS)
+    options = LoadOptions(Hardware.choose(threads, device), precision=precision)
     policy = OriginPolicy(host, [allow_origins] if isinstance(allow_origins, str) else allow_origins)
     # Listening comes first, so that a port in use is reported before the wait for the models.
     with listen(host, port) as listener:
-        aids = Aids(_as_paths(glossary), _as_paths(memory), encoding)
-        translators = load_all(model_paths, directions, aids, precision=precision, threads=threads, device=device)
+        aids = Aids(as_paths(glossary), as_paths(memory), encoding)
+        translators = load_all(model_paths, directions, aids, options)
         app = make_app(translators, limits or Limits(), keys, policy)
         server = make_server(app)
         served = ", ".join(dict.fromkeys(f"{translator.source}:{translator.target}" for translator in translators))
@@ -132,7 +133,3 @@ def _low_latency_interpreter() -> Iterator[None]:
     finally:
         sys.setswitchinterval(previous_interval)
         gc.unfreeze()
-
-
-def _as_paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | PathLike) else list(map(Path, paths))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from dragoman.core.translator import Translation, Translator
 from dragoman.server.errors import too_busy, too_large
+from dragoman.server.limits import Limits
 from dragoman.server.pieces import MAX_PIECE_LENGTH
-from dragoman.server.settings import Limits
 
 NBestLists = list[list[Translation]]
 

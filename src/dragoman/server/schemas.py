@@ -33,7 +33,7 @@ class KeyedRequest(BaseModel):
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    api_key: Text | None = Field(None, description="Needed if the server has keys, and otherwise ignored.")
+    api_key: Text | None = Field(default=None, description="Needed if the server has keys, and otherwise ignored.")
 
 
 class DetectRequest(KeyedRequest):
@@ -53,15 +53,21 @@ class TranslateRequest(DirectedRequest, DetectRequest):
     """A request to translate a text, or a list of texts."""
 
     format: Literal["text", "html", ""] | None = "text"
-    alternatives: int | None = Field(0, description="How many further translations to give. There may be fewer.")
-    alignment: bool = Field(False, description="Also give the linked words, as they stand between spaces, from 0.")
+    alternatives: int | None = Field(
+        default=0, description="How many further translations to give. There may be fewer."
+    )
+    alignment: bool = Field(
+        default=False, description="Also give the linked words, as they stand between spaces, from 0."
+    )
 
 
 class FileRequest(DirectedRequest):
     """A request to translate a document."""
 
     file: Annotated[UploadFile, WithJsonSchema({"type": "string", "format": "binary"})]
-    encoding: Text | None = Field(None, description="The file's encoding, if it is not UTF-8 and declares none.")
+    encoding: Text | None = Field(
+        default=None, description="The file's encoding, if it is not UTF-8 and declares none."
+    )
 
 
 class Detected(BaseModel):
@@ -100,7 +106,7 @@ class Error(BaseModel):
     """The reason why a request was refused."""
 
     error: str
-    code: ErrorCode | None = Field(None, description="The parameter to correct, for some errors.")
+    code: ErrorCode | None = Field(default=None, description="The parameter to correct, for some errors.")
 
 
 Body = TypeVar("Body", bound=KeyedRequest)

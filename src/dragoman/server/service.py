@@ -9,13 +9,13 @@ from typing import TypeVar, TypeVarTuple
 from dragoman.core.translator import Translation, Translator
 from dragoman.formats.languages import Direction
 from dragoman.server.documents import Document, DocumentJob, DocumentResult
+from dragoman.server.downloads import Downloads
 from dragoman.server.errors import too_busy
+from dragoman.server.limits import Limits
 from dragoman.server.metrics import Metrics
 from dragoman.server.pieces import Pieces
 from dragoman.server.routing import Route, Router
 from dragoman.server.scheduler import NBestLists, Query, Scheduler
-from dragoman.server.settings import Limits
-from dragoman.server.uploads import Downloads
 
 _MAX_INLINE_LENGTH = 5000
 

@@ -12,13 +12,13 @@ from pydantic import BaseModel
 from dragoman.core.corpus import Pair, side_of
 from dragoman.core.vocabulary import Vocabulary
 from dragoman.text.bpe import WholeWords, marked
-from dragoman.text.casing import learn_casing
 from dragoman.text.characters import normalize
 from dragoman.text.identification import usual_words
 from dragoman.text.pipeline import Pipeline, Sentence, mask_literals, split_chunk
-from dragoman.text.slots import Masked, mask_pair
+from dragoman.text.placeholders import Masked, mask_pair
 from dragoman.text.subwords import SLOT_IDS, SYNTHETIC_TAG, Subwords, TextSettings, language_tag
 from dragoman.text.transliteration import GUJARATI, ISO9
+from dragoman.text.truecasing import learn_casing
 
 _CHUNKS_REMEMBERED = 2**17
 

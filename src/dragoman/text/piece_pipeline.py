@@ -11,7 +11,7 @@ from dragoman.core.vocabulary import SPECIALS, UNK, Vocabulary
 from dragoman.text.bpe import words_of
 from dragoman.text.characters import SLOTS
 from dragoman.text.pipeline import Pipeline, split_chunk
-from dragoman.text.slots import Masked, is_tag
+from dragoman.text.placeholders import Masked, is_tag
 from dragoman.text.spans import literal_spans, unseen_spans
 from dragoman.text.words import is_spaceless
 

@@ -1,20 +1,21 @@
 """Everything between a user's text and a model's token ids, whatever the tokens are."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from dragoman.core.vocabulary import BOS, UNK, Vocabulary
 from dragoman.text.bpe import END, words_of
-from dragoman.text.casing import ordinary_case
 from dragoman.text.characters import SLOTS, has_caseless_letters, has_letters, normalize
 from dragoman.text.glossary import Glossary, Match
+from dragoman.text.placeholders import Masked, Replaced, mask_pair
 from dragoman.text.sentences import halve, split_sentences
-from dragoman.text.slots import Masked, Replaced, mask_pair
 from dragoman.text.spans import literal_spans, unseen_spans
 from dragoman.text.tokenizer import detokenize, tokenize
+from dragoman.text.truecasing import ordinary_case
 
 LONGEST_TERM = 24
 """Tokens that search will write for one term."""
@@ -44,6 +45,8 @@ class Sentence:
     masked: Masked
     capitals: bool
     terms: tuple[Term, ...] = ()
+    glossary: Glossary | None = None
+    """The glossary that the terms come from."""
 
 
 class Pipeline(ABC):
@@ -74,6 +77,14 @@ class Pipeline(ABC):
             for unseen, seen in _LOOKALIKES.items()
             if unseen not in self._alphabet and self._alphabet >= set(seen) and not pretokenized
         }
+
+    def with_glossary(self, glossary: Glossary | None) -> Self:
+        """Return a pipeline that finds the terms of `glossary` when it segments text. It shares all else with this."""
+        if glossary is self.glossary:
+            return self
+        view = copy.copy(self)
+        view.glossary = glossary
+        return view
 
     @abstractmethod
     def spellings(self, vocabulary: Vocabulary) -> list[str]:
@@ -210,7 +221,7 @@ class Pipeline(ABC):
         characters = sum(map(len, masked.plain))
         may_fit = len(masked.spans) <= len(SLOTS) and characters <= longest * _MOST_CHARACTERS_A_TOKEN
         if may_fit and len(ids := self._encode_source(masked.slotted)) <= longest:
-            yield Sentence(ids, masked, capitals, self._find_terms(masked.slotted, capitals))
+            yield Sentence(ids, masked, capitals, self._find_terms(masked.slotted, capitals), self.glossary)
         else:
             for half in halve(masked):
                 yield from self._fit(half, longest, capitals=capitals)

@@ -8,7 +8,7 @@ import regex
 import sentencex
 
 from dragoman.text.characters import BREAKS, SLOTS, SPACELESS
-from dragoman.text.slots import Masked
+from dragoman.text.placeholders import Masked
 from dragoman.text.spans import literal_spans
 
 _BREAK = regex.compile(f"([{BREAKS}]+)")

@@ -27,11 +27,11 @@ class TextSettings(SettingsGroup):
 
     units: Literal["subwords", "words"] = "subwords"
     """What the network reads and writes."""
-    merges: int = Field(4000, ge=0, le=MAX_MERGES)
+    merges: int = Field(default=4000, ge=0, le=MAX_MERGES)
     """BPE merges. A translator's are learnt jointly on both languages."""
-    subword_threshold: int = Field(10, ge=1)
+    subword_threshold: int = Field(default=10, ge=1)
     """A subword that a language has fewer times than this is split again."""
-    words: int = Field(30_000, ge=1)
+    words: int = Field(default=30_000, ge=1)
     """With whole words as units, the most of each language. A word that occurs once is always left out."""
     vocabulary: str | None = None
     """A neural translator's folder, whose units to use, so that the two models can be joined by `--with`."""

@@ -12,12 +12,12 @@ from pydantic import BaseModel
 from dragoman.core.corpus import Pair, side_of
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, UNK, GrowingVocabulary, Vocabulary
-from dragoman.text.casing import learn_casing
 from dragoman.text.characters import JOINER, SLOTS, has_letters, normalize
 from dragoman.text.glossary import Match
 from dragoman.text.pipeline import LONGEST_TERM, Pipeline, Sentence, Term, mask_literals
-from dragoman.text.slots import Masked, as_filled, find_copies, mask_pair
+from dragoman.text.placeholders import Masked, as_filled, find_copies, mask_pair
 from dragoman.text.tokenizer import detokenize
+from dragoman.text.truecasing import learn_casing
 from dragoman.text.words import is_spaceless, split_at_spaces, split_words, without_stray_joiners
 
 SLOT = SPECIALS
@@ -124,7 +124,13 @@ class WordPipeline(Pipeline):
             piece = " ".join(words[start : start + longest])
             parts += [
                 " ",
-                Sentence(self._encode_source(piece), Masked([piece], []), False, self._find_terms(piece, False)),
+                Sentence(
+                    self._encode_source(piece),
+                    Masked([piece], []),
+                    False,
+                    self._find_terms(piece, False),
+                    self.glossary,
+                ),
             ]
         return parts[1:]
 
@@ -167,7 +173,7 @@ class WordPipeline(Pipeline):
         if not self.words.verbatim:
             return super().render(sentence, ids)
         words = self._decode(ids, sentence.masked)
-        return " ".join([word.replace(JOINER, " ").rstrip(" ") for word in words] if self.glossary else words)
+        return " ".join([word.replace(JOINER, " ").rstrip(" ") for word in words] if sentence.glossary else words)
 
     def render_prefix(self, sentence: Sentence, ids: Iterable[int]) -> str:
         """`render`, without adding the spans that have yet to come."""

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import regex
 
-from dragoman.text.characters import JOINER, SLOTS, SPACED_WORD, SPACELESS
+from dragoman.text.characters import JOINER, SLOTS, SPACED_WORD, SPACELESS, normalize
 from dragoman.text.pipeline import split_chunk
 
 _CHUNKS_REMEMBERED = 2**17
@@ -98,3 +98,8 @@ def spaced_links(
 @lru_cache(_CHUNKS_REMEMBERED)
 def _width(text: str) -> int:
     return len(unicodedata.normalize("NFC", _UNCOUNTED.sub("", text)).upper().casefold())
+
+
+def split_line(line: str, pretokenized: bool) -> list[str]:
+    """Return the words of a line as language models and tuning count them."""
+    return split_at_spaces(normalize(line)) if pretokenized else split_words(normalize(line), pretokenized=False)

@@ -14,6 +14,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, explain_write_errors
 
 LOG = "log.jsonl"
+CHECKPOINT = "checkpoint.safetensors"
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from dragoman.core.kernels import Array
-from dragoman.core.methods import Sampling
 from dragoman.core.ragged import Ragged
+from dragoman.core.search_methods import Sampling
 from dragoman.core.vocabulary import PAD
 from dragoman.metrics.bleu_counts import count_matches, sentence_bleu
 from dragoman.models.encoder_decoder import EncoderDecoder

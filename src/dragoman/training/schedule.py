@@ -48,7 +48,7 @@ class Schedule:
         step, converged = self._position.step, self._position.converged_step
         if self._budget.steps:
             return min(1.0, step / self._budget.steps)
-        if self._budget.seconds:
+        if self._budget.seconds is not None:
             span = self._budget.seconds - self._origin
             return min(1.0, (self.seconds() - self._origin) / span) if span > 0 else 1.0
         return None if converged is None else min(1.0, step / math.ceil(converged * (1 + _COOLDOWN)))
@@ -68,7 +68,7 @@ class Schedule:
             return min(1.0, (step + 1) / max(1.0, self._warmup * _STEPS_ASSUMED))
         if self._budget.steps:
             progress = (step + 0.5) / self._budget.steps  # so that neither end wastes a step at rate zero
-        elif not self._budget.seconds:
+        elif not self._budget.is_timed:
             return min(1.0, (1 - progress) * (1 + _COOLDOWN) / _COOLDOWN)
         if progress < self._warmup:
             return progress / self._warmup
@@ -78,7 +78,7 @@ class Schedule:
         steps = self._position.step - self._position.validated_step
         if self._budget.steps:
             return steps >= min(max(self._budget.steps / _VALIDATIONS, 50), _MOST_STEPS_UNVALIDATED)
-        if self._budget.seconds:
+        if self._budget.seconds is not None:
             progress = self.progress() or 0.0
             due = (
                 progress - self._validated_progress >= 1 / _VALIDATIONS and steps >= 100
@@ -96,6 +96,6 @@ class Schedule:
         position.best_accuracy = max(position.best_accuracy, validation.accuracy)
         position.validations_without_gain = 0 if gained else position.validations_without_gain + 1
         position.validated_step, self._validated_progress = position.step, self.progress() or 0.0
-        open_ended = not (self._budget.steps or self._budget.seconds)
+        open_ended = not (self._budget.steps or self._budget.is_timed)
         if open_ended and position.converged_step is None and position.validations_without_gain >= self._patience:
             position.converged_step = position.step

@@ -8,13 +8,13 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from dragoman.core.allocator import release_free_memory
 from dragoman.core.ragged import Ragged
+from dragoman.nn.allocator import release_free_memory
 from dragoman.nn.hardware import DTYPES
 from dragoman.training.batches import Examples, count_labels
 from dragoman.training.optimizer import Optimizer
+from dragoman.training.process_group import LEADER, Team
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.team import LEADER, Team
 from dragoman.training.workers import Gradients, Network, Share, Workers, compute_gradients
 
 _STEPS_A_RELEASE = 100  # the step after a release is slow, since it faults its pages in again

@@ -20,16 +20,14 @@ from dragoman.core.files import explain_damage
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
 from dragoman.training.batches import BatchStream, Examples, ExampleSource, group_by_length, take
 from dragoman.training.interruption import deferred_interruption
-from dragoman.training.journal import LOG, Journal, time_left
+from dragoman.training.journal import CHECKPOINT, LOG, Journal, time_left
+from dragoman.training.process_group import Team, TeamError
 from dragoman.training.schedule import Position, Schedule
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.steps import Learner
-from dragoman.training.team import Team, TeamError
 from dragoman.training.workers import Network, Workers, start_workers, validate
 
 logger = logging.getLogger(__name__)
-
-CHECKPOINT = "checkpoint.safetensors"
 
 _STEPS_A_LOG_LINE = 20
 _DIVERGED_LOSS = 50.0  # guessing among a million tokens would cost 14

@@ -1,13 +1,13 @@
 """Minimum error rate training (Och 2003): translate, merge the n-best lists, find their best weights, repeat."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
+from dragoman.core.budget import UNLIMITED, Budget
 from dragoman.core.kernels import Array
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.threads import in_parallel
@@ -52,26 +52,28 @@ def tune(
     rounds: int,
     seed: int,
     threads: int,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     positive: bool = False,
 ) -> Iterator[Round]:
-    """Up to `rounds`, until convergence or the deadline. Only `free` weights change, and stay `positive` if asked.
+    """Run up to `rounds` of minimum error rate training (Och 2003), until convergence or the end of the `budget`.
 
+    Only the `free` weights change, and they stay `positive` if that is asked for.
     `translate` lists the best candidate first.
     `history` has the weights to begin with, and any that an earlier call went on to. Those are translated again,
     which brings back its lists, so that the later rounds are what they would have been.
     """
     tried, lists = list(history), None
     for number, weights in enumerate(tried):
-        began, fresh = time.monotonic(), translate(weights)
+        stopwatch = Budget()
+        fresh = translate(weights)
         quality = float(bleu(fresh.counts[fresh.offsets[:-1]].sum(0)))
         known, lists = len(lists or ()), NBest.merge([lists, fresh] if lists else [fresh])
-        last_start = deadline - (time.monotonic() - began)  # for one more translation
+        optimizing = budget.less(stopwatch.elapsed())  # which leaves time for one more translation
         yield Round(weights, quality, len(lists))
         is_news = len(lists) - known > _LEAST_NEWS * len(fresh)
-        if number + 1 == len(tried) < rounds and is_news and time.monotonic() < last_start:
+        if number + 1 == len(tried) < rounds and is_news and not optimizing.is_spent():
             rng = np.random.default_rng([seed, number])
-            better, promised = optimize(lists, weights, free, settings, rng, threads, last_start, positive=positive)
+            better, promised = optimize(lists, weights, free, settings, rng, threads, optimizing, positive=positive)
             if promised > quality + _LEAST_ROUND_GAIN:
                 tried.append(better)
 
@@ -83,7 +85,7 @@ def optimize(
     settings: TuningSettings,
     rng: np.random.Generator,
     threads: int,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     *,
     positive: bool = False,
 ) -> tuple[Array, float]:
@@ -98,7 +100,7 @@ def optimize(
             start[movable] += (abs(weights[free]).mean() or 1) * rng.normal(size=len(movable))
         start = abs(start) if positive else start
         search, merit, earlier = LineSearch(lists, _normalized(start, free)), -math.inf, -math.inf
-        while merit >= earlier + _LEAST_STEP_GAIN and time.monotonic() < deadline:
+        while merit >= earlier + _LEAST_STEP_GAIN and not budget.is_spent():
             earlier = merit
             for direction in _directions(len(weights), movable, settings.random_directions, rng):
                 steps, merits = search.survey(direction)
@@ -108,7 +110,7 @@ def optimize(
                 if merits.max() > merit:
                     search.move(direction, steps[merits.argmax()])
                     merit = float(merits.max())
-                if time.monotonic() > deadline:
+                if budget.is_spent():
                     break
         return _normalized(search.weights, free), merit
 

@@ -3,9 +3,9 @@
 import html
 import re
 
+from dragoman.documents.html.reader import Page
 from dragoman.documents.markdown.regions import Region, template_kind
 from dragoman.documents.markdown.syntax import TEMPLATE_TAG, UNTRANSLATED_ATTRIBUTE
-from dragoman.documents.pages import Page
 from dragoman.documents.passages import Kind, Mark, Part, Written
 
 _TEMPLATE_TAG = re.compile(f"({TEMPLATE_TAG})")

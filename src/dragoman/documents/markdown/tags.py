@@ -5,10 +5,10 @@ import re
 from markdown_it.common.html_blocks import block_names
 from markdown_it.rules_inline import StateInline
 
+from dragoman.documents.html.attributes import UNTOUCHED
 from dragoman.documents.markdown.regions import Markup, attribute_regions
 from dragoman.documents.markdown.spelling import VERBATIM
 from dragoman.documents.markdown.syntax import CODE_TEMPLATES, UNTRANSLATED_ATTRIBUTE
-from dragoman.documents.pages import UNTOUCHED
 from dragoman.documents.passages import Kind, Mark
 
 _TAG_NAME = re.compile(r"<(/?)([A-Za-z][\w.-]*)")

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from dragoman.nn.attend import Attend
 from dragoman.nn.beams import Beams
 from dragoman.nn.embedding import Embedding
-from dragoman.nn.feed_forward import Activation
+from dragoman.nn.mixers.feed_forward import Activation
 from dragoman.nn.packed import row_kernels as kernels
 from dragoman.nn.packed.attention_kernel import attend
 from dragoman.nn.packed.buffers import Pending, Value
-from dragoman.nn.packed.products import ROW_COST, PackedLayer
+from dragoman.nn.packed.matmul import ROW_COST, PackedLayer
 from dragoman.nn.packed.selection import pack_linear
 from dragoman.nn.packed.tape import current_tape
 from dragoman.nn.packed.taped_beams import TapedBeams

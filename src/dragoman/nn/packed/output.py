@@ -10,7 +10,7 @@ from dragoman.core.ragged import Ints
 from dragoman.nn.mixer import Cache
 from dragoman.nn.packed import row_kernels as kernels
 from dragoman.nn.packed.buffers import Pending, Value
-from dragoman.nn.packed.products import ROW_COST, PackedLayer, as_panels, as_words, multiply, prepare
+from dragoman.nn.packed.matmul import ROW_COST, PackedLayer, as_panels, as_words, multiply, prepare
 from dragoman.nn.packed.selection import pack_linear
 from dragoman.nn.packed.tape import current_tape
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from dragoman.core.errors import DragomanError
 from dragoman.nn.hardware import torch_threads
-from dragoman.nn.packed.products import Library, LibraryLinear, Multiply, PackedLinear
+from dragoman.nn.packed.matmul import Library, LibraryLinear, Multiply, PackedLinear
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.packed.tile import BF16, FP32, INT8
 

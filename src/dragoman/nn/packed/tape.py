@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from dragoman.nn.packed.buffers import Buffer, Pending, Value
-from dragoman.nn.packed.crew import this_thread
 from dragoman.nn.packed.native import COUNTERS, Operation, execute
+from dragoman.nn.packed.thread_pool import this_thread
 
 Operand = int | Value | None
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from dragoman.nn.beams import Beams
 from dragoman.nn.packed.buffers import Buffer
-from dragoman.nn.packed.crew import this_thread
 from dragoman.nn.packed.tape import Tape
+from dragoman.nn.packed.thread_pool import this_thread
 from dragoman.nn.simd import FLOATS_A_LINE
 
 # Entries enough for any batch of the usual size, so that all take the same buffers. Untouched room takes no memory.

@@ -1,0 +1,1 @@
+"""XLIFF 1.x and 2.x as documents."""

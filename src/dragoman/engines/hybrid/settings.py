@@ -1,0 +1,135 @@
+"""The settings of a hybrid: which features it has, how each is applied, and how it is trained."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import Field
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.settings import SettingsGroup
+from dragoman.engines.phrase.model import PhraseSettings
+from dragoman.text.cleaning import CleaningSettings
+from dragoman.translators.segments import MAX_BEAM
+
+IntegrationMode = Literal["off", "nbest", "lattice", "decoder"]
+Pass = Literal["decoder", "lattice", "nbest"]
+PASSES: tuple[Pass, ...] = ("decoder", "lattice", "nbest")
+
+FORWARD = "forward"
+REVERSE = "reverse"
+TRANSLATORS = (REVERSE, FORWARD)
+MAX_POOLED = 100
+SETTINGS_OF_A_LONE_NETWORK = {"risk_samples", "risk_sharpness", "whole_lines"}
+
+
+class UseSettings(SettingsGroup):
+    """These can be changed by tuning again, as far as the features are there."""
+
+    class_ngram: IntegrationMode = "off"
+    """A 6-gram model of the target's word classes."""
+    rnn: IntegrationMode = "off"
+    """A recurrent language model."""
+    joint_sentence: IntegrationMode = "off"
+    """A recurrent model that also sees the whole source, as one vector."""
+    joint_window: IntegrationMode = "off"
+    """A recurrent model that also sees the source words around the one that it is translating."""
+    unit_ngram: IntegrationMode = "off"
+    """A trigram model of minimum translation units."""
+    unit_rnn: IntegrationMode = "off"
+    """A recurrent model of those units as wholes."""
+    unit_bag: IntegrationMode = "off"
+    """A recurrent model of those units as bags of words."""
+    bleu_rnn: IntegrationMode = "off"
+    """A recurrent model of the target that is trained for expected BLEU."""
+    sparse_reordering: Literal["off", "decoder"] = "off"
+    """A reordering model with millions of weights."""
+    reverse: IntegrationMode = "off"
+    """A neural translator's probability of the source, given the target. It can score only whole translations."""
+    forward: IntegrationMode = "off"
+    """A neural translator's probability of the target."""
+    pooled: int = Field(default=0, ge=0, le=MAX_POOLED)
+    """The forward translator adds this many candidates of its own to each n-best list."""
+    split_by_order: bool = False
+    """The scores of `rnn` and of the n-gram model get a weight for each length of n-gram that can match."""
+    phrase_probabilities: bool = True
+    """Whether the four scores of the phrase table count. Without them, one can see what the features know."""
+    rescored: int = Field(default=50, ge=1, le=MAX_BEAM)
+    """The length of the decoder's n-best lists."""
+    lattice_states: int = Field(default=1, ge=1, le=MAX_BEAM)
+    """The states that lattice rescoring keeps at each node."""
+    feature_beam: int = Field(default=20, ge=1, le=MAX_BEAM)
+    """The beam in place of `beam`, when a feature is in the decoder."""
+
+    def applied(self, way: IntegrationMode) -> list[str]:
+        return [name for name in _FEATURE_SETTINGS if getattr(self, name) == way]
+
+    @property
+    def changes_decoder(self) -> bool:
+        return not self.phrase_probabilities
+
+    @property
+    def passes(self) -> list[Pass]:
+        """Those that have anything to do, beyond what the phrase-based model does."""
+        also = {"decoder": self.changes_decoder, "nbest": self.pooled}
+        return [name for name in PASSES if self.applied(name) or also.get(name)]
+
+    def up_to(self, last: Pass) -> Self:
+        """Without the features of later passes."""
+        later = PASSES[PASSES.index(last) + 1 :]
+        changes = {name: "off" for way in later for name in self.applied(way)}
+        return self.model_copy(update=changes | ({"pooled": 0} if later else {}))
+
+    def require_sense(self) -> None:
+        if self.split_by_order and self.rnn == "off":
+            raise DragomanError("`split_by_order` splits the score of `rnn`. Set that too, such as rnn=decoder.")
+
+    @property
+    def needed(self) -> list[str]:
+        return [
+            name for name in _FEATURE_SETTINGS if getattr(self, name) != "off" or (name == "forward" and self.pooled)
+        ]
+
+
+_FEATURE_SETTINGS = [name for name, field in UseSettings.model_fields.items() if field.default == "off"]
+"""In the order in which the features are trained."""
+
+
+class FeatureSettings(UseSettings):
+    feature_cell: Literal["elman", "lstm", "gru"] = "gru"
+    """The cell of the recurrent features."""
+    feature_width: int = Field(default=192, ge=2, le=4096)
+    """Of their state. Their embeddings are half as wide."""
+    feature_epochs: float | None = Field(default=None, gt=0)
+    """The most passes over the corpus that each is trained for. By default 10, and fewer from 60,000 words up."""
+    source_reach: int = Field(default=2, ge=0, le=20)
+    """The source words that `joint_window` sees on each side."""
+    folds: int = Field(default=4, ge=2, le=100)
+    """To learn from its own translations of the corpus, the decoder takes each such part with tables of the others."""
+    fold_tuning: bool = False
+    """Tune the decoder's weights on those, as a few hundred development pairs are too few for so many weights."""
+    training_nbest: int = Field(default=100, ge=2, le=MAX_BEAM)
+    """The length of those lists."""
+    reordering_objective: Literal["bleu", "likelihood"] = "bleu"
+    """`sparse_reordering` is trained for expected `bleu`, or for the `likelihood` of each list's best candidate."""
+    forward_model: str | None = None
+    """The folder of a neural translator to copy in as `forward`, in place of training one."""
+    reverse_model: str | None = None
+    """The same for `reverse`."""
+
+    def given_model(self, translator: str) -> str | None:
+        """Return the folder that is copied in as `forward` or `reverse`, if that is not trained here."""
+        return self.forward_model if translator == FORWARD else self.reverse_model
+
+    @property
+    def changes_decoder(self) -> bool:
+        return super().changes_decoder or self.fold_tuning
+
+
+class HybridSettings(FeatureSettings, PhraseSettings):
+    pass
+
+
+def names_a_hybrid(settings: Iterable[str]) -> bool:
+    """Tell whether any of these settings means nothing to a network by itself."""
+    shared_with_networks = {*CleaningSettings.model_fields, "beam"}
+    return not (HybridSettings.model_fields.keys() - shared_with_networks).isdisjoint(settings)

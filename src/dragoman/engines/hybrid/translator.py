@@ -1,0 +1,70 @@
+"""A hybrid, assembled into a translator."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from dragoman.core.translator import Translation
+from dragoman.engines.hybrid.features.translator import TranslatorFeature
+from dragoman.engines.hybrid.settings import FORWARD
+from dragoman.engines.hybrid.system import Hybrid
+from dragoman.engines.phrase.translator import GLOSSARIES_CACHED, PhraseTranslator
+from dragoman.nn.hardware import torch_threads
+from dragoman.phrase.features import Sources
+from dragoman.translators.segments import SearchRequest, Segment
+from dragoman.translators.sentences import Candidate
+from dragoman.tuning.weights import flatten, name_values
+
+_MAX_SENTENCE_LENGTH = 100  # words; each candidate costs a network the square of its length
+
+
+class HybridTranslator(PhraseTranslator):
+    """The translator of the hybrid engine. Its candidates have the features of the last pass."""
+
+    def __init__(self, hybrid: Hybrid, *, batch_size: int | None = None, threads: int) -> None:
+        super().__init__(hybrid.model, batch_size=batch_size, threads=threads)
+        self.max_length = _MAX_SENTENCE_LENGTH
+        self._last_pass = (hybrid.settings.passes or ["decoder"])[-1]
+        self._weights = hybrid.weights_of(self._last_pass)
+        self._forward = hybrid.features.get(FORWARD)
+        self._hybrid_for = lru_cache(GLOSSARIES_CACHED)(hybrid.with_terms)
+
+    def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
+        with torch_threads(1):  # each of our threads has a batch of its own
+            return super().translate_segments(segments, request)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+        if isinstance(self._forward, TranslatorFeature):
+            return self._forward.translator.score(sources, targets)
+        return super().score(sources, targets)
+
+    def _decode(self, sources: Sources, beam: int | None, n: int) -> Iterable[tuple[int, Candidate]]:
+        hybrid = self._hybrid_for(sources.sentences[0].glossary)
+        if self._last_pass == "nbest":
+            return self._rerank(hybrid, sources, beam, n)
+        derivations = hybrid.search(sources, beam, n)
+        values = hybrid.values(derivations)
+        candidates = self._candidates(sources, replace(derivations, totals=values @ flatten(self._weights)), values)
+        return sorted(candidates, key=lambda numbered: -numbered[1].translation.score)
+
+    def _rerank(self, hybrid: Hybrid, sources: Sources, beam: int | None, n: int) -> Iterator[tuple[int, Candidate]]:
+        pool, values, links = hybrid.pool(sources, beam, n)
+        totals = values @ flatten(self._weights)
+        sentences = pool.sentences
+        ranked = np.lexsort((-totals, sentences))
+        ranks = np.arange(len(ranked)) - np.searchsorted(sentences, sentences)
+        for row in ranked[ranks < n].tolist():
+            entry = pool.entries[row]
+            sentence = sources.sentences[entry.sentence]
+            source_tokens = self.pipeline.pieces(sentence)
+            if entry.score is None:  # only the network found it
+                _, target_tokens, text = self.pipeline.read_translation(sentence, entry.text)
+            else:
+                target_tokens = self.pipeline.spell(entry.ids, source_tokens)
+                text = self.pipeline.render(sentence, entry.ids)
+            total = float(totals[row])
+            features = name_values(self._weights, values[row])
+            translation = Translation(text, total, total, features, tuple(map(tuple, links[row])))
+            yield entry.sentence, Candidate(translation, (source_tokens, target_tokens))

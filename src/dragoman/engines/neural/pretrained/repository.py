@@ -1,0 +1,120 @@
+"""The files of a pretrained model, from a folder or from the hub. Only data is read, never code."""
+
+import json
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import torch
+from torch import Tensor
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.files import explain_damage
+from dragoman.engines.neural.pretrained.hub import HubFiles, is_hub_name
+from dragoman.formats.lines import read_bytes
+from dragoman.text.piece_pipeline import Segmenter
+
+CONFIG = "config.json"
+
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+
+
+class Repository:
+    """A repository holds a pretrained model's configuration, tokeniser and weights, in a folder or on the hub."""
+
+    def __init__(self, model: Path) -> None:
+        self._folder = model
+        self._hub = HubFiles(model) if is_hub_name(model) else None
+        self.name = self._hub.name if self._hub else str(model)
+        self.config = self.read_json(CONFIG)
+
+    def has(self, name: str) -> bool:
+        """Tell whether the model has a file that it could do without."""
+        return self._find([name], optional=True) is not None
+
+    def require(self, *names: str) -> Path:
+        """Return the path of one of `names`, which are forms of the same file, in order of preference."""
+        if path := self._find(names):
+            return path
+        raise DragomanError(f"{self.name} has no {' or '.join(names)}. Give a whole model, with its tokeniser.")
+
+    def explaining_damage(self, name: str, *errors: type[Exception]) -> AbstractContextManager[None]:
+        """Return a context that reports the usual errors of parsing, and `errors`, as damage to the file `name`."""
+        return explain_damage(Path(self.name, name), *errors, remedy="Download or copy the model again.")
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """Read a file that holds a JSON object."""
+        with self.explaining_damage(name):
+            return {**json.loads(read_bytes(self.require(name)).decode("utf-8-sig"))}
+
+    def read_segmenter(self, *names: str) -> Segmenter:
+        """Read the tokeniser from one of `names`."""
+        path = self.require(*names)
+        with self.explaining_damage(path.name, RuntimeError):
+            return Segmenter.parse(path.name, read_bytes(path))
+
+    def read_weights(self) -> Mapping[str, Tensor]:
+        """Return the model's tensors by name, from one file or from its shards."""
+        path = self.require(*_WEIGHT_FILES)
+        shards = [path.name]
+        if path.name.endswith(".index.json"):
+            with self.explaining_damage(path.name, AttributeError):
+                weight_map = self.read_json(path.name)["weight_map"]
+                shards = sorted({Path(shard).name for shard in weight_map.values()})
+        readers: dict[str, Callable[[], Tensor]] = {}
+        for shard in shards:
+            readers |= self._tensor_readers(self.require(shard))
+        return _LazyWeights(readers)
+
+    def _tensor_readers(self, path: Path) -> dict[str, Callable[[], Tensor]]:
+        with self.explaining_damage(path.name, safetensors.SafetensorError, RuntimeError, EOFError, AttributeError):
+            if path.suffix == ".safetensors":
+                with safetensors.safe_open(path, "pt") as file:
+                    return {key: partial(_read_tensor, path, key) for key in file.keys()}  # noqa: SIM118
+            try:
+                tensors = torch.load(path, "cpu", weights_only=True)
+            except pickle.UnpicklingError:
+                raise DragomanError(
+                    f"{self.name}: {path.name} holds something other than tensors, and dragoman runs no code "
+                    "from a model. Use a copy of it that has model.safetensors."
+                ) from None
+            return {key: tensor.float().clone for key, tensor in tensors.items()}
+
+    def _find(self, names: Sequence[str], *, optional: bool = False) -> Path | None:
+        if self._hub:
+            return self._hub.find(names, optional=optional)
+        return next((self._folder / name for name in names if (self._folder / name).is_file()), None)
+
+
+class _LazyWeights(Mapping[str, Tensor]):
+    """This mapping reads a tensor each time that it is asked for, as a new copy in fp32."""
+
+    def __init__(self, readers: dict[str, Callable[[], Tensor]]) -> None:
+        self._readers = readers
+
+    def __getitem__(self, key: str) -> Tensor:
+        return self._readers[key]()
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._readers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
+def _read_tensor(path: Path, key: str) -> Tensor:
+    """The file is opened anew for each tensor, so that its mapping is never in memory beside its copy."""
+    with safetensors.safe_open(path, "pt") as file:
+        return file.get_tensor(key).to(torch.float32, copy=True)

@@ -1,0 +1,46 @@
+"""Every setting of a neural translator, under one flat set of names."""
+
+from pydantic import Field
+
+from dragoman.data.settings import SyntheticSettings
+from dragoman.engines.neural.mixture import MixtureSettings
+from dragoman.engines.neural.noise import NoiseSettings
+from dragoman.models.translators import Architecture, NetworkSettings
+from dragoman.nn.mixers.cells import RecurrentSettings
+from dragoman.text.bpe_pipeline import PipelineSettings
+from dragoman.text.cleaning import CleaningSettings
+from dragoman.training.settings import TrainingSettings
+from dragoman.translators.segments import MAX_BEAM
+
+_BLOCKS = {"heads", "feed_forward"}
+_OWN: dict[Architecture, set[str]] = {
+    "transformer": {*_BLOCKS, "shortlist"},
+    "rnn": set(RecurrentSettings.model_fields),
+    "dynconv": {*_BLOCKS, "window"},
+}
+
+
+class NeuralSettings(
+    SyntheticSettings,
+    MixtureSettings,
+    TrainingSettings,
+    NoiseSettings,
+    NetworkSettings,
+    PipelineSettings,
+    CleaningSettings,
+):
+    beam: int = Field(default=5, ge=1, le=MAX_BEAM)
+    """The beam that the model translates with, unless it is told another."""
+    length_penalty: float = Field(default=1.0, ge=0, le=5)
+    """Candidates are ranked by their log-probability over their length to this power."""
+    shortlist: bool = False
+    """In int8, score only the subwords that a sentence is likely to need, unless told otherwise."""
+    risk_samples: int = Field(default=0, ge=0, le=1000)
+    """With `--init`: train for the expected BLEU of this many samples of each sentence. 0 trains for likelihood."""
+    risk_sharpness: float = Field(default=0.1, gt=0)
+    """The samples' probabilities are raised to this power, so that more than one of them counts."""
+
+
+def foreign_settings(architecture: Architecture) -> set[str]:
+    """Those that mean nothing to `architecture`."""
+    return set().union(*_OWN.values()) - _OWN[architecture]

@@ -1,0 +1,143 @@
+"""Making a network's translations hold the terms of a glossary.
+
+Constrained decoding fits the neighbouring words to a term. But a small network that is made to write a strange word can
+lose its place, and drop or repeat part of the sentence. So its attention also gives a draft, which is its own
+translation with the terms in place of its own words, and search may not stray far from that.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from dragoman.core.kernels import Array
+from dragoman.engines.neural.attention import claims
+from dragoman.engines.neural.inference import InferenceSession, Query, SearchResult
+from dragoman.search.beam import Hypothesis
+from dragoman.search.constrained import Joints, Wanted, missing_terms
+from dragoman.text.pipeline import Pipeline, Sentence, Term
+
+_MIN_ATTENTION = 0.15  # that a word which mostly attends elsewhere must give a term to stand for it
+_MAX_CHANGE_DISTANCE = 2  # words on each side of a term, such as its article and an adjective
+
+_Word = tuple[int, ...]
+
+
+def with_terms(
+    session: InferenceSession,
+    pipeline: Pipeline,
+    sentences: Sequence[Sentence],
+    found: Sequence[SearchResult],
+    query: Query,
+) -> list[SearchResult]:
+    """Return the search results `found`, after decoding again with constraints each sentence that lacks a term."""
+    results = list(found)
+    revisions: dict[int, _Revision] = {}
+    for row, (sentence, result) in enumerate(zip(sentences, found, strict=True)):
+        if sentence.terms and result.hypotheses:
+            revision = _Revision(session.joints, pipeline, sentence, result.hypotheses[0])
+            nbest = result.hypotheses[: query.n]
+            results[row] = SearchResult(nbest)
+            if any(missing_terms(hypothesis.tokens, revision.constraints, session.joints) for hypothesis in nbest):
+                revisions[row] = revision
+    if not revisions:
+        return results
+    pairs = [(sentences[row].ids, revision.unconstrained.tokens) for row, revision in revisions.items()]
+    for revision, attention in zip(revisions.values(), session.attend(pairs), strict=True):
+        revision.make_draft(claims(attention.numpy()))
+    sources = [source for source, _ in pairs]
+    constrained = session.constrain(sources, [revision.constraints for revision in revisions.values()], query)
+    for (row, revision), result in zip(revisions.items(), constrained, strict=True):
+        results[row] = SearchResult(revision.choose(result.hypotheses, session, query) or results[row].hypotheses)
+    return results
+
+
+class _Revision:
+    """The work of putting one sentence's terms into its unconstrained translation."""
+
+    def __init__(self, joints: Joints, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis) -> None:
+        self._joints = joints
+        self._pipeline = pipeline
+        self._sentence = sentence
+        self.unconstrained = unconstrained
+        # Placeholders are constraints too, since one that was left out would be put back anywhere, even inside a term.
+        placeholders = [Wanted(((token,),)) for token in sentence.ids if token in pipeline.slot_ids]
+        self.constraints = [*(Wanted(term.spellings) for term in sentence.terms), *placeholders]
+        self._draft: list[int] | None = None
+        self._inserted_words = set[_Word]()
+
+    def make_draft(self, attention: Array) -> None:
+        """Put each missing term in place of the words that attend to it. `attention` is [target, source tokens].
+
+        There is a draft only if every missing term finds its place.
+        """
+        terms = self._sentence.terms
+        words = self._split_words(self.unconstrained.tokens)
+        word_attention = np.add.reduceat(attention, np.cumsum([0, *map(len, words[:-1])]))
+        for index in missing_terms(self.unconstrained.tokens, self.constraints, self._joints):
+            positions = _aligned_words(word_attention, terms[index]) if index < len(terms) else []
+            if not positions:
+                continue
+            spellings = terms[index].spellings
+            first = positions[0]
+            self.constraints[index] = Wanted(spellings, rival=words[first][0])
+            needs_capital = first == 0 and self._pipeline.target_spellings(words[0])[0].lstrip("▁")[:1].isupper()
+            spelling = spellings[-1] if needs_capital else spellings[0]
+            # Empty words keep the positions of the later ones.
+            words[first : positions[-1] + 1] = [spelling, *[()] * (len(positions) - 1)]
+            self._inserted_words.update(self._split_words(spelling))
+            word_attention[positions] = 0
+        draft = [token for word in words for token in word]
+        self._draft = None if missing_terms(draft, self.constraints, self._joints) else draft
+
+    def choose(self, hypotheses: list[Hypothesis], session: InferenceSession, query: Query) -> list[Hypothesis]:
+        """Rank the draft and the hypotheses near it by the network, which knows how a term inflects its neighbours."""
+        if self._draft is None:
+            return hypotheses
+        near = (hypothesis for hypothesis in hypotheses if self._is_near_draft(hypothesis.tokens))
+        totals = {tuple(hypothesis.tokens): hypothesis.total for hypothesis in near}
+        if tuple(self._draft) not in totals:
+            (model_scores,) = session.force([(self._sentence.ids, self._draft)])
+            totals[tuple(self._draft)] = float(np.dot(model_scores.numpy(), query.weights))
+        normaliser = (len(self._draft) + 1) ** query.length_penalty
+        rescored = [Hypothesis(list(tokens), total, total / normaliser) for tokens, total in totals.items()]
+        return sorted(rescored, key=lambda hypothesis: -hypothesis.score)
+
+    def _split_words(self, tokens: Sequence[int]) -> list[_Word]:
+        inner, continuing = self._joints
+        starts = [
+            position
+            for position, token in enumerate(tokens)
+            if position == 0 or not (tokens[position - 1] in inner or token in continuing)
+        ]
+        return [tuple(tokens[start:end]) for start, end in pairwise([*starts, len(tokens)])]
+
+    def _is_near_draft(self, tokens: Sequence[int]) -> bool:
+        """Tell whether the terms are where the draft has them, and only their neighbours differ from it."""
+        draft_words = self._split_words(self._draft or [])
+        words = self._split_words(tokens)
+        if len(words) != len(draft_words):
+            return False
+        term_positions = [position for position, word in enumerate(draft_words) if word in self._inserted_words]
+        changed = [position for position, word in enumerate(words) if word != draft_words[position]]
+        distances = (min((abs(position - term) for term in term_positions), default=0) for position in changed)
+        return all(0 < distance <= _MAX_CHANGE_DISTANCE for distance in distances)
+
+
+def _aligned_words(word_attention: Array, term: Term) -> list[int]:
+    """Return the run of target words that stand for `term`, which is no longer than the term is in the source."""
+    weights = word_attention[:, term.start : term.end].sum(axis=1)
+    focus = word_attention.argmax(axis=1)
+    looks_elsewhere = (focus < term.start) | (focus >= term.end)
+    weights[looks_elsewhere & ((weights < _MIN_ATTENTION) | (~looks_elsewhere).any())] = 0
+    positions = [int(weights.argmax())] if weights.any() else []
+    while 0 < len(positions) < term.words:
+        neighbours = [
+            position
+            for position in (positions[0] - 1, positions[-1] + 1)
+            if 0 <= position < len(weights) and weights[position] > weights.max() / 3
+        ]
+        if not neighbours:
+            break
+        positions = sorted([*positions, max(neighbours, key=weights.__getitem__)])
+    return positions

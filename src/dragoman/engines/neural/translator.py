@@ -1,0 +1,180 @@
+"""A neural model, any that are joined to it, and search, assembled into a translator."""
+
+import math
+import operator
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+
+import numpy as np
+import torch
+
+from dragoman.core.kernels import Array
+from dragoman.core.search_methods import Exact, Sampling
+from dragoman.core.translator import Attention, Translation
+from dragoman.core.vocabulary import UNK
+from dragoman.engines.base import NeuralOptions
+from dragoman.engines.neural.attention import align_by_attention, attention_of_words
+from dragoman.engines.neural.ensemble import Ensemble
+from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, Query, SearchResult
+from dragoman.engines.neural.model import NeuralModel
+from dragoman.engines.neural.terms import with_terms
+from dragoman.engines.neural.unknown_words import replace_unknown
+from dragoman.nn.allocator import release_free_memory
+from dragoman.search.beam import Hypothesis
+from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.identification import is_in_another_language
+from dragoman.text.pipeline import Sentence
+from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator, checked_texts
+from dragoman.translators.sentences import Candidate
+
+_MAX_PREFIX_TOKENS = 512
+# It is finite, since it is weighed and summed. A blind guess costs under 15 a token.
+_WORST_LOG_PROBABILITY = -40.0 * _MAX_PREFIX_TOKENS
+
+
+class NeuralTranslator(SegmentTranslator):
+    """The translator of the neural engine."""
+
+    averages_scores = True
+
+    def __init__(
+        self,
+        model: NeuralModel,
+        inference: InferenceOptions | None,
+        options: NeuralOptions | None = None,
+        ensemble: Ensemble | None = None,
+        *,
+        batch_size: int | None = None,
+        threads: int,
+    ) -> None:
+        """With `inference`, the networks are taken apart and optimised at the first use. Without, they run in torch."""
+        super().__init__(model.manifest.run, model.pipeline, model.manifest.habits.longest_source)
+        ensemble = ensemble or Ensemble()
+        self.weights = ensemble.weights
+        self._feature_names = ensemble.names if ensemble.members else ()
+        self._options = options or NeuralOptions()
+        self._settings = model.manifest.settings
+        self._dictionary = model.dictionary
+        # Once the session is made, nothing here holds the weights that its packed ones replace.
+        self._session: InferenceSession | partial[InferenceSession] = partial(
+            InferenceSession, model, ensemble.members, inference, threads, batch_size
+        )
+        self._lock = threading.Lock()
+        self._sentences_sampled = 0
+
+    @property
+    def session(self) -> InferenceSession:
+        """The networks at work on token ids. They are prepared at the first use."""
+        with self._lock:
+            if isinstance(self._session, partial):
+                self._session = self._session()
+            return self._session
+
+    def warm_up(self) -> None:
+        self.session.search([(*self.pipeline.prompt_ids, UNK)], Query(self.weights, 1, 1, self._length_penalty))
+        release_free_memory()
+
+    def translate_sentences(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[list[Candidate]]:
+        """One text can be spelt in several runs of subwords, so a list may be shorter than the beam."""
+        results = self._search(sentences, request)
+        hypotheses = [
+            (row, hypothesis)
+            for row, result in enumerate(results)
+            for hypothesis in result.hypotheses[: 1 if request.n == 1 else None]
+        ]
+        rendered = self._render([(sentences[row], hypothesis) for row, hypothesis in hypotheses], request.details)
+        by_text: list[dict[str, Candidate]] = [{} for _ in sentences]
+        for (row, _), (translation, attention) in zip(hypotheses, rendered, strict=True):
+            if results[row].exact is not None:
+                translation = replace(translation, exact=results[row].exact)
+            tokens = (attention.sources, attention.targets) if attention else None
+            by_text[row].setdefault(translation.text, Candidate(translation, tokens))
+        return [
+            list(candidates.values())[: request.n] or [Candidate(Translation(sentence.masked.filled, 0.0, 0.0))]
+            for sentence, candidates in zip(sentences, by_text, strict=True)
+        ]
+
+    def empty_translation(self, request: SearchRequest) -> Translation:
+        features = dict.fromkeys(self._feature_names if request.details else (), (0.0,))
+        return Translation("", 0.0, 0.0, features, exact=True if isinstance(self._options.search, Exact) else None)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+        scores_by_model = self.session.force(self._encode_scored(sources, targets))
+        return [math.fsum(map(operator.mul, scores.tolist(), self.weights)) for scores in scores_by_model]
+
+    def score_prefixes(self, sources: Sequence[str], targets: Sequence[str]) -> Array:
+        """Return [pairs, 2]: the log-probability of each target as a beginning, and of an end after it.
+
+        The work is quadratic, so a pair far longer than any that the network has seen gets the worst score instead.
+        """
+        pairs: list[tuple[list[int], list[int]]] = []
+        for source, group in groupby(zip(sources, targets, strict=True), itemgetter(0)):
+            pairs += self.pipeline.encode_translations(source, map(itemgetter(1), group))
+        short_enough = np.flatnonzero([max(map(len, pair)) <= _MAX_PREFIX_TOKENS for pair in pairs])
+        scores = np.tile([_WORST_LOG_PROBABILITY, 0.0], (len(pairs), 1))
+        if len(short_enough):
+            scores[short_enough] = torch.stack(self.session.force_open([pairs[row] for row in short_enough])).numpy()
+        return scores
+
+    def count_off_target(self, translations: Sequence[str]) -> int | None:
+        pipeline = self.pipeline
+        if not isinstance(pipeline, BpePipeline) or not pipeline.languages.words:
+            return None
+        return sum(is_in_another_language(text, pipeline.target, pipeline.languages.words) for text in translations)
+
+    def attention(self, text: str, *, beam: int | None = None) -> list[Attention]:
+        sentences = [part for part in self.split(Segment(checked_texts([text])[0])) if isinstance(part, Sentence)]
+        results = zip(sentences, self._search(sentences, SearchRequest(beam=beam)), strict=True)
+        best = [(sentence, result.hypotheses[0]) for sentence, result in results if result.hypotheses]
+        return [attention for _, attention in self._render(best, details=True) if attention]
+
+    @property
+    def _length_penalty(self) -> float:
+        return self._settings.length_penalty if self._options.length_penalty is None else self._options.length_penalty
+
+    def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
+        """A source that recurs is searched once, but sampled each time."""
+        sources = [tuple(sentence.ids) for sentence in sentences]
+        beam = request.beam or self._settings.beam
+        query = Query(self.weights, beam, request.n, self._length_penalty, self._options.search)
+        if isinstance(query.method, Sampling):
+            with self._lock:
+                query = replace(query, first_number=self._sentences_sampled)
+                self._sentences_sampled += len(sources)
+            results = self.session.search(sources, query, request.progress)
+        else:
+            distinct = list(set(sources))
+            by_source = dict(zip(distinct, self.session.search(distinct, query, request.progress), strict=True))
+            results = [by_source[source] for source in sources]
+        return with_terms(self.session, self.pipeline, sentences, results, query)
+
+    def _render(
+        self, hypotheses: Sequence[tuple[Sentence, Hypothesis]], details: bool
+    ) -> Iterator[tuple[Translation, Attention | None]]:
+        """Turn hypotheses into text. Attention takes a further pass, and is given only with `details`."""
+        pipeline = self.pipeline
+        pairs = [(sentence.ids, hypothesis.tokens) for sentence, hypothesis in hypotheses]
+        attentions = iter(self.session.attend([pair for pair in pairs if details or UNK in pair[1]]))
+        scores_by_model = iter(self.session.force(pairs) if details and self._feature_names else ())
+        for sentence, (tokens, log_probability, score) in hypotheses:
+            if not details and UNK not in tokens:
+                yield Translation(pipeline.render(sentence, tokens), score, log_probability), None
+                continue
+            weights = next(attentions).numpy()
+            source_tokens = pipeline.source_spellings(sentence)
+            target_tokens = pipeline.target_spellings(tokens)
+            if UNK in tokens:
+                method = self._options.unknown or "dictionary"
+                target_tokens = replace_unknown(source_tokens, target_tokens, weights, self._dictionary, method)
+            text = pipeline.join(sentence, target_tokens) if UNK in tokens else pipeline.render(sentence, tokens)
+            if not details:
+                yield Translation(text, score, log_probability), None
+                continue
+            values = next(scores_by_model).tolist() if self._feature_names else []
+            features = {name: (value,) for name, value in zip(self._feature_names, values, strict=True)}
+            attention = attention_of_words(sentence.masked, text, source_tokens, target_tokens, weights)
+            yield Translation(text, score, log_probability, features, align_by_attention(attention)), attention

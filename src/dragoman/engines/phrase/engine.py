@@ -1,0 +1,105 @@
+"""The phrase-based engine, for a model folder of ours or a Moses system. It needs no torch."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from dragoman.core.errors import DragomanError
+from dragoman.core.files import atomic_folder
+from dragoman.core.kernels import Array
+from dragoman.core.outputs import OutputFile
+from dragoman.engines.base import (
+    Engine,
+    ExportFormat,
+    LoadOptions,
+    ModelRef,
+    Rescorer,
+    TrainingJob,
+    TrainingPlan,
+    TrainingSpec,
+    TuningJob,
+)
+from dragoman.engines.phrase.from_moses import read_moses
+from dragoman.engines.phrase.model import PhraseModel, PhraseSettings, read_phrase_model, write_phrase_model
+from dragoman.engines.phrase.pool import FIRST_PASS, WORD_PENALTY, Pool, PoolEntry
+from dragoman.engines.phrase.to_moses import export_moses
+from dragoman.engines.phrase.training import train_phrases
+from dragoman.engines.phrase.translator import LONGEST_SENTENCE, PhraseTranslator
+from dragoman.engines.phrase.tuning import retune
+from dragoman.engines.registry import moses_config
+from dragoman.phrase.features import PhraseFeature, Sources
+from dragoman.text.token_lines import TokenLines, WordLines
+
+
+class PhraseEngine(Engine):
+    """The engine of phrase-based models (Koehn, Och and Marcu 2003)."""
+
+    export_formats = MappingProxyType({"phrase": ("moses", "dragoman")})
+
+    def training_spec(self, plan: TrainingPlan) -> TrainingSpec:
+        return TrainingSpec(PhraseSettings, takes_source_mono=True)
+
+    def train(self, job: TrainingJob) -> None:
+        train_phrases(job)
+
+    def load(self, model: ModelRef, options: LoadOptions) -> PhraseTranslator:
+        if options.neural.shortlist:
+            raise DragomanError(f"{model} has no shortlist. Leave out --shortlist.")
+        if flags := options.neural.flags:
+            raise DragomanError(f"{flags[0]} is for neural translators, and {model} is phrase-based. Leave it out.")
+        phrases = open_phrases(model, options.source, options.target)
+        return PhraseTranslator(phrases, batch_size=options.batch_size, threads=options.hardware.threads)
+
+    def describe(self, model: ModelRef) -> dict[str, Any]:
+        return open_phrases(model, None, None).describe()
+
+    def tune(self, model: ModelRef, job: TuningJob) -> None:
+        if job.options.neural.members:
+            model.refuse(". --with is for neural translators.")
+        if not model.header and not job.output:
+            raise DragomanError(f"{model} is only read. Give -o a new folder for the tuned model.")
+        retune(open_phrases(model, job.options.source, job.options.target), model.path, job)
+
+    def export(self, model: ModelRef, form: ExportFormat, output: OutputFile, options: LoadOptions) -> None:
+        phrases = open_phrases(model, options.source, options.target)
+        if form == "moses":
+            export_moses(phrases, output.path)
+            return
+        with atomic_folder(output.path) as folder:
+            write_phrase_model(folder, phrases.without_history())
+
+    def token_lines(self, model: ModelRef, options: LoadOptions) -> TokenLines:
+        return WordLines(open_phrases(model, options.source, options.target).pipeline, LONGEST_SENTENCE)
+
+    def rescorer(self, model: ModelRef, options: LoadOptions) -> Rescorer:
+        return phrase_rescorer(open_phrases(model, options.source, options.target), {})
+
+
+def open_phrases(model: ModelRef, source: str | None, target: str | None) -> PhraseModel:
+    """Read a phrase-based model. The languages name those of a Moses system, and are a check on one of ours."""
+    if config := moses_config(model.path):
+        return read_moses(config, source, target)
+    phrases = read_phrase_model(model.path)
+    run = phrases.manifest.run
+    if phrases.lexicon is None:  # it came from Moses
+        run.source = source or run.source
+        run.target = target or run.target
+    run.require_languages(source, target)
+    return phrases
+
+
+def phrase_rescorer(model: PhraseModel, features: Mapping[str, PhraseFeature[Any]]) -> Rescorer:
+    """Return a rescorer with the model's n-grams, its tables, and further `features` by their names."""
+    pipeline = model.pipeline
+
+    def score(sources: Sequence[str], sentences: Array, candidates: Sequence[str]) -> dict[str, Array]:
+        encoded = list(map(pipeline.whole, sources))
+        entries = [
+            PoolEntry(row, text, pipeline.read_translation(encoded[row], text)[0], 0)
+            for row, text in zip(sentences.tolist(), candidates, strict=True)
+        ]
+        values, _ = Pool(model, Sources.of(encoded), entries).weigh(features, foreign=True)
+        return {name: columns for name, columns in values.items() if name not in (FIRST_PASS, WORD_PENALTY)}
+
+    run = model.manifest.run
+    return Rescorer(score, run.pretokenized, run.direction if model.lexicon else None)

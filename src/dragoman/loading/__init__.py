@@ -1,0 +1,1 @@
+"""From the names of models to translators that are ready to use."""

@@ -1,0 +1,43 @@
+"""From the name of a model to a translator, with its glossary."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dragoman.core.corpus import Pair
+from dragoman.core.translator import Translator
+from dragoman.engines.base import LoadOptions, ModelRef
+from dragoman.formats.glossaries import Termbase, read_glossary
+from dragoman.formats.languages import Direction
+from dragoman.text.characters import normalize
+from dragoman.text.glossary import Glossary
+from dragoman.translators.glossary import WithGlossary
+from dragoman.translators.segments import SegmentTranslator
+
+logger = logging.getLogger(__name__)
+
+
+def load_translator(
+    model: ModelRef, options: LoadOptions, glossaries: Sequence[Path] = (), encoding: str | None = None
+) -> Translator:
+    """Load a model of any engine, and make it ready for its first text."""
+    translator = model.engine.load(model, replace(options, takes_glossaries=bool(glossaries)))
+    translator.warm_up()
+    if not glossaries:
+        return translator
+    if not isinstance(translator, SegmentTranslator):
+        model.refuse(", which cannot follow a glossary. Leave out --glossary.")
+    direction = Direction(translator.source, translator.target)
+    termbases = [read_glossary(path, direction, encoding) for path in glossaries]
+    terms = (pair for termbase in termbases for pair in _terms_of(termbase))
+    forbidden = (pair for termbase in termbases for pair in termbase.forbidden)
+    return WithGlossary(translator, Glossary(terms, forbidden))
+
+
+def _terms_of(termbase: Termbase) -> list[Pair]:
+    """List the terms to enforce. A row that lacks a side is a term that has no translation yet."""
+    terms = [pair for pair in termbase.pairs if all(normalize(side).strip() for side in pair)]
+    if not terms and not termbase.forbidden:
+        logger.warning(f"{termbase.name} has no row with both a term and its translation, so it changes nothing.")
+    return terms

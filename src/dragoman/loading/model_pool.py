@@ -1,0 +1,116 @@
+"""The model pool: a translator for each direction of several models, with the glossaries and memories that fit it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from dragoman.core.corpus import Corpus, all_pairs
+from dragoman.core.errors import DragomanError
+from dragoman.core.translator import Translator
+from dragoman.engines.base import LoadOptions, ModelRef
+from dragoman.engines.registry import resolve
+from dragoman.formats.corpora import read_corpora
+from dragoman.formats.glossaries import read_glossary
+from dragoman.formats.languages import Direction, MissingDirectionError, covers, distance, parse_directions, short_code
+from dragoman.loading.loader import load_translator
+from dragoman.runtime.hardware import Hardware
+from dragoman.translators.memory import WithMemory
+
+_MAX_DIRECTIONS = 30  # Each holds a copy of its model's weights.
+
+
+class Aids(NamedTuple):
+    """The files that help a translator, and their encoding."""
+
+    glossaries: Sequence[Path]
+    memories: Sequence[Path]
+    encoding: str | None
+
+
+class _ModelOffer(NamedTuple):
+    direction: Direction
+    model: ModelRef
+    is_zero_shot: bool
+
+
+def load_all(
+    models: Sequence[Path], directions: str | Sequence[str], aids: Aids, options: LoadOptions
+) -> list[Translator]:
+    """Load the models' directions, or only those in `directions` if it names any.
+
+    For each direction, a model that was trained for it goes before a zero-shot one, and otherwise the first serves.
+    """
+    chosen = _choose_models(list(map(resolve, models)), parse_directions(directions))
+    served = list(chosen)
+    encoding = aids.encoding
+    glossaries = _assign_files(
+        aids.glossaries, served, lambda path, direction: [read_glossary(path, direction, encoding)]
+    )
+    memories = _assign_files(aids.memories, served, lambda path, direction: read_corpora([path], direction, encoding))
+    translators = []
+    for direction, model in chosen.items():
+        directed = replace(options, source=direction.source, target=direction.target)
+        translator = load_translator(model, directed, glossaries[direction], encoding)
+        if memories[direction]:
+            corpora = read_corpora(memories[direction], Direction(translator.source, translator.target), encoding)
+            translator = WithMemory(translator, all_pairs(corpora))
+        translators.append(translator)
+    return translators
+
+
+def _choose_models(models: Sequence[ModelRef], wanted: list[Direction]) -> dict[Direction, ModelRef]:
+    offers = [offer for model in models for offer in _offers_of(model, wanted)]
+    offers.sort(key=lambda offer: offer.is_zero_shot)
+    chosen = [offer for offer in offers if not wanted or any(asked.matches(offer.direction) for asked in wanted)]
+    for asked in wanted:
+        if not any(asked.matches(offer.direction) for offer in chosen):
+            chosen.append(_covering_offer(offers, asked))
+    # Models spell a direction in several ways, such as `zho:eng` and `zh:en`, and only one of those could be reached.
+    distinct: dict[tuple[str, str], _ModelOffer] = {}
+    for offer in chosen:
+        distinct.setdefault((short_code(offer.direction.source), short_code(offer.direction.target)), offer)
+    if len(distinct) > _MAX_DIRECTIONS and not wanted:
+        raise DragomanError(f"The models have {len(distinct):,} directions. Choose some with --directions.")
+    return {offer.direction: offer.model for offer in distinct.values()}
+
+
+def _offers_of(model: ModelRef, wanted: list[Direction]) -> list[_ModelOffer]:
+    offers = []
+    for source, target, is_zero_shot in model.engine.offers(model):
+        if source and target:
+            direction = Direction(source, target)
+        elif len(wanted) == 1:
+            direction = wanted[0]
+        else:
+            model.engine.load(
+                model, LoadOptions(Hardware(1))
+            )  # This says what is wrong, if it is no translator at all.
+            raise DragomanError(f"{model} does not say what it translates. Name that alone with --directions.")
+        offers.append(_ModelOffer(direction, model, is_zero_shot))
+    return offers
+
+
+def _covering_offer(offers: list[_ModelOffer], asked: Direction) -> _ModelOffer:
+    """Return an offer of `asked` from a model whose source is a group, such as `mul`, or a macrolanguage."""
+    for offer in offers:
+        if covers(offer.direction.source, asked.source) and distance(asked.target, offer.direction.target) is not None:
+            return offer._replace(direction=Direction(asked.source, offer.direction.target))
+    raise DragomanError(f"No model translates {asked.code}. Add one, or leave that out of --directions.")
+
+
+def _assign_files(
+    paths: Sequence[Path], directions: list[Direction], read: Callable[[Path, Direction], list[Corpus]]
+) -> dict[Direction, list[Path]]:
+    """Return the files that fit each direction. One that names no languages fits only if there is one direction."""
+    fitting: dict[Direction, list[Path]] = {direction: [] for direction in directions}
+    for path in paths:
+        for direction in directions:
+            try:
+                if len(directions) == 1 or all(corpus.names_languages for corpus in read(path, direction)):
+                    fitting[direction].append(path)
+            except MissingDirectionError:
+                continue
+        if not any(path in assigned for assigned in fitting.values()):
+            raise DragomanError(f"{path} names no two languages that are served. Give it a header, such as en,de.")
+    return fitting

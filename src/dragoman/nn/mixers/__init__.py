@@ -1,0 +1,1 @@
+"""The kinds of mixer: attention, convolution, recurrence and the feed-forward layer."""

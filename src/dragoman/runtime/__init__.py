@@ -1,0 +1,1 @@
+"""What a command runs with: threads and devices, process groups, overridden settings, and resumable stages."""

@@ -1,0 +1,15 @@
+"""The names in a model folder that more than one engine uses."""
+
+MANIFEST = "model.json"
+TEXT = "text.json"
+NETWORK_WEIGHTS = "weights.safetensors"
+FEATURE_WEIGHTS = "weights.json"
+NGRAMS = "ngrams.safetensors"
+LOCK = ".lock"
+
+DROPPED = "dropped.jsonl"
+"""The pairs that cleaning dropped. This and `SYNTHETIC` are written before the manifest."""
+SYNTHETIC = "synthetic"
+SYNTHETIC_STAGES = "stages.json"
+ENCODED = "encoded"
+ALIGNED_CORPUS = "corpus.safetensors"

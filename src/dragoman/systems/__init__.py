@@ -1,1 +1,0 @@
-"""Recipes that assemble the lower layers into a translator, and the model folder."""

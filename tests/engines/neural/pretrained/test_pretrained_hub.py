@@ -1,0 +1,114 @@
+"""Fetching a pretrained model by its name, from a mock of Hugging Face on the loopback interface."""
+
+import hashlib
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import constants, hf_hub_download
+from safetensors.torch import load_file
+
+import dragoman
+from dragoman import DragomanError
+from dragoman.engines.neural.pretrained.conversion import open_family
+
+NAME = "someone/tiny-translator"
+
+
+class HubHandler(BaseHTTPRequestHandler):
+    """It serves the same files under every name."""
+
+    def do_HEAD(self):
+        hub, path = self.server, self.server.folder / Path(self.path).name
+        hub.requests.append(self.path)
+        content = path.read_bytes() if path.exists() else b""
+        status = 200 if content else 404
+        if (self.command, path.name) in hub.limited:
+            hub.limited.remove((self.command, path.name))
+            status, content = 429, b""
+        self.send_response(status)
+        self.send_header("X-Repo-Commit", "1" * 40)
+        self.send_header("ETag", hashlib.sha1(content).hexdigest())
+        self.send_header("Content-Length", str(len(content)))
+        if status == 404:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.end_headers()
+        return content
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(pretrained, tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), HubHandler)
+    server.folder = shutil.copytree(pretrained("marian"), tmp_path / "served")
+    server.requests = []
+    server.limited = []
+    endpoint = f"http://127.0.0.1:{server.server_port}"
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def read_whole(name):
+    return len(open_family(Path(name)).repository.read_weights())
+
+
+@pytest.mark.parametrize("outage", ["offline mode", "no network"])
+def test_a_cached_repository_with_only_pickled_weights_loads_offline(hub, monkeypatch, outage):
+    weights = load_file(hub.folder / "model.safetensors")
+    torch.save(weights, hub.folder / "pytorch_model.bin")
+    for name in ("config.json", "pytorch_model.bin", "source.spm", "target.spm", "vocab.json"):
+        hf_hub_download(NAME, name)
+    if outage == "offline mode":
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    else:
+        hub.shutdown()
+        hub.socket.shutdown(2)  # still bound, so that the port is ours, but refusing every connection
+    assert read_whole(NAME) == len(weights)
+
+
+@pytest.mark.parametrize(("method", "times"), [("HEAD", 1), ("HEAD", 3), ("GET", 1)])
+def test_a_rate_limit_is_waited_out(hub, method, times):
+    hub.limited = [(method, name) for name in ("config.json", "tokenizer_config.json", "model.safetensors")] * times
+    assert read_whole(NAME) and not hub.limited
+    assert open_family(Path(NAME)).directions()
+
+
+def test_a_lasting_rate_limit_is_an_error_even_for_an_optional_file(hub):
+    hub.limited = [("HEAD", "tokenizer_config.json")] * 50
+    with pytest.raises(DragomanError, match=r"tokenizer_config\.json cannot be downloaded.*429"):
+        read_whole(NAME)
+
+
+@pytest.mark.parametrize("name", ["models/en-de", "modles/best", "out/opus-mt-en-de", "custmers/acme", "acme/de-fr"])
+def test_a_mistyped_folder_is_named_and_never_looked_up(hub, name):
+    Path("customers").mkdir()
+    with pytest.raises(DragomanError, match=f"^{name} is not a folder.*hf:{name}"):
+        dragoman.load(name)
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "Helsinki-NLP/opus-mt-en-de", NAME, "hf:models/en-de"])
+def test_a_name_on_the_hub_is_fetched_once(hub, name):
+    for folder in ("google", "helsinki", "models"):
+        Path(folder).mkdir()
+    assert read_whole(name)
+    hub.requests.clear()
+    assert read_whole(name) and not hub.requests

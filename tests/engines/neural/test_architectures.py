@@ -1,0 +1,233 @@
+"""Recurrent and convolutional translators, models of whole words, and what can be joined or drawn."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from toy import LEXICON, make_pairs, run_cli, train_tiny, write_sides
+
+import dragoman
+from dragoman import DragomanError, Exact, Sampling
+from dragoman.core.translator import Attention
+from dragoman.engines.neural.attention import align_by_attention, attention_of_words
+from dragoman.plots.heat_map import draw_attention
+from dragoman.text.characters import SLOTS
+from dragoman.text.placeholders import Masked
+
+SOURCES, TARGETS = map(list, zip(*make_pairs(40, seed=5), strict=True))
+QUIET = {"width": 32, "encoder_layers": 1, "decoder_layers": 1, "batch_tokens": 400, "dropout": 0}
+QUIET |= {"token_dropout": 0, "subword_dropout": 0, "precision": "fp32", "embedding_learning_rate": 0.02}
+
+
+def train(corpus, output, arch, steps, **settings):
+    options = {"arch": arch, "steps": steps, "threads": 1, "settings": QUIET | settings}
+    return dragoman.train(corpus, source="en", target="de", output=output, **options)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, model):
+    """Models that share the vocabulary of `model`."""
+    folder = tmp_path_factory.mktemp("members")
+    corpus = write_sides(folder / "train", make_pairs(3000))
+    for arch in ("rnn", "dynconv"):
+        train(corpus, folder / arch, arch, 250, vocabulary=str(model))
+    run_cli("lm", "train", folder / "train.de", "-o", folder / "ngram", "--order=3")
+    flags = ["--arch=conv", "--steps=3", "--set=width=16", "--set=layers=1"]
+    run_cli("lm", "train", folder / "train.de", "-o", folder / "lm", *flags, f"--set=vocabulary={model}")
+    run_cli(
+        "lm", "train", folder / "train.de", "-o", folder / "own-lm", *flags, "--set=units=subwords", "--set=merges=20"
+    )
+    return folder
+
+
+def share_right(translations):
+    return np.mean([ours == wanted for ours, wanted in zip(translations, TARGETS, strict=True)])
+
+
+@pytest.mark.parametrize("precision", ["auto", "bf16", "int8"])
+@pytest.mark.parametrize("arch", ["rnn", "dynconv"])
+def test_each_architecture_learns_to_translate(folder, arch, precision):
+    translator = dragoman.load(folder / arch, precision=precision)
+    found = [best for (best,) in translator.nbest(SOURCES, 1)]
+    assert share_right(one.text for one in found) > 0.6
+    right = [row for row, one in enumerate(found) if one.text == TARGETS[row]]
+    forced = translator.score([SOURCES[row] for row in right], [TARGETS[row] for row in right])
+    assert np.median(np.abs(np.array(forced) - [found[row].log_probability for row in right])) < 0.01
+
+
+@pytest.mark.parametrize("arch", ["rnn", "dynconv", "transformer"])
+def test_words_are_linked_to_their_translations(cli, folder, model, tmp_path, arch):
+    texts = ["The red car is closed.  Pay 12 euros by day! 😀", "Hi, come back at night", "", "42"]
+    (tmp_path / "text").write_text("\n".join(texts), encoding="utf-8")
+    lines = cli("translate", model if arch == "transformer" else folder / arch, tmp_path / "text", "--json").out
+    right = []
+    for text, found in zip(texts, map(json.loads, lines.splitlines()), strict=True):
+        sources, targets = ([word.strip(".,!").lower() for word in own.split()] for own in (text, found["translation"]))
+        assert sorted(target for _, target in found["alignment"]) == list(range(len(targets)))
+        right += [
+            LEXICON.get(sources[one], sources[one]).lower() == targets[other] for one, other in found["alignment"]
+        ]
+    assert np.mean(right) > 0.7
+
+
+def test_attention_is_summed_over_a_words_tokens_and_a_slot_is_linked_to_itself():
+    weights = np.array([[0.3, 0.3, 0.4, 0], [0.1, 0.1, 0.8, 0], [1, 0, 0, 0], [0.25] * 4])
+    read, written = ["▁lo", "west", "▁car", SLOTS[0]], ["tief", "ste", SLOTS[0], "wagen"]
+    found = attention_of_words(Masked(["LOWEST car ", ""], ["%s"]), "TIEFSTE %s WAGEN", read, written, weights)
+    assert found.weights == pytest.approx(np.array([[0.4, 0.6, 0], [0, 0, 1], [0.5, 0.25, 0.25]]))
+    assert align_by_attention(found) == ((0, 2), (1, 0), (2, 1))
+
+
+def test_a_word_that_draws_attention_from_everywhere_does_not_take_every_link():
+    weights = np.array([[0.9, 0.05, 0.05], [0.5, 0.4, 0.1], [0.6, 0.05, 0.35]])
+    assert align_by_attention(Attention(list("abc"), list("xyz"), weights)) == ((0, 0), (1, 1), (2, 2))
+    assert align_by_attention(Attention(list("abc"), ["x"], np.array([[0.1, 0.8, 0.1]]))) == ((1, 0),)
+
+
+def test_an_ensemble_scores_the_weighted_sum_of_what_each_member_gives_alone(folder, model):
+    others = [folder / name for name in ("rnn", "dynconv", "ngram", "lm")]
+    ensemble = dragoman.load(model, with_models=others)
+    assert share_right(ensemble.translate(SOURCES)) > 0.9
+    ((best, *rest),) = ensemble.nbest(["the red car"], 3, details=True)
+    assert list(best.features) == ["Neural0", "Neural1", "Neural2", "LM0", "LM1"]
+    for one in (best, *rest):
+        assert np.dot([1 / 3] * 3 + [0.05] * 2, list(one.features.values())) == pytest.approx(
+            [one.log_probability], abs=1e-3
+        )
+    alone = [dragoman.load(member).score(["the red car"], [best.text])[0] for member in (model, *others[:2])]
+    alone += [
+        dragoman.load_language_model(member).perplexity([best.text], "")["log_probability"] for member in others[2:]
+    ]
+    assert [value for (value,) in best.features.values()] == pytest.approx(alone, abs=1e-3)
+    assert ensemble.score(["the red car"], [best.text]) == pytest.approx([best.log_probability], abs=1e-3)
+
+
+def test_tuning_finds_the_better_member_and_is_remembered_for_just_that_set(cli, folder, model, tmp_path):
+    dev = write_sides(tmp_path / "dev", make_pairs(60, seed=6))
+    wrong = [(source, " ".join(target.split()[::-1])) for source, target in make_pairs(1000)]
+    train(write_sides(tmp_path / "wrong", wrong), tmp_path / "bad", "rnn", 60, vocabulary=str(model))
+    members = [tmp_path / "bad", tmp_path / "bad", folder / "dynconv"]
+    before = dragoman.load(members[0], with_models=members[1:])
+    flags = [f"--with={member}" for member in members[1:]]
+    assert cli("tune", members[0], dev, *flags, "-o", tmp_path / "tuned", "--steps=3").status == 0
+    assert not (tmp_path / "bad" / "ensembles.json").exists()
+    moved = shutil.copytree(folder / "dynconv", tmp_path / "moved")
+    after = dragoman.load(tmp_path / "tuned", with_models=[moved, members[1]])
+    assert min(after.weights) > 0 and after.weights[1] > 0.5
+    assert share_right(after.translate(SOURCES)) > share_right(before.translate(SOURCES))
+    assert dragoman.load(tmp_path / "tuned", with_models=[moved]).weights == [0.5, 0.5]
+
+
+def test_models_that_cannot_be_joined_are_told_why(folder, model, phrase_model, corpus, tmp_path):
+    train_tiny(corpus, tmp_path / "own")
+    (tmp_path / "french").write_text("le chat dort\n")
+    run_cli("lm", "train", tmp_path / "french", "-o", tmp_path / "fr.arpa")
+    run_cli("lm", "train", folder / "train.de", "-o", tmp_path / "spaces", "--pretokenized")
+    for other, message in [
+        (tmp_path / "own", "another vocabulary.*`settings` vocabulary="),
+        (folder / "own-lm", "another vocabulary.*`settings` vocabulary="),
+        (tmp_path / "fr.arpa", "lacks most of the vocabulary"),
+        (tmp_path / "spaces", "split text differently"),
+        (phrase_model, "holds a phrase-based model"),
+    ]:
+        with pytest.raises(DragomanError, match=message):
+            dragoman.load(model, with_models=[other])
+    with pytest.raises(DragomanError, match="`with_models` is for neural translators"):
+        dragoman.load(phrase_model, with_models=[model])
+
+
+def test_init_takes_the_architecture_of_its_model(folder, corpus, tmp_path):
+    options = {"source": "en", "target": "de", "steps": 2, "init": folder / "rnn"}
+    dragoman.train(corpus, output=tmp_path / "child", **options)
+    assert share_right(dragoman.load(folder / "rnn", with_models=[tmp_path / "child"]).translate(SOURCES)) > 0.6
+    with pytest.raises(DragomanError, match="is of `arch` rnn"):
+        dragoman.train(corpus, output=tmp_path / "other", arch="dynconv", **options)
+
+
+def test_sampling_varies_with_the_line_and_the_seed_but_not_with_the_batches(model, translator):
+    texts, method = ["the red car is closed"] * 12, Sampling(temperature=2)
+    whole, parts = (dragoman.load(model, search=method) for _ in range(2))
+    drawn = whole.translate(texts)
+    assert len(set(drawn)) > 6
+    assert drawn == parts.translate(texts[:5]) + parts.translate(texts[5:])
+    assert drawn != dragoman.load(model, search=Sampling(temperature=2, seed=2)).translate(texts)
+    assert dragoman.load(model, search=Sampling(top_k=1)).translate(SOURCES) == translator.translate(SOURCES, beam=1)
+
+
+def test_exact_search_says_whether_it_finished(cli, model, translator, tmp_path):
+    found = dragoman.load(model, search=Exact(), length_penalty=0).nbest(SOURCES[:8], 2)
+    beams = dragoman.load(model, length_penalty=0).nbest(SOURCES[:8], 2)
+    for exact, beam in zip(found, beams, strict=True):
+        assert exact[0].exact and exact[0].score >= beam[0].score - 1e-4 and beam[0].exact is None
+    (tmp_path / "text").write_text("42\nthe red car\n")
+    outcome = cli("translate", model, tmp_path / "text", "--search=exact", "--nodes=2", "--json")
+    first, second = map(json.loads, outcome.out.splitlines())
+    assert (first["exact"], second["exact"]) == (True, False)
+    assert [second["translation"]] == translator.translate(["the red car"])
+    assert "ran out of --nodes on line 2" in outcome.err and "line 1" not in outcome.err
+
+
+def test_a_model_of_whole_words_replaces_unknown_ones(cli, tmp_path):
+    rng, rare = np.random.default_rng(0), {}
+    pairs = [(source.lower(), target.lower()) for source, target in make_pairs(2500)]
+    for row in range(0, len(pairs), 3):
+        name = "".join(rng.choice(list("abcdeilmnorst"), 9))
+        rare[name], (source, target) = name[::-1], (side.split() for side in pairs[row])
+        place = rng.integers(len(source))
+        source[place:place], target[place:place] = [name], [rare[name]]
+        pairs[row] = " ".join(source), " ".join(target)
+    train(write_sides(tmp_path / "train", pairs), tmp_path / "m", "rnn", 300, units="words")
+    names = list(rare)[:20]
+    for unknown, wanted in [(None, rare.get), ("copy", str), ("mark", lambda _: "<unk>")]:
+        found = dragoman.load(tmp_path / "m", unknown=unknown).translate(f"the {name} is closed" for name in names)
+        assert np.mean([ours == f"das {wanted(name)} ist zu" for ours, name in zip(found, names, strict=True)]) > 0.6
+    assert dragoman.load(tmp_path / "m").translate(["the carmelite is red"]) == ["das carmelite ist rot"]
+    assert "no other engine loads" in cli("export", tmp_path / "m", "--format=ctranslate2").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--temperature 2", "Add --search sample"),
+        ("--search sample --temperature 0", "--temperature must be"),
+        ("--search sample --temperature nan", "--temperature must be"),
+        ("--search sample --top-k 0", "--top-k must be"),
+        ("--search sample --beam 3", "has no beam"),
+        ("--nodes 5", "Add --search exact"),
+        ("--search exact --nodes 0", "--nodes must be"),
+        ("--length-penalty -1", "--length-penalty must be"),
+        ("--unknown copy", "has subwords"),
+        ("--with /no/such/model", "is not a folder"),
+    ],
+)
+def test_a_mistaken_search_is_named(cli, model, corpus, flags, message):
+    outcome = cli("translate", model, f"{corpus}.en", *flags.split())
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+
+
+def test_pictures_are_drawn_in_the_format_that_their_name_has(cli, folder, phrase_model, tmp_path):
+    assert cli("plot", "attention", folder / "rnn", "Pay $3^$ <b>. Stop!", "-o", tmp_path / "a.SVG").status == 0
+    assert ElementTree.parse(tmp_path / "a.SVG").getroot().tag.endswith("svg")
+    assert cli("plot", "curves", folder / "rnn", folder / "lm", phrase_model, "-o", tmp_path / "c.png").status == 0
+    height, width, _ = imread(tmp_path / "c.png").shape
+    assert width > 3 * height  # a panel each for loss, accuracy and tuning
+    assert ".png or .svg" in cli("plot", "curves", folder / "rnn", "-o", tmp_path / "c.gif").err
+    assert "has no log.jsonl" in cli("plot", "curves", folder / "ngram", "-o", tmp_path / "d.png").err
+    assert "has no attention" in cli("plot", "attention", phrase_model, "hi", "-o", tmp_path / "d.png").err
+    assert "1 to 150 words" in cli("plot", "attention", folder / "rnn", " ", "-o", tmp_path / "d.png").err
+
+
+def test_cyrillic_and_devanagari_have_glyphs_and_letters_are_joined(tmp_path, caplog):
+    def count_glyphs(word):
+        draw_attention([([word], ["ж"], np.ones((1, 1)))], tmp_path / "map.svg")
+        return (tmp_path / "map.svg").read_text().count('href="#FiraGO') - 1
+
+    assert count_glyphs("щука") == 4
+    assert count_glyphs("क्ष") == 1  # three characters, and one conjunct
+    assert not caplog.records
+    count_glyphs("\U00016fe4")
+    assert "No installed font has" in caplog.text

@@ -1,0 +1,61 @@
+"""Exported models, in CTranslate2 itself."""
+
+import errno
+import os
+
+import ctranslate2
+import pytest
+from tiny_pretrained import KINDS
+from toy import make_pairs
+
+import dragoman
+from dragoman.engines.neural.loader import open_model
+from dragoman.engines.registry import resolve
+from dragoman.text.token_lines import token_names
+
+EN_DE = ["--from", "en", "--to", "de"]
+
+
+@pytest.mark.parametrize("kind", ["ours", *KINDS])
+def test_ctranslate2_gives_our_scores(cli, model, pretrained, tmp_path, kind):
+    folder = model if kind == "ours" else pretrained(kind)
+    assert cli("export", folder, "--format", "ctranslate2", "-o", tmp_path / "out", *EN_DE).status == 0
+    pipeline, pairs = open_model(resolve(folder), "en", "de").pipeline, make_pairs(8)
+    names = [token_names(pipeline, side) for side in (pipeline.source_vocabulary, pipeline.target_vocabulary)]
+    encoded = [pipeline.encode_pair(*pair) for pair in pairs]
+    sides = [[[names[side][token] for token in pair[side]] for pair in encoded] for side in (0, 1)]
+    theirs = [sum(result.log_probs) for result in ctranslate2.Translator(str(tmp_path / "out")).score_batch(*sides)]
+    ours = dragoman.load(folder, source="en", target="de", precision="fp32").score(*zip(*pairs, strict=True))
+    assert theirs == pytest.approx(ours, abs=2e-3)
+
+
+def test_tokenize_and_detokenize_around_ctranslate2_equal_translate(cli, model, tmp_path):
+    text, tokens = tmp_path / "text", tmp_path / "tokens"
+    text.write_text("The shop is closed. Come back at 9.\n\n-\nYou have %d files in {folder} 🎂\nRED CAR\n", "utf-8")
+    cli("export", model, "--format", "ctranslate2", "-o", tmp_path / "out")
+    sources = [line.split(" ") for line in cli("tokenize", model, text).out.splitlines()]
+    results = ctranslate2.Translator(str(tmp_path / "out")).translate_batch(sources, beam_size=1)
+    lines = "".join(" ".join(result.hypotheses[0]) + "\n" for result in results)
+    tokens.write_text(lines, "utf-8")
+    assert cli("detokenize", model, text, tokens).out == cli("translate", model, text, "--beam", 1).out
+    tokens.write_text(2 * lines, "utf-8")
+    assert "more lines of tokens" in cli("detokenize", model, text, tokens).err
+
+
+def test_the_exported_codes_split_pretokenized_text_as_the_model_does(cli, corpus, tmp_path):
+    model, out, text = tmp_path / "m", tmp_path / "m-ctranslate2", tmp_path / "text"
+    cli("train", corpus, *EN_DE, "-o", model, "--steps", 1, "--pretokenized", "--set=width=32")
+    text.write_text("the closed cakeshop is reopened\n")
+    cli("export", model, "--format", "ctranslate2")
+    split = cli("bpe", "apply", out / "bpe.codes", text, "--vocabulary", out / "bpe.vocabulary").out
+    assert "@@" in split
+    assert split == cli("tokenize", model, text).out
+
+
+def test_a_failed_export_leaves_nothing(cli, model, tmp_path, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", no_space)
+    assert "No space left" in cli("export", model, "--format", "ctranslate2", "-o", tmp_path / "out").err
+    assert list(tmp_path.iterdir()) == []

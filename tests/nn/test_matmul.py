@@ -1,0 +1,126 @@
+"""The CPU's matrix products: each kernel against plain arithmetic, and the choice between them."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from dragoman import DragomanError
+from dragoman.nn.packed import selection
+from dragoman.nn.packed.matmul import FORMATS, LibraryLinear, PackedLinear
+from dragoman.nn.packed.tape import Tape
+from dragoman.nn.packed.tile import FP32, INT8, LARGEST_INT8_WEIGHT
+
+SHAPES = [(1, 1, 1), (5, 7, 3), (13, 64, 32), (25, 37, 70), (200, 18, 33)]  # rows, depth, columns
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_undecided(monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.delenv(selection.VARIABLE, raising=False)
+    selection.kernel_speeds.cache_clear()
+    yield
+    selection.kernel_speeds.cache_clear()
+
+
+def run(layer, x):
+    with Tape(1):
+        result = layer(x[None])
+    return torch.from_numpy(result.numpy()[0])
+
+
+def rounded(x, weight, precision):
+    """The values that a format stands for."""
+    if precision == "int8":
+        step = (x.amax(1, keepdim=True).clamp(min=0) - x.amin(1, keepdim=True).clamp(max=0)) / 255
+        weight_step = weight.abs().amax(1, keepdim=True) / LARGEST_INT8_WEIGHT
+        return (x / step).round() * step, (weight / weight_step).round() * weight_step
+    return (part.bfloat16().float() if precision == "bf16" else part for part in (x, weight))
+
+
+@pytest.mark.parametrize("precision", FORMATS)
+def test_arithmetic_equals_the_product_of_the_rounded_factors(precision):
+    for rows, depth, columns in SHAPES:
+        x, weight, bias = torch.randn(rows, depth), torch.randn(columns, depth), torch.randn(columns)
+        left, right = rounded(x, weight, precision)
+        result = run(PackedLinear(weight, bias, FORMATS[precision]), x)
+        torch.testing.assert_close(result, left @ right.T + bias, atol=1e-4, rtol=1e-5)
+
+
+def test_arithmetic_in_int8_never_saturates():
+    x, weight = torch.ones(3, 256), torch.tensor([[1.0], [-1.0]]).expand(2, 256)
+    torch.testing.assert_close(run(PackedLinear(weight, None, INT8), x), torch.tensor([[256.0, -256.0]] * 3))
+
+
+@pytest.mark.parametrize("precision", FORMATS)
+def test_arithmetic_gives_a_row_of_zeros_the_bias(precision):
+    bias = torch.randn(5)
+    assert run(PackedLinear(torch.randn(5, 9), bias, FORMATS[precision]), torch.zeros(1, 9))[0].equal(bias)
+
+
+def test_arithmetic_over_mostly_zeros_is_the_same_as_over_all():
+    weight, sparse, dense = torch.randn(40, 1200), (torch.randn(30, 1200) - 2).relu(), torch.randn(30, 1200)
+    layer = PackedLinear(weight, None, FP32)
+    mixed = run(layer, torch.cat([sparse, dense[:1]]))
+    torch.testing.assert_close(mixed, torch.cat([sparse, dense[:1]]) @ weight.T, atol=1e-3, rtol=1e-4)
+    if not os.environ.get("NUMBA_DISABLE_JIT"):  # NumPy sums in an order of its own
+        assert mixed[:30].equal(run(layer, torch.cat([sparse, dense]))[:30])
+
+
+@pytest.mark.parametrize(
+    ("processor", "features"),
+    [
+        ("haswell", "avx2 fma"),
+        ("skylake-avx512", "avx2 fma avx512f avx512bw"),
+        ("alderlake", "avx2 fma avx_vnni"),
+        ("generic", ""),
+    ],
+)
+def test_the_kernels_for_other_processors_are_right_too(processor, features):
+    here = Path("/proc/cpuinfo").read_text().split() if platform.system() == "Linux" else []
+    if not set(features.split()) <= set(here):
+        pytest.skip(f"this processor cannot run code for {processor}")
+    listed = ",".join(f"+{feature.replace('_', '')}" for feature in features.split())
+    environment = {**os.environ, "NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": listed}
+    command = [sys.executable, "-m", "pytest", __file__, "-qk", "arithmetic"]
+    result = subprocess.run(command, env=environment, capture_output=True)
+    assert result.returncode == 0, result.stdout.decode()
+
+
+@pytest.mark.parametrize("name", ["onednn", "torch"])
+@pytest.mark.parametrize("form", [FP32, INT8])
+def test_a_library_that_passed_its_trial_gives_our_results(name, form):
+    if name not in selection.kernel_speeds(form):
+        pytest.skip(f"{name} has no sound kernel for this format here")
+    x, weight, bias = torch.randn(19, 70), torch.randn(45, 70), torch.randn(45)
+    theirs = run(LibraryLinear(weight, bias, form, selection.LIBRARIES[form][name]), x)
+    np.testing.assert_allclose(theirs, run(PackedLinear(weight, bias, form), x), rtol=0, atol=1e-4 * (form == FP32))
+
+
+def test_a_missing_or_wrong_operator_is_passed_over(monkeypatch):
+    def saturating(weight):
+        return lambda rows: (rows.int() @ weight.int().T).clamp(-(2**15), 2**15)
+
+    libraries = {"onednn": lambda weight: torch.ops.onednn.no_such_operator(weight), "torch": saturating}
+    monkeypatch.setitem(selection.LIBRARIES, INT8, libraries)
+    assert list(selection.kernel_speeds(INT8)) == ["own"]
+    monkeypatch.setenv(selection.VARIABLE, "onednn")
+    assert isinstance(selection.pack_linear(torch.randn(512, 512), None, INT8), PackedLinear)
+
+
+@pytest.mark.parametrize(("speed", "chosen"), [(1.1, "own"), (3, "torch")])
+def test_only_a_clearly_faster_library_is_chosen(monkeypatch, speed, chosen):
+    with monkeypatch.context() as patch:
+        patch.setattr(selection, "kernel_speeds", lambda form: {"own": 1, "onednn": 0.01, "torch": speed})
+        assert selection.choose_kernel(INT8) == chosen
+
+
+def test_an_unknown_kernel_is_named(monkeypatch):
+    monkeypatch.setenv(selection.VARIABLE, "mkl")
+    with pytest.raises(DragomanError, match="Choose from: own"):
+        selection.choose_kernel(FP32)

@@ -1,0 +1,110 @@
+"""Two workers on loopback, under torchrun."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from toy import TINY, lines_of, make_pairs, train_tiny, write_sides
+
+import dragoman
+
+# AdamW's first moment is the gradient itself. In three parts, the workers' shares of the tokens differ.
+SETTINGS = TINY | {"micro_batches": 3, "precision": "fp32", "optimizer": "adamw", "dropout": 0.1}
+STEPS = 30
+
+WORKER = """
+import json, os, signal, sys
+from pathlib import Path
+import dragoman
+from dragoman.cli.app import app
+from dragoman.engines.neural.translator import NeuralTranslator
+from dragoman.training.steps import Learner
+
+folder, settings, steps, model = Path(sys.argv[1]), json.loads(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+rank, attempt = int(os.environ["RANK"]), int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+differentiate, translate = Learner.differentiate, NeuralTranslator.translate
+
+def note(**facts):
+    with open(folder / f"notes{rank}", "a") as notes:
+        print(json.dumps({"attempt": attempt, **facts}), file=notes)
+
+def noted_step(self, order):
+    if (attempt, rank, order.step) in ((0, 1, 9), (1, 0, 19)):
+        os.kill(os.getpid(), signal.SIGKILL)
+    note(step=order.step, batches=len(order.batches))
+    return differentiate(self, order)
+
+def noted_translation(self, texts, **options):
+    note(lines=len(texts := list(texts)))
+    return translate(self, texts, **options)
+
+Learner.differentiate, NeuralTranslator.translate = noted_step, noted_translation
+if rank:  # as on a machine that has none of the files
+    os.chdir(folder / "elsewhere")
+options = {"source": "en", "target": "de", "settings": settings, "threads": 1, "device": "cpu"}
+dragoman.train("train", output="one-step", steps=1, **options)
+dragoman.train("train", output="killed", steps=steps, **options | {"settings": settings | {"checkpoint_seconds": 0}})
+app(["backtranslate", model, "train.en", "-o", "made", "--device=cpu", "--precision=fp32"])
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, model):
+    """The follower is killed in step 9 and the leader in step 19, and torchrun starts both again each time."""
+    folder = tmp_path_factory.mktemp("team")
+    write_sides(folder / "train", make_pairs(300))
+    (folder / "elsewhere").mkdir()
+    (folder / "model").symlink_to(model)
+    (folder / "worker.py").write_text(WORKER)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=2", "--master-addr=127.0.0.1"]
+    command = [*torchrun, f"--master-port={port}", "worker.py", folder, json.dumps(SETTINGS), STEPS, "model"]
+    loopback = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    run = subprocess.run(
+        [sys.executable, *map(str, command)],
+        cwd=folder,
+        env=os.environ | loopback,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert run.returncode == 0, run.stderr
+    return folder
+
+
+def notes(folder, rank, kind):
+    return [note for note in map(json.loads, lines_of(folder / f"notes{rank}")) if kind in note]
+
+
+def test_two_workers_take_the_step_of_one_process_on_the_joined_batch(folder):
+    train_tiny(folder / "train", folder / "alone", SETTINGS, steps=1, threads=1)
+    alone, together = (load_file(folder / name / "checkpoint.safetensors") for name in ("alone", "one-step"))
+    assert [notes(folder, rank, "step")[0]["batches"] for rank in (0, 1)] == [2, 1]
+    assert alone["mean.embedding.weight"].abs().max() > 1e-4
+    for name in alone:
+        torch.testing.assert_close(
+            together[name], alone[name], rtol=1e-4, atol=1e-8 if name.startswith(("mean", "square")) else 1e-4
+        )
+
+
+def test_a_killed_worker_costs_no_step_that_was_checkpointed(folder):
+    _, *taken = ((note["attempt"], note["step"]) for note in notes(folder, 0, "step"))
+    assert taken == [
+        (attempt, step) for attempt, steps in enumerate((range(10), range(9, 19), range(19, STEPS))) for step in steps
+    ]
+    train_tiny(folder / "train", folder / "straight", SETTINGS, steps=STEPS, threads=1)
+    straight, killed = (load_file(folder / name / "weights.safetensors") for name in ("straight", "killed"))
+    torch.testing.assert_close(killed, straight, rtol=0, atol=2e-3)
+
+
+def test_back_translation_is_shared_out_and_only_the_leader_writes(folder, model):
+    english = lines_of(folder / "made.en")
+    assert lines_of(folder / "made.de") == dragoman.load(model, precision="fp32").translate(english)
+    assert sum(note["lines"] for note in notes(folder, 1, "lines")) == len(english) // 2 > 100
+    assert not list((folder / "elsewhere").iterdir())
