@@ -4,39 +4,54 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
-from measuring import DRAGOMAN, describe_processor, measure
+from measuring import DRAGOMAN, Cost, describe_processor, measure
 
 from dragoman.align.aligner import Directions
 from dragoman.align.gibbs import UNLINKED
-from dragoman.align.symmetry import symmetrize
+from dragoman.align.symmetry import Symmetrization, symmetrize
 from dragoman.core.ragged import Ragged
 from dragoman.formats.lines import read_bytes, read_lines
 
-METHODS = ("grow-diag-final-and", "intersection")
-DEVELOPMENT = 147  # the first gold pairs, on which the aligner's constants were chosen
+METHODS: tuple[Symmetrization, ...] = ("grow-diag-final-and", "intersection")
+DEV_PAIRS = 147  # the first gold pairs, on which the aligner's constants were chosen
+
+Links = set[tuple[int, ...]]
 
 
-def parse(line: str, mark: str = "-") -> set[tuple[int, int]]:
-    return {tuple(map(int, link.split(mark))) for link in line.split() if mark in link}
+def parse_links(line: str, separator: str = "-") -> Links:
+    """Return the links of a line such as `0-1 1?0` that are written with `separator`."""
+    return {tuple(map(int, link.split(separator))) for link in line.split() if separator in link}
 
 
-def error_rate(found: list[set], gold: list[str]) -> float:
-    """Och and Ney's, in percent. In `gold`, `i-j` is sure and `i?j` is possible."""
-    agreed = sizes = 0
-    for links, line in zip(found, gold, strict=True):
-        sure = parse(line)
-        agreed += len(links & sure) + len(links & (sure | parse(line, "?")))
-        sizes += len(links) + len(sure)
-    return 100 * (1 - agreed / sizes)
+def alignment_error_rate(alignments: list[Links], gold: list[str]) -> float:
+    """Return the AER (Och and Ney 2003) in percent. In `gold`, `i-j` is sure and `i?j` is possible."""
+    matches = 0
+    total = 0
+    for links, line in zip(alignments, gold, strict=True):
+        sure = parse_links(line)
+        possible = sure | parse_links(line, "?")
+        matches += len(links & sure) + len(links & possible)
+        total += len(links) + len(sure)
+    return 100 * (1 - matches / total)
 
 
-def one_direction(links: list[str], sentences: list[str], made: int) -> Ragged:
-    rows = [np.full(len(sentence.split()), UNLINKED) for sentence in sentences]
-    for row, line in zip(rows, links, strict=False):
-        for link in parse(line):
-            row[link[made]] = link[1 - made]
+def directional_alignment(lines: list[str], sentences: list[str], side: int) -> Ragged:
+    """Return the position that each word of `sentences` is linked to. They are on `side` of each link, 0 or 1."""
+    rows = [[UNLINKED] * len(sentence.split()) for sentence in sentences]
+    for row, line in zip(rows, lines, strict=False):
+        for link in parse_links(line):
+            row[link[side]] = link[1 - side]
     return Ragged.from_rows(rows)
+
+
+def print_row(aligner: str, cost: Cost, alignments_by_method: list[list[Links]], gold: list[str]) -> None:
+    """Print an aligner's cost, and its error rates on all gold pairs and on the held-out ones."""
+    rates = []
+    for alignments in alignments_by_method:
+        overall = alignment_error_rate(alignments, gold)
+        held_out = alignment_error_rate(alignments[DEV_PAIRS:], gold[DEV_PAIRS:])
+        rates.append(f"{overall:.2f}, {held_out:.2f}")
+    print(f"| {aligner} | {cost.seconds:.1f} | {cost.megabytes:.0f} | {' | '.join(rates)} |", flush=True)
 
 
 def main() -> None:
@@ -50,29 +65,33 @@ def main() -> None:
     print(f"| Aligner | Seconds | MB | {' | '.join(f'{method}: all, held out' for method in METHODS)} |")
     print("|---|---|---|---|---|")
 
-    def report(name, cost, alignments) -> None:
-        rates = (
-            f"{error_rate(found, gold):.2f}, {error_rate(found[DEVELOPMENT:], gold[DEVELOPMENT:]):.2f}"
-            for found in alignments
-        )
-        print(f"| {name} | {cost.seconds:.1f} | {cost.megabytes:.0f} | {' | '.join(rates)} |", flush=True)
-
-    with tempfile.TemporaryDirectory() as name:
-        english, french, first, second = (Path(name, file) for file in ("en", "fr", "first", "second"))
+    with tempfile.TemporaryDirectory() as scratch:
+        english = Path(scratch, "en")
+        french = Path(scratch, "fr")
         for path, suffix in ((english, "en"), (french, "fr-ascii")):
             path.write_bytes(b"".join(read_bytes(arguments.data / f"{part}.{suffix}.gz") for part in ("gold", "train")))
 
-        ours = (*DRAGOMAN, "align", "--from=en", "--to=fr", "--pretokenized", "--pair")
-        measure(*ours, *(arguments.data / f"gold.{suffix}.gz" for suffix in ("en", "fr-ascii")))  # compiles
-        runs = list(zip(METHODS, (first, second), strict=True))
-        costs = [measure(*ours, english, french, "--symmetrize", method, "-o", path) for method, path in runs]
-        report("dragoman", costs[0], [list(map(parse, read_lines(path)[: len(gold)])) for _, path in runs])
+        align = (*DRAGOMAN, "align", "--from=en", "--to=fr", "--pretokenized", "--pair")
+        measure(*align, arguments.data / "gold.en.gz", arguments.data / "gold.fr-ascii.gz")  # compiles the kernels
+        costs = []
+        alignments_by_method = []
+        for method in METHODS:
+            output = Path(scratch, method)
+            costs.append(measure(*align, english, french, "--symmetrize", method, "-o", output))
+            alignments_by_method.append([parse_links(line) for line in read_lines(output)[: len(gold)]])
+        print_row("dragoman", costs[0], alignments_by_method, gold)
 
-        cost = measure(arguments.eflomal, "-s", english, "-t", french, "-f", first, "-r", second, "--overwrite")
-        forward = one_direction(read_lines(first), read_lines(french)[: len(gold)], 1)
-        reverse = one_direction(read_lines(second), read_lines(english)[: len(gold)], 0)
-        joined = (symmetrize(Directions(forward, reverse), method) for method in METHODS)
-        report("eflomal", cost, [[set(map(tuple, links.tolist())) for links in own] for own in joined])
+        forward_file = Path(scratch, "forward")
+        reverse_file = Path(scratch, "reverse")
+        outputs = ["-f", forward_file, "-r", reverse_file, "--overwrite"]
+        cost = measure(arguments.eflomal, "-s", english, "-t", french, *outputs)
+        forward = directional_alignment(read_lines(forward_file), read_lines(french)[: len(gold)], side=1)
+        reverse = directional_alignment(read_lines(reverse_file), read_lines(english)[: len(gold)], side=0)
+        alignments_by_method = []
+        for method in METHODS:
+            symmetrized = symmetrize(Directions(forward, reverse), method)
+            alignments_by_method.append([set(map(tuple, links.tolist())) for links in symmetrized])
+        print_row("eflomal", cost, alignments_by_method, gold)
 
 
 if __name__ == "__main__":

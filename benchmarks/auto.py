@@ -15,23 +15,25 @@ def main():
     parser.add_argument("--to", default="de")
     parser.add_argument("--minutes", default="10")
     parser.add_argument("--threads", default="1")
-    parser.add_argument("--pretokenized", action="append_const", const="--pretokenized", default=[])
+    parser.add_argument("--pretokenized", action="store_true")
     arguments = parser.parse_args()
+
+    threads = ["--threads", arguments.threads]
+    training = [arguments.train, "--dev", arguments.dev, "--from", "en", "--to", arguments.to]
+    training += ["--minutes", arguments.minutes, *threads]
+    if arguments.pretokenized:
+        training.append("--pretokenized")
 
     print(describe_processor())
     for arch in ("phrase", "transformer", "auto"):
-        model, threads = f"{arguments.models}-{arch}", ("--threads", arguments.threads)
-        corpus = arguments.train, "--dev", arguments.dev, "--from", "en", "--to", arguments.to, *arguments.pretokenized
-        if not Path(model).exists():
-            cost = measure(
-                *DRAGOMAN, "train", *corpus, "--arch", arch, "--minutes", arguments.minutes, "-o", model, *threads
-            )
-            print(cost.output, f"{arch} took {cost.seconds:.0f} s and {cost.megabytes:,.0f} MB", sep="")
+        model = Path(f"{arguments.models}-{arch}")
+        if not model.exists():
+            cost = measure(*DRAGOMAN, "train", *training, "--arch", arch, "-o", model)
+            print(f"{cost.output}{arch} took {cost.seconds:.0f} s and {cost.megabytes:,.0f} MB")
         cost = measure(*DRAGOMAN, "evaluate", model, arguments.test, "--json", *threads)
         scores = json.loads(cost.output.splitlines()[-1])
-        print(
-            f"{arch}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, scored in {cost.seconds:.0f} s", flush=True
-        )
+        quality = f"BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}"
+        print(f"{arch}: {quality}, scored in {cost.seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from dragoman.text.bpe import words_of
 
 
 def tokens_by_line(path: Path) -> list[list[str]]:
-    """dragoman keeps a run of spaces, where subword-nmt leaves one."""
+    """Return each line's tokens. The spaces differ: dragoman keeps a run of them, where subword-nmt leaves one."""
     return list(map(words_of, read_lines(path)))
 
 
@@ -26,23 +26,22 @@ def main() -> None:
 
     print(describe_processor())
     print("| Task | dragoman, s | subword-nmt, s | Ratio |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        text, codes, ours, theirs = (Path(name, file) for file in ("text", "codes", "ours", "theirs"))
+    with tempfile.TemporaryDirectory() as scratch:
+        text, codes, output, peer_output = (Path(scratch, name) for name in ("text", "codes", "output", "peer"))
         text.write_bytes(b"".join(map(read_bytes, arguments.files)))
         tasks = {
             "learn": (["learn", text, "--merges", arguments.merges], ["learn-bpe", "-s", arguments.merges]),
             "apply": (["apply", codes, text], ["apply-bpe", "-c", codes]),
         }
-        for task, (our_words, their_words) in tasks.items():
-            commands = (
-                [*DRAGOMAN, "bpe", *our_words, "-o", ours],
-                [arguments.subword_nmt, *their_words, "-i", text, "-o", theirs],
-            )
-            own, peer = (min(measure(*command).seconds for _ in range(arguments.repeats)) for command in commands)
-            if tokens_by_line(ours) != tokens_by_line(theirs):
+        for task, (flags, peer_flags) in tasks.items():
+            command = [*DRAGOMAN, "bpe", *flags, "-o", output]
+            peer_command = [arguments.subword_nmt, *peer_flags, "-i", text, "-o", peer_output]
+            seconds = min(measure(*command).seconds for _ in range(arguments.repeats))
+            peer_seconds = min(measure(*peer_command).seconds for _ in range(arguments.repeats))
+            if tokens_by_line(output) != tokens_by_line(peer_output):
                 sys.exit(f"The outputs of `{task}` differ.")
-            ours.replace(codes)
-            print(f"| {task} | {own:.2f} | {peer:.2f} | {peer / own:.1f} |", flush=True)
+            output.replace(codes)
+            print(f"| {task} | {seconds:.2f} | {peer_seconds:.2f} | {peer_seconds / seconds:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

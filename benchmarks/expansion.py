@@ -4,6 +4,7 @@ import argparse
 import statistics
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,42 +22,52 @@ PAIRS = 3000
 
 
 def read_guesses(folder):
-    """By source word: the words of its guesses, the likeliest first."""
-    model, found = read_phrase_model(folder), defaultdict(list)
-    table, spell = model.tables.table, model.pipeline.vocabulary.decode
+    """Return, by source word, the target words of each entry that expansion added, the likeliest entry first."""
+    model = read_phrase_model(folder)
+    table = model.tables.table
+    decode = model.pipeline.vocabulary.decode
     entries = np.flatnonzero(table.scores[:, -1])
     entries = entries[np.argsort(-table.scores[entries, -2])]
-    sides = table.sources.spell(table.source_nodes(entries)), table.targets.take(entries)
-    for source, target in zip(*(side.to_lists() for side in sides), strict=True):
-        found[" ".join(spell(source))].append(set(spell(target)))
-    return found
+    sources = table.sources.spell(table.source_nodes(entries)).to_lists()
+    targets = table.targets.take(entries).to_lists()
+    guesses = defaultdict(list)
+    for source, target in zip(sources, targets, strict=True):
+        guesses[" ".join(decode(source))].append(set(decode(target)))
+    return guesses
 
 
-def report_guesses(guesses, training, test):
-    """A guess counts as right if the reference holds its words."""
-    known, further = ({word for source, _ in own for word in source.split()} for own in training)
-    tokens = [(word, set(target.split())) for source, target in test for word in source.split() if word not in known]
-    met = [(word, reference) for word, reference in tokens if word in further]
-    guessed = [(word, reference) for word, reference in met if guesses[word]]
-    first = sum(guesses[word][0] <= reference for word, reference in guessed)
-    some = sum(any(own <= reference for own in guesses[word]) for word, reference in guessed)
-    copied = sum(word in reference for word, reference in guessed)
-    print(f"{len(tokens)} unknown tokens, {len(met)} in the further English, {len(guessed)} with candidates;")
-    print(f"  of those, the first is right for {first}, some for {some}, and a copy would be for {copied}")
+def report_guesses(guesses, training, monolingual, test):
+    """Print how many OOV tokens of the test set have a right guess, which is one whose words the reference holds."""
+    vocabulary = {word for source, _ in training for word in source.split()}
+    mono_vocabulary = {word for source in monolingual for word in source.split()}
+    oov = [(word, set(target.split())) for source, target in test for word in source.split() if word not in vocabulary]
+    in_mono = [(word, reference) for word, reference in oov if word in mono_vocabulary]
+    guessed = [(word, reference) for word, reference in in_mono if guesses[word]]
+    first_right = sum(guesses[word][0] <= reference for word, reference in guessed)
+    any_right = sum(any(guess <= reference for guess in guesses[word]) for word, reference in guessed)
+    copy_right = sum(word in reference for word, reference in guessed)
+    print(f"{len(oov)} unknown tokens, {len(in_mono)} in the further English, {len(guessed)} with candidates;")
+    print(
+        f"  of those, the first is right for {first_right}, some for {any_right}, and a copy would be for {copy_right}"
+    )
 
 
 def compare_search():
-    """Near points lie about each query, among 50,000."""
+    """Compare the approximate nearest-neighbour search with the exact one, on 50,000 points in clusters."""
     rng = np.random.default_rng(0)
     centres = rng.standard_normal((2000, 456), np.float32)
     points = unit_length(centres.repeat(25, axis=0) + 2 * rng.standard_normal((50_000, 456), np.float32))
-    nearest(centres[:1], points[:1], 1, 1)
-    began = time.perf_counter()
-    found = nearest(centres, points, 100, 1)
-    between = time.perf_counter()
+    nearest(centres[:1], points[:1], 1, 1)  # loads the kernels
+
+    started = time.perf_counter()
+    approximate = nearest(centres, points, 100, 1)
+    approximate_seconds = time.perf_counter() - started
+
+    started = time.perf_counter()
     exact = np.vstack([np.argpartition(-block @ points.T, 10)[:, :10] for block in np.split(centres, 10)])
-    ratio = (time.perf_counter() - between) / (between - began)
-    recall = np.mean([np.isin(best, own).mean() for best, own in zip(exact, found, strict=True)])
+    ratio = (time.perf_counter() - started) / approximate_seconds
+
+    recall = np.mean([np.isin(best, candidates).mean() for best, candidates in zip(exact, approximate, strict=True)])
     print(f"Search by bits: {ratio:.1f} times as fast as by products; its 100 hold {recall:.1%} of the nearest 10")
 
 
@@ -67,25 +78,40 @@ def main():
     parser.add_argument("--test", default="test2016")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    data, work = arguments.data, arguments.work
-    pairs, test = (read_pairs(data / name, "en", "de") for name in ("train", arguments.test))
+    data = arguments.data
+    work = arguments.work
+
+    pairs = read_pairs(data / "train", "en", "de")
+    test = read_pairs(data / arguments.test, "en", "de")
+    monolingual = [source for source, _ in pairs[PAIRS:]]
     work.mkdir(parents=True)
     write_lines(work / "train.tsv", map("\t".join, pairs[:PAIRS]))
-    write_lines(work / "mono.en", (source for source, _ in pairs[PAIRS:]))
-    common = {"source": "en", "target": "de", "arch": "phrase", "pretokenized": True, "threads": 1}
-    common |= {"dev": data / "val", "mono": data / "mono.de.gz"}
+    write_lines(work / "mono.en", monolingual)
+    train = partial(
+        dragoman.train,
+        work / "train.tsv",
+        source="en",
+        target="de",
+        arch="phrase",
+        pretokenized=True,
+        threads=1,
+        dev=data / "val",
+        mono=data / "mono.de.gz",
+    )
+
     print(describe_processor())
-    for name, text in {"plain": None, "expanded": work / "mono.en"}.items():
-        scores, seconds = [], []
+    for name, source_mono in {"plain": None, "expanded": work / "mono.en"}.items():
+        scores = []
+        seconds = []
         for seed in range(1, arguments.seeds + 1):
-            began, folder = time.perf_counter(), work / f"{name}{seed}"
-            translator = dragoman.train(work / "train.tsv", output=folder, seed=seed, source_mono=text, **common)
-            seconds.append(time.perf_counter() - began)
+            started = time.perf_counter()
+            translator = train(output=work / f"{name}{seed}", seed=seed, source_mono=source_mono)
+            seconds.append(time.perf_counter() - started)
             translations = translator.translate([source for source, _ in test])
             scores.append(corpus_scores(translations, [target for _, target in test], "de", pretokenized=True))
-        listed = ", ".join(f"{own.bleu:.2f} / {own.chrf:.2f}" for own in scores)
-        print(f"{name}: BLEU / chrF {listed}; {statistics.median(seconds):.0f} s", flush=True)
-    report_guesses(read_guesses(work / "expanded1"), (pairs[:PAIRS], pairs[PAIRS:]), test)
+        by_seed = ", ".join(f"{score.bleu:.2f} / {score.chrf:.2f}" for score in scores)
+        print(f"{name}: BLEU / chrF {by_seed}; {statistics.median(seconds):.0f} s", flush=True)
+    report_guesses(read_guesses(work / "expanded1"), pairs[:PAIRS], monolingual, test)
     compare_search()
 
 

@@ -17,24 +17,31 @@ from dragoman.metrics.bleu import corpus_scores
 from dragoman.text.glossary import Glossary
 
 
+def aligned_terms(source, target, alignment):
+    """Yield each longer source word with its target words, if no other word is linked to those."""
+    links = [tuple(map(int, link.split("-"))) for link in alignment.split()]
+    target_words = target.split()
+    for position, word in enumerate(source.split()):
+        linked = [j for i, j in links if i == position]
+        if not linked or not word.isalpha() or len(word) <= 3:
+            continue
+        first = min(linked)
+        last = max(linked)
+        is_consistent = all(i == position for i, j in links if first <= j <= last)
+        term = target_words[first : last + 1]
+        if is_consistent and "".join(term).isalpha():
+            yield word, " ".join(term)
+
+
 def draw_terms(arguments, pairs):
-    """Words of the test set with the reference's words that are linked to them, if that holds wherever they occur."""
+    """Return a random glossary of the test set's words that the references nearly always translate in one way."""
     command = *DRAGOMAN, "align", arguments.test, arguments.train, "--from=en", f"--to={arguments.to}", "--pretokenized"
-    lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
-    linked, seen = Counter(), Counter(word for source, _ in pairs for word in source.split())
-    for (source, target), line in zip(pairs, lines, strict=False):
-        links, targets = [tuple(map(int, link.split("-"))) for link in line.split()], target.split()
-        for place, word in enumerate(source.split()):
-            own = sorted(other for one, other in links if one == place)
-            is_apart = own and all(one == place for one, other in links if own[0] <= other <= own[-1])
-            if (
-                is_apart
-                and word.isalpha()
-                and len(word) > 3
-                and (term := " ".join(targets[own[0] : own[-1] + 1])).replace(" ", "").isalpha()
-            ):
-                linked[word, term] += 1
-    steady = sorted(pair for pair, count in linked.items() if count >= 0.8 * seen[pair[0]])
+    alignments = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+    word_counts = Counter(word for source, _ in pairs for word in source.split())
+    term_counts = Counter[tuple[str, str]]()
+    for (source, target), alignment in zip(pairs, alignments, strict=False):
+        term_counts.update(aligned_terms(source, target, alignment))
+    steady = sorted((word, term) for (word, term), count in term_counts.items() if count >= 0.8 * word_counts[word])
     return random.Random(0).sample(steady, arguments.terms)
 
 
@@ -46,21 +53,27 @@ def main():
     parser.add_argument("--to", default="de")
     parser.add_argument("--terms", type=int, default=200)
     arguments = parser.parse_args()
+
     pairs = read_pairs(arguments.test, "en", arguments.to)
-    terms, (sources, references) = draw_terms(arguments, pairs), zip(*pairs, strict=True)
-    wanted = [(row, match.target) for row, text in enumerate(sources) for match in Glossary(terms).find(text)]
-    print(describe_processor(), f"{len(terms)} terms, {len(wanted)} times in all", sep="\n")
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "terms.tsv")).write_text("".join(f"{one}\t{other}\n" for one, other in terms), "utf-8")
+    sources, references = zip(*pairs, strict=True)
+    terms = draw_terms(arguments, pairs)
+    glossary = Glossary(terms)
+    constraints = [(row, match.target) for row, source in enumerate(sources) for match in glossary.find(source)]
+    print(describe_processor())
+    print(f"{len(terms)} terms, {len(constraints)} times in all")
+    with tempfile.TemporaryDirectory() as scratch:
+        glossary_file = Path(scratch, "terms.tsv")
+        glossary_file.write_text("".join(f"{source}\t{target}\n" for source, target in terms), "utf-8")
         for model in arguments.models:
-            for glossary in (None, path):
-                translator = dragoman.load(model, source="en", target=arguments.to, glossary=glossary)
-                started, found = time.perf_counter(), translator.translate(sources)
+            for label, path in {"without": None, "with": glossary_file}.items():
+                translator = dragoman.load(model, source="en", target=arguments.to, glossary=path)
+                started = time.perf_counter()
+                hypotheses = translator.translate(sources)
                 seconds = time.perf_counter() - started
-                met = sum(bool(re.search(rf"(?<!\w){re.escape(term)}(?!\w)", found[row])) for row, term in wanted)
-                bleu = corpus_scores(found, references, arguments.to, pretokenized=True).bleu
-                title = f"{model}, {'with' if glossary else 'without'}"
-                print(f"{title}: {met / len(wanted):.1%}, BLEU {bleu:.2f}, {seconds:.1f} s")
+                hits = [re.search(rf"(?<!\w){re.escape(term)}(?!\w)", hypotheses[row]) for row, term in constraints]
+                term_recall = sum(map(bool, hits)) / len(constraints)
+                bleu = corpus_scores(hypotheses, references, arguments.to, pretokenized=True).bleu
+                print(f"{model}, {label}: {term_recall:.1%}, BLEU {bleu:.2f}, {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ DRAGOMAN = (sys.executable, "-m", "dragoman")
 
 @dataclass(frozen=True)
 class Cost:
+    """The wall time, the memory and the output of a finished command."""
+
     seconds: float
     megabytes: float
     """The peak resident memory."""
@@ -28,7 +30,8 @@ def measure(*command: object, **environment: str) -> Cost:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=os.environ | environment)
         _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         output = log.read()
     if process.returncode:
@@ -37,7 +40,8 @@ def measure(*command: object, **environment: str) -> Cost:
 
 
 def describe_processor() -> str:
-    facts = Path("/proc/cpuinfo").read_text()
-    name = re.search(r"model name\s*: (.*)", facts)
-    features = [feature for feature in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if feature in facts.split()]
+    """Return the processor's name, its usable cores, and the instruction sets that matter for speed."""
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", cpuinfo)
+    features = [feature for feature in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if feature in cpuinfo.split()]
     return f"{name[1] if name else platform.machine()}, {len(os.sched_getaffinity(0))} cores ({', '.join(features)})"

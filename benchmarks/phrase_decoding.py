@@ -3,32 +3,50 @@
 import argparse
 import json
 import os
-import subprocess
 import tempfile
 import threading
 import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import NamedTuple
 
 import numpy as np
 from measuring import DRAGOMAN, describe_processor, measure
 
 from dragoman.formats.lines import read_lines
 
+SCORE_TOLERANCE = 0.002
 
-def run(command: list[object], lines: list[str], folder: Path, repeats: int) -> tuple[float, float, float, list[str]]:
-    """The seconds until a first line is answered; the fewest for all `lines` after that; peak MB; the output."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    started, times = time.perf_counter(), []
-    with subprocess.Popen(list(map(str, command)), cwd=folder, encoding="utf-8", **pipes) as process:
-        for batch in (lines[:1], *[lines] * repeats):
-            feed = {"file": process.stdin, "sep": "\n", "flush": True}
-            threading.Thread(target=print, args=batch, kwargs=feed).start()
+
+class Decoding(NamedTuple):
+    """What a decoder took, and what it wrote."""
+
+    loading_seconds: float
+    """The time until a first line was answered."""
+    seconds: float
+    """The shortest time for all the lines after that."""
+    megabytes: float
+    output: list[str]
+
+
+def decode(command: list[object], lines: list[str], folder: Path, repeats: int) -> Decoding:
+    """Start a decoder in `folder`, and pipe one line through it and then all of them, `repeats` times."""
+    times = []
+    started = time.perf_counter()
+    words = list(map(str, command))
+    with Popen(words, cwd=folder, encoding="utf-8", stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as process:
+        assert process.stdin and process.stdout
+        for batch in [lines[:1]] + [lines] * repeats:
+            # A thread writes, since both pipes could fill up otherwise.
+            threading.Thread(
+                target=print, args=batch, kwargs={"file": process.stdin, "sep": "\n", "flush": True}
+            ).start()
             output = [process.stdout.readline() for _ in batch]
             times.append(time.perf_counter() - started)
             started = time.perf_counter()
         process.stdin.close()
         _, _, usage = os.wait4(process.pid, 0)
-    return times[0], min(times[1:]), usage.ru_maxrss * 1024 / 1e6, output
+    return Decoding(times[0], min(times[1:]), usage.ru_maxrss * 1024 / 1e6, output)
 
 
 def main() -> None:
@@ -42,32 +60,34 @@ def main() -> None:
     print(describe_processor())
     print("| Decoder | Threads | Loading, s | Words/s | MB | Mean score | Lines better, worse than Moses |")
     print("|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        folder, model = Path(name, "moses"), arguments.model.resolve()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "moses")
+        model = arguments.model.resolve()
         measure(*DRAGOMAN, "export", model, "--format=moses", "-o", folder)
-        # With slots in place of numbers, as ours has them.
+        # Moses gets placeholders for numbers, as dragoman's decoder does.
         measure(*DRAGOMAN, "tokenize", model, arguments.text, "-o", folder / "tokens")
-        texts, tokens, reference = read_lines(arguments.text), read_lines(folder / "tokens"), None
+        texts = read_lines(arguments.text)
+        tokenized = read_lines(folder / "tokens")
+        word_count = sum(len(line.split()) for line in tokenized)
+        scores_by_row = []
 
-        def report(
-            decoder: str, threads: int, loading: float, seconds: float, memory: float, scores: list[float]
-        ) -> None:
-            nonlocal reference
-            reference = np.array(scores) if reference is None else reference
-            speed, gains = sum(len(line.split()) for line in tokens) / seconds, np.array(scores) - reference
-            quality = f"{np.mean(scores):.4f} | {(gains > 0.002).sum()}, {(gains < -0.002).sum()}"
-            print(f"| {decoder} | {threads} | {loading:.1f} | {speed:,.0f} | {memory:.0f} | {quality} |", flush=True)
+        def print_row(decoder: str, threads: int, decoding: Decoding, scores: list[float]) -> None:
+            scores_by_row.append(np.array(scores))
+            gains = scores_by_row[-1] - scores_by_row[0]
+            costs = f"{decoding.loading_seconds:.1f} | {word_count / decoding.seconds:,.0f} | {decoding.megabytes:.0f}"
+            quality = f"{np.mean(scores):.4f} | {(gains > SCORE_TOLERANCE).sum()}, {(gains < -SCORE_TOLERANCE).sum()}"
+            print(f"| {decoder} | {threads} | {costs} | {quality} |", flush=True)
 
         search = ["-search-algorithm", 1, "-cube-pruning-pop-limit", arguments.pop_limit, "-output-hypo-score"]
         for binary in arguments.moses:
-            *costs, output = run(
-                [binary.resolve(), "-f", "moses.ini", "-v", 0, "-threads", 1, *search], tokens, folder, 2
-            )
-            report(binary.name, 1, *costs, [float(line.split()[0]) for line in output])
+            command = [binary.resolve(), "-f", "moses.ini", "-v", 0, "-threads", 1, *search]
+            decoding = decode(command, tokenized, folder, repeats=2)
+            print_row(binary.name, 1, decoding, [float(line.split()[0]) for line in decoding.output])
         for threads in (1, 2):
             command = [*DRAGOMAN, "translate", model, "--threads", threads]
-            scores = [json.loads(line)["score"] for line in run([*command, "--json"], texts, folder, 1)[-1]]
-            report("dragoman", threads, *run(command, texts, folder, 10)[:-1], scores)
+            records = decode([*command, "--json"], texts, folder, repeats=1).output
+            scores = [json.loads(record)["score"] for record in records]
+            print_row("dragoman", threads, decode(command, texts, folder, repeats=10), scores)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,43 @@ MOSES_TUNING = """
 MOSES_TEST = '"$MOSES/bin/moses" -f mert-work/moses.ini $SEARCH < test.$F > translation'
 
 
+def run_dragoman(work: Path, target: str, seeds: int) -> None:
+    """Train, tune and score with each seed, and print a row for each."""
+    train = [*DRAGOMAN, "train", work / "train", "--dev", work / "val", "--from=en", "--to", target]
+    train += ["--arch=phrase", "--pretokenized"]
+    measure(*train, "--steps=2", "-o", work / "compiling")
+    table_seconds = measure(*train, "--set=tuning_rounds=0", "-o", work / "untuned").seconds
+    for seed in range(1, seeds + 1):
+        model = work / f"seed{seed}"
+        cost = measure(*train, "--seed", seed, "-o", model)
+        scores = json.loads(measure(*DRAGOMAN, "evaluate", model, work / "test", "--json").output)
+        times = f"{table_seconds:.0f} | {cost.seconds - table_seconds:.0f} | {cost.seconds:.0f}"
+        print(f"| dragoman, seed {seed} | {times} | {cost.megabytes:.0f} | {scores['bleu']:.2f} |", flush=True)
+
+
+def run_moses(work: Path, target: str, moses: Path, fast_align: Path) -> None:
+    """Train, tune and score with Moses' own scripts, and print its row."""
+    variables = {
+        "MOSES": str(moses.resolve()),
+        "ALIGN": str(fast_align.resolve()),
+        "F": "en",
+        "E": target,
+        "CORES": str(CORES),
+        "OMP_NUM_THREADS": "1",
+        "LC_ALL": "C",
+        "SEARCH": f"-threads {CORES} -v 0 -search-algorithm 1 -cube-pruning-pop-limit 400",
+    }
+    tables, tuning, _ = (
+        measure("sh", "-ec", f"cd {shlex.quote(str(work))}\n{script}", **variables)
+        for script in (MOSES_TABLES, MOSES_TUNING, MOSES_TEST)
+    )
+    hypotheses = read_lines(work / "translation")
+    references = read_lines(work / f"test.{target}")
+    bleu = corpus_scores(hypotheses, references, target, pretokenized=True).bleu
+    times = f"{tables.seconds:.0f} | {tuning.seconds:.0f} | {tables.seconds + tuning.seconds:.0f}"
+    print(f"| Moses | {times} | {max(tables.megabytes, tuning.megabytes):.0f} | {bleu:.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with train, val and test2016, gzipped")
@@ -41,38 +78,16 @@ def main() -> None:
 
     print(describe_processor())
     print("| System | Tables, s | Tuning, s | In all, s | MB | BLEU |\n|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        work = Path(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
         for part, original in (("train", "train"), ("val", "val"), ("test", "test2016")):
             for language in ("en", arguments.to):
                 lines = read_lines(arguments.data / f"{original}.{language}.gz")
                 lines = lines[: arguments.pairs] if part == "train" else lines
                 (work / f"{part}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
-
-        train = (*DRAGOMAN, "train", work / "train", "--dev", work / "val", "--from=en", "--to", arguments.to)
-        train += ("--arch=phrase", "--pretokenized")
-        measure(*train, "--steps=2", "-o", work / "compiling")
-        tables = measure(*train, "--set=tuning_rounds=0", "-o", work / "untuned").seconds
-        for seed in range(1, arguments.seeds + 1):
-            cost = measure(*train, "--seed", seed, "-o", work / f"seed{seed}")
-            bleu = json.loads(measure(*DRAGOMAN, "evaluate", work / f"seed{seed}", work / "test", "--json").output)[
-                "bleu"
-            ]
-            figures = f"{tables:.0f} | {cost.seconds - tables:.0f} | {cost.seconds:.0f} | {cost.megabytes:.0f}"
-            print(f"| dragoman, seed {seed} | {figures} | {bleu:.2f} |", flush=True)
-
+        run_dragoman(work, arguments.to, arguments.seeds)
         if arguments.moses:
-            variables = {"MOSES": str(arguments.moses.resolve()), "ALIGN": str(arguments.fast_align.resolve())}
-            variables |= {"F": "en", "E": arguments.to, "CORES": str(CORES), "OMP_NUM_THREADS": "1", "LC_ALL": "C"}
-            variables["SEARCH"] = f"-threads {CORES} -v 0 -search-algorithm 1 -cube-pruning-pop-limit 400"
-            building, tuning, _ = (
-                measure("sh", "-ec", f"cd {shlex.quote(name)}\n{script}", **variables)
-                for script in (MOSES_TABLES, MOSES_TUNING, MOSES_TEST)
-            )
-            texts = read_lines(work / "translation"), read_lines(work / f"test.{arguments.to}")
-            bleu = corpus_scores(*texts, arguments.to, pretokenized=True).bleu
-            figures = f"{building.seconds:.0f} | {tuning.seconds:.0f} | {building.seconds + tuning.seconds:.0f}"
-            print(f"| Moses | {figures} | {max(building.megabytes, tuning.megabytes):.0f} | {bleu:.2f} |")
+            run_moses(work, arguments.to, arguments.moses, arguments.fast_align)
 
 
 if __name__ == "__main__":

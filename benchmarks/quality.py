@@ -5,23 +5,27 @@ import csv
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from measuring import DRAGOMAN, describe_processor, measure
 
 RESULTS = Path(__file__).with_name("quality.csv")
 
+Row = dict[str, Any]
 
-def run(arguments: argparse.Namespace, minutes: float) -> dict[str, object]:
+
+def train_and_score(arguments: argparse.Namespace, minutes: float) -> Row:
+    """Train a Transformer for `minutes`, and return its row of the table."""
     with tempfile.TemporaryDirectory() as folder:
         model = Path(arguments.keep or folder, f"{arguments.name}, {minutes:g} min")
         if model.exists():
             raise SystemExit(f"{model} exists, and would be resumed rather than timed. Remove it.")
         flags = [f"--from={arguments.source}", f"--to={arguments.target}", f"--minutes={minutes}", "--device=cpu"]
-        flags += ["--pretokenized"] * arguments.pretokenized
-        cost = measure(
-            *DRAGOMAN, "train", arguments.train, "--dev", arguments.dev, "-o", model, *flags, "--arch=transformer"
-        )
-        facts = json.loads(measure(*DRAGOMAN, "info", model, "--json").output)
+        flags.append("--arch=transformer")
+        if arguments.pretokenized:
+            flags.append("--pretokenized")
+        cost = measure(*DRAGOMAN, "train", arguments.train, "--dev", arguments.dev, "-o", model, *flags)
+        info = json.loads(measure(*DRAGOMAN, "info", model, "--json").output)
         dev, test = (
             json.loads(measure(*DRAGOMAN, "evaluate", model, corpus, "--json").output)
             for corpus in (arguments.dev, arguments.test)
@@ -33,18 +37,18 @@ def run(arguments: argparse.Namespace, minutes: float) -> dict[str, object]:
         "dev_bleu": f"{dev['bleu']:.2f}",
         "test_bleu": f"{test['bleu']:.2f}",
         "test_chrf": f"{test['chrf']:.2f}",
-        "parameters": facts["parameters"],
-        "epochs": f"{facts['training']['epoch']:.1f}",
+        "parameters": info["parameters"],
+        "epochs": f"{info['training']['epoch']:.1f}",
         "peak_megabytes": f"{cost.megabytes:.0f}",
-        "precision": facts["settings"]["precision"],
+        "precision": info["settings"]["precision"],
         "processor": describe_processor(),
     }
 
 
-def record(row: dict[str, object], path: Path) -> list[dict[str, object]]:
-    """Put `row` into the table at `path`, in place of an earlier run of the same kind."""
+def record(row: Row, path: Path) -> list[Row]:
+    """Put `row` into the table at `path`, in place of an earlier run of the same kind, and return all the rows."""
     earlier = list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
-    by_run = {(own["corpus"], float(str(own["minutes"]))): own for own in [*earlier, row]}
+    by_run = {(result["corpus"], float(result["minutes"])): result for result in [*earlier, row]}
     rows = [by_run[run] for run in sorted(by_run)]
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(row), lineterminator="\n")
@@ -53,14 +57,15 @@ def record(row: dict[str, object], path: Path) -> list[dict[str, object]]:
     return rows
 
 
-def plot(rows: list[dict[str, object]], path: Path) -> None:
+def plot(rows: list[Row], path: Path) -> None:
+    """Draw each corpus's BLEU against the minutes of training."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    ticks = sorted({float(str(row["minutes"])) for row in rows})
+    ticks = sorted({float(row["minutes"]) for row in rows})
     for corpus in dict.fromkeys(row["corpus"] for row in rows):
-        points = [(float(str(row["minutes"])), float(str(row["test_bleu"]))) for row in rows if row["corpus"] == corpus]
+        points = [(float(row["minutes"]), float(row["test_bleu"])) for row in rows if row["corpus"] == corpus]
         if len(points) == 1 and len(ticks) > 1:
             continue  # a lone score of another corpus says nothing about the curves
         axes.plot(*zip(*points, strict=True), marker="o", label=corpus)
@@ -89,7 +94,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     for minutes in arguments.minutes:
-        row = run(arguments, minutes)
+        row = train_and_score(arguments, minutes)
         print(json.dumps(row), flush=True)
         plot(record(row, arguments.results), arguments.results.with_suffix(".png"))
 

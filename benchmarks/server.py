@@ -136,7 +136,7 @@ class Load:
 
     async def send_mixture(self, count, rng):
         """Send `count` random requests from many clients, and count the statuses of the answers."""
-        statuses = Counter()
+        statuses = Counter[int | str]()
         turns = iter(range(count))
 
         async def client():
@@ -161,7 +161,7 @@ def report_throughput(load, arguments):
     flags = "--from", load.languages["source"], "--to", load.languages["target"]
     command = *DRAGOMAN, "translate", arguments.model, arguments.text, *flags
     expected = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    rounds_by_clients = {1: [], CLIENTS: []}
+    rounds_by_clients: dict[int, list[Round]] = {1: [], CLIENTS: []}
     for _ in range(arguments.rounds):
         for clients, rounds in rounds_by_clients.items():
             rounds.append(asyncio.run(load.send_all_lines(clients)))

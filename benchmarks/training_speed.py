@@ -10,18 +10,24 @@ from pathlib import Path
 
 from measuring import DRAGOMAN, describe_processor, measure
 
+from dragoman.api.arguments import read_pairs
 from dragoman.engines.neural.folder import read_neural_manifest, read_pipeline
-from dragoman.formats.corpora import read_corpora
-from dragoman.formats.languages import Direction
 
 # The small Transformer of Wu et al. (2021).
-LAYERS, WIDTH, HEADS, FEED_FORWARD, MERGES = 4, 128, 4, 256, 10_000
-BATCH_TOKENS, DROPOUT, SMOOTHING, RATE = 2048, 0.1, 0.1, 0.001
-STEPS_A_REPORT = 20  # as in dragoman's log. The first report holds the start-up, and is left out for both
+LAYERS = 4
+WIDTH = 128
+HEADS = 4
+FEED_FORWARD = 256
+MERGES = 10_000
+BATCH_TOKENS = 2048
+DROPOUT = 0.1
+LABEL_SMOOTHING = 0.1
+LEARNING_RATE = 0.001
+REPORT_EVERY = 20  # as in dragoman's log. The first report holds the start-up, and is left out for both
 
 
 def run_dragoman(corpus: Path, model: Path, steps: int, threads: int) -> tuple[float, float]:
-    """Tokens a second, and megabytes."""
+    """Train with dragoman, and return its target tokens a second and its peak megabytes."""
     settings = {
         "encoder_layers": LAYERS,
         "decoder_layers": LAYERS,
@@ -32,10 +38,10 @@ def run_dragoman(corpus: Path, model: Path, steps: int, threads: int) -> tuple[f
         "subword_threshold": 1,
         "batch_tokens": BATCH_TOKENS,
         "dropout": DROPOUT,
-        "label_smoothing": SMOOTHING,
+        "label_smoothing": LABEL_SMOOTHING,
         "optimizer": "adamw",
-        "learning_rate": RATE,
-        "embedding_learning_rate": RATE,
+        "learning_rate": LEARNING_RATE,
+        "embedding_learning_rate": LEARNING_RATE,
         "precision": "fp32",
     }
     flags = ["--from=en", "--to=de", "--pretokenized", "--device=cpu", f"--steps={steps}", f"--threads={threads}"]
@@ -47,9 +53,9 @@ def run_dragoman(corpus: Path, model: Path, steps: int, threads: int) -> tuple[f
 
 
 def write_subwords(corpus: Path, model: Path, folder: Path) -> None:
-    """The corpus as `model` segments it, with each subword's id for its name, and vocabularies for eole."""
+    """Write the corpus as `model` segments it, with each subword's id for its name, and vocabularies for eole."""
     pipeline = read_pipeline(model, read_neural_manifest(model))
-    pairs = [pipeline.encode_pair(*pair) for own in read_corpora([corpus], Direction("en", "de")) for pair in own.pairs]
+    pairs = [pipeline.encode_pair(source, target) for source, target in read_pairs(corpus, "en", "de")]
     sources, targets = zip(*pairs, strict=True)
     for name, rows in {"source": sources, "target": targets, "joint": sources + targets}.items():
         (folder / name).write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
@@ -58,13 +64,16 @@ def write_subwords(corpus: Path, model: Path, folder: Path) -> None:
 
 
 def run_eole(eole: Path, folder: Path, steps: int, threads: int, *, joint: bool) -> tuple[float, float]:
-    """With `joint`, one table is tied three ways. Without, the softmax covers the target's subwords alone."""
+    """Train with eole, and return its target tokens a second and its peak megabytes.
+
+    With `joint`, one embedding table is tied three ways. Without, the softmax covers the target's subwords alone.
+    """
     config = {
         "data": {"corpus": {"path_src": str(folder / "source"), "path_tgt": str(folder / "target")}},
         "src_vocab": str(folder / ("joint.vocab" if joint else "source.vocab")),
         "tgt_vocab": str(folder / ("joint.vocab" if joint else "target.vocab")),
         "share_vocab": joint,
-        "report_every": STEPS_A_REPORT,
+        "report_every": REPORT_EVERY,
         "seed": 1,
         "model": {
             "architecture": "transformer",
@@ -85,11 +94,11 @@ def run_eole(eole: Path, folder: Path, steps: int, threads: int, *, joint: bool)
             "normalization": "tokens",
             "bucket_size": 32768,
             "optim": "adamw",
-            "learning_rate": RATE,
+            "learning_rate": LEARNING_RATE,
             "param_init_method": "xavier_uniform",
             "compute_dtype": "fp32",
             "dropout": [DROPOUT],
-            "label_smoothing": SMOOTHING,
+            "label_smoothing": LABEL_SMOOTHING,
             # Work that dragoman does not do is turned off.
             "attention_dropout": [0.0],
             "max_grad_norm": 0,

@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 from measuring import describe_processor
 
@@ -38,103 +40,132 @@ COLUMNS = [
 ]
 
 
-class Engine:
-    def __init__(self, stack, python, lines, lone_lines, **job):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.process = stack.enter_context(subprocess.Popen([python, WORKER, json.dumps(job)], **pipes))
-        self.lines, self.lone_lines, self.seconds, self.lone_seconds = lines, lone_lines, [], []
-        self.ask([lines[:4]])
+class Worker:
+    """A process that has loaded one toolkit's model, and the times that it has taken so far."""
 
-    def ask(self, calls):
-        print(json.dumps(calls), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline() or sys.exit("An engine has stopped."))
+    def __init__(self, stack, python, lines, lone_lines, **job):
+        process = subprocess.Popen([python, WORKER, json.dumps(job)], stdin=PIPE, stdout=PIPE, text=True)
+        self.process = stack.enter_context(process)
+        self.lines = lines
+        self.lone_lines = lone_lines
+        self.translations = []
+        self.batch_seconds = []
+        self.latencies = []
+        self.translate([lines[:4]])  # warms up
+
+    def translate(self, batches):
+        """Have each batch translated in one call, and return the seconds for all and the translations."""
+        print(json.dumps(batches), file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            sys.exit("An engine has stopped.")
+        return json.loads(answer)
 
     def time_batches(self):
-        seconds, self.translations = self.ask([self.lines])
-        self.seconds.append(seconds)
+        """Time all the lines together."""
+        seconds, self.translations = self.translate([self.lines])
+        self.batch_seconds.append(seconds)
 
     def time_sentences(self):
-        self.lone_seconds.append(self.ask([[line] for line in self.lone_lines])[0] / len(self.lone_lines))
+        """Time the lone lines one at a time."""
+        seconds, _ = self.translate([[line] for line in self.lone_lines])
+        self.latencies.append(seconds / len(self.lone_lines))
 
-    def megabytes(self):
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024 / 1e6
+    def peak_megabytes(self):
+        """Return the most resident memory that the process has had."""
+        (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
+        return int(kibibytes) * 1024 / 1e6
 
 
 class Comparison:
+    """A model and a test set, in the form that each toolkit takes: raw text for dragoman, tokens for the peer."""
+
     def __init__(self, options, scratch):
-        self.options, model = options, open_model(resolve(options.model), options.source, options.target)
-        self.run, self.has_shortlist = model.manifest.run, model.shortlist is not None
-        (corpus,) = read_corpora([options.corpus], Direction(self.run.source, self.run.target))
-        self.texts, self.references = map(list, zip(*corpus.pairs[: options.lines], strict=True))
-        self.token_lines = TokenLines(model.pipeline, model.manifest.habits.longest_source)
-        tokenized = list(map(self.token_lines.tokenize, self.texts))
-        self.sentences = [line for lines in tokenized for line in lines]
-        lone = [pair for pair in zip(self.texts, tokenized, strict=True) if len(pair[1]) == 1][: options.lone]
-        self.lone_texts, self.lone_sentences = [text for text, _ in lone], [lines[0] for _, lines in lone]
+        model = open_model(resolve(options.model), options.source, options.target)
+        self.options = options
+        self.run = model.manifest.run
+        self.has_shortlist = model.shortlist is not None
         self.converted = options.converted or scratch / "exported"
         if not options.converted:
             export_ctranslate2(model, self.converted)
 
+        (corpus,) = read_corpora([options.corpus], Direction(self.run.source, self.run.target))
+        pairs = corpus.pairs[: options.lines]
+        self.texts = [source for source, _ in pairs]
+        self.references = [target for _, target in pairs]
+        self.token_lines = TokenLines(model.pipeline, model.manifest.habits.longest_source)
+        tokenized = [self.token_lines.tokenize(text) for text in self.texts]
+        self.sentences = [sentence for sentences in tokenized for sentence in sentences]
+        lone_rows = [row for row, sentences in enumerate(tokenized) if len(sentences) == 1][: options.lone]
+        self.lone_texts = [self.texts[row] for row in lone_rows]
+        self.lone_sentences = [tokenized[row][0] for row in lone_rows]
+
+        # Cross-attention's keys and values are computed once for each source token, though the decoder holds them.
         network = model.network
-        memory = sum(count_weights(one.key_value) for one in network.modules() if isinstance(one, CrossAttention))
-        self.source_weights = count_weights(network.encoder) + memory
-        self.target_weights = count_weights(network.decoder) - memory + network.output_weight.numel()
+        cross_attentions = [module for module in network.modules() if isinstance(module, CrossAttention)]
+        key_value_weights = sum(count_weights(attention.key_value) for attention in cross_attentions)
+        self.source_weights = count_weights(network.encoder) + key_value_weights
+        self.target_weights = count_weights(network.decoder) - key_value_weights + network.output_weight.numel()
 
     def compare(self, precision, beam, threads):
+        """Time the toolkits by turns, and yield a row of the table for each."""
         options = self.options
         job = {"precision": precision, "beam": beam, "threads": threads, "batch_size": options.batch_size}
-        our_job = {"model": options.model, "source": self.run.source, "target": self.run.target, **job}
+        our_job = {"engine": "dragoman", "model": options.model, "source": self.run.source, "target": self.run.target}
+        peer_job = {"engine": "ctranslate2", "model": str(self.converted)}
         with ExitStack() as stack:
-
-            def ours(shortlist):
-                texts = (self.texts, self.lone_texts)
-                return Engine(stack, sys.executable, *texts, engine="dragoman", shortlist=shortlist, **our_job)
-
-            def theirs(threads_a_batch):
-                own = {"engine": "ctranslate2", "model": str(self.converted), "threads_a_batch": threads_a_batch}
-                return Engine(stack, options.peer, self.sentences, self.lone_sentences, **own, **job)
+            start_dragoman = partial(Worker, stack, sys.executable, self.texts, self.lone_texts, **our_job, **job)
+            start_peer = partial(Worker, stack, options.peer, self.sentences, self.lone_sentences, **peer_job, **job)
 
             # The peer is at its best with a batch to a thread, and for one sentence perhaps with all on it.
-            peer, *other_peers = map(theirs, sorted({1, threads}))
-            engines = {"CTranslate2": peer, "dragoman": ours(False)}
+            peer, *other_peers = (start_peer(intra_threads=count) for count in sorted({1, threads}))
+            workers = {"CTranslate2": peer, "dragoman": start_dragoman(shortlist=False)}
             if self.has_shortlist and precision == "int8":
-                engines["dragoman, shortlist"] = ours(True)
+                workers["dragoman, shortlist"] = start_dragoman(shortlist=True)
             for _ in range(options.rounds):
-                for engine in engines.values():
-                    engine.time_batches()
-                for engine in [*engines.values(), *other_peers]:
-                    engine.time_sentences()
-            peer.lone_seconds = min((one.lone_seconds for one in [peer, *other_peers]), key=statistics.median)
-            yield from (
-                [precision, beam, threads, name, *self.figures(one, peer, job)] for name, one in engines.items()
-            )
+                for worker in workers.values():
+                    worker.time_batches()
+                for worker in [*workers.values(), *other_peers]:
+                    worker.time_sentences()
+            peer.latencies = min((worker.latencies for worker in [peer, *other_peers]), key=statistics.median)
+            for name, worker in workers.items():
+                yield [precision, beam, threads, name, *self.figures(worker, peer, job)]
 
-    def figures(self, engine, peer, job):
-        """Work is counted from the peer's output, as that of a full beam over the whole vocabulary."""
-        source_tokens, tokens = (
-            sum(len(line.split()) + 1 for line in side) for side in (peer.lines, peer.translations)
-        )
-        rows = job["beam"] * tokens - (job["beam"] - 1) * len(peer.lines)
-        operations = 2 * (source_tokens * self.source_weights + rows * self.target_weights)
-        limit = job["threads"] * max(kernel_speeds(FORMATS[job["precision"]]).values())
-        seconds, translations = statistics.median(engine.seconds), engine.translations
-        if engine is peer:
-            lines = iter(translations)
-            translations = [self.token_lines.detokenize(text, lines) for text in self.texts]
+    def figures(self, worker, peer, job):
+        """Return a worker's cells of the table.
+
+        Its work is counted from the peer's output, as that of a full beam over the whole vocabulary.
+        """
+        source_tokens = sum(len(line.split()) + 1 for line in peer.lines)
+        target_tokens = sum(len(line.split()) + 1 for line in peer.translations)
+        decoder_rows = job["beam"] * target_tokens - (job["beam"] - 1) * len(peer.lines)
+        operations = 2 * (source_tokens * self.source_weights + decoder_rows * self.target_weights)
+        peak_speed = job["threads"] * max(kernel_speeds(FORMATS[job["precision"]]).values())
+        seconds = statistics.median(worker.batch_seconds)
+
+        if worker is peer:
+            sentences = iter(worker.translations)
+            hypotheses = [self.token_lines.detokenize(text, sentences) for text in self.texts]
+            speedup = ""
+        else:
+            hypotheses = worker.translations
+            rounds = zip(peer.batch_seconds, worker.batch_seconds, strict=True)
+            ratios = [peer_seconds / worker_seconds for peer_seconds, worker_seconds in rounds]
+            speedup = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
         language = base_language(self.run.target)
-        scores = corpus_scores(translations, self.references, language, pretokenized=self.run.pretokenized)
-        ratios = [theirs / ours for theirs, ours in zip(peer.seconds, engine.seconds, strict=True)]
+        scores = corpus_scores(hypotheses, self.references, language, pretokenized=self.run.pretokenized)
         return (
-            f"{tokens / seconds:,.0f}",
-            "" if engine is peer else f"{statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
-            f"{operations / seconds / limit:.0%}",
-            f"{1000 * statistics.median(engine.lone_seconds):.1f}",
+            f"{target_tokens / seconds:,.0f}",
+            speedup,
+            f"{operations / seconds / peak_speed:.0%}",
+            f"{1000 * statistics.median(worker.latencies):.1f}",
             f"{scores.bleu:.2f}",
-            f"{engine.megabytes():,.0f}",
+            f"{worker.peak_megabytes():,.0f}",
         )
 
 
 def count_weights(module):
+    """Return the number of a module's parameters."""
     return sum(weight.numel() for weight in module.parameters())
 
 

@@ -17,26 +17,28 @@ def main():
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--batch-tokens", type=int, nargs="+", default=[2000, 8000])
     arguments = parser.parse_args()
-    torchrun = (
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--master-addr=127.0.0.1",
-        f"--nproc-per-node={arguments.cores}",
-    )
-    ways = {"threads": (DRAGOMAN, arguments.cores), "processes": ((*torchrun, "-m", "dragoman"), 1)}
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
+    torchrun += [f"--nproc-per-node={arguments.cores}", "-m", "dragoman"]
+    commands = {
+        "threads": [*DRAGOMAN, "train", f"--threads={arguments.cores}"],
+        "processes": [*torchrun, "train", "--threads=1"],
+    }
+
     print(describe_processor())
     for tokens in arguments.batch_tokens:
         settings = {"width": 128, "encoder_layers": 4, "decoder_layers": 3, "batch_tokens": tokens}
         flags = ["--from=en", "--to=de", "--pretokenized", f"--steps={max(200_000 // tokens, 40)}"]
         flags += [f"--set={name}={value}" for name, value in settings.items()]
-        speeds = {name: [] for name in ways}
-        for name, (command, threads) in [*ways.items()] * arguments.rounds:
-            with tempfile.TemporaryDirectory() as folder:
-                measure(*command, "train", arguments.corpus, *flags, f"--threads={threads}", "-o", folder)
-                log = map(json.loads, Path(folder, "log.jsonl").read_text().splitlines())
-                speeds[name] += [entry["tokens_per_second"] for entry in log if entry["event"] == "train"][1:]
-        threads, processes = map(statistics.median, speeds.values())
+        speeds: dict[str, list[float]] = {name: [] for name in commands}
+        for _ in range(arguments.rounds):
+            for name, command in commands.items():
+                with tempfile.TemporaryDirectory() as folder:
+                    measure(*command, arguments.corpus, *flags, "-o", folder)
+                    log = map(json.loads, Path(folder, "log.jsonl").read_text().splitlines())
+                    reports = [entry for entry in log if entry["event"] == "train"]
+                speeds[name] += [report["tokens_per_second"] for report in reports[1:]]  # the first has the start-up
+        threads = statistics.median(speeds["threads"])
+        processes = statistics.median(speeds["processes"])
         print(f"{tokens:,} a batch: threads {threads:,.0f}/s, processes {processes:,.0f}/s; {processes / threads:.2f}")
 
 
