@@ -29,13 +29,15 @@ TAGS = {
 
 @pytest.fixture
 def ccg(monkeypatch):
-    """Gives one of its modules."""
+    """Give a function that imports a module of the CCG example."""
     monkeypatch.syspath_prepend(EXAMPLES / "ccg")
     return importlib.import_module
 
 
 @pytest.fixture
 def run(monkeypatch, capfd):
+    """Give a function that runs an example in this process, and returns what it printed."""
+
     def run(example, *arguments, typed=""):
         monkeypatch.setattr(sys, "argv", ["main.py", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
@@ -65,19 +67,24 @@ def run(monkeypatch, capfd):
 def test_derivations_give_the_dependencies_that_grammar_does(ccg, sentence, rule, links):
     words = sentence.split()
     derivation = ccg("parsing").parse([{ccg("categories").read_category(TAGS[word]): 0} for word in words])
-    found = ccg("dependencies").dependencies(derivation)
-    assert {f"{words[own.head]} {own.slot} {words[own.argument]}" for own in found} == set(links.split(", "))
+    dependencies = ccg("dependencies").dependencies(derivation)
+    spelt = {f"{words[head]} {slot} {words[argument]}" for head, _, slot, argument in dependencies}
+    assert spelt == set(links.split(", "))
     assert any(line.endswith(f"({rule})") for line in derivation.lines(words))
 
 
 def test_a_star_finds_the_cost_that_a_full_chart_does(ccg):
-    parsing, categories, rng, parsed = ccg("parsing"), ccg("categories"), random.Random(0), 0
+    parsing = ccg("parsing")
+    categories = ccg("categories")
+    rng = random.Random(0)
+    parsed = 0
 
     def cheapest(phrases):
-        """One for each category, with all that the unary rules make of them."""
+        """Return the cheapest phrase of each category, among these and all that the unary rules make of them."""
         best = {}
         while phrases:
-            if (phrase := phrases.pop()).category not in best or phrase.cost < best[phrase.category].cost:
+            phrase = phrases.pop()
+            if phrase.category not in best or phrase.cost < best[phrase.category].cost:
                 best[phrase.category] = phrase
                 phrases += parsing.parents(phrase)
         return best.values()
@@ -85,21 +92,22 @@ def test_a_star_finds_the_cost_that_a_full_chart_does(ccg):
     tags = list(map(categories.read_category, dict.fromkeys(TAGS.values())))
     for _ in range(60):
         sentence = [{tag: -3 * rng.random() for tag in rng.sample(tags, 3)} for _ in range(rng.randint(1, 6))]
-        chart = {(at, at + 1): cheapest(parsing.leaves(at, own)) for at, own in enumerate(sentence)}
+        chart = {(index, index + 1): cheapest(parsing.leaves(index, scores)) for index, scores in enumerate(sentence)}
         for end in range(2, len(sentence) + 1):
             for start in range(end - 2, -1, -1):
                 cuts = range(start + 1, end)
                 pairs = ((left, right) for cut in cuts for left in chart[start, cut] for right in chart[cut, end])
-                chart[start, end] = cheapest([own for pair in pairs for own in parsing.parents(*pair)])
-        costs = [own.cost for own in chart[0, len(sentence)] if categories.is_utterance(own.category)]
-        found = parsing.parse(sentence)
-        assert (found and found.cost) == min(costs, default=None)
-        parsed += bool(found)
+                chart[start, end] = cheapest([parent for pair in pairs for parent in parsing.parents(*pair)])
+        costs = [phrase.cost for phrase in chart[0, len(sentence)] if categories.is_utterance(phrase.category)]
+        derivation = parsing.parse(sentence)
+        assert (derivation and derivation.cost) == min(costs, default=None)
+        parsed += bool(derivation)
     assert parsed > 30
 
 
 def test_the_supertagger_learns_and_its_tags_are_parsed(ccg, run, tmp_path):
-    rng, things = random.Random(0), ["Tom", "Mary", "the dog", "the old cat"]
+    rng = random.Random(0)
+    things = ["Tom", "Mary", "the dog", "the old cat"]
     for name, count in {"train": 100, "dev": 10, "test": 10}.items():
         lines = [
             f"{rng.choice(things)} {rng.choice(['likes', 'will feed'])} {rng.choice(things)} ." for _ in range(count)
@@ -117,7 +125,9 @@ def test_the_generator_answers_every_context_and_chats(run, tmp_path):
         write_languages(tmp_path / name, context=contexts, response=responses)
     printed = run("responses", tmp_path, tmp_path / "out", "--minutes=0.06")
     assert len(re.findall(r"Perplexity with the \w+ context: \d", printed)) == 2
-    assert len(answers := lines_of(tmp_path / "out/test.response")) == 10 and all(answers)
+    answers = lines_of(tmp_path / "out/test.response")
+    assert len(answers) == 10
+    assert all(answers)
     assert run("responses", tmp_path, tmp_path / "out", "--chat", typed="Hi. Come back at 9!\n\nYes\n").count("\n") == 2
 
 

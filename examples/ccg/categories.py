@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Atom(NamedTuple):
+    """An atomic category, such as np or s:dcl."""
+
     name: str
     feature: str = ""
 
@@ -15,13 +17,16 @@ class Atom(NamedTuple):
 
 
 class Functor(NamedTuple):
+    """A category that gives `result` once it has taken `argument`."""
+
     result: "Category"
     slash: str
     """`/` takes its argument from the right, and `\\` from the left. `&` is a conjunct that awaits an earlier one."""
     argument: "Category"
 
     def __str__(self) -> str:
-        result, argument = (f"({own})" if isinstance(own, Functor) else str(own) for own in self[::2])
+        result = f"({self.result})" if isinstance(self.result, Functor) else str(self.result)
+        argument = f"({self.argument})" if isinstance(self.argument, Functor) else str(self.argument)
         return f"{result}[conj]" if self.slash == "&" else f"{result}{self.slash}{argument}"
 
 
@@ -30,10 +35,11 @@ Category = Atom | Functor
 
 @cache
 def read_category(text: str) -> Category:
+    """Parse a supertag."""
     tokens = iter(re.findall(r"[()/\\]|[^()/\\]+", text))
 
     def read() -> Category:
-        """Up to a closing bracket. Slashes associate to the left."""
+        """Read up to a closing bracket. Slashes associate to the left."""
         category = operand()
         for slash in iter(lambda: next(tokens, ")"), ")"):
             category = Functor(category, slash, operand())
@@ -61,19 +67,18 @@ _UNARY = [  # the rule, what it takes, and what it gives
 
 
 @cache
-def change(category: Category) -> list[tuple[str, Category]]:
-    """By type raising, and by the rules that let a phrase serve as another kind."""
-    return [
-        (rule, read_category(own))
-        for rule, takes, gives in _UNARY
-        if category in map(read_category, takes.split())
-        for own in gives.split()
-    ]
+def unary_rules(category: Category) -> list[tuple[str, Category]]:
+    """Return each rule of type raising or type changing that applies to `category`, with its result."""
+    applied = []
+    for rule, inputs, results in _UNARY:
+        if category in map(read_category, inputs.split()):
+            applied += [(rule, read_category(result)) for result in results.split()]
+    return applied
 
 
 @cache
-def combine(left: Category, right: Category) -> list[tuple[str, Category]]:
-    """Each rule that joins two neighbours, with its result."""
+def binary_rules(left: Category, right: Category) -> list[tuple[str, Category]]:
+    """Return each rule that joins two neighbours, with its result."""
     return [(rule, result) for rule, result in _try_rules(left, right) if result]
 
 
@@ -82,42 +87,47 @@ def _try_rules(left: Category, right: Category) -> Iterator[tuple[str, Category 
         yield "punctuation>", left
     elif left in _PUNCTUATION:
         yield "punctuation<", right
-    if left in _CONJUNCTIONS and right not in _PUNCTUATION | _CONJUNCTIONS and not _has(right, "&"):
+    is_conjunct = isinstance(right, Functor) and right.slash == "&"
+    if left in _CONJUNCTIONS and right not in _PUNCTUATION | _CONJUNCTIONS and not is_conjunct:
         yield "conj", Functor(right, "&", right)
     if isinstance(right, Functor) and right.slash == "&" and _match(right.argument, left) is not None:
         yield "coordination", left
     if isinstance(left, Functor) and left.slash == "/":
-        yield ">", _feed(left, right, 0, "")
-        yield ">B", _feed(left, right, 1, "/")
-        yield ">B2", _feed(left, right, 2, "/")
+        yield ">", _compose(left, right, 0, "")
+        yield ">B", _compose(left, right, 1, "/")
+        yield ">B2", _compose(left, right, 2, "/")
     if isinstance(right, Functor) and right.slash == "\\":
-        yield "<", _feed(right, left, 0, "")
-        yield "<B", _feed(right, left, 1, "\\")
+        yield "<", _compose(right, left, 0, "")
+        yield "<B", _compose(right, left, 1, "\\")
         if right.argument not in (Atom("n"), Atom("np")):  # or "of" could come between "the" and its noun
-            yield "<Bx", _feed(right, left, 1, "/")
-            yield "<Bx2", _feed(right, left, 2, "/")
+            yield "<Bx", _compose(right, left, 1, "/")
+            yield "<Bx2", _compose(right, left, 2, "/")
 
 
-def _feed(functor: Functor, other: Category, degree: int, slash: str) -> Category | None:
-    """Application, or composition, which passes on the last `degree` arguments of `other`."""
+def _compose(functor: Functor, other: Category, degree: int, slash: str) -> Category | None:
+    """Return the result of composition, which passes on `degree` arguments of `other`. Degree 0 is application."""
     if degree:
         if not isinstance(other, Functor) or other.slash != slash:
             return None
-        inner = _feed(functor, other.result, degree - 1, slash)
+        inner = _compose(functor, other.result, degree - 1, slash)
         return inner and other._replace(result=inner)
     feature = _match(functor.argument, other)
     return None if feature is None else _with_feature(functor.result, feature)
 
 
-def _match(wanted: Category, found: Category) -> str | None:
-    """None if they differ. Otherwise the feature that `found` has where `wanted` has a plain s, if any."""
-    if isinstance(wanted, Functor) and isinstance(found, Functor):
-        result, argument = _match(wanted.result, found.result), _match(wanted.argument, found.argument)
-        return None if wanted.slash != found.slash or result is None or argument is None else result or argument
-    if isinstance(wanted, Atom) and isinstance(found, Atom) and wanted.name == found.name:
-        if wanted == Atom("s"):
-            return found.feature
-        return "" if len({wanted.feature, found.feature} - {""}) < 2 else None
+def _match(expected: Category, actual: Category) -> str | None:
+    """Return None if the two differ, else the feature that `actual` has where `expected` has a plain s, or ""."""
+    if isinstance(expected, Functor) and isinstance(actual, Functor):
+        result = _match(expected.result, actual.result)
+        argument = _match(expected.argument, actual.argument)
+        if expected.slash != actual.slash or result is None or argument is None:
+            return None
+        return result or argument
+    if isinstance(expected, Atom) and isinstance(actual, Atom) and expected.name == actual.name:
+        if expected == Atom("s"):
+            return actual.feature
+        features_clash = expected.feature and actual.feature and expected.feature != actual.feature
+        return None if features_clash else ""
     return None
 
 
@@ -127,10 +137,6 @@ def _with_feature(category: Category, feature: str) -> Category:
     return Functor(_with_feature(category.result, feature), category.slash, _with_feature(category.argument, feature))
 
 
-def _has(category: Category, slash: str) -> bool:
-    return isinstance(category, Functor) and category.slash == slash
-
-
 def is_utterance(category: Category) -> bool:
-    """A sentence, a command, or a noun phrase."""
-    return any(_match(read_category(own), category) is not None for own in ("s", r"s:b\np", "np"))
+    """Tell whether a category may be a derivation's root: a sentence, a command, or a noun phrase."""
+    return any(_match(read_category(root), category) is not None for root in ("s", r"s:b\np", "np"))

@@ -8,6 +8,8 @@ from parsing import Phrase
 
 
 class Dependency(NamedTuple):
+    """The word at `argument` fills a slot of the word at `head`, whose supertag is `category`."""
+
     head: int
     category: Category
     slot: int
@@ -17,14 +19,14 @@ class Dependency(NamedTuple):
 
 @dataclass(eq=False)
 class _Head:
-    """A variable for the places of the words that head a category. Conjuncts give it several."""
+    """A variable for the positions of the words that head a category. Conjuncts give it several."""
 
     words: frozenset[int] = frozenset()
-    same: "_Head | None" = None
+    bound_to: "_Head | None" = None
 
     @property
     def root(self) -> "_Head":
-        return self.same.root if self.same else self
+        return self.bound_to.root if self.bound_to else self
 
 
 class _Sign(NamedTuple):
@@ -36,24 +38,28 @@ class _Sign(NamedTuple):
 
 
 def dependencies(derivation: Phrase | None) -> set[Dependency]:
+    """Return the predicate-argument dependencies of a derivation. A failed parse has none."""
     slots: list[tuple[Phrase, int, _Head]] = []
 
     def visit(phrase: Phrase) -> _Sign:
         if phrase.children:
             return _derive(phrase, *map(visit, phrase.children))
-        sign = inner = _lexical(phrase.category, _Head(frozenset([phrase.start])))
-        category, arguments = phrase.category, list[_Head | None]()
-        is_own = True  # a modifier's inner arguments are those of what it modifies
+        sign = _lexical(phrase.category, _Head(frozenset([phrase.start])))
+        inner = sign
+        category = phrase.category
+        arguments: list[_Head | None] = []
+        is_inherited = False  # a modifier's inner arguments are those of what it modifies
         while isinstance(category, Functor):
             inner, argument = inner.parts
-            arguments.insert(0, argument.head if is_own else None)
-            category, is_own = category.result, is_own and not _modifies(category)
+            arguments.insert(0, None if is_inherited else argument.head)
+            is_inherited = is_inherited or _modifies(category)
+            category = category.result
         slots.extend((phrase, slot, head) for slot, head in enumerate(arguments, 1) if head)
         return sign
 
     if derivation:
         visit(derivation)
-    return {Dependency(own.start, own.category, slot, word) for own, slot, head in slots for word in head.root.words}
+    return {Dependency(leaf.start, leaf.category, slot, word) for leaf, slot, head in slots for word in head.root.words}
 
 
 def _modifies(category: Category) -> bool:
@@ -61,12 +67,15 @@ def _modifies(category: Category) -> bool:
 
 
 def _blank(category: Category, head: _Head | None = None) -> _Sign:
+    """Return a sign whose variables are all unbound."""
     head = head or _Head()
-    return _Sign(head, () if isinstance(category, Atom) else (_blank(category.result, head), _blank(category.argument)))
+    if isinstance(category, Atom):
+        return _Sign(head)
+    return _Sign(head, (_blank(category.result, head), _blank(category.argument)))
 
 
 def _lexical(category: Category, word: _Head) -> _Sign:
-    """The tags mark no shared arguments, so these follow from a category's shape."""
+    """Return a word's sign. The tags mark no co-indexed arguments, so these follow from a category's shape."""
     if isinstance(category, Atom):
         return _Sign(word)
     argument = _blank(category.argument)
@@ -78,14 +87,17 @@ def _lexical(category: Category, word: _Head) -> _Sign:
     result = _lexical(category.result, word)
     match category:
         case Functor(Functor(_, "/", Functor(Atom("s"), "\\", Atom("np"))), "/", Atom("np")):  # "ask her", "is she"
-            result.parts[1].parts[1].head.same = argument.head  # the clause's subject, in place of the verb's own
+            result.parts[1].parts[1].head.bound_to = argument.head  # the clause's subject, in place of the verb's
         case Functor(Functor(_, _, Atom("n" | "np")), _, Functor(Atom("s"), _, Atom("np"))):  # "will go", "who went"
             _unify(argument.parts[1], result.parts[1])
     return _Sign(word, (result, argument))
 
 
 def _derive(phrase: Phrase, *signs: _Sign) -> _Sign:
-    first, last, rule = signs[0], signs[-1], phrase.rule
+    """Return the sign of a phrase from those of its children."""
+    first = signs[0]
+    last = signs[-1]
+    rule = phrase.rule
     if rule in ("bare", "punctuation>"):
         return first
     if rule in ("conj", "punctuation<"):
@@ -96,7 +108,7 @@ def _derive(phrase: Phrase, *signs: _Sign) -> _Sign:
         return _Sign(first.head)
     if len(signs) == 2:
         degree = 2 if rule.endswith("2") else int("B" in rule)
-        return _feed(first, last, degree) if rule[0] == ">" else _feed(last, first, degree)
+        return _compose(first, last, degree) if rule[0] == ">" else _compose(last, first, degree)
     assert isinstance(phrase.category, Functor)
     result = _blank(phrase.category.result)
     if rule.endswith("T"):
@@ -106,26 +118,28 @@ def _derive(phrase: Phrase, *signs: _Sign) -> _Sign:
     return _Sign(first.head, (result, result))
 
 
-def _feed(functor: _Sign, other: _Sign, degree: int) -> _Sign:
+def _compose(functor: _Sign, other: _Sign, degree: int) -> _Sign:
     if degree:
-        inner = _feed(functor, other.parts[0], degree - 1)
+        inner = _compose(functor, other.parts[0], degree - 1)
         return _Sign(inner.head, (inner, other.parts[1]))
     _unify(functor.parts[1], other)
     return functor.parts[0]
 
 
-def _unify(one: _Sign, other: _Sign) -> None:
-    unbound, bound = sorted((one.head.root, other.head.root), key=lambda head: bool(head.words))
+def _unify(first: _Sign, second: _Sign) -> None:
+    unbound, bound = sorted((first.head.root, second.head.root), key=lambda head: bool(head.words))
     if unbound is not bound and not unbound.words:
-        unbound.same = bound
-    for pair in zip(one.parts, other.parts, strict=False):
-        _unify(*pair)
+        unbound.bound_to = bound
+    for first_part, second_part in zip(first.parts, second.parts, strict=False):
+        _unify(first_part, second_part)
 
 
-def _coordinate(one: _Sign, other: _Sign) -> _Sign:
-    """The conjuncts share the arguments that they lack, and both head the whole."""
-    parts, words = tuple(map(_coordinate, one.parts, other.parts)), (one.head.root.words, other.head.root.words)
-    if all(words):
-        return _Sign(_Head(words[0] | words[1]), parts)
-    _unify(_Sign(one.head), _Sign(other.head))
-    return _Sign(one.head, parts)
+def _coordinate(left: _Sign, right: _Sign) -> _Sign:
+    """Return the sign of a coordination. The conjuncts share the arguments that they lack, and both head the whole."""
+    parts = tuple(map(_coordinate, left.parts, right.parts))
+    left_words = left.head.root.words
+    right_words = right.head.root.words
+    if left_words and right_words:
+        return _Sign(_Head(left_words | right_words), parts)
+    _unify(_Sign(left.head), _Sign(right.head))
+    return _Sign(left.head, parts)

@@ -2,23 +2,25 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, count
 from typing import NamedTuple
 
-from categories import Category, change, combine, is_utterance
+from categories import Category, binary_rules, is_utterance, unary_rules
 
-Choices = Mapping[Category, float]
+TagScores = Mapping[Category, float]
 """A word's categories, with their log-probabilities."""
 
 # Costs are whole numbers, so that ties fall the same way whatever the tagger's scores add to them.
-_A_NAT = 10_000
+_COST_PER_NAT = 10_000
 _FREE_RULES = {">", "<", "bare", "conj", "coordination", "punctuation>", "punctuation<"}
-_RULE_COST = _A_NAT // 2
-_MOST_PHRASES = 10_000
+_RULE_COST = _COST_PER_NAT // 2
+_MAX_CHART_SIZE = 10_000
 
 
 class Phrase(NamedTuple):
+    """A constituent: the words from `start` up to `end`, with their derivation and its inside cost."""
+
     start: int
     end: int
     category: Category
@@ -27,45 +29,64 @@ class Phrase(NamedTuple):
     children: tuple["Phrase", ...] = ()
 
     def lines(self, words: Sequence[str], depth: int = 0) -> Iterator[str]:
-        """The derivation, as an indented tree."""
-        yield f"{'  ' * depth}{self.category}  {f'({self.rule})' if self.children else words[self.start]}"
+        """Yield the derivation as an indented tree."""
+        label = f"({self.rule})" if self.children else words[self.start]
+        yield f"{'  ' * depth}{self.category}  {label}"
         for child in self.children:
             yield from child.lines(words, depth + 1)
 
 
-def leaves(place: int, choices: Choices) -> list[Phrase]:
-    return [Phrase(place, place + 1, category, round(-_A_NAT * score)) for category, score in choices.items()]
+def leaves(position: int, tag_scores: TagScores) -> list[Phrase]:
+    """Return a one-word phrase for each of a word's supertags."""
+    return [Phrase(position, position + 1, tag, round(-_COST_PER_NAT * score)) for tag, score in tag_scores.items()]
 
 
 def parents(*children: Phrase) -> Iterator[Phrase]:
-    """Of one phrase, or of two neighbours. The left one's length breaks ties in favour of attaching low."""
-    first, last = children[0], children[-1]
-    cost = sum(child.cost for child in children) + first.end - first.start
-    for rule, category in change(first.category) if first is last else combine(first.category, last.category):
-        yield Phrase(first.start, last.end, category, cost + _RULE_COST * (rule not in _FREE_RULES), rule, children)
+    """Yield what the rules make of one phrase, or of two neighbours."""
+    left = children[0]
+    right = children[-1]
+    # The left phrase's length breaks ties in favour of attaching low.
+    cost = sum(child.cost for child in children) + left.end - left.start
+    rules = unary_rules(left.category) if left is right else binary_rules(left.category, right.category)
+    for rule, category in rules:
+        rule_cost = 0 if rule in _FREE_RULES else _RULE_COST
+        yield Phrase(left.start, right.end, category, cost + rule_cost, rule, children)
 
 
-def parse(sentence: Sequence[Choices]) -> Phrase | None:
-    """The words outside a phrase cost at least their best tags, so the first whole derivation is the cheapest."""
-    tagged = [leaves(place, choices) for place, choices in enumerate(sentence)]
-    before = [0, *accumulate(min(own.cost for own in word) for word in tagged)]
-    agenda, order, seen = list[tuple[int, int, Phrase]](), count(), set[tuple[int, int, Category]]()
-    starting, ending = (defaultdict[int, list[Phrase]](list) for _ in range(2))
-    found = [phrase for word in tagged for phrase in word]
-    while len(seen) < _MOST_PHRASES:
-        for own in found:
-            heapq.heappush(agenda, (own.cost - before[own.end] + before[own.start], next(order), own))
-        if not agenda:
-            break
-        phrase, found = heapq.heappop(agenda)[2], []
-        if (key := (phrase.start, phrase.end, phrase.category)) in seen:
+def parse(sentence: Sequence[TagScores]) -> Phrase | None:
+    """Return the cheapest derivation of a sentence, or None if none is found within the limit on the chart.
+
+    The words outside a phrase cost at least their best tags, so the first whole derivation is the cheapest.
+    """
+    tagged = [leaves(position, tag_scores) for position, tag_scores in enumerate(sentence)]
+    best_prefix_costs = [0, *accumulate(min(leaf.cost for leaf in word) for word in tagged)]
+    agenda: list[tuple[int, int, Phrase]] = []
+    tie_breaker = count()
+    chart: set[tuple[int, int, Category]] = set()
+    by_start: dict[int, list[Phrase]] = defaultdict(list)
+    by_end: dict[int, list[Phrase]] = defaultdict(list)
+
+    def push(phrases: Iterable[Phrase]) -> None:
+        for phrase in phrases:
+            # This is the inside cost plus the outside estimate, less a constant of the sentence.
+            priority = phrase.cost - best_prefix_costs[phrase.end] + best_prefix_costs[phrase.start]
+            heapq.heappush(agenda, (priority, next(tie_breaker), phrase))
+
+    for word in tagged:
+        push(word)
+    while agenda and len(chart) < _MAX_CHART_SIZE:
+        _, _, phrase = heapq.heappop(agenda)
+        item = (phrase.start, phrase.end, phrase.category)
+        if item in chart:
             continue
         if phrase.end - phrase.start == len(sentence) and is_utterance(phrase.category):
             return phrase
-        seen.add(key)
-        starting[phrase.start].append(phrase)
-        ending[phrase.end].append(phrase)
-        found += parents(phrase)
-        found += (own for left in ending[phrase.start] for own in parents(left, phrase))
-        found += (own for right in starting[phrase.end] for own in parents(phrase, right))
+        chart.add(item)
+        by_start[phrase.start].append(phrase)
+        by_end[phrase.end].append(phrase)
+        push(parents(phrase))
+        for left in by_end[phrase.start]:
+            push(parents(left, phrase))
+        for right in by_start[phrase.end]:
+            push(parents(phrase, right))
     return None

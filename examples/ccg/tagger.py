@@ -24,40 +24,56 @@ from dragoman.training.trainer import Task, count_workers, fit
 
 Sentences = Sequence[Sequence[str]]
 
-_WIDTH, _LAYERS, _DROPOUT, _CLUE_DROPOUT = 256, 2, 0.4, 0.2
+_WIDTH = 256
+_LAYERS = 2
+_DROPOUT = 0.4
+_FEATURE_DROPOUT = 0.2
 _END = ""  # the trainer expects a label for the end of each row
-_LEAST_SHARE = 1e-4  # of the best tag's probability, for another to reach the parser
+_BETA = 1e-4  # the share of the best tag's probability that another needs to reach the parser
 
 
-def clues(word: str) -> list[str]:
-    """Of which some are known even if the word is not."""
-    lower, shape = word.lower(), re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", word)))
-    ends = [f"-{size}:{lower[-size:]}" for size in (1, 2, 3, 4)]
-    return [f"word:{lower}", f"shape:{shape}", f"start:{lower[:4]}", *ends]
+def word_features(word: str) -> list[str]:
+    """Return a word's form, shape, prefix and suffixes, of which some are known even if the word is OOV."""
+    lower = word.lower()
+    shape = re.sub("[A-Z]+", "A", word)
+    shape = re.sub("[a-z]+", "a", shape)
+    shape = re.sub(r"\d+", "0", shape)
+    suffixes = [f"-{size}:{lower[-size:]}" for size in (1, 2, 3, 4)]
+    return [f"word:{lower}", f"shape:{shape}", f"start:{lower[:4]}", *suffixes]
+
+
+_FEATURES_PER_WORD = len(word_features(_END))
+
+
+def sentence_features(words: Sequence[str]) -> list[str]:
+    """Return all the features of one word after another, and then those of the sentence's end."""
+    return [feature for word in [*words, _END] for feature in word_features(word)]
 
 
 class Tagger(nn.Module):
+    """A bidirectional recurrent tagger. It has the methods of the trainer's `Network`."""
+
     def __init__(self, sentences: Sentences, tags: Sentences) -> None:
         super().__init__()
-        self.clues = Vocabulary(
-            sorted({clue for words in sentences for word in [*words, _END] for clue in clues(word)})
-        )
-        self.tags, cells = Vocabulary(sorted({tag for own in tags for tag in own})), RecurrentSettings()
-        self.embedding = Embedding(len(self.clues), _WIDTH, 0.0, _CLUE_DROPOUT, positions=False)
+        self.features = Vocabulary(sorted({feature for words in sentences for feature in sentence_features(words)}))
+        self.tags = Vocabulary(sorted({tag for row in tags for tag in row}))
+        cells = RecurrentSettings()
+        self.embedding = Embedding(len(self.features), _WIDTH, 0.0, _FEATURE_DROPOUT, positions=False)
         self.encoder = RecurrentStack([Bidirectional(_WIDTH, cells) for _ in range(_LAYERS)], _WIDTH, _DROPOUT, cells)
         self.output = Embedding(len(self.tags), _WIDTH, 0.0)
 
     def encode(self, sentences: Sentences) -> Ragged:
-        """A row has all the clues of one word after another."""
-        return Ragged.from_rows(
-            [self.clues.encode(clue for word in [*own, _END] for clue in clues(word)) for own in sentences]
-        )
+        """Return a row of feature ids for each sentence."""
+        return Ragged.from_rows([self.features.encode(sentence_features(words)) for words in sentences])
 
     def states(self, sentences: Ragged) -> Tensor:
-        """[words, width]"""
-        ids, each = torch.from_numpy(sentences.padded(PAD)), len(clues(""))
-        x = (self.embedding(ids) * (ids >= SPECIALS)[:, :, None]).unflatten(1, (-1, each)).sum(2) / each**0.5
-        return self.encoder(x, Cache(lengths=torch.from_numpy(sentences.lengths // each)))[ids[:, ::each] != PAD]
+        """Return the encoder's output for all words of the encoded sentences, as [words, width]."""
+        ids = torch.from_numpy(sentences.padded(PAD))  # [batch, length * features]
+        embedded = self.embedding(ids) * (ids >= SPECIALS)[:, :, None]
+        words = embedded.unflatten(1, (-1, _FEATURES_PER_WORD)).sum(2) / _FEATURES_PER_WORD**0.5
+        lengths = torch.from_numpy(sentences.lengths // _FEATURES_PER_WORD)
+        is_word = ids[:, ::_FEATURES_PER_WORD] != PAD
+        return self.encoder(words, Cache(lengths=lengths))[is_word]
 
     def forward(self, sentences: Ragged, tags: Ragged) -> tuple[Tensor, Tensor]:
         return self.states(sentences), torch.from_numpy(tags.joined(EOS)).long()
@@ -71,14 +87,15 @@ class Tagger(nn.Module):
     def learn(
         self, training: tuple[Sentences, Sentences], dev: tuple[Sentences, Sentences], folder: Path, budget: Budget
     ) -> None:
-        """Or go on from the checkpoint in `folder`. If that training is over, only read its weights."""
+        """Train, or resume from the checkpoint in `folder`. If that training is over, only read its weights."""
         examples, held_out = (
             (self.encode(sentences), Ragged.from_rows(list(map(self.tags.encode, tags))))
             for sentences, tags in (training, dev)
         )
-        weights, threads = folder / "weights.safetensors", Hardware.choose(None).threads
+        weights = folder / "weights.safetensors"
+        threads = Hardware.choose(None).threads
         workers = count_workers(torch.device("cpu"), threads)
-        # A batch's size counts the clues as well as the words.
+        # A batch's size counts every feature of every word.
         settings = TrainingSettings(
             batch_tokens=4000, micro_batches=workers, embedding_learning_rate=0.01, label_smoothing=0.02
         )
@@ -87,15 +104,13 @@ class Tagger(nn.Module):
         load_tensors(weights, self.eval().state_dict())
 
     @torch.no_grad()
-    def choices(self, words: Sequence[str]) -> list[dict[str, float]]:
-        """For each word, its likely tags and their log-probabilities, the best first."""
+    def score_tags(self, words: Sequence[str]) -> list[dict[str, float]]:
+        """Return each word's likely tags with their log-probabilities, the best first."""
         logits = self.states(self.encode([words]))[:-1] @ self.output.weight[SPECIALS:].T
-        scores, tags = (own.tolist() for own in logits.log_softmax(1).sort(descending=True))
-        return [
-            {
-                self.tags.tokens[tag]: score
-                for tag, score in zip(*row, strict=True)
-                if score > row[1][0] + math.log(_LEAST_SHARE)
-            }
-            for row in zip(tags, scores, strict=True)
-        ]
+        ranked = logits.log_softmax(1).sort(descending=True)
+        tag_scores = []
+        for tags, scores in zip(ranked.indices.tolist(), ranked.values.tolist(), strict=True):
+            threshold = scores[0] + math.log(_BETA)
+            scored_tags = zip(tags, scores, strict=True)
+            tag_scores.append({self.tags.tokens[tag]: score for tag, score in scored_tags if score > threshold})
+        return tag_scores

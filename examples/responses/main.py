@@ -13,15 +13,18 @@ from dragoman.api.arguments import read_pairs
 from dragoman.core.files import write_lines
 
 _SETTINGS = {"whole_lines": True, "max_length_ratio": 100, "label_smoothing": 0}
-_SHARES_OF_TIME = {"forward": 0.6, "reverse": 0.4}
-_CANDIDATES, _SAMPLING = 16, dragoman.Sampling(temperature=0.7, top_k=20)
+_MODELS = [  # the name, the source, the target, and the share of the time
+    ("forward", "context", "response", 0.6),
+    ("reverse", "response", "context", 0.4),
+]
+_CANDIDATES = 16
+_SAMPLING = dragoman.Sampling(temperature=0.7, top_k=20)
 _REVERSE_WEIGHT = 1.0
 
 
 def train(data: Path, out: Path, minutes: float) -> None:
-    for (name, share), (source, target) in zip(
-        _SHARES_OF_TIME.items(), [("context", "response"), ("response", "context")], strict=True
-    ):
+    """Train the forward and the reverse model, within `minutes` for both."""
+    for name, source, target, share in _MODELS:
         dragoman.train(
             data / "train",
             dev=data / "dev",
@@ -38,30 +41,45 @@ class Responder:
     """Ranks by mutual information (Li et al. 2016): an answer must be likely, and make its context likely in turn."""
 
     def __init__(self, out: Path) -> None:
-        self.forward, self.reverse = dragoman.load(out / "forward", search=_SAMPLING), dragoman.load(out / "reverse")
+        self.forward = dragoman.load(out / "forward", search=_SAMPLING)
+        self.reverse = dragoman.load(out / "reverse")
 
     def respond(self, contexts: Sequence[str]) -> list[str]:
-        lists = self.forward.nbest(contexts, _CANDIDATES)
-        pairs = [(one.text, context) for context, own in zip(contexts, lists, strict=True) for one in own]
-        backwards = iter(self.reverse.score(*zip(*pairs, strict=True)))
-        # The forward score is for one token, or the shortest answer would win.
-        return [max(own, key=lambda one: one.score + _REVERSE_WEIGHT * next(backwards)).text for own in lists]
+        """Sample responses to each context, and return the best after reranking."""
+        nbest_lists = self.forward.nbest(contexts, _CANDIDATES)
+        responses = [candidate.text for candidates in nbest_lists for candidate in candidates]
+        repeated_contexts = [
+            context for context, candidates in zip(contexts, nbest_lists, strict=True) for _ in candidates
+        ]
+        reverse_scores = iter(self.reverse.score(responses, repeated_contexts))
+        best = []
+        for candidates in nbest_lists:
+            # The forward score is normalised for length, or the shortest answer would win.
+            totals = [candidate.score + _REVERSE_WEIGHT * next(reverse_scores) for candidate in candidates]
+            best.append(candidates[totals.index(max(totals))].text)
+        return best
 
     def perplexity(self, contexts: Sequence[str], responses: Sequence[str]) -> float:
-        """For each word between spaces, and each end."""
-        return math.exp(-sum(self.forward.score(contexts, responses)) / sum(len(own.split()) + 1 for own in responses))
+        """Return the forward model's perplexity, counting each word between spaces and each end."""
+        log_probability = sum(self.forward.score(contexts, responses))
+        token_count = sum(len(response.split()) + 1 for response in responses)
+        return math.exp(-log_probability / token_count)
 
 
-def assess(responder: Responder, data: Path, out: Path) -> None:
-    contexts, references = zip(
-        *read_pairs(data / "test", responder.forward.source, responder.forward.target), strict=True
-    )
-    for name, own in {"true": contexts, "shuffled": random.Random(0).sample(contexts, len(contexts))}.items():
-        print(f"Perplexity with the {name} context: {responder.perplexity(own, references):.1f}")
-    write_lines(out / "test.response", responses := responder.respond(contexts))
+def evaluate(responder: Responder, data: Path, out: Path) -> None:
+    """Answer the test set, and print how much the context matters and how varied the answers are."""
+    pairs = read_pairs(data / "test", responder.forward.source, responder.forward.target)
+    contexts = [context for context, _ in pairs]
+    references = [response for _, response in pairs]
+    shuffled = random.Random(0).sample(contexts, len(contexts))
+    print(f"Perplexity with the true context: {responder.perplexity(contexts, references):.1f}")
+    print(f"Perplexity with the shuffled context: {responder.perplexity(shuffled, references):.1f}")
+
+    reranked = responder.respond(contexts)
+    write_lines(out / "test.response", reranked)
     likeliest = dragoman.load(out / "forward").translate(contexts)
-    for name, own in {"by beam search": likeliest, "reranked": responses, "of people": references}.items():
-        print(f"Distinct responses, {name}: {len(set(own)) / len(own):.1%}")
+    for name, responses in {"by beam search": likeliest, "reranked": reranked, "of people": references}.items():
+        print(f"Distinct responses, {name}: {len(set(responses)) / len(responses):.1%}")
 
 
 def main() -> None:
@@ -81,7 +99,7 @@ def main() -> None:
         for line in filter(None, map(str.strip, sys.stdin)):
             print(*responder.respond([line]), flush=True)
     else:
-        assess(responder, arguments.data, arguments.out)
+        evaluate(responder, arguments.data, arguments.out)
 
 
 if __name__ == "__main__":
