@@ -18,7 +18,7 @@ from toy import Mirror, Rewriting
 from translate.storage import pypo
 
 from dragoman import DragomanError, Translation
-from dragoman.documents.docx import reader as word
+from dragoman.documents.docx import reader as docx_reader
 from dragoman.documents.inline import translate_passages
 from dragoman.documents.passages import Kind, Mark, Passage
 
@@ -176,11 +176,11 @@ def test_a_catalogue_gets_every_plural_form_and_keeps_its_translations(any_trans
 
 
 def test_a_template_gets_the_plural_forms_of_the_target_language(through):
-    (translator := Mirror()).target = "ru"
+    translator = Mirror()
+    translator.target = "ru"
     body = 'msgid "One box"\nmsgid_plural "%d boxes"\nmsgstr[0] ""\nmsgstr[1] ""\n'
-    store = pypo.pofile.parsestring(
-        through("a.pot", catalogue(body, "nplurals=INTEGER; plural=EXPRESSION;", "CHARSET"), translator).encode()
-    )
+    template = catalogue(body, "nplurals=INTEGER; plural=EXPRESSION;", "CHARSET")
+    store = pypo.pofile.parsestring(through("a.pot", template, translator).encode())
     assert store.units[1].target.strings == ["BOXES %d"] * 3
     assert (store.parseheader()["Language"], store.getheaderplural()[0]) == ("ru", "3")
     assert "UTF-8" in store.parseheader()["Content-Type"] and store.parseheader()["Content-Transfer-Encoding"] == "8bit"
@@ -190,7 +190,8 @@ def test_real_files_come_back_whole_from_an_identity_translator(shared, through)
     files = [path for path in shared("data/formats").rglob("*") if path.suffix in (".po", ".xlf", ".srt")]
     assert len(files) > 20
     for path in files:
-        content, encoding = path.read_bytes(), "utf-16" if "utf-16" in path.name else None
+        content = path.read_bytes()
+        encoding = "utf-16" if "utf-16" in path.name else None
         identity = Rewriting(str)
         if path.suffix == ".po":
             identity.target = path.stem.rpartition("-")[2]
@@ -202,16 +203,15 @@ def test_real_files_come_back_whole_from_an_identity_translator(shared, through)
             cues = through(path.name, content, encoding=encoding).decode()
             assert re.findall(".*-->.*", cues) == re.findall(".*-->.*", written.decode()) and cues != written.decode()
         elif path.suffix == ".po":
-            for old, new in zip(*(pypo.pofile.parsestring(own).units[1:] for own in (content, written)), strict=True):
-                assert str(old) == str(new) or (
-                    not old.istranslated() and new.isfuzzy() and new.source == old.source == new.target
-                )
+            old_units = pypo.pofile.parsestring(content).units[1:]
+            new_units = pypo.pofile.parsestring(written).units[1:]
+            for old, new in zip(old_units, new_units, strict=True):
+                is_filled = not old.istranslated() and new.isfuzzy() and new.source == old.source == new.target
+                assert str(old) == str(new) or is_filled
         else:
             check_xliff(content, written)
-            check_xliff(
-                *(etree.tostring(without_targets(content)),) * 1,
-                through(path.name, etree.tostring(without_targets(content)), identity),
-            )
+            untranslated = etree.tostring(without_targets(content))
+            check_xliff(untranslated, through(path.name, untranslated, identity))
 
 
 def without_targets(content):
@@ -222,35 +222,39 @@ def without_targets(content):
 
 
 def check_xliff(before, after):
+    """Check that an identity translation only added targets, each the same as its source."""
+
     def outline(element):
         marks = {"state", "subState", "trgLang", "target-language"}
-        own = {name: value for name, value in element.attrib.items() if name not in marks}
-        return (
-            element.tag,
-            own,
-            (element.text or "").strip(),
-            [(outline(one), (one.tail or "").strip()) for one in element],
-        )
+        attributes = {name: value for name, value in element.attrib.items() if name not in marks}
+        children = [(outline(child), (child.tail or "").strip()) for child in element]
+        return element.tag, attributes, (element.text or "").strip(), children
 
-    def contents(content):
+    def target_contents(content):
         targets = etree.fromstring(content).iter("{*}target")
-        return [outline(own)[2:] for own in targets if "".join(own.itertext()).strip()]
+        return [outline(target)[2:] for target in targets if "".join(target.itertext()).strip()]
 
     assert outline(without_targets(before)) == outline(without_targets(after))
-    assert all(own in contents(after) for own in contents(before))
-    for target in etree.fromstring(after).xpath(
+    contents_after = target_contents(after)
+    assert all(content in contents_after for content in target_contents(before))
+    machine_targets = etree.fromstring(after).xpath(
         "//*[@state-qualifier='leveraged-mt'] | //*[@subState='dragoman:needs-review']/*[local-name()='target']"
-    ):
+    )
+    for target in machine_targets:
         assert outline(target)[2:] == outline(target.getprevious())[2:]
 
 
 def test_any_markup_comes_back_once_and_well_nested_whatever_the_links():
     rng = random.Random(0)
+    written = []
 
-    def stretch(depth):
+    def random_parts(depth):
         for _ in range(rng.randint(0, 4)):
             if depth and rng.random() < 0.4:
-                yield from (Mark(Kind.OPEN, None, key := object()), *stretch(depth - 1), Mark(Kind.CLOSE, None, key))
+                key = object()
+                yield Mark(Kind.OPEN, None, key)
+                yield from random_parts(depth - 1)
+                yield Mark(Kind.CLOSE, None, key)
             elif rng.random() < 0.3:
                 yield Mark(rng.choice([Kind.WORD, Kind.POINT, Kind.WRAP, Kind.EDGE]), None)
             else:
@@ -258,25 +262,27 @@ def test_any_markup_comes_back_once_and_well_nested_whatever_the_links():
 
     def translate(texts, _):
         written.append(" ".join(rng.choices(["Wort", "Wort,", "(語)", "{x1}", "{xx1}"], k=rng.randint(1, 6))))
-        return [
-            Translation(
-                written[-1], 0, 0, alignment=[(rng.randrange(6), rng.randrange(6)) for _ in range(rng.randrange(8))]
-            )
-            for _ in texts
-        ]
+        translations = []
+        for _ in texts:
+            links = [(rng.randrange(6), rng.randrange(6)) for _ in range(rng.randrange(8))]
+            translations.append(Translation(written[-1], 0, 0, alignment=links))
+        return translations
 
     for _ in range(1500):
-        passage, stack, written = Passage(stretch(3)), [], []
+        written.clear()
+        passage = Passage(random_parts(3))
         translate_passages([passage], translate)
         marks = [part for part in passage.parts if isinstance(part, Mark)]
         assert sorted(map(id, marks)) == sorted(id(part) for part in passage.original if isinstance(part, Mark))
+        open_keys = []
         for mark in marks:
-            stack += [mark.key] * (mark.kind is Kind.OPEN)
-            assert mark.kind is not Kind.CLOSE or stack.pop() is mark.key
+            if mark.kind is Kind.OPEN:
+                open_keys.append(mark.key)
+            elif mark.kind is Kind.CLOSE:
+                assert open_keys.pop() is mark.key
         if len(written) == 1 and not any(mark.kind is Kind.EDGE for mark in marks):
-            assert "".join(part for part in passage.parts if isinstance(part, str)).count("Wort") == written[0].count(
-                "Wort"
-            )
+            text = "".join(part for part in passage.parts if isinstance(part, str))
+            assert text.count("Wort") == written[0].count("Wort")
 
 
 def test_a_model_puts_tags_around_the_corresponding_words(any_translator, through):
@@ -290,13 +296,12 @@ def test_a_model_puts_tags_around_the_corresponding_words(any_translator, throug
 )
 def test_what_a_model_writes_stays_text(through, text):
     def read_html(page):
-        parser, found = html.parser.HTMLParser(), []
-        parser.handle_data, parser.handle_starttag = (
-            found.append,
-            lambda name, attributes: found.append((name, attributes)),
-        )
+        events = []
+        parser = html.parser.HTMLParser()
+        parser.handle_data = events.append
+        parser.handle_starttag = lambda name, attributes: events.append((name, attributes))
         parser.feed(page)
-        return found
+        return events
 
     translator = Rewriting(lambda _: text)
     assert read_html(through("a.html", "<p title=a>b</p>", translator)) == [("p", [("title", text)]), text]
@@ -304,12 +309,8 @@ def test_what_a_model_writes_stays_text(through, text):
     assert read_html(rendered.strip()) == [("p", []), text]
     assert etree.fromstring(through("a.xlf", xliff("a"), translator)).find(".//{*}target").text == text
     assert json.loads(through("a.json", '["a"]', translator)) == [text]
-    assert (
-        pypo.pofile.parsestring(through("a.po", catalogue('msgid "a"\nmsgstr ""\n'), translator).encode())
-        .units[1]
-        .target
-        == text
-    )
+    written_po = through("a.po", catalogue('msgid "a"\nmsgstr ""\n'), translator)
+    assert pypo.pofile.parsestring(written_po.encode()).units[1].target == text
     assert through("a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\na\n", translator).count("-->") == 1
     document = docx.Document()
     document.add_paragraph("a")
@@ -317,7 +318,8 @@ def test_what_a_model_writes_stays_text(through, text):
 
 
 def saved(document):
-    document.save(content := io.BytesIO())
+    content = io.BytesIO()
+    document.save(content)
     return content.getvalue()
 
 
@@ -327,21 +329,22 @@ def test_a_word_document_keeps_its_looks_and_its_parts(through):
     paragraph.add_run("ss the ")
     paragraph.add_run("red").bold = True
     paragraph.add_run(" button.\tGo ")
-    paragraph._p.append(link := docx.oxml.OxmlElement("w:hyperlink"))
+    link = docx.oxml.OxmlElement("w:hyperlink")
+    paragraph._p.append(link)
     link.append(paragraph.add_run("right here")._r)
     document.add_table(1, 1).cell(0, 0).text = "a cell"
     document.sections[0].header.paragraphs[0].text = "a header"
-    content = through("a.docx", original := saved(document))
-    paragraph = (written := docx.Document(io.BytesIO(content))).paragraphs[0]
+    original = saved(document)
+    content = through("a.docx", original)
+    written = docx.Document(io.BytesIO(content))
+    paragraph = written.paragraphs[0]
     assert paragraph.text == "BUTTON RED THE PRESS.\tHERE RIGHT GO" and paragraph.style.name == "Quote"
     assert [run.text for run in paragraph.runs if run.bold] == ["RED"] and paragraph.hyperlinks[0].text == "HERE RIGHT"
     assert (written.tables[0].cell(0, 0).text, written.sections[0].header.paragraphs[0].text) == ("CELL A", "HEADER A")
-    old, new = (zipfile.ZipFile(io.BytesIO(own)) for own in (original, content))
-    assert [name for name in old.namelist() if old.read(name) != new.read(name)] == [
-        "word/document.xml",
-        "word/styles.xml",
-        "word/header1.xml",
-    ]
+    old = zipfile.ZipFile(io.BytesIO(original))
+    new = zipfile.ZipFile(io.BytesIO(content))
+    changed = [name for name in old.namelist() if old.read(name) != new.read(name)]
+    assert changed == ["word/document.xml", "word/styles.xml", "word/header1.xml"]
 
 
 def test_entities_and_bombs_are_refused(through, tmp_path, monkeypatch):
@@ -350,8 +353,9 @@ def test_entities_and_bombs_are_refused(through, tmp_path, monkeypatch):
     for entities in (f'<!ENTITY e9 SYSTEM "{(tmp_path / "secret").as_uri()}">', f'<!ENTITY e0 "ha">{laughs}'):
         with pytest.raises(DragomanError, match="not XML that can be read"):
             through("a.xlf", f"<!DOCTYPE xliff [{entities}]>{xliff('&e9;')}")
-    monkeypatch.setattr(word, "MAX_UNPACKED_SIZE", 2**20)
-    with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    monkeypatch.setattr(docx_reader, "MAX_UNPACKED_SIZE", 2**20)
+    bomb = io.BytesIO()
+    with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/media/a.png", bytes(2**21))
     with pytest.raises(DragomanError, match="unpacks to more than the limit"):
         through("a.docx", bomb.getvalue())
@@ -365,7 +369,8 @@ def test_a_file_that_is_not_what_it_claims_is_named(through, suffix):
 
 
 def test_a_page_keeps_its_encoding(through):
-    page, translator = "<meta charset=cp1252><p>é</p>", Rewriting(lambda text: f"{text} ü я")
+    page = "<meta charset=cp1252><p>é</p>"
+    translator = Rewriting(lambda text: f"{text} ü я")
     assert through("a.html", page.encode("cp1252"), translator, encoding="cp1252").endswith(b"<p>\xe9 \xfc &#1103;</p>")
     assert through("a.html", page.replace("é", "e"), translator).endswith("<p>e &#252; &#1103;</p>")
 
@@ -390,11 +395,8 @@ def test_a_folder_is_mirrored_and_the_input_is_overwritten_only_when_asked(cli, 
     Path("link.md").symlink_to("in/a.md")
     for source, output in (("in", "in"), ("in/a.md", "in"), ("in/a.md", "link.md")):
         assert "is the input as well" in cli("translate", phrase_model, source, "-o", output).err
-    assert (
-        Path("in/a.md").read_text() == files["a.md"] and cli("translate", phrase_model, "in/a.md").out == "Rot Auto\n"
-    )
+    assert Path("in/a.md").read_text() == files["a.md"]
+    assert cli("translate", phrase_model, "in/a.md").out == "Rot Auto\n"
     assert cli("translate", phrase_model, "in/e.json", "--plain").out == "{\n"
-    assert (
-        cli("translate", phrase_model, "in/a.md", "--in-place").status == 0
-        and Path("in/a.md").read_text() == "Rot Auto\n"
-    )
+    assert cli("translate", phrase_model, "in/a.md", "--in-place").status == 0
+    assert Path("in/a.md").read_text() == "Rot Auto\n"

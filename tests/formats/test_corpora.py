@@ -18,7 +18,8 @@ PAIRS = [("The door, please.", "Die Tür, bitte."), ('Say "no"; now', 'Sag "nein
 
 
 def read(path, source="en", target="de", encoding=None):
-    return [pair for own in read_corpora([path], Direction(source, target), encoding) for pair in own.pairs]
+    corpora = read_corpora([path], Direction(source, target), encoding)
+    return [pair for corpus in corpora for pair in corpus.pairs]
 
 
 @pytest.fixture
@@ -186,9 +187,11 @@ def test_po_entries_are_used_or_skipped_by_kind(write):
 def test_an_mo_file_reads_as_gettext_reads_it(write):
     entries = {"": "Content-Type: text/plain; charset=UTF-8\n", "Door": "Tür", "menu\x04Open": "Öffnen"}
     texts = [text.encode() for text in (*entries, *entries.values())]
-    content, at = struct.pack("<7I", 0x950412DE, 0, 3, 28, 52, 0, 0), 76
+    content = struct.pack("<7I", 0x950412DE, 0, 3, 28, 52, 0, 0)
+    offset = 76
     for text in texts:
-        content, at = content + struct.pack("<2I", len(text), at), at + len(text) + 1
+        content += struct.pack("<2I", len(text), offset)
+        offset += len(text) + 1
     content += b"\0".join(texts) + b"\0"
     oracle = gettext.GNUTranslations(io.BytesIO(content))
     expected = [("Door", oracle.gettext("Door")), ("Open", oracle.pgettext("menu", "Open"))]

@@ -46,17 +46,19 @@ def test_every_spelling_of_a_language_has_one_short_code_that_finds_it(code):
 def test_different_languages_never_match():
     for first, second in permutations(SPELLINGS, 2):
         if first.partition("-")[0] != second.partition("-")[0]:
-            assert all(distance(wanted, found) is None for wanted in SPELLINGS[first] for found in SPELLINGS[second])
+            assert all(
+                distance(requested, offered) is None for requested in SPELLINGS[first] for offered in SPELLINGS[second]
+            )
 
 
-@pytest.mark.parametrize(("wanted", "other"), [("zh-Hant", "zh-Hans"), ("sr-Latn", "sr")])
-def test_a_script_that_is_asked_for_is_never_replaced_by_another(wanted, other):
-    for spelling in SPELLINGS[wanted]:
+@pytest.mark.parametrize(("requested", "other"), [("zh-Hant", "zh-Hans"), ("sr-Latn", "sr")])
+def test_a_script_that_is_asked_for_is_never_replaced_by_another(requested, other):
+    for spelling in SPELLINGS[requested]:
         assert closest(spelling, SPELLINGS[other]) is None
 
 
 @pytest.mark.parametrize(
-    ("wanted", "offered", "best"),
+    ("requested", "offered", "best"),
     [
         ("zh", ["zh-TW", "zh-CN"], "zh-CN"),
         ("zh", ["en", "zh-TW"], "zh-TW"),
@@ -73,8 +75,8 @@ def test_a_script_that_is_asked_for_is_never_replaced_by_another(wanted, other):
         ("fr", ["mul", "roa"], None),
     ],
 )
-def test_the_closest_code_is_chosen(wanted, offered, best):
-    assert closest(wanted, offered) == best
+def test_the_closest_code_is_chosen(requested, offered, best):
+    assert closest(requested, offered) == best
 
 
 def test_groups_and_macrolanguages_cover_their_members():

@@ -10,7 +10,7 @@ _PATIENCE = 0.02  # seconds to wait for a further line before working on those a
 
 
 def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
-    """As many lines at a time as are to be had without waiting, so a lone line is answered at once."""
+    """Yield as many lines at a time as have arrived, so that a lone line is answered at once."""
     arrivals: queue.Queue[str | Exception | None] = queue.Queue(64)
 
     def read() -> None:
@@ -36,7 +36,8 @@ def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
                 continue
         if batch:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         if arrival is None:
             return
         if not isinstance(arrival, str | queue.Empty):

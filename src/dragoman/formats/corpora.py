@@ -47,7 +47,9 @@ def _read_named(named: CorpusPath, direction: Direction, encoding: str | None) -
     path = Path(named)
     if path.is_file() and (_is_corpus_file(path) or format_of(path) == ".txt"):
         return [_read_file(path, direction, encoding)]
-    siblings = _by_prefix(_listing(path.parent)).get(path.name, {})
+    can_list = path.parent.is_dir() and os.access(path.parent, os.R_OK)
+    files = sorted(path.parent.iterdir()) if can_list else []
+    siblings = _by_prefix(files).get(path.name, {})
     if tags := direction.pick(siblings):
         return [_read_sides(siblings[tags[0]], siblings[tags[1]], encoding)]
     if path.is_dir():
@@ -102,7 +104,7 @@ def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> li
             try:
                 corpora.append(_read_file(path, direction, encoding))
             except OtherLanguagesError as error:
-                other_languages.update(error.found)
+                other_languages.update(error.languages)
                 passed_over += 1
     if not corpora:
         raise OtherLanguagesError(folder, direction, other_languages)
@@ -120,10 +122,6 @@ def _walk(folder: Path) -> Iterator[list[Path]]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-
-
-def _listing(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir()) if folder.is_dir() and os.access(folder, os.R_OK) else []
 
 
 def _by_prefix(files: Iterable[Path]) -> dict[str, dict[str, Path]]:

@@ -96,11 +96,11 @@ class MissingDirectionError(DragomanError):
 class OtherLanguagesError(MissingDirectionError):
     """A corpus lacks the pair that was asked for, and the message lists the languages that it does hold."""
 
-    def __init__(self, name: object, direction: Direction, found: Iterable[str]) -> None:
-        self.found = sorted(set(found))
+    def __init__(self, name: object, direction: Direction, languages: Iterable[str]) -> None:
+        self.languages = sorted(set(languages))
         super().__init__(
             f"{name} holds no translations from {direction}. "
-            f"Languages found: {', '.join(self.found) or 'none'}. Choose from those with --from and --to."
+            f"Languages found: {', '.join(self.languages) or 'none'}. Choose from those with --from and --to."
         )
 
 
@@ -120,17 +120,17 @@ class _Subtags:
 
 
 @lru_cache(4096)
-def distance(wanted: str, found: str) -> int | None:
-    """Return how far `found` is from the language that is `wanted`, from 0 to 9, or None if it will not do.
+def distance(requested: str, available: str) -> int | None:
+    """Return how far `available` is from the `requested` language, from 0 to 9, or None if it will not do.
 
     Two codes match if they agree in language and script, and in any region or variant that both state. A bare
-    `wanted`, such as `zh`, also accepts an unusual script as a last resort. So the order of the arguments matters:
+    `requested`, such as `zh`, also accepts an unusual script as a last resort. So the order of the arguments matters:
     `zh` finds `zh-TW`, but `zh-TW` does not find `zh`, which stands for Simplified Chinese.
     """
-    if wanted.casefold() == found.casefold():
+    if requested.casefold() == available.casefold():
         return 0
-    asked = _parse(wanted)
-    offered = _parse(found)
+    asked = _parse(requested)
+    offered = _parse(available)
     if asked is None or offered is None or asked.language != offered.language:
         return None
     details = [(asked.region, offered.region), (asked.variants, offered.variants)]
@@ -145,23 +145,25 @@ def distance(wanted: str, found: str) -> int | None:
     return differences + _UNUSUAL_SCRIPT_DISTANCE if leaves_script_open else None
 
 
-def closest(wanted: str, tags: Iterable[str]) -> str | None:
-    """Return the one of `tags` that best serves `wanted`, if any does. The same spelling wins, then the first."""
+def closest(requested: str, tags: Iterable[str]) -> str | None:
+    """Return the one of `tags` that best serves `requested`, if any does. The same spelling wins, then the first."""
     ranks = {
-        tag: (gap, tag.casefold() != wanted.casefold()) for tag in tags if (gap := distance(wanted, tag)) is not None
+        tag: (gap, tag.casefold() != requested.casefold())
+        for tag in tags
+        if (gap := distance(requested, tag)) is not None
     }
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def covers(declared: str, wanted: str) -> bool:
-    """Tell whether a model that declares that it reads `declared` can be given text in `wanted`.
+def covers(declared: str, requested: str) -> bool:
+    """Tell whether a model that declares that it reads `declared` can be given text in `requested`.
 
     A macrolanguage covers its members, in any script. A group, such as `mul`, `gem` or `ROMANCE`, is taken to cover
     every language, since no registry lists its members. So is any other label that is not a language code.
     """
-    if not is_one_language(declared) or distance(declared, wanted) is not None:
+    if not is_one_language(declared) or distance(declared, requested) is not None:
         return True
-    macrolanguage = MACROLANGUAGES.get(base_language(wanted))
+    macrolanguage = MACROLANGUAGES.get(base_language(requested))
     return macrolanguage is not None and base_language(macrolanguage) == base_language(declared)
 
 

@@ -123,7 +123,7 @@ def _decode_lines(stream: IO[bytes], name: str, encoding: str | None, remedy: st
             number += 1
             if _UNDECODED.search(line):
                 raise _wrong_encoding(name, number, encoding, remedy)
-            if number == 1 and _ends_lines_in_returns(line):
+            if number == 1 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
                 raise DragomanError(
                     f"{name}: its lines end in a bare carriage return (\\r), as on classic Mac OS. "
                     "Save it with LF or CRLF line endings."
@@ -137,10 +137,6 @@ def _decode_lines(stream: IO[bytes], name: str, encoding: str | None, remedy: st
             yield line
     except UnicodeError:
         raise _wrong_encoding(name, number + 1, encoding, remedy) from None
-
-
-def _ends_lines_in_returns(first_line: str) -> bool:
-    return not first_line.endswith("\n") and "\r" in first_line.rstrip("\r")
 
 
 def _wrong_encoding(name: str, number: int, encoding: str | None, remedy: str) -> DragomanError:

@@ -97,8 +97,8 @@ class Router:
 
     def _parse_code(self, code: str) -> str:
         """Only a plausible code is parsed whole, since langcodes keeps every code that it has parsed for ever."""
-        if known := self._spellings.get(code.casefold()):
-            return known
+        if spelling := self._spellings.get(code.casefold()):
+            return spelling
         match = _PLAUSIBLE_CODE.fullmatch(code.lower().replace("_", "-"))
         if not match or not is_language_code(match["language"]):
             raise self._unsupported(code)
@@ -168,14 +168,14 @@ def _direct_routes(translators: Sequence[Translator]) -> dict[tuple[str, str], T
     return routes
 
 
-def _source_distance(wanted: str, served: str, declared: str) -> int | None:
-    """Return how well a translator reads `wanted`, given the code that it is served under and the one it declares."""
-    if (gap := distance(wanted, served)) is not None:
+def _source_distance(requested: str, served: str, declared: str) -> int | None:
+    """Return how well a translator reads `requested`, given the code that it is served under and its declared one."""
+    if (gap := distance(requested, served)) is not None:
         return gap
     if declared == _ANY_LANGUAGE:
         return _ANY_LANGUAGE_DISTANCE
     if is_one_language(declared):
-        return _MACROLANGUAGE_DISTANCE if covers(declared, wanted) else None
+        return _MACROLANGUAGE_DISTANCE if covers(declared, requested) else None
     is_group = is_language_code(declared) or declared.isupper()  # as in `gem` and `ROMANCE`, but not a label like `src`
     return _GROUP_DISTANCE if is_group else None
 

@@ -62,8 +62,8 @@ def anchor_edits(headings: Sequence[Heading], text: str) -> Iterator[Edit]:
             for fragment in linked_fragments[_loose_form(github_slug)]
             if fragment in (github_slug, mkdocs_slug) or fragment not in all_slugs
         ]
-        wanted = linked if heading.is_page_title else slugs + linked
-        anchors = [anchor for anchor in dict.fromkeys(wanted) if anchor and anchor not in taken]
+        candidates = linked if heading.is_page_title else slugs + linked
+        anchors = [anchor for anchor in dict.fromkeys(candidates) if anchor and anchor not in taken]
         taken.update(anchors)
         attribute_list = ""
         if anchors and anchors[0] == github_slug and reads_attributes and not heading.attributes:

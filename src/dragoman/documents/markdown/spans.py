@@ -130,9 +130,11 @@ def _literal(state: StateInline, silent: bool) -> bool:
     start = state.pos
     if state.src.startswith("\\\n", start):
         state.pos += 2
-        kind, key = Kind.EDGE, "br"
+        kind = Kind.EDGE
+        key = "br"
     elif rules_inline.backtick(state, True) or rules_inline.autolink(state, True):
-        kind, key = Kind.WORD, "code"
+        kind = Kind.WORD
+        key = "code"
     elif rules_inline.html_inline(state, True):
         if not silent:
             push_tag(state, start)

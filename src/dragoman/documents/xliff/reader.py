@@ -85,24 +85,24 @@ def _digest(root: Element) -> bytes:
 def _read_unit(unit: Element, messages: MessageReader, *, keeps_copies: bool) -> list[_Task]:
     """List the segments of `unit` to fill. With `keeps_copies`, a copy of the source that has no state stays."""
     segments = segments_of(unit)
-    wanted = {
+    to_fill = {
         segment.source: (position, segment)
         for position, segment in enumerate(segments)
         if segment.is_untranslated
         and not segment.is_locked
         and not (keeps_copies and segment.status is Status.UNSTATED and not segment.is_blank)
     }
-    if not wanted:
+    if not to_fill:
         return []
     reader = UnitReader(messages, original_data_of(unit), is_translatable=inherited(unit, "translate") != "no")
     is_version_2 = local_name(unit) == "unit"
     sources = sources_of(unit) if is_version_2 else [segment.source for segment in segments]
     tasks = []
     for source in sources:
-        if source not in wanted:
+        if source not in to_fill:
             reader.skip(source)
         elif render := reader.read(source):
-            tasks.append(_Task(*wanted[source], render))
+            tasks.append(_Task(*to_fill[source], render))
     return tasks
 
 
