@@ -5,11 +5,16 @@ INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-
 # Python then compiles only the modules that are imported, and each of them once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint tools
-
 # Threads that spin while they wait would take the core of the other process.
+PYTEST := OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+.PHONY: test quick demo lint tools
+
 test: $(VENV)/.with-test
-	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+quick: $(VENV)/.with-test
+	$(PYTEST) -m "not slow"
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo/main.py demo-output

@@ -1,6 +1,12 @@
+"""The fixtures that all tests share, the `slow` marker, and the order in which the files run."""
+
 import functools
+import gc
+import hashlib
+import importlib.metadata
 import logging
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -8,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from slowness import TESTS, is_slow
 from toy import Mirror, make_pairs, train_phrases, train_tiny, write_sides
 
 import dragoman
@@ -15,26 +22,51 @@ from dragoman.cli.app import main
 from dragoman.core.files import atomic_folder
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-# Each of the first two compiles an engine's kernels and trains its model, for both.
-# The slow ones follow, so that none of them is left to end alone.
-BEGUN_FIRST = ["phrase_system", "search", "hybrid", "pretrained", "training_data", "manual", "stored_models", "cli"]
+# The two processes begin on different engines, so that they do not both compile the same kernels.
+# The longest files follow, so that none of them is left to end alone.
+FIRST_FILES = [
+    "test_phrase_system",
+    "test_search",
+    "test_pretrained",
+    "test_training_data",
+    "test_hybrid",
+    "test_cluster",
+    "test_manual",
+    "test_matmul",
+    "test_directions",
+    "test_cli",
+]
 
 
 def pytest_configure(config):
-    """Processes that run tests side by side get cores of their own, or their threads would mostly wait."""
-    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
-        cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
-        os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
+    """Give each process that runs tests cores of its own, or their threads would mostly wait for each other."""
+    worker = getattr(config, "workerinput", None)
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        index = int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[index :: worker["workercount"]] or cores)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    places = {f"test_{name}": place for place, name in enumerate(BEGUN_FIRST)}
-    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    """Mark the slow tests, and leave the files without any for last, where they fill a process's idle time."""
+    for item in items:
+        if is_slow(item):
+            item.add_marker("slow")
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    ranks = {name: rank for rank, name in enumerate(FIRST_FILES)}
+    items.sort(key=lambda item: (ranks.get(item.path.stem, len(ranks)), item.path not in slow_files))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the imported libraries, whose objects it would otherwise visit again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def receipts_apart(tmp_path_factory):
-    """Keeps the receipts of the tests' outputs out of the user's own folder."""
+    """Keep the receipts of the tests' outputs out of the user's own folder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
@@ -42,7 +74,7 @@ def receipts_apart(tmp_path_factory):
 
 @pytest.fixture
 def shared():
-    """Finds real corpora and other tools' output, which are kept beside the repository."""
+    """Give a function that finds real corpora and other tools' output, which are kept beside the repository."""
 
     def find(name):
         if not (SHARED / name).exists():
@@ -54,33 +86,58 @@ def shared():
 
 @pytest.fixture
 def corpus(tmp_path):
+    """Give the prefix of a small corpus of the toy language."""
     return write_sides(tmp_path / "train", make_pairs(200))
 
 
+def digest_of_training():
+    """Digest all that a toy model depends on: the package, the toy's recipes, and the installed libraries."""
+    digest = hashlib.sha256(sys.version.encode())
+    sources = sorted(Path(dragoman.__file__).parent.rglob("*.py"))
+    for path in [*sources, TESTS / "toy.py", TESTS / "conftest.py"]:
+        digest.update(path.read_bytes())
+    for requirement in importlib.metadata.requires("dragoman"):
+        if "extra ==" not in requirement:
+            library = re.match(r"[\w.-]+", requirement)[0]
+            digest.update(importlib.metadata.version(library).encode())
+    return digest.hexdigest()
+
+
 @pytest.fixture(scope="session")
-def trained_once(tmp_path_factory):
-    """The first process to need a model trains it, and each takes a copy.
+def trained_once(pytestconfig, tmp_path_factory):
+    """Give a function that copies a toy model, which the first process to need it trains.
 
-    The folder that DRAGOMAN_TEST_MODELS names keeps the models from one run of the tests to the next.
+    The models stay in pytest's cache until anything that they depend on changes. Those in a folder that
+    DRAGOMAN_TEST_MODELS names stay whatever changes, which suits work that does not touch training.
     """
-    own = tmp_path_factory.getbasetemp()
-    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    common = Path(os.environ.get("DRAGOMAN_TEST_MODELS", common))
-    common.mkdir(exist_ok=True)
+    private = tmp_path_factory.getbasetemp()
+    chosen_store = os.environ.get("DRAGOMAN_TEST_MODELS")
+    if chosen_store:
+        store = Path(chosen_store)
+        store.mkdir(exist_ok=True)
+    elif hasattr(pytestconfig, "cache"):
+        store = pytestconfig.cache.mkdir("toy-models")
+    else:
+        store = private.parent if "PYTEST_XDIST_WORKER" in os.environ else private
+    digest = digest_of_training()
 
-    def copy(name, pairs, train):
-        with FileLock(common / f"{name}.lock"):
-            if not (folder := common / name).exists():
+    def copy_model(name, pair_count, train):
+        folder = store / name
+        with FileLock(store / f"{name}.lock"):
+            if not chosen_store and folder.exists() and not (folder / digest).exists():
+                shutil.rmtree(folder)
+            if not folder.exists():
                 with atomic_folder(folder) as unfinished:
-                    train(write_sides(unfinished / "train", make_pairs(pairs)), unfinished / "model")
-        return shutil.copytree(folder, own / f"{name}-copy") / "model"
+                    train(write_sides(unfinished / "train", make_pairs(pair_count)), unfinished / "model")
+                    (unfinished / digest).touch()
+            return shutil.copytree(folder, private / f"{name}-copy") / "model"
 
-    return copy
+    return copy_model
 
 
 @pytest.fixture(scope="session")
 def model(trained_once):
-    """A folder with a model that has learnt the toy language."""
+    """Give the folder of a Transformer that has learnt the toy language."""
     settings = {"width": 64, "feed_forward": 64, "decoder_layers": 2, "batch_tokens": 600, "dropout": 0}
     settings |= {"token_dropout": 0, "subword_dropout": 0, "precision": "fp32"}
     return trained_once("learnt", 8000, functools.partial(train_tiny, settings=settings, steps=600))
@@ -93,6 +150,7 @@ def translator(model):
 
 @pytest.fixture(scope="session")
 def phrase_model(trained_once):
+    """Give the folder of a phrase-based model of the toy language."""
     return trained_once("phrases", 3000, train_phrases)
 
 
@@ -103,7 +161,7 @@ def phrase_translator(phrase_model):
 
 @pytest.fixture(scope="session")
 def hybrid_model(trained_once, model):
-    """The kind of model that `train` makes by default: phrases, with recurrent and Transformer features."""
+    """Give the folder of the default kind of model: phrases, with recurrent and Transformer features."""
     settings = {"feature_width": 12, "tuning_nbest": 10, "tuning_rounds": 2, "restarts": 0, "forward_model": str(model)}
     settings |= {"rnn": "decoder", "forward": "nbest", "pooled": 3, "rescored": 5}
     train = functools.partial(dragoman.train, source="en", target="de", arch="hybrid", settings=settings, steps=3)
@@ -112,7 +170,7 @@ def hybrid_model(trained_once, model):
 
 @pytest.fixture(scope="session", params=["model", "phrase_model", "hybrid_model"])
 def any_model(request):
-    """The folder of each engine's model of the toy language."""
+    """Give the folder of each engine's model of the toy language."""
     return request.getfixturevalue(request.param)
 
 
@@ -123,13 +181,14 @@ def any_translator(any_model):
 
 @pytest.fixture(scope="session")
 def weak_translator(tmp_path_factory):
+    """Give a Transformer that has only begun to learn, and so makes mistakes."""
     folder = tmp_path_factory.mktemp("weak")
     return train_tiny(write_sides(folder / "train", make_pairs(2000)), folder / "model", steps=25)
 
 
 @pytest.fixture(scope="session")
 def pretrained(tmp_path_factory):
-    """Gives the folder of a tiny, random `transformers` model of a kind in `tiny_pretrained.KINDS`."""
+    """Give a function from a kind in `tiny_pretrained.KINDS` to the folder of a tiny, random model."""
     from tiny_pretrained import save_tiny
 
     return functools.cache(lambda kind: save_tiny(kind, tmp_path_factory.mktemp("pretrained") / kind))
@@ -137,7 +196,7 @@ def pretrained(tmp_path_factory):
 
 @pytest.fixture
 def through(tmp_path):
-    """Gives a function that translates a document with a name and a content, and returns the new content."""
+    """Give a function that translates a document with a name and a content, and returns the new content."""
 
     def translate(name, content, translator=None, **options):
         is_text = isinstance(content, str)
@@ -152,6 +211,8 @@ def through(tmp_path):
 
 @dataclass
 class Outcome:
+    """The exit status of a command, and what it wrote to standard output and standard error."""
+
     status: int
     out: str
     err: str
@@ -159,7 +220,7 @@ class Outcome:
 
 @pytest.fixture
 def cli(monkeypatch, capfd):
-    """Runs the command line in this process, which saves importing torch each time."""
+    """Give a function that runs the command line in this process, which saves importing torch each time."""
     logger = logging.getLogger("dragoman")
     for attribute in ("handlers", "propagate"):
         monkeypatch.setattr(logger, attribute, getattr(logger, attribute))

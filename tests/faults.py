@@ -10,6 +10,7 @@ STAGES = ("open", "write", "rename")
 
 
 def snapshot(folder):
+    """Return the content of every file under `folder`, by its path."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
@@ -20,22 +21,26 @@ class FailingDisk:
     """
 
     def __init__(self, folder, victim=None, stage=None):
-        self.folder, self.victim, self.stage = folder, victim, stage
+        self.folder = folder
+        self.victim = victim
+        self.stage = stage
         self.writes = 0
         self.complete_contents = set()
         self.at_fault = None
         """What a kill at the moment of the fault would have left."""
 
     def install(self, patch):
-        real_open, real_replace = io.open, os.replace
+        """Put the disk in the place of `open` and `os.replace`, for as long as `patch` holds."""
+        real_open = io.open
+        real_replace = os.replace
 
         def open_file(file, mode="r", *arguments, **options):
-            is_ours = not isinstance(file, int) and Path(os.fsdecode(file)).absolute().is_relative_to(self.folder)
-            if not is_ours or not set(mode) & set("wax+"):
+            is_on_disk = not isinstance(file, int) and Path(os.fsdecode(file)).absolute().is_relative_to(self.folder)
+            if not is_on_disk or not set(mode) & set("wax+"):
                 return real_open(file, mode, *arguments, **options)
             self.writes += 1
             self.fail_if("open")
-            return _File(self, real_open(file, mode, *arguments, **options), self.writes)
+            return _FailingFile(self, real_open(file, mode, *arguments, **options), self.writes)
 
         def replace(source, target, **options):
             if Path(target).absolute().is_relative_to(self.folder):
@@ -55,9 +60,13 @@ class FailingDisk:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-class _File:
+class _FailingFile:
+    """An open file that writes half of its content before the fault."""
+
     def __init__(self, disk, file, number):
-        self._disk, self._file, self._number = disk, file, number
+        self._disk = disk
+        self._file = file
+        self._number = number
 
     def write(self, content):
         if self._disk.is_due("write", self._number):
@@ -73,9 +82,9 @@ class _File:
     def __enter__(self):
         return self
 
-    def __exit__(self, kind, *_):
+    def __exit__(self, error_type, *_):
         self._file.close()
-        if kind is None:
+        if error_type is None:
             self._disk.complete_contents.add(Path(self._file.name).read_bytes())
 
     def __getattr__(self, name):

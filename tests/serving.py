@@ -30,6 +30,7 @@ def serving(*translators, keys=(), policy=None, **limits):
 
 
 def wait_until(condition):
+    """Poll `condition` until it holds, and fail after a minute."""
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline

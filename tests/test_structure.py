@@ -31,6 +31,7 @@ TREES = {module_name(path): ast.parse(path.read_text("utf-8")) for path in PACKA
 
 
 def imported_by(nodes):
+    """Yield the modules that the import statements among `nodes` name."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -40,7 +41,7 @@ def imported_by(nodes):
 
 
 def loaded_with(module, seen):
-    """Adds to `seen` all that importing `module` imports at once."""
+    """Add to `seen` all that importing `module` imports at once, and return it."""
     if module not in seen:
         seen.add(module)
         for imported in imported_by(TREES[module].body if module in TREES else ()):

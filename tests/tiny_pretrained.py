@@ -30,9 +30,11 @@ KINDS = {
 
 
 def save_tiny(kind, folder):
+    """Save a model of one of the `KINDS`, with its tokenizer, and return the folder."""
     folder.mkdir(parents=True)
     torch.manual_seed(0)
-    model = (_make_t5 if kind.startswith("t5") else _make_marian)(kind, folder)
+    make_model = _make_t5 if kind.startswith("t5") else _make_marian
+    model = make_model(kind, folder)
     for name, weight in model.state_dict().items():
         if "embed_positions" not in name:  # so that no norm is the identity, and no bias zero
             weight += 0.1 * torch.randn_like(weight)
@@ -54,7 +56,10 @@ def _make_t5(kind, folder):
 
 
 def save_tiny_opus(folder):
-    """As in OPUS-MT, the source's segmenter normalises, and it and the vocabulary each lack a piece of the other's."""
+    """Save a model with the quirks of OPUS-MT, and return the folder.
+
+    The source's segmenter normalises, and it and the vocabulary each lack a piece of the other's.
+    """
     folder.mkdir(parents=True)
     sides = [_learn_pieces(side, extra=text, normalization="nmt_nfkc") for side, text in enumerate(OPUS_TEXTS)]
     _make_marian("marian", folder, sides).save_pretrained(folder)
@@ -63,12 +68,14 @@ def save_tiny_opus(folder):
 
 
 def _make_marian(kind, folder, sides=None):
-    separate, tags = kind == "marian-two-vocabularies", [">>deu<<", ">>nld<<"] * (kind == "marian-multilingual")
+    separate = kind == "marian-two-vocabularies"
+    tags = [">>deu<<", ">>nld<<"] if kind == "marian-multilingual" else []
     sides = sides or [_learn_pieces(0), _learn_pieces(1)]
     sizes = []
     for name, content, vocabulary in zip(("source", "target"), sides, ("vocab", "target_vocab"), strict=True):
         (folder / f"{name}.spm").write_bytes(content)
-        pieces = sorted({piece for one in ([content] if separate else sides) for piece in _pieces(one)})
+        segmenters = [content] if separate else sides
+        pieces = sorted({piece for segmenter in segmenters for piece in _pieces(segmenter)})
         pieces = ["</s>", "<unk>", *tags, *pieces, "<pad>"]
         (folder / f"{vocabulary}.json").write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
         sizes.append(len(pieces))
@@ -80,9 +87,12 @@ def _make_marian(kind, folder, sides=None):
 
 
 def _learn_pieces(*sides, extra="", normalization="identity"):
+    """Return a SentencePiece model of the toy language's source (0), its target (1) or both, as bytes."""
     texts = [pair[side] for pair in make_pairs(300) for side in sides] + ["Z1 say de fr: 0123456789"] * 5
-    texts += [extra] * 40 if extra else []
-    content, ids = io.BytesIO(), {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    if extra:
+        texts += [extra] * 40
+    content = io.BytesIO()
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
     size = 90 + 30 * sum(sides) + len(extra)
     options = {"vocab_size": size, "character_coverage": 1, "normalization_rule_name": normalization}
     options["hard_vocab_limit"] = not extra

@@ -35,12 +35,15 @@ STORED_MODELS = Path(__file__).parent / "stored_models"
 
 
 def reference(sentence):
+    """Return the true translation of an English sentence."""
     words = re.sub(r"[A-Za-z’]+", lambda word: LEXICON[word[0].lower()], sentence)
     return re.sub(r"[^\W\d]", lambda letter: letter[0].upper(), words, count=1)
 
 
 def make_pairs(count, seed=0):
-    rng, pairs = random.Random(seed), []
+    """Return random sentences, with some numbers and punctuation, each beside its translation."""
+    rng = random.Random(seed)
+    pairs = []
     for _ in range(count):
         words = rng.sample(list(LEXICON), rng.randint(1, 8))
         for _ in range(rng.choice([0, 0, 0, 1, 2, 3])):
@@ -53,32 +56,37 @@ def make_pairs(count, seed=0):
 
 
 def write_sides(prefix, pairs):
+    """Write `pairs` to `prefix`.en and `prefix`.de, and return the prefix."""
     english, german = zip(*pairs, strict=True)
     return write_languages(prefix, en=english, de=german)
 
 
 def backwards(sentence):
-    """A third language: English with each word spelt from its end."""
+    """Translate into a third language, which is English with each word spelt from its end."""
     return re.sub(r"[A-Za-z’]+", lambda word: word[0].lower()[::-1] + "q", sentence).capitalize()
 
 
 class Mirror(dragoman.Translator):
     """Writes each text's words in capitals and from last to first, with the true links. It notes what it is asked."""
 
-    source, target, pretokenized = "en", "de", False
+    source = "en"
+    target = "de"
+    pretokenized = False
 
     def __init__(self):
         self.asked = []
 
     def nbest(self, texts, n, **options):
-        self.asked += (texts := list(texts))
+        texts = list(texts)
+        self.asked += texts
         return [[self.mirror(text)] for text in texts]
 
     def mirror(self, text):
-        words = (body := text.rstrip(".")).split(" ")
-        written = " ".join(word if set(word) & set("{%") else word.upper() for word in words[::-1])
-        links = tuple((place, len(words) - 1 - place) for place in range(len(words)))
-        return dragoman.Translation(written + text[len(body) :], 0.0, 0.0, alignment=links)
+        body = text.rstrip(".")
+        words = body.split(" ")
+        mirrored = " ".join(word if set(word) & set("{%") else word.upper() for word in words[::-1])
+        links = tuple((position, len(words) - 1 - position) for position in range(len(words)))
+        return dragoman.Translation(mirrored + text[len(body) :], 0.0, 0.0, alignment=links)
 
     def score(self, sources, targets):
         raise NotImplementedError
@@ -93,16 +101,19 @@ class Rewriting(Mirror):
 
 
 def write_languages(prefix, **sides):
+    """Write each language's lines to a file with its code for a suffix, and return the prefix."""
     for language, lines in sides.items():
         prefix.with_name(f"{prefix.name}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return prefix
 
 
 def lines_of(path):
+    """Return the lines of a file, where only a line feed ends one."""
     return path.read_text(encoding="utf-8").split("\n")[:-1]
 
 
 def corpus_of(pairs):
+    """Return `pairs` as a corpus, as if they had been read from a file."""
     corpus = Corpus("c")
     for line, pair in enumerate(pairs, 1):
         corpus.add(*pair, line)
@@ -110,25 +121,28 @@ def corpus_of(pairs):
 
 
 def train_tiny(corpus, output, settings=None, **options):
+    """Train a tiny network, for three steps unless `options` say otherwise."""
     options = {"steps": 3, "threads": 2, "device": "cpu", "source": "en", "target": "de", **options}
     settings = {**TINY, **(settings or {})}
     return dragoman.train(corpus, output=output, settings=settings, **options)
 
 
 def train_phrases(corpus, output, **options):
+    """Train a phrase-based model from English to German."""
     return dragoman.train(corpus, source="en", target="de", output=output, arch="phrase", **options)
 
 
 def parse_links(line):
+    """Return the sorted links of a word alignment such as `0-1 1-0`."""
     return sorted(tuple(map(int, link.split("-"))) for link in line.split())
 
 
 def run_cli(*arguments):
-    """For fixtures that outlive the `cli` of one test. A mistake raises its error."""
+    """Run a command for a fixture that outlives the `cli` of one test. A mistake raises its error."""
     app(list(map(str, arguments)), standalone_mode=False)
 
 
 def start(*arguments, **options):
-    """The command line, as a process of its own."""
+    """Start the command line as a process of its own, with pipes for its three streams."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-m", "dragoman", *map(str, arguments)], **pipes, **options)
