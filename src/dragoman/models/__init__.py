@@ -1,1 +1,1 @@
-"""Networks assembled from mixers."""
+"""This package assembles mixers into translation networks and language models."""

@@ -1,4 +1,4 @@
-"""A language model's network: embeddings, any causal stack of mixers, and an output layer."""
+"""A neural language model is made of embeddings, any causal stack of mixers, and an output layer."""
 
 from functools import partial
 from typing import Literal
@@ -27,6 +27,8 @@ Architecture = Literal["conv", "rnn", "transformer", "xl", "dynconv"]
 
 
 class LanguageNetworkSettings(RecurrentSettings, BlockSettings):
+    """These settings shape a language model's network, of whichever architecture."""
+
     layers: int = Field(default=3, ge=1, le=100)
     """Layers, one above the other."""
     window: int = Field(default=3, ge=1, le=255)
@@ -44,55 +46,70 @@ class LanguageNetworkSettings(RecurrentSettings, BlockSettings):
 
 
 class LanguageNetwork(nn.Module):
-    """A `Network` for the trainer, and a `Scorer` that pays the source no heed."""
+    """This is a `Network` for the trainer, and a `Scorer` that ignores the source, as shallow fusion needs."""
 
     def __init__(self, embedding: Embedding, stack: Mixer, output: Softmax, output_table: nn.Parameter | None) -> None:
         super().__init__()
-        self.embedding, self.stack, self.output, self.output_table = embedding, stack, output, output_table
+        width = embedding.weight.shape[1]
+        self.embedding = embedding
+        self.stack = stack
+        self.output = output
+        self.output_table = output_table
         # Without it, a tied table would begin by predicting the token that has just been read.
-        self.readout = nn.Linear(width := embedding.weight.shape[1], width, bias=False)
+        self.readout = nn.Linear(width, width, bias=False)
         nn.init.zeros_(self.readout.weight)
 
     def forward(self, texts: Ragged) -> tuple[Tensor, Tensor]:
-        """The states [tokens, width] that predict each token and EOS, and those labels. EOS may part sentences."""
+        """Return the states [tokens, width] that predict each token and EOS, and those labels. EOS parts sentences."""
         labels = texts.padded(PAD, end=EOS)  # [texts, time]
         states = self.read(labels, Cache())
-        real = np.flatnonzero(labels != PAD)
-        return states.flatten(0, 1).index_select(0, self._tensor(real)), self._tensor(labels.ravel()[real])
+        unpadded = np.flatnonzero(labels != PAD)
+        states = states.flatten(0, 1).index_select(0, self._tensor(unpadded))
+        return states, self._tensor(labels.ravel()[unpadded])
 
     def read(self, labels: Ints, cache: Cache, last: int = EOS) -> Tensor:
-        """The states [texts, time, width] that predict `labels`, which follow the token `last` and what `cache` has."""
+        """Return the states [texts, time, width] that predict `labels`, after what `cache` has and the token `last`."""
         previous = np.insert(labels[:, :-1], 0, last, axis=1)
-        return self.readout(self.stack(self.embedding(self._tensor(np.where(previous == EOS, BOS, previous))), cache))
+        tokens = self._tensor(np.where(previous == EOS, BOS, previous))
+        return self.readout(self.stack(self.embedding(tokens), cache))
 
     @property
     def device(self) -> torch.device:
+        """Return the device that holds the weights."""
         return self.embedding.weight.device
 
     @property
     def output_weight(self) -> Tensor:
+        """Return the output projection, [tokens, width]."""
         return self.embedding.weight if self.output_table is None else self.output_table
 
     def loss(self, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        """Return the summed cross-entropy of `labels`, with label smoothing."""
         return self.output.loss(states, self.output_weight, labels, smoothing)
 
     def judge(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probability of each label, and whether it is ranked first."""
         return self.output.judge(states, self.output_weight, labels)
 
     def start(self, sources: Ragged) -> Cache:
+        """Return the state before the first token, with one hypothesis for each of `sources`."""
         return Cache(beams=PlainBeams(len(sources)))
 
     def step(self, state: Cache, tokens: Tensor) -> Tensor:
+        """Append `tokens` [sentences, hypotheses], and return the log-probability of every next token."""
         assert state.beams
         x = self.embedding(tokens, state.beams.length)
         return state.beams.step(lambda x: self.output(self.readout(self.stack(x, state)), self.output_weight), x)
 
     def select(self, state: Cache, sentences: Ints, parents: Ints) -> None:
+        """Keep `sentences`, and reorder their hypotheses to follow `parents`."""
         assert state.beams
         state.beams.select(sentences, parents)
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
-        return torch.segment_reduce(self.judge(*self(targets))[0], "sum", lengths=self._tensor(targets.lengths + 1))
+        """Return the log-probability of each of `targets`: [sentences]."""
+        token_scores, _ = self.judge(*self(targets))
+        return torch.segment_reduce(token_scores, "sum", lengths=self._tensor(targets.lengths + 1))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
@@ -101,8 +118,9 @@ class LanguageNetwork(nn.Module):
 def build_language_network(
     architecture: Architecture, settings: LanguageNetworkSettings, counts: Tensor
 ) -> LanguageNetwork:
-    """`counts` [tokens] says how often the training text has each token."""
-    width, tokens = settings.width, len(counts)
+    """Build an untrained language model. `counts` [tokens] says how often the training text has each token."""
+    width = settings.width
+    tokens = len(counts)
     dropout = 0.0 if architecture == "rnn" else settings.dropout  # a recurrent stack draws its own masks
     return LanguageNetwork(
         Embedding(tokens, width, dropout, settings.token_dropout, positions=architecture == "transformer"),
@@ -113,7 +131,9 @@ def build_language_network(
 
 
 def _build_stack(architecture: Architecture, settings: LanguageNetworkSettings) -> Mixer:
-    width, heads, layers = settings.width, settings.heads, range(settings.layers)
+    width = settings.width
+    heads = settings.heads
+    layers = range(settings.layers)
     if architecture == "rnn":
         return RecurrentStack([Recurrent(width, width, settings) for _ in layers], width, settings.dropout, settings)
     mixers: list[Mixer] = []

@@ -1,4 +1,4 @@
-"""The Transformer encoder-decoder (Vaswani et al. 2017), as we train it and as other families have it."""
+"""This builds the Transformer (Vaswani et al. 2017), as we train it and as pretrained families have it."""
 
 from functools import partial
 
@@ -12,11 +12,13 @@ from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixer import Mixer
 from dragoman.nn.mixers.attention import CrossAttention, SelfAttention
 from dragoman.nn.mixers.feed_forward import Activation, Curve, FeedForward
-from dragoman.nn.positions import DistanceBias
+from dragoman.nn.positions import RelativePositionBias
 from dragoman.nn.stack import Norm, Stack
 
 
 class BlockSettings(SettingsGroup):
+    """These settings size the blocks of any network, and set their dropout."""
+
     width: int = Field(default=128, ge=2, le=8192, multiple_of=2)
     """Size of the embeddings and of the residual stream."""
     heads: int = Field(default=4, ge=1)
@@ -30,6 +32,8 @@ class BlockSettings(SettingsGroup):
 
 
 class TransformerSettings(BlockSettings):
+    """These settings shape an encoder-decoder Transformer."""
+
     encoder_layers: int = Field(default=4, ge=1, le=100)
     """Layers in the encoder."""
     decoder_layers: int = Field(default=3, ge=1, le=100)
@@ -37,23 +41,31 @@ class TransformerSettings(BlockSettings):
 
 
 class Dialect(SettingsGroup):
-    """How a pretrained family's Transformer differs from ours, which the defaults describe."""
+    """This model config says how a pretrained Transformer differs from ours, which the defaults describe.
+
+    The names of its fields are keys of the manifest.
+    """
 
     norm_first: bool = True
+    """Whether it is pre-norm, and not post-norm."""
     centred_norm: bool = True
+    """Whether the norm is LayerNorm, and not RMSNorm."""
     norm_epsilon: float = Field(default=1e-5, ge=0)
     biases: bool = False
+    """Whether the linear layers have biases."""
     activation: Curve = "relu"
     gated: bool = False
+    """Whether the feed-forward layers are gated linear units."""
     head_width: int | None = Field(default=None, ge=1)
-    """If the heads do not divide the width between them."""
+    """The width of a head, if the heads do not divide the width between them."""
     decoder_heads: int | None = Field(default=None, ge=1)
     decoder_feed_forward: int | None = Field(default=None, ge=1)
     distance_buckets: int | None = Field(default=None, ge=4, le=4096)
-    """If a `DistanceBias` takes the place of sinusoids."""
+    """The number of buckets, if a `RelativePositionBias` takes the place of sinusoids."""
     distance_reach: int = Field(default=128, ge=1, le=65536)
+    """The largest distance that the relative position bias tells apart."""
     source_tokens: int | None = None
-    """If the source has a table of its own."""
+    """The size of the source vocabulary, if it has an embedding table of its own."""
     tied_output: bool = True
     output_bias: bool = False
 
@@ -62,44 +74,50 @@ OURS = Dialect()
 
 
 def build_transformer(
-    settings: TransformerSettings, tokens: int, target_tokens: int, dialect: Dialect = OURS
+    settings: TransformerSettings, tokens: int, target_tokens: int, config: Dialect = OURS
 ) -> EncoderDecoder:
-    encoder, decoder = (_build_stack(settings, dialect, causal=causal) for causal in (False, True))
-    embedding = partial(
+    """Build an untrained Transformer. The first `target_tokens` of its `tokens` are those that it can write."""
+    encoder = _build_stack(settings, config, causal=False)
+    decoder = _build_stack(settings, config, causal=True)
+    make_embedding = partial(
         Embedding,
         width=settings.width,
         dropout=settings.dropout,
         token_dropout=settings.token_dropout,
-        positions=not dialect.distance_buckets,
+        positions=not config.distance_buckets,
     )
     return EncoderDecoder(
-        embedding(tokens),
+        make_embedding(tokens),
         encoder,
         decoder,
         target_tokens,
-        source_embedding=embedding(dialect.source_tokens) if dialect.source_tokens else None,
-        output_table=None if dialect.tied_output else nn.Parameter(torch.zeros(target_tokens, settings.width)),
-        output_bias=torch.zeros(target_tokens) if dialect.output_bias else None,
+        source_embedding=make_embedding(config.source_tokens) if config.source_tokens else None,
+        output_table=None if config.tied_output else nn.Parameter(torch.zeros(target_tokens, settings.width)),
+        output_bias=torch.zeros(target_tokens) if config.output_bias else None,
     )
 
 
-def _build_stack(settings: TransformerSettings, dialect: Dialect, *, causal: bool) -> Stack:
-    width, heads, inner_width, biases = settings.width, settings.heads, settings.feed_forward, dialect.biases
+def _build_stack(settings: TransformerSettings, config: Dialect, *, causal: bool) -> Stack:
+    width = settings.width
+    heads = settings.heads
+    inner_width = settings.feed_forward
+    biases = config.biases
     if causal:
-        heads, inner_width = dialect.decoder_heads or heads, dialect.decoder_feed_forward or inner_width
-    head_width = dialect.head_width or width // heads
+        heads = config.decoder_heads or heads
+        inner_width = config.decoder_feed_forward or inner_width
+    head_width = config.head_width or width // heads
     mixers: list[Mixer] = []
     for _ in range(settings.decoder_layers if causal else settings.encoder_layers):
         mixers.append(SelfAttention(width, heads, head_width, causal=causal, biases=biases))
         if causal:
             mixers.append(CrossAttention(width, heads, head_width, biases=biases))
-        activation = Activation(dialect.activation, gated=dialect.gated)
+        activation = Activation(config.activation, gated=config.gated)
         mixers.append(FeedForward(width, inner_width, activation, biases=biases))
-    buckets = dialect.distance_buckets
+    buckets = config.distance_buckets
     return Stack(
         mixers,
-        partial(Norm, width, centred=dialect.centred_norm, epsilon=dialect.norm_epsilon),
+        partial(Norm, width, centred=config.centred_norm, epsilon=config.norm_epsilon),
         settings.dropout,
-        norm_first=dialect.norm_first,
-        distance_bias=DistanceBias(heads, buckets, dialect.distance_reach, causal=causal) if buckets else None,
+        norm_first=config.norm_first,
+        position_bias=RelativePositionBias(heads, buckets, config.distance_reach, causal=causal) if buckets else None,
     )

@@ -1,4 +1,4 @@
-"""The translation networks that we train from nothing."""
+"""This builds a translation network of each architecture: Transformer, recurrent or dynamic convolution."""
 
 from functools import partial
 from typing import Literal
@@ -21,16 +21,20 @@ Architecture = Literal["transformer", "rnn", "dynconv"]
 
 
 class NetworkSettings(RecurrentSettings, TransformerSettings):
+    """These settings shape a translation network, of whichever architecture."""
+
     window: int = Field(default=15, ge=1, le=255)
     """Positions that a dynamic convolution sees. They begin with 3, and about double in each layer up to this."""
 
 
 def build_translator(
-    architecture: Architecture, settings: NetworkSettings, tokens: int, target_tokens: int, dialect: Dialect = OURS
+    architecture: Architecture, settings: NetworkSettings, tokens: int, target_tokens: int, config: Dialect = OURS
 ) -> EncoderDecoder:
+    """Build an untrained translator. The first `target_tokens` of its `tokens` are those that it can write."""
     if architecture == "transformer":
-        return build_transformer(settings, tokens, target_tokens, dialect)
-    width, dropout = settings.width, settings.dropout
+        return build_transformer(settings, tokens, target_tokens, config)
+    width = settings.width
+    dropout = settings.dropout
     encoder: Mixer
     decoder: Mixer
     if architecture == "rnn":
@@ -39,13 +43,15 @@ def build_translator(
         decoder = AttentionalDecoder(width, settings.decoder_layers, dropout, settings)
         embedding = Embedding(tokens, width, 0.0, settings.token_dropout, positions=False)
     else:
-        encoder, decoder = (_convolutions(settings, causal=causal) for causal in (False, True))
+        encoder = _build_convolution_stack(settings, causal=False)
+        decoder = _build_convolution_stack(settings, causal=True)
         embedding = Embedding(tokens, width, dropout, settings.token_dropout)
     return EncoderDecoder(embedding, encoder, decoder, target_tokens, replayable=False)
 
 
-def _convolutions(settings: NetworkSettings, *, causal: bool) -> Stack:
-    width, heads = settings.width, settings.heads
+def _build_convolution_stack(settings: NetworkSettings, *, causal: bool) -> Stack:
+    width = settings.width
+    heads = settings.heads
     mixers: list[Mixer] = []
     for layer in range(settings.decoder_layers if causal else settings.encoder_layers):
         mixers.append(DynamicConvolution(width, heads, growing_window(layer, settings.window), causal=causal))

@@ -1,1 +1,1 @@
-"""Network parts that know nothing of translation: mixers, embeddings and the loss."""
+"""This package has the neural building blocks that know nothing of translation: mixers, embeddings and the loss."""

@@ -1,4 +1,4 @@
-"""Suiting malloc and oneDNN's caches to a small network, in a process that dragoman has to itself."""
+"""These functions suit malloc and oneDNN's caches to a small network, in a process that dragoman has to itself."""
 
 import ctypes
 import os

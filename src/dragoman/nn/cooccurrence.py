@@ -1,4 +1,4 @@
-"""First embeddings from counting. A rare token is met too seldom in a short run for gradients to find it a place."""
+"""Embeddings are initialised from co-occurrence counts, since a short run meets a rare token too seldom to place it."""
 
 import numpy as np
 import torch
@@ -7,14 +7,16 @@ from torch import Tensor
 from dragoman.core.cooccurrence import OFFSETS, vectors_from_meetings
 from dragoman.core.ragged import Ints
 
-_TOKENS_COUNTED, _SHARE_COUNTED = 2_000_000, 0.9  # the rest stays random, and keeps twins apart
-
-
-def vectors_from_neighbours(text: Ints, tokens: int, width: int) -> Tensor:
-    """[tokens, width], each of length one."""
-    meetings = ((text, side * tokens + np.roll(text, offset).astype(np.int64)) for side, offset in enumerate(OFFSETS))
-    return torch.from_numpy(vectors_from_meetings(meetings, tokens, width))
+_MAX_COUNTED_TOKENS = 2_000_000
+_COUNTED_WEIGHT = 0.9  # the rest stays random, and keeps apart tokens that have the same contexts
 
 
 def place_by_neighbours(table: Tensor, text: Ints) -> None:
-    table.lerp_(vectors_from_neighbours(text[:_TOKENS_COUNTED], *table.shape), _SHARE_COUNTED)
+    """Move the embeddings `table` [tokens, width] towards unit vectors made from each token's contexts in `text`."""
+    tokens, width = table.shape
+    text = text[:_MAX_COUNTED_TOKENS]
+    cooccurrences = (
+        (text, index * tokens + np.roll(text, offset).astype(np.int64)) for index, offset in enumerate(OFFSETS)
+    )
+    vectors = vectors_from_meetings(cooccurrences, tokens, width)
+    table.lerp_(torch.from_numpy(vectors), _COUNTED_WEIGHT)

@@ -1,4 +1,4 @@
-"""The output projection and the cross-entropy, fused, so that the logits never exist all at once."""
+"""The output projection and the cross-entropy are fused here, so that the logits never exist all at once."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,38 +9,42 @@ from torch import Tensor
 
 from dragoman.nn.loss_kernels import softmax_gradient
 
-_LOGITS_AT_ONCE = {"cpu": 2**20}  # few enough to stay in the cache from product to softmax to product
-_LOGITS_AT_ONCE_ELSEWHERE = 2**27
-_LARGEST_CACHED_WEIGHT, _ROWS_WORTH_A_READ = 2**22, 256  # a larger one is read from memory for every chunk
-_ROW_MULTIPLE = 32  # in bf16 torch compiles and keeps a kernel for each shape of product
+_LOGITS_PER_CHUNK = {"cpu": 2**20}  # few enough to stay in the cache from matmul to softmax to matmul
+_DEFAULT_LOGITS_PER_CHUNK = 2**27
+_MAX_CACHED_WEIGHTS = 2**22  # a larger matrix is read from memory for every chunk
+_MIN_ROWS_PER_UNCACHED_CHUNK = 256
+_ROW_MULTIPLE = 32  # in bf16 torch compiles and keeps a kernel for each shape of matmul
 
 
 def smoothed_cross_entropy(
     states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, bias: Tensor | None = None
 ) -> Tensor:
-    """The summed loss of the logits `states` [tokens, width] × `weight`ᵀ [width, vocabulary] + `bias`.
+    """Return the summed cross-entropy with label smoothing (Szegedy et al. 2016).
 
-    The bias is not learnt, so what it adds to the smoothing term is constant, and left out.
+    The logits are `states` [tokens, width] × `weight`ᵀ [width, vocabulary] + `bias`. The bias is not learnt, so
+    what it adds to the smoothing term is constant, and left out.
     """
     device = states.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
     with torch.autocast(device, enabled=False):
-        return _FusedLoss.apply(states.to(weight.dtype), weight, bias, labels, smoothing, dtype)
+        return _FusedCrossEntropy.apply(states.to(weight.dtype), weight, bias, labels, smoothing, dtype)
 
 
 def label_log_probabilities(
     states: Tensor, weight: Tensor, labels: Tensor, bias: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """For each token, the log-probability of its label, and whether no other is more probable."""
-    values, hits = [], []
-    for chunk in _chunks(states, weight):
+    """Return for each token the log-probability of its label, and whether no other is more probable."""
+    scores = []
+    is_correct = []
+    for chunk in _row_chunks(states, weight):
         log_probabilities = F.linear(states[chunk], weight, bias).float().log_softmax(dim=1)
-        values.append(log_probabilities.gather(1, labels[chunk, None])[:, 0])
-        hits.append(values[-1] >= log_probabilities.amax(dim=1))
-    return torch.cat(values), torch.cat(hits)
+        label_scores = log_probabilities.gather(1, labels[chunk, None])[:, 0]
+        scores.append(label_scores)
+        is_correct.append(label_scores >= log_probabilities.amax(dim=1))
+    return torch.cat(scores), torch.cat(is_correct)
 
 
-class _FusedLoss(torch.autograd.Function):
+class _FusedCrossEntropy(torch.autograd.Function):
     """The loss is the last thing computed, so its gradients can be taken while each chunk is at hand."""
 
     @staticmethod
@@ -53,16 +57,21 @@ class _FusedLoss(torch.autograd.Function):
         smoothing: float,
         dtype: torch.dtype,
     ) -> Tensor:
-        tokens, spare = len(states), -len(states) % _ROW_MULTIPLE
+        tokens = len(states)
         # A state of zeros adds nothing to the weights' gradient, and the rest of its results are cut off.
-        states, labels = F.pad(states, (0, 0, 0, spare)), F.pad(labels, (0, spare))
-        d_states, d_weight = torch.empty_like(states), torch.zeros_like(weight) if weight.requires_grad else None
-        label_logits, surprises = states.new_empty(2, len(states))
-        rounded_states, rounded_weight = states.to(dtype), weight.to(dtype)
-        for chunk in _chunks(states, weight):
+        padding = -tokens % _ROW_MULTIPLE
+        states = F.pad(states, (0, 0, 0, padding))
+        labels = F.pad(labels, (0, padding))
+
+        d_states = torch.empty_like(states)
+        d_weight = torch.zeros_like(weight) if weight.requires_grad else None
+        label_logits, nll = states.new_empty(2, len(states))
+        rounded_states = states.to(dtype)
+        rounded_weight = weight.to(dtype)
+        for chunk in _row_chunks(states, weight):
             logits = F.linear(rounded_states[chunk], rounded_weight, None if bias is None else bias.to(dtype))
             label_logits[chunk] = logits.gather(1, labels[chunk, None])[:, 0]
-            d_logits = _softmax_gradient(logits, labels[chunk], 1 - smoothing, surprises[chunk])
+            d_logits = _softmax_gradient(logits, labels[chunk], 1 - smoothing, nll[chunk])
             d_states[chunk] = d_logits @ rounded_weight
             if d_weight is not None and dtype == weight.dtype:
                 d_weight.addmm_(d_logits.T, states[chunk])
@@ -70,12 +79,13 @@ class _FusedLoss(torch.autograd.Function):
                 d_weight += d_logits.T @ rounded_states[chunk]
 
         # Smoothing rewards the mean logit, which is linear in the weights: it needs no pass over the logits.
-        mean_weight, state_sum = weight.mean(dim=0), states.sum(dim=0)
+        mean_weight = weight.mean(dim=0)
+        state_sum = states.sum(dim=0)
         d_states.sub_(mean_weight, alpha=smoothing)
         if d_weight is not None:
             d_weight.sub_(state_sum, alpha=smoothing / len(weight))
         ctx.save_for_backward(d_states[:tokens], d_weight)
-        return surprises[:tokens].sum() + smoothing * (label_logits.sum() - state_sum @ mean_weight)
+        return nll[:tokens].sum() + smoothing * (label_logits.sum() - state_sum @ mean_weight)
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
@@ -83,20 +93,20 @@ class _FusedLoss(torch.autograd.Function):
         return d_states * d_loss, None if d_weight is None else d_weight * d_loss, None, None, None, None
 
 
-def _softmax_gradient(logits: Tensor, labels: Tensor, confidence: float, surprises: Tensor) -> Tensor:
-    """The softmax less `confidence` at each label. The labels' negative log-probabilities go in `surprises`."""
+def _softmax_gradient(logits: Tensor, labels: Tensor, confidence: float, nll: Tensor) -> Tensor:
+    """Return the softmax less `confidence` at each label, and put the labels' negative log-likelihoods in `nll`."""
     if logits.is_cpu and logits.dtype == torch.bfloat16:
-        softmax_gradient(logits.view(torch.uint16).numpy(), labels.numpy(), confidence, surprises.numpy())
+        softmax_gradient(logits.view(torch.uint16).numpy(), labels.numpy(), confidence, nll.numpy())
         return logits
-    probabilities = logits.softmax(dim=1, dtype=surprises.dtype)
-    of_labels = probabilities.gather(1, labels[:, None])
-    surprises.copy_(-of_labels.clamp(min=torch.finfo(surprises.dtype).tiny).log()[:, 0])
-    return probabilities.scatter_(1, labels[:, None], of_labels - confidence).to(logits.dtype)
+    probabilities = logits.softmax(dim=1, dtype=nll.dtype)
+    label_probabilities = probabilities.gather(1, labels[:, None])
+    nll.copy_(-label_probabilities.clamp(min=torch.finfo(nll.dtype).tiny).log()[:, 0])
+    return probabilities.scatter_(1, labels[:, None], label_probabilities - confidence).to(logits.dtype)
 
 
-def _chunks(states: Tensor, weight: Tensor) -> Iterator[slice]:
-    most = _LOGITS_AT_ONCE.get(states.device.type, _LOGITS_AT_ONCE_ELSEWHERE) // len(weight)
-    if weight.numel() > _LARGEST_CACHED_WEIGHT:
-        most = max(most, _ROWS_WORTH_A_READ)
-    size = max(_ROW_MULTIPLE, most - most % _ROW_MULTIPLE)
+def _row_chunks(states: Tensor, weight: Tensor) -> Iterator[slice]:
+    max_rows = _LOGITS_PER_CHUNK.get(states.device.type, _DEFAULT_LOGITS_PER_CHUNK) // len(weight)
+    if weight.numel() > _MAX_CACHED_WEIGHTS:
+        max_rows = max(max_rows, _MIN_ROWS_PER_UNCACHED_CHUNK)
+    size = max(_ROW_MULTIPLE, max_rows - max_rows % _ROW_MULTIPLE)
     return (slice(start, start + size) for start in range(0, len(states), size))

@@ -1,4 +1,4 @@
-"""Steps that run as they are written, so that a mixer may compute whatever it likes."""
+"""Decoding steps run eagerly here, so that a mixer may compute whatever it likes."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,27 +10,30 @@ from dragoman.nn.beams import Beams
 
 
 class PlainBeams(Beams):
+    """These beams record nothing. A mixer keeps its state with `remember` and reads it back with `recall`."""
+
     def __init__(self, sentences: int) -> None:
-        super().__init__(sentences, positions=32, one_history=True)
+        super().__init__(sentences, positions=32, shared_cache=True)
 
-    def remember(self, owner: nn.Module, entry: Tensor) -> None:
-        """Keep `entry` [live, hypotheses, width] for this position."""
+    def remember(self, layer: nn.Module, entry: Tensor) -> None:
+        """Keep `entry` [live sentences, hypotheses, width] as the state of `layer` at this position."""
         rows = entry.flatten(0, 1)
-        self.history(owner, rows, rows.shape[1])[0, self.entries - len(rows) : self.entries] = rows
+        self.kv_cache(layer, rows, rows.shape[1])[0, self.entry_count - len(rows) : self.entry_count] = rows
 
-    def recall(self, owner: nn.Module, distances: Sequence[int]) -> Tensor:
-        """[live, hypotheses, distances, width]: what `owner` kept that many steps ago; zeros before the start."""
-        history, positions = self._histories[owner][0], self.length - 1 - np.array(distances)
-        entries = self.lineage[: self.live][:, :, positions.clip(0)]
-        found = history[torch.from_numpy(entries).to(history.device)]
-        found[:, :, torch.from_numpy(positions < 0)] = 0
-        return found
+    def recall(self, layer: nn.Module, distances: Sequence[int]) -> Tensor:
+        """Return what `layer` kept `distances` steps ago, or zeros: [live sentences, hypotheses, distances, width]."""
+        kv_cache = self._kv_caches[layer][0]
+        positions = self.length - 1 - np.array(distances)
+        entries = self.lineage[: self.live_count][:, :, positions.clip(0)]
+        states = kv_cache[torch.from_numpy(entries).to(kv_cache.device)]
+        states[:, :, torch.from_numpy(positions < 0)] = 0
+        return states
 
-    def of_live(self, of_sentences: Tensor) -> Tensor:
-        """The rows of `of_sentences` [sentences, ...] whose sentences go on."""
-        if self.live == self.sentences:
-            return of_sentences
-        return of_sentences[torch.from_numpy(self.slots[: self.live]).to(of_sentences.device)]
+    def live_rows(self, tensor: Tensor) -> Tensor:
+        """Return the rows of `tensor` [sentences, ...] whose sentences are unfinished."""
+        if self.live_count == self.sentences:
+            return tensor
+        return tensor[torch.from_numpy(self.live_ids[: self.live_count]).to(tensor.device)]
 
     def _run(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return compute(x)

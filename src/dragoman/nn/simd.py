@@ -1,4 +1,4 @@
-"""What CPU kernels are made of: vectors of `LANES` floats that Numba keeps in registers, and a fast exp.
+"""CPU kernels are made of these: SIMD vectors of `LANES` floats that Numba keeps in registers, and a fast exp.
 
 Numba unrolls a loop this short into scalar code. Here each operation is a line of NumPy, which runs when
 the JIT is off, and beside it the same in LLVM's vectors, which become whichever SIMD instructions the
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from dragoman.core.compilation import jit
 
 LANES = 32
-FLOATS_A_LINE = 16  # of the cache
+FLOATS_PER_CACHE_LINE = 16
 
 Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,19 +28,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 kernel: Callable[[Any], Any] = jit(**_OPTIONS, fastmath={"contract"})
 summing_kernel: Callable[[Any], Any] = jit(**_OPTIONS, fastmath={"contract", "reassoc"})
-"""May reorder a sum, so as to take it a vector at a time."""
+"""A decorator like `kernel` that may reorder a sum, so as to take it a vector at a time."""
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ["contract"]  # lets a product and a sum become one instruction
 
 
 class _VectorType(numba.types.Type):
+    """This is Numba's type for one SIMD vector."""
+
     def __init__(self) -> None:
         super().__init__(name=f"float32x{LANES}")
 
 
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR))
-_VECTOR, _ARRAY, _POINTER = _VectorType(), numba.float32[::1], numba.types.CPointer(numba.float32)
+register_model(_VectorType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _LLVM_VECTOR))
+_VECTOR = _VectorType()
+_ARRAY = numba.float32[::1]
+_POINTER = numba.types.CPointer(numba.float32)
 
 
 def compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[Function], Function]:
@@ -50,18 +54,21 @@ def compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[Functio
     """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arguments = [
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, numba.types.Array) else value
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-        return emit(builder, *arguments)
+        arguments = []
+        for numba_type, value in zip(signature.args, values, strict=True):
+            if isinstance(numba_type, numba.types.Array):
+                value = context.make_array(numba_type)(context, builder, value).data
+            arguments.append(value)
+        result = emit(builder, *arguments)
+        return None if signature.return_type == numba.void else result
 
     def register(function: Function) -> Function:
-        def choose(*kinds: Any) -> Any:
-            return next((one for one in signatures if one.args[:1] == kinds[:1]), signatures[0])
+        def choose_signature(*types: Any) -> Any:
+            matching = (signature for signature in signatures if signature.args[:1] == types[:1])
+            return next(matching, signatures[0])
 
-        choose.pysig = inspect.signature(function)  # type: ignore[attr-defined]
-        type_callable(function)(lambda _: choose)
+        choose_signature.pysig = inspect.signature(function)  # type: ignore[attr-defined]
+        type_callable(function)(lambda _: choose_signature)
         for signature in signatures:
             lower_builtin(function, *signature.args)(lower)
         return function
@@ -69,96 +76,106 @@ def compiled_as(emit: Callable[..., Any], *signatures: Any) -> Callable[[Functio
     return register
 
 
-def call_intrinsic(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **options)
+def call_intrinsic(builder: Any, name: str, return_type: Any, *arguments: Any, **options: Any) -> Any:
+    """Emit a call to the LLVM intrinsic or C function `name`."""
+    function_type = ir.FunctionType(return_type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments, **options)
 
 
 def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Emit a vector that has `scalar` in each of its `lanes`."""
     first_lane = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
-def _address(builder: Any, array: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [at]), _LLVM_VECTOR.as_pointer())
+def _address(builder: Any, array: Any, start: Any) -> Any:
+    return builder.bitcast(builder.gep(array, [start]), _LLVM_VECTOR.as_pointer())
 
 
-def emit_load(builder: Any, array: Any, at: Any) -> Any:
-    return builder.load(_address(builder, array, at), align=4)
+def emit_load(builder: Any, array: Any, start: Any) -> Any:
+    """Emit the load of a vector from `array[start:]`, which need not be aligned."""
+    return builder.load(_address(builder, array, start), align=4)
 
 
-def _emit_store(builder: Any, array: Any, at: Any, vector: Any) -> None:
-    builder.store(vector, _address(builder, array, at), align=4)
+def _emit_store(builder: Any, array: Any, start: Any, vector: Any) -> None:
+    builder.store(vector, _address(builder, array, start), align=4)
 
 
 def _emit_dot(builder: Any, left: Any, right: Any) -> Any:
     terms = (ir.FloatType()(-0.0), builder.fmul(left, right, flags=_FUSED))
-    add_up = f"llvm.vector.reduce.fadd.v{LANES}f32"
-    return call_intrinsic(builder, add_up, ir.FloatType(), *terms, fastmath=["reassoc", *_FUSED])
+    intrinsic = f"llvm.vector.reduce.fadd.v{LANES}f32"
+    return call_intrinsic(builder, intrinsic, ir.FloatType(), *terms, fastmath=["reassoc", *_FUSED])
 
 
 def _emit_add_scaled(builder: Any, total: Any, scale: Any, vector: Any) -> Any:
     return builder.fadd(total, builder.fmul(broadcast(builder, scale, LANES), vector, flags=_FUSED), flags=_FUSED)
 
 
-def _emit_extreme(name: str, builder: Any, one: Any, other: Any) -> Any:
-    return call_intrinsic(builder, f"llvm.{name}", one.type, one, other, fastmath=["nnan", "nsz"])
+def _emit_extreme(name: str, builder: Any, left: Any, right: Any) -> Any:
+    return call_intrinsic(builder, f"llvm.{name}", left.type, left, right, fastmath=["nnan", "nsz"])
 
 
-def _emit_highest(builder: Any, vector: Any) -> Any:
+def _emit_reduce_max(builder: Any, vector: Any) -> Any:
     return call_intrinsic(
         builder, f"llvm.vector.reduce.fmax.v{LANES}f32", ir.FloatType(), vector, fastmath=["nnan", "nsz"]
     )
 
 
 @compiled_as(emit_load, _VECTOR(_ARRAY, numba.intp), _VECTOR(_POINTER, numba.intp))
-def load(array: Floats, at: int) -> Floats:
-    return array[at : at + LANES].copy()
+def load(array: Floats, start: int) -> Floats:
+    """Return the vector that begins at `array[start]`."""
+    return array[start : start + LANES].copy()
 
 
 @compiled_as(_emit_store, numba.void(_ARRAY, numba.intp, _VECTOR), numba.void(_POINTER, numba.intp, _VECTOR))
-def store(array: Floats, at: int, vector: Floats) -> None:
-    array[at : at + LANES] = vector
+def store(array: Floats, start: int, vector: Floats) -> None:
+    """Write `vector` from `array[start]` on."""
+    array[start : start + LANES] = vector
 
 
 @compiled_as(_emit_dot, numba.float32(_VECTOR, _VECTOR))
 def dot(left: Floats, right: Floats) -> np.float32:
+    """Return the dot product of two vectors."""
     return np.float32(left @ right)
 
 
 @compiled_as(_emit_add_scaled, _VECTOR(_VECTOR, numba.float32, _VECTOR))
 def add_scaled(total: Floats, scale: np.float32, vector: Floats) -> Floats:
+    """Return `total + scale * vector`, as a fused multiply-add."""
     return total + scale * vector
 
 
 @compiled_as(partial(_emit_extreme, "maxnum.f32"), numba.float32(numba.float32, numba.float32))
-def larger(one: np.float32, other: np.float32) -> np.float32:
-    """Unlike `max`, a loop over it vectorises. Neither may be NaN."""
-    return max(one, other)
+def larger(left: np.float32, right: np.float32) -> np.float32:
+    """Return the larger float. Unlike with `max`, a loop over it vectorises. Neither may be NaN."""
+    return max(left, right)
 
 
 @compiled_as(partial(_emit_extreme, "minnum.f32"), numba.float32(numba.float32, numba.float32))
-def smaller(one: np.float32, other: np.float32) -> np.float32:
-    return min(one, other)
+def smaller(left: np.float32, right: np.float32) -> np.float32:
+    """Return the smaller float. Unlike with `min`, a loop over it vectorises. Neither may be NaN."""
+    return min(left, right)
 
 
-@compiled_as(_emit_highest, numba.float32(_VECTOR))
-def highest_of(vector: Floats) -> np.float32:
+@compiled_as(_emit_reduce_max, numba.float32(_VECTOR))
+def reduce_max(vector: Floats) -> np.float32:
+    """Return the largest of a vector's lanes."""
     return vector.max()
 
 
 @compiled_as(lambda _: _LLVM_VECTOR(None), _VECTOR())
 def zeros() -> Floats:
+    """Return a vector of zeros."""
     return np.zeros(LANES, np.float32)
 
 
 @kernel
 def exp(x: np.float32) -> np.float32:
-    """For `x` at or below zero, to fp32 accuracy. Unlike a call to libm's, a loop over it vectorises."""
+    """Return eˣ for `x` at or below zero, to fp32 accuracy. Unlike a call to libm's, a loop over it vectorises."""
     x = x if x > np.float32(-80) else np.float32(-80)
-    doublings = np.rint(x * np.float32(1 / np.log(2)))
-    rest = x - doublings * np.float32(np.log(2))
+    exponent = np.rint(x * np.float32(1 / np.log(2)))
+    remainder = x - exponent * np.float32(np.log(2))
     series = np.float32(1)
     for term in range(6, 0, -1):
-        series = np.float32(1) + series * rest * np.float32(1 / term)
-    return series * np.int32((np.int32(doublings) + 127) << 23).view(np.float32)
+        series = np.float32(1) + series * remainder * np.float32(1 / term)
+    return series * np.int32((np.int32(exponent) + 127) << 23).view(np.float32)

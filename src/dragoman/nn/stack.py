@@ -1,4 +1,4 @@
-"""Mixers in sequence on one residual stream."""
+"""A stack runs mixers in sequence on one residual stream, with a norm for each."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from dragoman.nn.dropout import add_dropped
 from dragoman.nn.mixer import Cache, Mixer
-from dragoman.nn.positions import DistanceBias
+from dragoman.nn.positions import RelativePositionBias
 
 
 class Norm(nn.Module):
-    """Layer normalisation; or, if not `centred`, only a scaling by the root mean square."""
+    """This is LayerNorm (Ba et al. 2016) if `centred`, and otherwise RMSNorm (Zhang and Sennrich 2019)."""
 
     def __init__(self, width: int, *, centred: bool, epsilon: float) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class Norm(nn.Module):
         self.epsilon = epsilon
 
     def forward(self, x: Tensor, branch: Tensor | None = None, dropout: float = 0.0) -> tuple[Tensor, Tensor]:
-        """The stream `x` with `branch` added, and a normalised copy. One call, so that it can be one pass."""
+        """Return the residual stream `x` with `branch` added, and a normalised copy. A kernel may fuse the two."""
         if branch is not None:
             x = add_dropped(x, branch, dropout)
         if self.bias is None:
@@ -30,9 +30,9 @@ class Norm(nn.Module):
 
 
 class Stack(Mixer):
-    """With `norm_first`, each mixer reads a normalised copy of the stream, and the result is normalised too.
+    """With `norm_first` (pre-norm), each mixer reads a normalised copy of the stream, and a final norm follows.
 
-    Otherwise the stream itself is normalised after each mixer has added to it.
+    Otherwise (post-norm) the stream itself is normalised after each mixer has added to it.
     """
 
     def __init__(
@@ -42,23 +42,24 @@ class Stack(Mixer):
         dropout: float,
         *,
         norm_first: bool = True,
-        distance_bias: DistanceBias | None = None,
+        position_bias: RelativePositionBias | None = None,
     ) -> None:
         super().__init__()
         self.mixers = nn.ModuleList(mixers)
         self.norms = nn.ModuleList(make_norm() for _ in mixers)
         self.final_norm = make_norm() if norm_first else None
-        self.distance_bias, self.dropout = distance_bias, dropout
+        self.distance_bias = position_bias  # named as in stored weights
+        self.dropout = dropout
 
-    def begin(self, cache: Cache) -> None:
+    def init_cache(self, cache: Cache) -> None:
         for mixer in self.mixers:
             assert isinstance(mixer, Mixer)
-            mixer.begin(cache)
+            mixer.init_cache(cache)
 
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
         rate = self.dropout if self.training else 0.0
-        if self.distance_bias and cache.distance_bias is None:
-            cache.distance_bias = self.distance_bias()
+        if self.distance_bias and cache.position_bias is None:
+            cache.position_bias = self.distance_bias()
         if self.final_norm is None:
             for norm, mixer in zip(self.norms, self.mixers, strict=True):
                 _, x = norm(x, mixer(x, cache), rate)
@@ -67,4 +68,5 @@ class Stack(Mixer):
         for norm, mixer in zip(self.norms, self.mixers, strict=True):
             x, normalised = norm(x, branch, rate)
             branch = mixer(normalised, cache)
-        return self.final_norm(x, branch, rate)[1]
+        _, normalised = self.final_norm(x, branch, rate)
+        return normalised

@@ -1,4 +1,4 @@
-"""Named tensors on disk, as safetensors, which cannot hold code."""
+"""Named tensors are stored as safetensors, a format that cannot hold code."""
 
 import json
 from collections.abc import Mapping
@@ -14,14 +14,15 @@ from dragoman.core.files import atomic_writer, explain_damage
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
-    """In fp32. `notes` is stored as JSON in the same file, so the two can never disagree.
+    """Write `tensors` in fp32, with `notes` as JSON in the same file, so the two can never disagree.
 
-    Written a tensor at a time: the library would hold the whole file in memory twice, or write it by itself.
+    It goes a tensor at a time: the library would hold the whole file in memory twice, or write it by itself.
     """
     entries: dict[str, Any] = {"__metadata__": {"notes": json.dumps(notes)}}
     end = 0
     for name, tensor in tensors.items():
-        start, end = end, end + 4 * tensor.numel()
+        start = end
+        end = start + 4 * tensor.numel()
         entries[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
@@ -32,6 +33,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, 
 
 
 def read_notes(path: Path) -> dict[str, Any]:
+    """Return the notes that were saved with the tensors, without reading those."""
     with explain_damage(path, safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
         return json.loads((file.metadata() or {})["notes"])
 

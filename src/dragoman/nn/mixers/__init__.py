@@ -1,1 +1,1 @@
-"""The kinds of mixer: attention, convolution, recurrence and the feed-forward layer."""
+"""This package has the kinds of mixer: attention, convolution, recurrence and the feed-forward layer."""

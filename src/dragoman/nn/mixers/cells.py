@@ -1,4 +1,4 @@
-"""What a recurrent layer does in one time step."""
+"""These are the Elman, LSTM and GRU cells, and the deep transition that chains them within one time step."""
 
 from collections.abc import Callable
 from itertools import repeat
@@ -10,13 +10,15 @@ from torch import Tensor, nn
 
 from dragoman.core.settings import SettingsGroup
 from dragoman.nn.dropout import dropped
-from dragoman.nn.mixers.recurrent_linear import reused
+from dragoman.nn.mixers.recurrent_linear import recurrent_linear
 
 State = tuple[Tensor, ...]
-"""Each [rows, width]: the output, and for an LSTM its memory."""
+"""The hidden state, and for an LSTM the cell state too, each [rows, width]."""
 
 
 class RecurrentSettings(SettingsGroup):
+    """These settings shape a recurrent layer."""
+
     cell: Literal["elman", "lstm", "gru"] = "lstm"
     """The kind of recurrent cell."""
     transition_depth: int = Field(default=1, ge=1, le=16)
@@ -31,57 +33,75 @@ class RecurrentSettings(SettingsGroup):
     """Dropout hides the same features throughout a sentence, and not others at each time step."""
 
 
-def _elman(drive: Tensor, echo: Tensor, state: State) -> State:
-    return ((drive + echo).tanh(),)
+def _elman(input_gates: Tensor, hidden_gates: Tensor, state: State) -> State:
+    """Take a step of the simple recurrent network (Elman 1990)."""
+    return ((input_gates + hidden_gates).tanh(),)
 
 
-def _lstm(drive: Tensor, echo: Tensor, state: State) -> State:
+def _lstm(input_gates: Tensor, hidden_gates: Tensor, state: State) -> State:
+    """Take a step of long short-term memory (Hochreiter and Schmidhuber 1997)."""
     # One sigmoid serves all four, since tanh(x) = 2 sigmoid(2x) - 1 and the weights can learn the factor.
-    write, keep, show, candidate = (drive + echo).sigmoid().chunk(4, dim=1)
-    memory = torch.addcmul(keep * state[1], write, candidate - 0.5, value=2)
-    return show * memory.tanh(), memory
+    input_gate, forget_gate, output_gate, candidate = (input_gates + hidden_gates).sigmoid().chunk(4, dim=1)
+    cell_state = torch.addcmul(forget_gate * state[1], input_gate, candidate - 0.5, value=2)
+    return output_gate * cell_state.tanh(), cell_state
 
 
-def _gru(drive: Tensor, echo: Tensor, state: State) -> State:
-    sizes = [2 * state[0].shape[1], state[0].shape[1]]
-    (gate_drive, own_drive), (gate_echo, own_echo) = drive.split(sizes, dim=1), echo.split(sizes, dim=1)
-    reset, keep = (gate_drive + gate_echo).sigmoid().to(state[0].dtype).chunk(2, dim=1)
-    return (torch.lerp(torch.addcmul(own_drive, reset, own_echo).tanh(), state[0], keep),)
+def _gru(input_gates: Tensor, hidden_gates: Tensor, state: State) -> State:
+    """Take a step of the gated recurrent unit (Cho et al. 2014)."""
+    hidden = state[0]
+    sizes = [2 * hidden.shape[1], hidden.shape[1]]
+    gates_from_input, candidate_from_input = input_gates.split(sizes, dim=1)
+    gates_from_hidden, candidate_from_hidden = hidden_gates.split(sizes, dim=1)
+    reset_gate, update_gate = (gates_from_input + gates_from_hidden).sigmoid().to(hidden.dtype).chunk(2, dim=1)
+    candidate = torch.addcmul(candidate_from_input, reset_gate, candidate_from_hidden).tanh()
+    return (torch.lerp(candidate, hidden, update_gate),)
 
 
 _CELLS = {"elman": (_elman, 1), "lstm": (_lstm, 4), "gru": (_gru, 3)}  # and how many blocks of weights each has
 
 
 class Transition(nn.Module):
-    """Cells in a row, of which only the first reads the input (Miceli Barone et al. 2017)."""
+    """A deep transition is several cells in a row, of which only the first reads the input (Miceli Barone et al. 2017).
+
+    In the names of stored weights, `drive` is the input-to-hidden projection and `echo` the hidden-to-hidden one.
+    """
 
     def __init__(self, width: int, settings: RecurrentSettings) -> None:
         super().__init__()
-        self.settings, (self.cell, blocks) = settings, _CELLS[settings.cell]
-        self.width, self.drive_width, depth = width, blocks * width, settings.transition_depth
-        self.echoes = nn.ModuleList(nn.Linear(width, blocks * width) for _ in range(depth))
+        self.settings = settings
+        self.cell, blocks = _CELLS[settings.cell]
+        self.width = width
+        self.drive_width = blocks * width
+        self.echoes = nn.ModuleList(nn.Linear(width, self.drive_width) for _ in range(settings.transition_depth))
         make_norm = nn.LayerNorm if settings.layer_norm else nn.Identity
-        self.drive_norm = make_norm(blocks * width)
-        self.echo_norms = nn.ModuleList(make_norm(blocks * width) for _ in range(depth))
+        self.drive_norm = make_norm(self.drive_width)
+        self.echo_norms = nn.ModuleList(make_norm(self.drive_width) for _ in self.echoes)
 
-    def first_state(self, output: Tensor) -> State:
-        return (output, torch.zeros_like(output)) if self.settings.cell == "lstm" else (output,)
+    def first_state(self, hidden: Tensor) -> State:
+        """Return the initial state that has this hidden state."""
+        return (hidden, torch.zeros_like(hidden)) if self.settings.cell == "lstm" else (hidden,)
 
-    def over(self, times: int, like: Tensor) -> Callable[[Tensor, State], State]:
-        """A function to call `times`, from the input's drive [rows, drive width] and a state to the next state."""
-        rate, shared = self.settings.recurrent_dropout * self.training, self.settings.shared_masks
+    def over(self, steps: int, like: Tensor) -> Callable[[Tensor, State], State]:
+        """Return a function to call `steps` times, from the projected input and a state to the next state.
+
+        `like` has the shape and the type of a hidden state.
+        """
+        rate = self.settings.recurrent_dropout if self.training else 0.0
+        mask_count = 1 if self.settings.shared_masks else steps
         cells = []
-        for echo, norm in zip(self.echoes, self.echo_norms, strict=True):
-            masks = dropped(like.new_ones(1 if shared else times, *like.shape), rate) if rate else None
-            each = repeat(None) if masks is None else iter(masks.expand(times, -1, -1))
-            cells.append((reused(echo, times, len(like)), norm, each))
-        silence = like.new_zeros(1, self.drive_width)
+        for projection, norm in zip(self.echoes, self.echo_norms, strict=True):
+            masks = dropped(like.new_ones(mask_count, *like.shape), rate) if rate else None
+            step_masks = repeat(None) if masks is None else iter(masks.expand(steps, -1, -1))
+            cells.append((recurrent_linear(projection, steps, len(like)), norm, step_masks))
+        no_input = like.new_zeros(1, self.drive_width)
 
-        def advance(drive: Tensor, state: State) -> State:
-            drive = self.drive_norm(drive)
-            for echo, norm, masks in cells:
-                seen = state[0] if (mask := next(masks)) is None else state[0] * mask
-                drive, state = silence, self.cell(drive, norm(echo(seen)), state)
+        def advance(input_gates: Tensor, state: State) -> State:
+            input_gates = self.drive_norm(input_gates)
+            for projection, norm, step_masks in cells:
+                mask = next(step_masks)
+                hidden = state[0] if mask is None else state[0] * mask
+                state = self.cell(input_gates, norm(projection(hidden)), state)
+                input_gates = no_input
             return state
 
         return advance

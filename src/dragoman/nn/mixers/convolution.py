@@ -1,4 +1,4 @@
-"""Mixers that see a window of positions."""
+"""Convolutional mixers see a window of positions."""
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ from dragoman.nn.mixer import Cache, Mixer
 
 
 class Convolution(Mixer):
-    """A gated layer over the latest `window` positions that are `dilation` apart.
+    """This is a gated linear unit over the latest `window` positions that are `dilation` apart.
 
     One of them is the model of Bengio et al. (2003), and a stack with growing dilation that of Bai et al. (2018).
     """
@@ -30,11 +30,13 @@ class Convolution(Mixer):
 
 
 class DynamicConvolution(Mixer):
-    """Each position predicts, for each head, a softmax over its window, and takes that blend (Wu et al. 2019)."""
+    """Each position predicts, for each head, the softmax weights with which to average its window (Wu et al. 2019)."""
 
     def __init__(self, width: int, heads: int, window: int, *, causal: bool) -> None:
         super().__init__()
-        self.heads, self.window, self.causal = heads, window, causal
+        self.heads = heads
+        self.window = window
+        self.causal = causal
         self.expand = nn.Linear(width, 2 * width, bias=False)
         self.kernels = nn.Linear(width, heads * window)
         self.output = nn.Linear(width, width, bias=False)
@@ -48,23 +50,24 @@ class DynamicConvolution(Mixer):
             return self.output(torch.einsum("sbhw,sbwhc->sbhc", kernels.softmax(dim=3), windows).flatten(2))
         if not self.causal:
             assert cache.lengths is not None
-            values = values * (torch.arange(x.shape[1], device=x.device) < cache.lengths[:, None])[:, :, None]
+            is_token = torch.arange(x.shape[1], device=x.device) < cache.lengths[:, None]
+            values = values * is_token[:, :, None]
         # A softmax over a few neighbouring numbers does not vectorise, and one across rows does.
         kernels = kernels.permute(3, 0, 2, 1).softmax(dim=0).permute(1, 2, 3, 0)  # [sentences, heads, time, window]
-        band = _as_band(kernels, self.window - 1 if self.causal else self.window // 2)
-        blended = band @ values.unflatten(2, (self.heads, -1)).transpose(1, 2)
-        return self.output(blended.transpose(1, 2).flatten(2))
+        band = _band_matrix(kernels, self.window - 1 if self.causal else self.window // 2)
+        convolved = band @ values.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return self.output(convolved.transpose(1, 2).flatten(2))
 
 
-def growing_window(layer: int, most: int) -> int:
-    """Of the dynamic convolution in a stack's `layer`, from 0: 3, 7, 15, ..."""
-    return min(2 ** (layer + 2) - 1, most)
+def growing_window(layer: int, max_window: int) -> int:
+    """Return the window of the dynamic convolution in a stack's `layer`, counted from 0: 3, 7, 15 and so on."""
+    return min(2 ** (layer + 2) - 1, max_window)
 
 
-def _as_band(kernels: Tensor, before: int) -> Tensor:
-    """`kernels` [..., time, window] as a matrix [..., time, time], each row beginning `before` the diagonal.
+def _band_matrix(kernels: Tensor, before: int) -> Tensor:
+    """Lay `kernels` [..., time, window] out as [..., time, time], each row beginning `before` the diagonal.
 
-    On sentences, one product with it is quicker than a pass over the values for each place in the window.
+    On sentences, one matmul with it is quicker than a pass over the values for each place in the window.
     """
     time = kernels.shape[-2]
     skewed = F.pad(kernels, (0, time)).flatten(-2)[..., :-time].unflatten(-1, (time, -1))

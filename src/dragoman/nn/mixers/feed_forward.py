@@ -1,4 +1,4 @@
-"""The mixer that mixes a position's features and leaves other positions alone."""
+"""The feed-forward layer mixes a position's features and leaves other positions alone."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from dragoman.nn.mixer import Cache, Mixer
 
 Curve = Literal["relu", "gelu", "gelu_tanh", "swish"]
-_CURVES: dict[Curve, Callable[[Tensor], Tensor]] = {
+_ACTIVATIONS: dict[Curve, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
@@ -19,23 +19,29 @@ _CURVES: dict[Curve, Callable[[Tensor], Tensor]] = {
 
 
 class Activation(nn.Module):
-    """If `gated`, the first half of the features goes through the curve and multiplies the second."""
+    """This applies an activation function.
 
-    def __init__(self, curve: Curve, *, gated: bool) -> None:
+    If `gated`, only the first half of the features is activated, and multiplies the second (Shazeer 2020).
+    """
+
+    def __init__(self, name: Curve, *, gated: bool) -> None:
         super().__init__()
-        self.curve, self.gated = curve, gated
+        self.name = name
+        self.gated = gated
 
     def forward(self, x: Tensor) -> Tensor:
         if self.gated:
             gates, values = x.chunk(2, dim=-1)
-            return _CURVES[self.curve](gates) * values
-        return _CURVES[self.curve](x)
+            return _ACTIVATIONS[self.name](gates) * values
+        return _ACTIVATIONS[self.name](x)
 
 
 class FeedForward(Mixer):
+    """The position-wise feed-forward network is two linear layers with an activation between them."""
+
     def __init__(self, width: int, inner_width: int, activation: Activation, *, biases: bool = False) -> None:
         super().__init__()
-        self.expand = nn.Linear(width, (1 + activation.gated) * inner_width, biases)
+        self.expand = nn.Linear(width, 2 * inner_width if activation.gated else inner_width, biases)
         self.activation = activation
         self.output = nn.Linear(inner_width, width, biases)
 

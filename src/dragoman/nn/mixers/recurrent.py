@@ -1,4 +1,4 @@
-"""Recurrent layers as mixers."""
+"""Recurrent layers, one-way or bidirectional, stand here as mixers."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,47 +12,54 @@ from dragoman.nn.stack import Norm
 
 
 def unroll(
-    owner: nn.Module, advance: Callable[[Tensor, State], tuple[Tensor, State]], x: Tensor, first: State, cache: Cache
+    layer: nn.Module, advance: Callable[[Tensor, State], tuple[Tensor, State]], x: Tensor, initial: State, cache: Cache
 ) -> Tensor:
-    """The outputs of `advance` over `x` [sentences, time, ...] from the state `first`; or those of one step."""
+    """Return the outputs of `advance` over `x` [sentences, time, ...], or over one step if the cache has beams."""
     if beams := cache.plain_beams:
-        state = first if beams.length == 1 else beams.recall(owner, [1]).flatten(0, 2).chunk(len(first), dim=1)
+        state = initial
+        if beams.length > 1:
+            state = beams.recall(layer, [1]).flatten(0, 2).chunk(len(initial), dim=1)
         output, state = advance(x.flatten(0, 1), state)
-        beams.remember(owner, torch.cat(state, dim=1).unflatten(0, x.shape[:2]))
+        beams.remember(layer, torch.cat(state, dim=1).unflatten(0, x.shape[:2]))
         return output.unflatten(0, x.shape[:2])
-    outputs, state = [], first
-    for position in x.unbind(1):
-        output, state = advance(position, state)
+    outputs = []
+    state = initial
+    for step_input in x.unbind(1):
+        output, state = advance(step_input, state)
         outputs.append(output)
     return torch.stack(outputs, dim=1)
 
 
-def times_and_rows(x: Tensor, cache: Cache) -> tuple[int, int]:
-    """How often `unroll` advances, and how many rows at once."""
+def unroll_shape(x: Tensor, cache: Cache) -> tuple[int, int]:
+    """Return how many steps `unroll` takes, and how many rows each has."""
     return (1, x.shape[0] * x.shape[1]) if cache.beams else (x.shape[1], x.shape[0])
 
 
 def sequence_dropout(x: Tensor, rate: float, settings: RecurrentSettings) -> Tensor:
-    """With shared masks, one for all of a sentence's time steps (Gal and Ghahramani 2016)."""
-    return x * dropped(torch.ones_like(x[:, :1]), rate) if rate and settings.shared_masks else dropped(x, rate)
+    """Apply dropout. With shared masks it is variational: one mask serves all time steps (Gal and Ghahramani 2016)."""
+    if rate and settings.shared_masks:
+        return x * dropped(torch.ones_like(x[:, :1]), rate)
+    return dropped(x, rate)
 
 
 class Recurrent(Mixer):
+    """A left-to-right recurrent layer has an input projection, `drive`, that covers all time steps in one matmul."""
+
     def __init__(self, input_width: int, width: int, settings: RecurrentSettings) -> None:
         super().__init__()
         self.transition = Transition(width, settings)
         self.drive = nn.Linear(input_width, self.transition.drive_width, bias=False)
 
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
-        times, rows = times_and_rows(x, cache)
-        blank = x.new_zeros(rows, self.transition.width)
-        transition = self.transition.over(times, blank)
+        steps, rows = unroll_shape(x, cache)
+        zeros = x.new_zeros(rows, self.transition.width)
+        transition = self.transition.over(steps, zeros)
 
-        def advance(drive: Tensor, state: State) -> tuple[Tensor, State]:
-            state = transition(drive, state)
+        def advance(input_gates: Tensor, state: State) -> tuple[Tensor, State]:
+            state = transition(input_gates, state)
             return state[0], state
 
-        return unroll(self, advance, self.drive(x), self.transition.first_state(blank), cache).to(x.dtype)
+        return unroll(self, advance, self.drive(x), self.transition.first_state(zeros), cache).to(x.dtype)
 
 
 class Bidirectional(Mixer):
@@ -60,14 +67,15 @@ class Bidirectional(Mixer):
 
     def __init__(self, width: int, settings: RecurrentSettings) -> None:
         super().__init__()
-        self.forwards, self.backwards = (Recurrent(width, width // 2, settings) for _ in range(2))
+        self.forwards = Recurrent(width, width // 2, settings)
+        self.backwards = Recurrent(width, width // 2, settings)
 
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
         assert cache.lengths is not None
         time = x.shape[1]
-        mirror = (cache.lengths[:, None] - 1 - torch.arange(time, device=x.device)) % time  # padding stays last
-        backwards = self.backwards(x.take_along_dim(mirror[:, :, None], dim=1), cache)
-        return torch.cat([self.forwards(x, cache), backwards.take_along_dim(mirror[:, :, None], dim=1)], dim=2)
+        reversal = (cache.lengths[:, None] - 1 - torch.arange(time, device=x.device)) % time  # padding stays last
+        backwards = self.backwards(x.take_along_dim(reversal[:, :, None], dim=1), cache)
+        return torch.cat([self.forwards(x, cache), backwards.take_along_dim(reversal[:, :, None], dim=1)], dim=2)
 
 
 class RecurrentStack(Mixer):
@@ -78,12 +86,15 @@ class RecurrentStack(Mixer):
 
     def __init__(self, layers: Sequence[Mixer], width: int, dropout: float, settings: RecurrentSettings) -> None:
         super().__init__()
-        self.layers, self.dropout, self.settings = nn.ModuleList(layers), dropout, settings
+        self.layers = nn.ModuleList(layers)
+        self.dropout = dropout
+        self.settings = settings
         self.final_norm = Norm(width, centred=True, epsilon=1e-5)
 
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
-        rate = self.dropout * self.training
+        rate = self.dropout if self.training else 0.0
         for depth, layer in enumerate(self.layers):
             output = layer(sequence_dropout(x, rate, self.settings), cache)
             x = x + output if depth and self.settings.residual else output
-        return sequence_dropout(self.final_norm(x)[1], rate, self.settings)
+        _, normalised = self.final_norm(x)
+        return sequence_dropout(normalised, rate, self.settings)

@@ -1,4 +1,4 @@
-"""A linear layer that a loop applies at every time step, trained at the speed of one that is applied once."""
+"""A linear layer that a loop applies at every time step is trained here as fast as one that is applied once."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,18 +9,19 @@ from torch import Tensor, nn
 Layer = Callable[[Tensor], Tensor]
 
 
-def reused(layer: nn.Module, times: int, rows: int) -> Layer:
-    """`layer`, to be called exactly `times` on [rows, width].
+def recurrent_linear(layer: nn.Module, steps: int, rows: int) -> Layer:
+    """Return a stand-in for `layer` that must be called exactly `steps` times on [rows, width].
 
     Autograd would make a gradient for the weights at each call and add them up, which takes longer than the
-    products do. Here it is one product over all the calls.
+    matmuls do. Here it is one matmul over all the calls.
     """
     if not (isinstance(layer, nn.Linear) and torch.is_grad_enabled() and layer.weight.requires_grad):
         return layer
     device = layer.weight.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype
     inputs: list[Tensor] = []
-    biases = iter(_Tap.apply(layer.bias.to(dtype).expand(times, rows, -1), layer.weight, inputs).unbind())
+    all_biases = layer.bias.to(dtype).expand(steps, rows, -1)
+    biases = iter(_WeightGradient.apply(all_biases, layer.weight, inputs).unbind())
     weight = layer.weight.detach().to(dtype).T
 
     def apply(x: Tensor) -> Tensor:
@@ -30,8 +31,8 @@ def reused(layer: nn.Module, times: int, rows: int) -> Layer:
     return apply
 
 
-class _Tap(torch.autograd.Function):
-    """Passes the biases on. Their gradient is the outputs', from which that of the weights follows."""
+class _WeightGradient(torch.autograd.Function):
+    """This passes the biases on. Their gradient is the outputs', from which that of the weights follows."""
 
     @staticmethod
     def forward(ctx: Any, biases: Tensor, weight: Tensor, inputs: list[Tensor]) -> Tensor:
@@ -40,4 +41,5 @@ class _Tap(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        return d_outputs, d_outputs.flatten(0, 1).T @ torch.cat(ctx.inputs).to(d_outputs.dtype), None
+        d_weight = d_outputs.flatten(0, 1).T @ torch.cat(ctx.inputs).to(d_outputs.dtype)
+        return d_outputs, d_weight, None

@@ -1,1 +1,1 @@
-"""The tuned CPU path: stand-ins for a network's layers, which record native operations on a tape."""
+"""CPU inference swaps a network's layers for these, which hold packed weights and record native calls on a tape."""

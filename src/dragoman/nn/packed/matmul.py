@@ -1,4 +1,4 @@
-"""Linear layers whose weights are rounded and laid out once, for our kernel or for a library's."""
+"""These linear layers have their weights quantized and packed once, for our matmul kernel or for a library's."""
 
 from collections.abc import Callable
 
@@ -7,115 +7,148 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dragoman.nn.packed import matmul_kernels as kernels
-from dragoman.nn.packed.buffers import Pending, Value
+from dragoman.nn.packed.buffers import DeferredTensor, TensorLike
 from dragoman.nn.packed.tape import current_tape
-from dragoman.nn.packed.tile import BF16, BIAS, COLUMN_TERMS, FP32, INT8, LARGEST_INT8_WEIGHT, PANEL, ROW_TERMS, ROWS
-from dragoman.nn.simd import FLOATS_A_LINE
+from dragoman.nn.packed.tile import BF16, BIAS, COLUMN_TERMS, FP32, INT8, MAX_INT8_WEIGHT, PANEL, ROW_TERMS, TILE_ROWS
+from dragoman.nn.simd import FLOATS_PER_CACHE_LINE
 
 FORMATS = {"fp32": FP32, "bf16": BF16, "int8": INT8}
-ROW_COST = 4
-"""Of one element in a pass over a row, as `Tape.add` counts."""
+ELEMENT_COST = 4
+"""The cost of one element in a pass over a row, in the units of `Tape.add`."""
 
-Multiply = Callable[[Tensor], Tensor]
-Library = Callable[[Tensor], Multiply]
-"""Takes weights [columns, depth], and gives the function that multiplies [rows, depth] by them."""
+Matmul = Callable[[Tensor], Tensor]
+Library = Callable[[Tensor], Matmul]
+"""A function that takes weights [columns, depth], and returns one that multiplies [rows, depth] by them."""
 
-_COLUMNS_AT_ONCE = 2048
-_ROWS_FOR_FREE = 6  # with fewer, a product only waits for its weights
+_DTYPES = {FP32: torch.float32, BF16: torch.bfloat16, INT8: torch.int8}
+_COLUMNS_PER_CHUNK = 2048
+_MEMORY_BOUND_ROWS = 6  # with fewer, a matmul only waits for its weights
 
 
-def as_words(weight: Tensor, bias: Tensor | None, form: int) -> Tensor:
-    """`weight` [columns, depth] as [columns, words + COLUMN_TERMS]. In int8, each column has its own scale."""
-    weight = F.pad(weight, (0, -weight.shape[1] % form))
-    scales = sums = zeros = torch.zeros(len(weight))
-    if form == INT8:
-        scales = weight.abs().amax(dim=1).clamp(min=1e-20) / LARGEST_INT8_WEIGHT
+def quantize_weights(weight: Tensor, bias: Tensor | None, precision: int) -> Tensor:
+    """Return `weight` [columns, depth] as 32-bit words, [columns, words + COLUMN_TERMS].
+
+    Quantization to int8 is symmetric, with a scale for each output column.
+    """
+    weight = F.pad(weight, (0, -weight.shape[1] % precision))
+    zeros = torch.zeros(len(weight))
+    scales = zeros
+    sums = zeros
+    if precision == INT8:
+        scales = weight.abs().amax(dim=1).clamp(min=1e-20) / MAX_INT8_WEIGHT
         weight = weight.div_(scales[:, None]).round_()
         sums = weight.sum(dim=1)
-    rounded = weight.to({FP32: torch.float32, BF16: torch.bfloat16, INT8: torch.int8}[form])
+    rounded = weight.to(_DTYPES[precision])
     terms = torch.stack([zeros if bias is None else bias, scales, sums], dim=1)
     return torch.cat([rounded.view(torch.int32), terms.view(torch.int32)], dim=1)
 
 
 def as_panels(words: Tensor) -> Tensor:
-    """`words` [..., columns, depth] as a view [..., panels, depth, PANEL]."""
-    if spare := -words.shape[-2] % PANEL:
-        words = F.pad(words, (0, 0, 0, spare))
+    """Return `words` [..., columns, depth] as a view [..., panels, depth, PANEL]."""
+    if padding := -words.shape[-2] % PANEL:
+        words = F.pad(words, (0, 0, 0, padding))
     return words.unflatten(-2, (-1, PANEL)).transpose(-1, -2)
 
 
-def prepare(x: Value, form: int) -> Pending:
-    """`x` [sentences, rows, width] as words and their terms."""
-    tape, (sentences, per, width) = current_tape(), x.shape
-    words = -(-width // form) + ROW_TERMS + (width // kernels.SPARSE_COST + 1 if form == FP32 else 0)
+def quantize_inputs(x: TensorLike, precision: int) -> DeferredTensor:
+    """Record the conversion of `x` [sentences, rows, width] to 32-bit words, with each row's terms after them."""
+    tape = current_tape()
+    sentences, rows, width = x.shape
+    words = -(-width // precision) + ROW_TERMS
+    if precision == FP32:
+        words += width // kernels.SPARSE_COST + 1  # for the indices of a sparse row's nonzeros
     # An odd number of cache lines, or the rows of a tile would compete for the same places in the cache.
-    stride = FLOATS_A_LINE * (words // FLOATS_A_LINE + 1 | 1)
-    out, cost = tape.empty(sentences, per, stride), ROW_COST * sentences * per * width
-    if form == INT8:
-        tape.add(kernels.quantize_rows, cost, per, width, stride, x, out, out)
+    cache_lines = (words // FLOATS_PER_CACHE_LINE + 1) | 1
+    stride = FLOATS_PER_CACHE_LINE * cache_lines
+    out = tape.empty(sentences, rows, stride)
+    cost = ELEMENT_COST * sentences * rows * width
+    if precision == INT8:
+        tape.add(kernels.quantize_rows, cost, rows, width, stride, x, out, out)
+    elif precision == BF16:
+        tape.add(kernels.round_rows, cost, rows, width, stride, x, out)
     else:
-        tape.add(kernels.round_rows if form == BF16 else kernels.copy_rows, cost, per, width, stride, x, out)
+        tape.add(kernels.copy_rows, cost, rows, width, stride, x, out)
     return out
 
 
-def multiply(
-    form: int, inputs: Pending, panels: Tensor, columns: int, out: Pending, first: int = 0, slots: Tensor | None = None
+def matmul(
+    precision: int,
+    inputs: DeferredTensor,
+    panels: Tensor,
+    columns: int,
+    out: DeferredTensor,
+    first_column: int = 0,
+    live_ids: Tensor | None = None,
 ) -> None:
-    """Fill `columns` of `out` from `first` on. Given `slots`, `panels` holds a matrix for each of them."""
-    tape, (sentences, per, stride), depth = current_tape(), inputs.shape, panels.shape[-2] - COLUMN_TERMS
+    """Record a matmul into `columns` of `out`. Given `live_ids`, `panels` holds a matrix for each sentence."""
+    tape = current_tape()
+    sentences, rows, stride = inputs.shape
+    depth = panels.shape[-2] - COLUMN_TERMS
+    scratch = tape.empty(TILE_ROWS, PANEL) if columns % PANEL else None
     tape.add(
-        kernels.multiply,
-        max(sentences * per, _ROWS_FOR_FREE) * depth * columns,
-        *(per, form, depth, inputs, stride, panels, columns, int(slots is not None), slots),
-        *(out, first, out.shape[2], tape.empty(ROWS, PANEL) if columns % PANEL else None),
+        kernels.matmul,
+        max(sentences * rows, _MEMORY_BOUND_ROWS) * depth * columns,
+        *(rows, precision, depth, inputs, stride, panels, columns, int(live_ids is not None), live_ids),
+        *(out, first_column, out.shape[2], scratch),
     )
 
 
 class PackedLayer(nn.Module):
-    """Subclasses define `__call__` itself: they have no hooks, and torch's check for them is slow."""
+    """Packed layers define `__call__` itself: they have no hooks, and torch's check for them is slow."""
 
 
 class PackedLinear(PackedLayer):
-    def __init__(self, weight: Tensor, bias: Tensor | None, form: int) -> None:
+    """This linear layer runs on our own matmul kernel."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, precision: int) -> None:
         super().__init__()
-        self.form, (self.columns, width) = form, weight.shape
-        shape = (-(-self.columns // PANEL), -(-width // form) + COLUMN_TERMS, PANEL)
-        self.panels = torch.empty(shape, dtype=torch.int32)
-        for start in range(0, self.columns, _COLUMNS_AT_ONCE):
-            chunk = slice(start, start + _COLUMNS_AT_ONCE)
-            words = as_words(weight[chunk], None if bias is None else bias[chunk], form)
+        self.precision = precision
+        self.columns, width = weight.shape
+        panel_count = -(-self.columns // PANEL)
+        depth = -(-width // precision)
+        self.panels = torch.empty(panel_count, depth + COLUMN_TERMS, PANEL, dtype=torch.int32)
+        for start in range(0, self.columns, _COLUMNS_PER_CHUNK):
+            chunk = slice(start, start + _COLUMNS_PER_CHUNK)
+            words = quantize_weights(weight[chunk], None if bias is None else bias[chunk], precision)
             self.panels[start // PANEL : chunk.stop // PANEL] = as_panels(words)
 
-    def __call__(self, x: Value) -> Pending:
-        inputs = prepare(x, self.form)
+    def __call__(self, x: TensorLike) -> DeferredTensor:
+        inputs = quantize_inputs(x, self.precision)
         out = current_tape().empty(*x.shape[:2], self.columns)
-        multiply(self.form, inputs, self.panels, self.columns, out)
+        matmul(self.precision, inputs, self.panels, self.columns, out)
         return out
 
 
 class LibraryLinear(PackedLayer):
-    """In fp32 or int8. Sums of bytes are exact, so in int8 the results are those of `PackedLinear`."""
+    """This linear layer runs on a library's matmul, in fp32 or int8.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, form: int, library: Library) -> None:
+    Sums of bytes are exact, so in int8 the results are those of `PackedLinear`.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, precision: int, library: Library) -> None:
         super().__init__()
-        self.form, self.columns = form, len(weight)
-        words = as_words(weight, bias, form)
+        self.precision = precision
+        self.columns = len(weight)
+        words = quantize_weights(weight, bias, precision)
         self.depth = words.shape[1] - COLUMN_TERMS
         self.terms = words[:, self.depth :].T.contiguous().view(torch.float32)
-        self.product = library(words[:, : self.depth].contiguous().view(torch.int8 if form == INT8 else torch.float32))
+        self.matmul = library(words[:, : self.depth].contiguous().view(_DTYPES[precision]))
 
-    def __call__(self, x: Value) -> Pending:
-        tape, (sentences, per, _), inputs = current_tape(), x.shape, prepare(x, self.form)
-        out = tape.empty(sentences, per, self.columns)
-        tape.add_call(self._multiply, inputs, out)
-        if self.form == INT8:
-            operands = (per, self.depth, inputs, inputs.shape[2], self.terms, self.columns, out)
-            tape.add(kernels.rescale, ROW_COST * sentences * per * self.columns, *operands)
+    def __call__(self, x: TensorLike) -> DeferredTensor:
+        tape = current_tape()
+        sentences, rows, _ = x.shape
+        inputs = quantize_inputs(x, self.precision)
+        out = tape.empty(sentences, rows, self.columns)
+        tape.add_call(self._call_library, inputs, out)
+        if self.precision == INT8:
+            operands = (rows, self.depth, inputs, inputs.shape[2], self.terms, self.columns, out)
+            tape.add(kernels.dequantize, ELEMENT_COST * sentences * rows * self.columns, *operands)
         return out
 
-    def _multiply(self, inputs: Tensor, out: Tensor) -> None:
-        rows, out = inputs.flatten(0, 1)[:, : self.depth].contiguous(), out.flatten(0, 1)
-        if self.form == INT8:
-            out.copy_(self.product(rows.view(torch.uint8)))
+    def _call_library(self, inputs: Tensor, out: Tensor) -> None:
+        rows = inputs.flatten(0, 1)[:, : self.depth].contiguous()
+        out = out.flatten(0, 1)
+        if self.precision == INT8:
+            out.copy_(self.matmul(rows.view(torch.uint8)))
         else:
-            torch.add(self.product(rows), self.terms[BIAS], out=out)
+            torch.add(self.matmul(rows), self.terms[BIAS], out=out)

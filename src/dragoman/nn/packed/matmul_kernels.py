@@ -1,24 +1,21 @@
-"""The operations of a matrix product: rounding the input to its format, and the loops around the tile.
-
-`per` is the number of rows for each sentence.
-"""
+"""A matmul is made of these operations: the quantization of its input, and the loops around the tile."""
 
 import numpy as np
 
-from dragoman.nn.packed.native import Bytes, Halves, Longs, Words, operation, share, strict_operation
+from dragoman.nn.packed.native import Bytes, Halves, Longs, Words, operation, partition, strict_operation
 from dragoman.nn.packed.tile import (
     BIAS,
     COLUMN_TERMS,
     FP32,
     INPUT_SCALE,
-    INPUT_ZERO,
+    INPUT_ZERO_POINT,
     INT8,
-    INT8_ROWS,
-    LISTED,
+    INT8_TILE_ROWS,
+    NONZERO_COUNT,
     PANEL,
     ROW_TERMS,
-    ROWS,
     SPARSE,
+    TILE_ROWS,
     WEIGHT_SCALE,
     WEIGHT_SUM,
     multiply_tile,
@@ -26,32 +23,38 @@ from dragoman.nn.packed.tile import (
 from dragoman.nn.simd import Floats, kernel, larger, smaller
 
 SPARSE_COST = 6
-"""How much longer a listed value takes than one in a tile."""
+"""The time that a nonzero of a sparse row takes, relative to a value in a dense tile."""
 
-_SPARSE_START = 32  # what it costs to begin a row, in listed values
-_ROWS_WORTH_FETCHING = 24  # fewer sparse rows use only part of a panel
-_HALF_A_LINE = 32  # bytes
-_ROWS_A_BLOCK = 192  # few enough to stay in the cache while all the panels pass
+_SPARSE_ROW_OVERHEAD = 32  # what it costs to begin a row, in nonzeros
+_MIN_SPARSE_ROWS_TO_PREFETCH = 24  # fewer use only part of a panel
+_HALF_CACHE_LINE_BYTES = 32
+_ROWS_PER_BLOCK = 192  # few enough to stay in the cache while all the panels pass
 
 
 @operation
-def copy_rows(part: int, parts: int, sentences: int, per: int, width: int, stride: int, x: Words, out: Words) -> None:
-    """Also lists the values that are not zero, where those are few: as they are after T5's ReLU."""
-    for row in range(*share(sentences * per, part, parts)):
-        count = 0
+def copy_rows(
+    part: int, parts: int, sentences: int, rows_per_sentence: int, width: int, stride: int, x: Words, out: Words
+) -> None:
+    """Copy fp32 rows, and list the indices of the nonzeros where those are few, as they are after T5's ReLU."""
+    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+        nonzeros = 0
         for column in range(width):
             out[row * stride + column] = x[row * width + column]
-            count += x[row * width + column] != 0
-        out[row * stride + width + LISTED], at = count, row * stride + width + ROW_TERMS
-        for column in range(width if count * SPARSE_COST < width else 0):
-            out[at] = column
-            at += x[row * width + column] != 0
+            nonzeros += x[row * width + column] != 0
+        out[row * stride + width + NONZERO_COUNT] = nonzeros
+        if nonzeros * SPARSE_COST < width:
+            cursor = row * stride + width + ROW_TERMS
+            for column in range(width):
+                out[cursor] = column
+                cursor += x[row * width + column] != 0  # no branch to mispredict
 
 
 @operation
-def round_rows(part: int, parts: int, sentences: int, per: int, width: int, stride: int, x: Words, out: Halves) -> None:
-    """To the nearest bf16, and in a tie to the even one."""
-    for row in range(*share(sentences * per, part, parts)):
+def round_rows(
+    part: int, parts: int, sentences: int, rows_per_sentence: int, width: int, stride: int, x: Words, out: Halves
+) -> None:
+    """Round fp32 rows to the nearest bf16, and in a tie to the even one."""
+    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
         for column in range(width):
             bits = x[row * width + column]
             out[2 * row * stride + column] = np.int32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16 & 0xFFFF
@@ -60,85 +63,118 @@ def round_rows(part: int, parts: int, sentences: int, per: int, width: int, stri
 
 @operation
 def quantize_rows(
-    part: int, parts: int, sentences: int, per: int, width: int, stride: int, x: Floats, out: Bytes, terms: Floats
-) -> None:
-    """Spread each row's own range over a byte, with zero on a step. `out` and `terms` are the same memory."""
-    for row in range(*share(sentences * per, part, parts)):
-        lowest, highest = np.float32(0), np.float32(1e-20)
-        for column in range(width):
-            lowest, highest = smaller(lowest, x[row * width + column]), larger(highest, x[row * width + column])
-        steps = np.float32(255) / (highest - lowest)
-        zero = np.rint(-lowest * steps)
-        for column in range(width):
-            level = np.rint(x[row * width + column] * steps + zero)
-            out[4 * row * stride + column] = np.int32(larger(smaller(level, np.float32(255)), np.float32(0)))
-        at = row * stride + (width + 3) // 4
-        terms[at + INPUT_SCALE], terms[at + INPUT_ZERO] = np.float32(1) / steps, zero
-
-
-@kernel
-def _mostly_zeros(inputs: Words, first: int, count: int, stride: int, depth: int) -> bool:
-    listed = count * _SPARSE_START
-    for row in range(first, first + count):
-        listed += inputs[row * stride + depth + LISTED]
-    return listed * SPARSE_COST < count * depth
-
-
-@strict_operation
-def multiply(
     part: int,
     parts: int,
     sentences: int,
-    per: int,
-    form: int,
+    rows_per_sentence: int,
+    width: int,
+    stride: int,
+    x: Floats,
+    out: Bytes,
+    terms: Floats,
+) -> None:
+    """Quantize each row to bytes, with a scale and a zero point of its own. `out` and `terms` are the same memory."""
+    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+        minimum = np.float32(0)
+        maximum = np.float32(1e-20)
+        for column in range(width):
+            minimum = smaller(minimum, x[row * width + column])
+            maximum = larger(maximum, x[row * width + column])
+        inverse_scale = np.float32(255) / (maximum - minimum)
+        zero_point = np.rint(-minimum * inverse_scale)
+        for column in range(width):
+            level = np.rint(x[row * width + column] * inverse_scale + zero_point)
+            out[4 * row * stride + column] = np.int32(larger(smaller(level, np.float32(255)), np.float32(0)))
+        terms_start = row * stride + (width + 3) // 4
+        terms[terms_start + INPUT_SCALE] = np.float32(1) / inverse_scale
+        terms[terms_start + INPUT_ZERO_POINT] = zero_point
+
+
+@kernel
+def _is_sparse(inputs: Words, first_row: int, row_count: int, stride: int, depth: int) -> bool:
+    """Return whether these rows have so few nonzeros that they are quicker one by one than in dense tiles."""
+    nonzeros = row_count * _SPARSE_ROW_OVERHEAD
+    for row in range(first_row, first_row + row_count):
+        nonzeros += inputs[row * stride + depth + NONZERO_COUNT]
+    return nonzeros * SPARSE_COST < row_count * depth
+
+
+@strict_operation
+def matmul(
+    part: int,
+    parts: int,
+    sentences: int,
+    rows_per_sentence: int,
+    precision: int,
     depth: int,
     inputs: Words,
     input_stride: int,
     weights: Words,
     columns: int,
-    each_its_own: int,
-    slots: Longs,
+    is_batched: int,
+    live_ids: Longs,
     out: Floats,
     first_column: int,
     out_stride: int,
-    spare: Floats,
+    scratch: Floats,
 ) -> None:
-    """With `each_its_own`, a sentence takes the matrix at its slot. `spare` holds one tile."""
-    rows, panels, panel_size = sentences * per, -(-columns // PANEL), (depth + COLUMN_TERMS) * PANEL
-    block = per if each_its_own else _ROWS_A_BLOCK
-    for first in range(0, rows, block):
-        count = min(block, rows - first)
-        sparse = form == FP32 and _mostly_zeros(inputs, first, count, input_stride, depth)
-        tiles = count if sparse else -(-count // (INT8_ROWS if form == INT8 else ROWS))
-        first_panel = slots[first // per] * panels if each_its_own else 0
-        start, stop = share(panels, part, parts)
+    """Multiply `inputs` by this part's panels of `weights`, and write the results from `first_column` on.
+
+    If it `is_batched`, each sentence takes the matrix that `live_ids` names. `scratch` holds a tile of the last
+    panel, if that is not full.
+    """
+    rows = sentences * rows_per_sentence
+    panels = -(-columns // PANEL)
+    panel_size = (depth + COLUMN_TERMS) * PANEL
+    block_size = rows_per_sentence if is_batched else _ROWS_PER_BLOCK
+    for first_row in range(0, rows, block_size):
+        row_count = min(block_size, rows - first_row)
+        sparse = precision == FP32 and _is_sparse(inputs, first_row, row_count, input_stride, depth)
+        tiles = row_count if sparse else -(-row_count // (INT8_TILE_ROWS if precision == INT8 else TILE_ROWS))
+        matrix_start = live_ids[first_row // rows_per_sentence] * panels if is_batched else 0
+        start, stop = partition(panels, part, parts)
         for panel in range(start, stop):
-            at_weights, valid = (first_panel + panel) * panel_size, min(PANEL, columns - panel * PANEL)
+            weights_start = (matrix_start + panel) * panel_size
+            valid_columns = min(PANEL, columns - panel * PANEL)
             for tile in range(tiles):
-                top, bottom = share(count, tile, tiles)
-                at_out = (first + top) * out_stride + first_column + panel * PANEL
-                into, at, stride = (out, at_out, out_stride) if valid == PANEL else (spare, 0, PANEL)
-                # Weights come from memory, so each tile fetches its share of the next panel, if that is ours.
-                fetches = (panel + 1 < stop or parts == 1) and (count >= _ROWS_WORTH_FETCHING or not sparse)
-                ahead = at_weights + fetches * (panel_size + panel_size * tile // tiles)
-                step = fetches * (_HALF_A_LINE if sparse else -(-2 * PANEL // tiles))
-                at_inputs = (first + top) * input_stride
-                own_form = SPARSE if sparse and inputs[at_inputs + depth + LISTED] * SPARSE_COST < depth else form
+                top, bottom = partition(row_count, tile, tiles)
+                inputs_start = (first_row + top) * input_stride
+                out_start = (first_row + top) * out_stride + first_column + panel * PANEL
+                target = out
+                target_start = out_start
+                target_stride = out_stride
+                if valid_columns < PANEL:
+                    target = scratch
+                    target_start = 0
+                    target_stride = PANEL
+
+                # Weights come from memory, so each tile prefetches its share of the next panel, if that is ours.
+                prefetch_start = weights_start
+                prefetch_step = 0
+                if (panel + 1 < stop or parts == 1) and (row_count >= _MIN_SPARSE_ROWS_TO_PREFETCH or not sparse):
+                    prefetch_start += panel_size + panel_size * tile // tiles
+                    prefetch_step = _HALF_CACHE_LINE_BYTES if sparse else -(-2 * PANEL // tiles)
+
+                row_is_sparse = sparse and inputs[inputs_start + depth + NONZERO_COUNT] * SPARSE_COST < depth
                 multiply_tile(
-                    own_form, bottom - top, depth, inputs, at_inputs, input_stride, weights, at_weights,
-                    into, at, stride, ahead, step,
+                    SPARSE if row_is_sparse else precision, bottom - top, depth,
+                    inputs, inputs_start, input_stride,
+                    weights, weights_start,
+                    target, target_start, target_stride,
+                    prefetch_start, prefetch_step,
                 )  # fmt: skip
-                for row in range(bottom - top if valid < PANEL else 0):
-                    for column in range(valid):
-                        out[at_out + row * out_stride + column] = spare[row * PANEL + column]
+                if valid_columns < PANEL:
+                    for row in range(bottom - top):
+                        for column in range(valid_columns):
+                            out[out_start + row * out_stride + column] = scratch[row * PANEL + column]
 
 
 @strict_operation
-def rescale(
+def dequantize(
     part: int,
     parts: int,
     sentences: int,
-    per: int,
+    rows_per_sentence: int,
     depth: int,
     inputs: Floats,
     input_stride: int,
@@ -146,11 +182,12 @@ def rescale(
     columns: int,
     out: Floats,
 ) -> None:
-    """Finish a library's sums of bytes to the same bits as a tile would. `terms` is [COLUMN_TERMS, columns]."""
-    for row in range(*share(sentences * per, part, parts)):
-        at = row * input_stride + depth
-        scale, zero = inputs[at + INPUT_SCALE], inputs[at + INPUT_ZERO]
+    """Dequantize a library's int8 sums, to the same bits as a tile would. `terms` is [COLUMN_TERMS, columns]."""
+    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+        row_terms_start = row * input_stride + depth
+        scale = inputs[row_terms_start + INPUT_SCALE]
+        zero_point = inputs[row_terms_start + INPUT_ZERO_POINT]
         for column in range(columns):
-            total = out[row * columns + column] - zero * terms[WEIGHT_SUM * columns + column]
+            total = out[row * columns + column] - zero_point * terms[WEIGHT_SUM * columns + column]
             total *= scale * terms[WEIGHT_SCALE * columns + column]
             out[row * columns + column] = total + terms[BIAS * columns + column]

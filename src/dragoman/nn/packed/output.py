@@ -1,4 +1,4 @@
-"""From a decoder's states to log-probabilities: over the whole vocabulary, or over each sentence's shortlist."""
+"""The output layer gives log-probabilities over the whole vocabulary, or over each sentence's shortlist."""
 
 import math
 
@@ -9,53 +9,55 @@ from torch import Tensor, nn
 from dragoman.core.ragged import Ints
 from dragoman.nn.mixer import Cache
 from dragoman.nn.packed import row_kernels as kernels
-from dragoman.nn.packed.buffers import Pending, Value
-from dragoman.nn.packed.matmul import ROW_COST, PackedLayer, as_panels, as_words, multiply, prepare
-from dragoman.nn.packed.selection import pack_linear
+from dragoman.nn.packed.buffers import DeferredTensor, TensorLike
+from dragoman.nn.packed.matmul import ELEMENT_COST, PackedLayer, as_panels, matmul, quantize_inputs, quantize_weights
 from dragoman.nn.packed.tape import current_tape
 
 
-class PackedOutput(PackedLayer):
-    def __init__(self, weight: Tensor, bias: Tensor | None, form: int) -> None:
-        super().__init__()
-        self.project = pack_linear(weight, bias, form)
-
-    def __call__(self, states: Value) -> Pending:
-        return _log_softmax(self.project(states))
+def packed_log_softmax(logits: DeferredTensor) -> DeferredTensor:
+    """Record a log-softmax of `logits` [sentences, rows, tokens] in place, and return them."""
+    current_tape().add(kernels.log_softmax, 3 * ELEMENT_COST * math.prod(logits.shape), *logits.shape[1:], logits)
+    return logits
 
 
 class ShortlistOutput(PackedLayer):
-    """The `common` tokens are one product for the whole batch. Each sentence adds a small one of its own."""
+    """The `common` tokens are one matmul for the whole batch. Each sentence adds a small one for its own candidates."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, form: int, common: Ints) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, precision: int, common: Ints) -> None:
         super().__init__()
-        self.form, self.common, self.words = form, common, as_words(weight, bias, form)
-        self.common_panels = self._panels(common)
-        self.tokens = nn.Identity()  # only a key to the cache
+        self.precision = precision
+        self.common = common
+        self.quantized = quantize_weights(weight, bias, precision)
+        self.common_panels = self._gather_panels(common)
+        self.tokens_key = nn.Identity()  # only a key to the cache
 
-    def restrict(self, cache: Cache, own: Ints) -> None:
-        """Allow each sentence the tokens `own` [sentences, any] too, none of which is common."""
-        common = np.broadcast_to(self.common, (len(own), len(self.common)))
-        cache.of_sentences[self] = self._panels(own)
-        cache.of_sentences[self.tokens] = torch.from_numpy(np.concatenate([common, own], axis=1, dtype=np.int64))
+    def restrict(self, cache: Cache, candidates: Ints) -> None:
+        """Allow each sentence its `candidates` [sentences, any] too, none of which is common."""
+        common = np.broadcast_to(self.common, (len(candidates), len(self.common)))
+        tokens = np.concatenate([common, candidates], axis=1, dtype=np.int64)
+        cache.sentence_states[self] = self._gather_panels(candidates)
+        cache.sentence_states[self.tokens_key] = torch.from_numpy(tokens)
 
-    def __call__(self, states: Value, cache: Cache) -> Pending:
+    def __call__(self, states: TensorLike, cache: Cache) -> DeferredTensor:
         assert cache.beams
-        tape, (sentences, per, _), inputs = current_tape(), states.shape, prepare(states, self.form)
-        tokens, slots = cache.of_sentences[self.tokens], torch.from_numpy(cache.beams.slots)
-        common, listed, vocabulary = len(self.common), tokens.shape[1], len(self.words)
-        logits = tape.empty(sentences, per, listed)
-        multiply(self.form, inputs, self.common_panels, common, logits)
-        multiply(self.form, inputs, cache.of_sentences[self], listed - common, logits, common, slots)
-        out = tape.empty(sentences, per, vocabulary)
-        operands = (per, listed, _log_softmax(logits), slots, tokens, vocabulary, out)
-        tape.add(kernels.spread, ROW_COST * math.prod(out.shape), *operands)
+        tape = current_tape()
+        sentences, rows, _ = states.shape
+        tokens = cache.sentence_states[self.tokens_key]
+        live_ids = torch.from_numpy(cache.beams.live_ids)
+        common_count = len(self.common)
+        list_size = tokens.shape[1]
+        vocabulary_size = len(self.quantized)
+
+        inputs = quantize_inputs(states, self.precision)
+        logits = tape.empty(sentences, rows, list_size)
+        candidate_panels = cache.sentence_states[self]
+        matmul(self.precision, inputs, self.common_panels, common_count, logits)
+        matmul(self.precision, inputs, candidate_panels, list_size - common_count, logits, common_count, live_ids)
+        out = tape.empty(sentences, rows, vocabulary_size)
+        scores = packed_log_softmax(logits)
+        operands = (rows, list_size, scores, live_ids, tokens, vocabulary_size, out)
+        tape.add(kernels.scatter_shortlist, ELEMENT_COST * math.prod(out.shape), *operands)
         return out
 
-    def _panels(self, tokens: Ints) -> Tensor:
-        return as_panels(torch.from_numpy(self.words.numpy().take(tokens, axis=0))).contiguous()
-
-
-def _log_softmax(logits: Pending) -> Pending:
-    current_tape().add(kernels.log_softmax, 3 * ROW_COST * math.prod(logits.shape), *logits.shape[1:], logits)
-    return logits
+    def _gather_panels(self, tokens: Ints) -> Tensor:
+        return as_panels(torch.from_numpy(self.quantized.numpy().take(tokens, axis=0))).contiguous()

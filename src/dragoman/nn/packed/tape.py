@@ -1,4 +1,4 @@
-"""What a CUDA graph is to a GPU: a network's operations, recorded once and replayed without Python."""
+"""A tape is to a CPU what a CUDA graph is to a GPU: operations that are recorded once and replayed without Python."""
 
 import math
 import threading
@@ -11,18 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dragoman.nn.packed.buffers import Buffer, Pending, Value
-from dragoman.nn.packed.native import COUNTERS, Operation, execute
+from dragoman.nn.packed.buffers import Buffer, DeferredTensor, TensorLike
+from dragoman.nn.packed.native import COUNTERS_LENGTH, Operation, execute
 from dragoman.nn.packed.thread_pool import this_thread
 
-Operand = int | Value | None
+Operand = int | TensorLike | None
 
-_COST_OF_A_PART = 2**18  # about 5 µs, in the units of `Tape.add`
-_PARTS_WORTH_HELP = 64  # waking a thread costs as much as a dozen parts
-_PARTS_A_THREAD = 2  # more than one, so that a slow thread takes fewer
+_COST_PER_PART = 2**18  # about 5 µs, in the units of `Tape.add`
+_MIN_PARTS_FOR_HELPERS = 64  # waking a thread costs as much as a dozen parts
+_PARTS_PER_THREAD = 2  # more than one, so that a slow thread takes fewer
 
 
 class _Recording(threading.local):
+    """Each thread records on a tape of its own."""
+
     tape: "Tape | None" = None
 
 
@@ -30,6 +32,7 @@ _recording = _Recording()
 
 
 def current_tape() -> "Tape":
+    """Return the tape that this thread is recording on."""
     assert _recording.tape, "a packed layer was called outside `with Tape(...)`"
     return _recording.tape
 
@@ -46,8 +49,8 @@ class Tape:
         self._stages: list[Callable[[int], object]] = []
         self._program: list[int] = []
         self._extra_parts: list[int] = []
-        self._free: defaultdict[int, list[Buffer]] = defaultdict(list)  # by size
-        self._kept: list[Tensor] = []
+        self._free_lists: defaultdict[int, list[Buffer]] = defaultdict(list)  # by size
+        self._kept_alive: list[Tensor] = []
 
     def __enter__(self) -> Self:
         _recording.tape = self
@@ -60,60 +63,69 @@ class Tape:
             self.replay(self._sentences)
 
     def replay(self, sentences: int) -> None:
+        """Run the recorded operations on the first `sentences` rows."""
         for stage in self._stages:
             stage(sentences)
 
-    def empty(self, *shape: int) -> Pending:
-        """In the memory of an earlier result that is no longer used, which keeps it in the cache."""
-        free = self._free[floats := math.prod(shape)]
-        return Pending(shape, free.pop() if free else Buffer(floats), free)
+    def empty(self, *shape: int) -> DeferredTensor:
+        """Allocate a result, if possible in the memory of one that is no longer used, which is still in the cache."""
+        size = math.prod(shape)
+        free_list = self._free_lists[size]
+        buffer = free_list.pop() if free_list else Buffer(size)
+        return DeferredTensor(shape, buffer, free_list)
 
     def add(self, operation: Operation, cost: int, *operands: Operand) -> None:
-        """`cost` counts, roughly, the multiplications of floats in a matrix product that takes as long."""
+        """Record `operation`. Its `cost` is, roughly, the multiplications in an fp32 matmul that takes as long."""
         if numba.config.DISABLE_JIT:
-            arrays = [_flat(operand, dtype) for operand, dtype in zip(operands, operation.dtypes, strict=True)]
+            arrays = [_flat_view(operand, dtype) for operand, dtype in zip(operands, operation.dtypes, strict=True)]
             self._stages.append(lambda sentences: operation.function(0, 1, sentences, *arrays))
             return
-        self._extra_parts.append(extra_parts := cost // _COST_OF_A_PART)
+        extra_parts = cost // _COST_PER_PART
+        self._extra_parts.append(extra_parts)
         self._program += (operation.address, 1 + extra_parts, len(operands))
-        self._program += [operand if type(operand) is int else self._number(operand) for operand in operands]
+        self._program += [operand if type(operand) is int else self._encode_operand(operand) for operand in operands]
 
-    def add_call(self, function: Callable[..., object], *results: Pending) -> None:
+    def add_call(self, function: Callable[..., object], *results: DeferredTensor) -> None:
         """Have Python call `function` with the live rows of `results`, as tensors."""
         self._close_program()
-        whole = [torch.from_numpy(result.numpy()) for result in results]
-        self._stages.append(lambda sentences: function(*(tensor[:sentences] for tensor in whole)))
+        tensors = [torch.from_numpy(result.numpy()) for result in results]
+        self._stages.append(lambda sentences: function(*(tensor[:sentences] for tensor in tensors)))
 
-    def _number(self, operand: Operand) -> int:
-        if isinstance(operand, Pending):
+    def _encode_operand(self, operand: Operand) -> int:
+        """Return an operand as the program holds it: a number's value, or a tensor's address."""
+        if isinstance(operand, DeferredTensor):
             return operand.buffer.address
         if operand is None or isinstance(operand, int):
             return operand or 0
-        self._kept.append(operand)
+        self._kept_alive.append(operand)
         return operand.data_ptr()
 
     def _close_program(self) -> None:
+        """Make the native operations recorded since the last stage into a stage, which threads can share."""
         if not self._program:
             return
         program = np.fromiter(self._program, np.int64, len(self._program))
-        most_helpers, parts_each = max(self._extra_parts), sum(self._extra_parts) / max(self._sentences, 1)
-        self._program, self._extra_parts = [], []
+        max_helpers = max(self._extra_parts)
+        parts_per_sentence = sum(self._extra_parts) / max(self._sentences, 1)
+        self._program = []
+        self._extra_parts = []
 
         def run(sentences: int) -> None:
-            crew = this_thread.crew if parts_each * sentences >= _PARTS_WORTH_HELP else None
-            helpers = min(crew.idle, most_helpers) if crew else 0
-            most_parts = _PARTS_A_THREAD * (helpers + 1) if helpers else 1
-            arguments = (program, sentences, most_parts, np.zeros(COUNTERS, np.int64))
+            pool = this_thread.pool if parts_per_sentence * sentences >= _MIN_PARTS_FOR_HELPERS else None
+            helpers = min(pool.idle_count, max_helpers) if pool else 0
+            max_parts = _PARTS_PER_THREAD * (helpers + 1) if helpers else 1
+            arguments = (program, sentences, max_parts, np.zeros(COUNTERS_LENGTH, np.int64))
             try:
-                if crew:
-                    crew.call_helpers(helpers, execute, *arguments)
+                if pool:
+                    pool.start_helpers(helpers, execute, *arguments)
             finally:  # even after Ctrl-C, or a helper might go on writing to memory that has been freed
                 execute(*arguments)
 
         self._stages.append(run)
 
 
-def _flat(operand: Operand, dtype: np.dtype[Any] | None) -> Any:
+def _flat_view(operand: Operand, dtype: np.dtype[Any] | None) -> Any:
+    """Return an operand as an operation takes it with the JIT off: a tensor becomes a flat view of its memory."""
     if operand is None or isinstance(operand, int):
         return operand
     span = 1 + sum((length - 1) * stride for length, stride in zip(operand.shape, operand.stride(), strict=True))
