@@ -1,75 +1,81 @@
-"""The CPU's matrix products: each kernel against plain arithmetic, and the choice between them."""
+"""Each CPU matmul kernel agrees with plain arithmetic, and the fastest correct one is chosen."""
 
 import os
 import platform
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from devices import assert_tests_pass
 
 from dragoman import DragomanError
 from dragoman.nn.packed import selection
 from dragoman.nn.packed.matmul import FORMATS, LibraryLinear, PackedLinear
 from dragoman.nn.packed.tape import Tape
-from dragoman.nn.packed.tile import FP32, INT8, LARGEST_INT8_WEIGHT
+from dragoman.nn.packed.tile import FP32, INT8, MAX_INT8_WEIGHT
 
 SHAPES = [(1, 1, 1), (5, 7, 3), (13, 64, 32), (25, 37, 70), (200, 18, 33)]  # rows, depth, columns
 
 
 @pytest.fixture(autouse=True)
-def seeded_and_undecided(monkeypatch):
+def fixed_seed_and_no_kernel_chosen(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.delenv(selection.VARIABLE, raising=False)
+    monkeypatch.delenv(selection.KERNEL_VARIABLE, raising=False)
     selection.kernel_speeds.cache_clear()
     yield
     selection.kernel_speeds.cache_clear()
 
 
-def run(layer, x):
+def run_on_tape(layer, x):
     with Tape(1):
         result = layer(x[None])
     return torch.from_numpy(result.numpy()[0])
 
 
-def rounded(x, weight, precision):
-    """The values that a format stands for."""
+def quantize_and_dequantize(x, weight, precision):
+    """Return the values that the factors stand for in `precision`."""
     if precision == "int8":
         step = (x.amax(1, keepdim=True).clamp(min=0) - x.amin(1, keepdim=True).clamp(max=0)) / 255
-        weight_step = weight.abs().amax(1, keepdim=True) / LARGEST_INT8_WEIGHT
+        weight_step = weight.abs().amax(1, keepdim=True) / MAX_INT8_WEIGHT
         return (x / step).round() * step, (weight / weight_step).round() * weight_step
-    return (part.bfloat16().float() if precision == "bf16" else part for part in (x, weight))
+    if precision == "bf16":
+        return x.bfloat16().float(), weight.bfloat16().float()
+    return x, weight
 
 
 @pytest.mark.parametrize("precision", FORMATS)
 def test_arithmetic_equals_the_product_of_the_rounded_factors(precision):
     for rows, depth, columns in SHAPES:
-        x, weight, bias = torch.randn(rows, depth), torch.randn(columns, depth), torch.randn(columns)
-        left, right = rounded(x, weight, precision)
-        result = run(PackedLinear(weight, bias, FORMATS[precision]), x)
+        x = torch.randn(rows, depth)
+        weight = torch.randn(columns, depth)
+        bias = torch.randn(columns)
+        left, right = quantize_and_dequantize(x, weight, precision)
+        result = run_on_tape(PackedLinear(weight, bias, FORMATS[precision]), x)
         torch.testing.assert_close(result, left @ right.T + bias, atol=1e-4, rtol=1e-5)
 
 
 def test_arithmetic_in_int8_never_saturates():
-    x, weight = torch.ones(3, 256), torch.tensor([[1.0], [-1.0]]).expand(2, 256)
-    torch.testing.assert_close(run(PackedLinear(weight, None, INT8), x), torch.tensor([[256.0, -256.0]] * 3))
+    x = torch.ones(3, 256)
+    weight = torch.tensor([[1.0], [-1.0]]).expand(2, 256)
+    torch.testing.assert_close(run_on_tape(PackedLinear(weight, None, INT8), x), torch.tensor([[256.0, -256.0]] * 3))
 
 
 @pytest.mark.parametrize("precision", FORMATS)
 def test_arithmetic_gives_a_row_of_zeros_the_bias(precision):
     bias = torch.randn(5)
-    assert run(PackedLinear(torch.randn(5, 9), bias, FORMATS[precision]), torch.zeros(1, 9))[0].equal(bias)
+    assert run_on_tape(PackedLinear(torch.randn(5, 9), bias, FORMATS[precision]), torch.zeros(1, 9))[0].equal(bias)
 
 
 def test_arithmetic_over_mostly_zeros_is_the_same_as_over_all():
-    weight, sparse, dense = torch.randn(40, 1200), (torch.randn(30, 1200) - 2).relu(), torch.randn(30, 1200)
+    weight = torch.randn(40, 1200)
+    sparse = (torch.randn(30, 1200) - 2).relu()
+    dense = torch.randn(30, 1200)
     layer = PackedLinear(weight, None, FP32)
-    mixed = run(layer, torch.cat([sparse, dense[:1]]))
+    mixed = run_on_tape(layer, torch.cat([sparse, dense[:1]]))
     torch.testing.assert_close(mixed, torch.cat([sparse, dense[:1]]) @ weight.T, atol=1e-3, rtol=1e-4)
     if not os.environ.get("NUMBA_DISABLE_JIT"):  # NumPy sums in an order of its own
-        assert mixed[:30].equal(run(layer, torch.cat([sparse, dense]))[:30])
+        assert mixed[:30].equal(run_on_tape(layer, torch.cat([sparse, dense]))[:30])
 
 
 @pytest.mark.parametrize(
@@ -82,24 +88,28 @@ def test_arithmetic_over_mostly_zeros_is_the_same_as_over_all():
     ],
 )
 def test_the_kernels_for_other_processors_are_right_too(processor, features):
-    here = Path("/proc/cpuinfo").read_text().split() if platform.system() == "Linux" else []
-    if not set(features.split()) <= set(here):
+    host_features = Path("/proc/cpuinfo").read_text().split() if platform.system() == "Linux" else []
+    if not set(features.split()) <= set(host_features):
         pytest.skip(f"this processor cannot run code for {processor}")
-    listed = ",".join(f"+{feature.replace('_', '')}" for feature in features.split())
-    environment = {**os.environ, "NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": listed}
-    command = [sys.executable, "-m", "pytest", __file__, "-qk", "arithmetic"]
-    result = subprocess.run(command, env=environment, capture_output=True)
-    assert result.returncode == 0, result.stdout.decode()
+    llvm_features = ",".join(f"+{feature.replace('_', '')}" for feature in features.split())
+    assert_tests_pass([__file__], "arithmetic", NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES=llvm_features)
 
 
 @pytest.mark.parametrize("name", ["onednn", "torch"])
-@pytest.mark.parametrize("form", [FP32, INT8])
-def test_a_library_that_passed_its_trial_gives_our_results(name, form):
-    if name not in selection.kernel_speeds(form):
+@pytest.mark.parametrize("precision", [FP32, INT8])
+def test_a_library_that_passed_its_trial_gives_our_results(name, precision):
+    if name not in selection.kernel_speeds(precision):
         pytest.skip(f"{name} has no sound kernel for this format here")
-    x, weight, bias = torch.randn(19, 70), torch.randn(45, 70), torch.randn(45)
-    theirs = run(LibraryLinear(weight, bias, form, selection.LIBRARIES[form][name]), x)
-    np.testing.assert_allclose(theirs, run(PackedLinear(weight, bias, form), x), rtol=0, atol=1e-4 * (form == FP32))
+    x = torch.randn(19, 70)
+    weight = torch.randn(45, 70)
+    bias = torch.randn(45)
+    library_result = run_on_tape(LibraryLinear(weight, bias, precision, selection.LIBRARIES[precision][name]), x)
+    np.testing.assert_allclose(
+        library_result,
+        run_on_tape(PackedLinear(weight, bias, precision), x),
+        rtol=0,
+        atol=1e-4 if precision == FP32 else 0,
+    )
 
 
 def test_a_missing_or_wrong_operator_is_passed_over(monkeypatch):
@@ -109,18 +119,18 @@ def test_a_missing_or_wrong_operator_is_passed_over(monkeypatch):
     libraries = {"onednn": lambda weight: torch.ops.onednn.no_such_operator(weight), "torch": saturating}
     monkeypatch.setitem(selection.LIBRARIES, INT8, libraries)
     assert list(selection.kernel_speeds(INT8)) == ["own"]
-    monkeypatch.setenv(selection.VARIABLE, "onednn")
+    monkeypatch.setenv(selection.KERNEL_VARIABLE, "onednn")
     assert isinstance(selection.pack_linear(torch.randn(512, 512), None, INT8), PackedLinear)
 
 
 @pytest.mark.parametrize(("speed", "chosen"), [(1.1, "own"), (3, "torch")])
 def test_only_a_clearly_faster_library_is_chosen(monkeypatch, speed, chosen):
     with monkeypatch.context() as patch:
-        patch.setattr(selection, "kernel_speeds", lambda form: {"own": 1, "onednn": 0.01, "torch": speed})
+        patch.setattr(selection, "kernel_speeds", lambda precision: {"own": 1, "onednn": 0.01, "torch": speed})
         assert selection.choose_kernel(INT8) == chosen
 
 
 def test_an_unknown_kernel_is_named(monkeypatch):
-    monkeypatch.setenv(selection.VARIABLE, "mkl")
+    monkeypatch.setenv(selection.KERNEL_VARIABLE, "mkl")
     with pytest.raises(DragomanError, match="Choose from: own"):
         selection.choose_kernel(FP32)

@@ -1,20 +1,15 @@
 """The fast paths compute what the plain ones do."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from devices import on_each_device
+from devices import assert_tests_pass, on_each_device
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.models.transformer import TransformerSettings, build_transformer
-from dragoman.nn import loss
-from dragoman.nn.attend import attend, attend_with_torch
+from dragoman.nn import dot_product_attention, loss
 from dragoman.nn.dropout import dropped, seed_dropout
 from dragoman.training.batches import take
 from dragoman.training.optimizer import Optimizer, orthogonalized
@@ -35,17 +30,19 @@ def make_network(device="cpu"):
 def make_examples(count):
     rng = np.random.default_rng(0)
     return tuple(
-        Ragged.from_rows([rng.integers(4, top, rng.integers(1, 12)) for _ in range(count)]) for top in (40, 30)
+        Ragged.from_rows([rng.integers(4, tokens, rng.integers(1, 12)) for _ in range(count)]) for tokens in (40, 30)
     )
 
 
 @on_each_device
 @torch.no_grad()
 def test_stepping_each_pair_alone_equals_forcing_the_padded_batch(device):
-    network, (sources, targets) = make_network(device).eval(), make_examples(6)
+    network = make_network(device).eval()
+    sources, targets = make_examples(6)
     stepped = []
     for source, target in zip(sources, targets, strict=True):
-        state, tokens = network.start(Ragged.from_rows([source])), [BOS, *target.tolist(), EOS]
+        state = network.start(Ragged.from_rows([source]))
+        tokens = [BOS, *target.tolist(), EOS]
         steps = [network.step(state, torch.tensor([[token]], device=device))[0, 0] for token in tokens[:-1]]
         stepped.append(sum(float(scores[label]) for scores, label in zip(steps, tokens[1:], strict=True)))
     assert network.force(sources, targets).tolist() == pytest.approx(stepped, abs=1e-3)
@@ -54,7 +51,8 @@ def test_stepping_each_pair_alone_equals_forcing_the_padded_batch(device):
 @on_each_device
 @pytest.mark.parametrize("threads", [1, 2])
 def test_accumulated_gradients_equal_the_large_batch(device, threads):
-    network, examples = make_network(device), make_examples(12)
+    network = make_network(device)
+    examples = make_examples(12)
     states, labels = network(*examples)
     expected = F.cross_entropy(states @ network.output_weight.T, labels, label_smoothing=0.1)
     expected.backward()
@@ -71,42 +69,49 @@ def test_accumulated_gradients_equal_the_large_batch(device, threads):
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
 def test_the_fused_loss_equals_the_plain_one(monkeypatch, device, smoothing, dtype, tolerance):
-    monkeypatch.setattr(loss, "_LOGITS_AT_ONCE", {device: 1})  # several chunks, the last one short
+    monkeypatch.setattr(loss, "_LOGITS_PER_CHUNK", {device: 1})  # several chunks, the last one short
     inputs = [torch.randn(rows, 16, device=device).mul(0.7).requires_grad_() for rows in (75, 53)]
     labels = torch.randint(53, (75,), device=device)
     plain = F.cross_entropy(inputs[0] @ inputs[1].T, labels, label_smoothing=smoothing, reduction="sum")
     with torch.autocast(device, torch.bfloat16, enabled=dtype == torch.bfloat16):
         fused = loss.smoothed_cross_entropy(*inputs, labels, smoothing)
-    ours, theirs = ([value, *torch.autograd.grad(value * 3, inputs)] for value in (fused, plain))
-    for mine, expected in zip(ours, theirs, strict=True):
-        assert (mine - expected).norm() <= tolerance * expected.norm()
+    fused_results = [fused, *torch.autograd.grad(fused * 3, inputs)]
+    plain_results = [plain, *torch.autograd.grad(plain * 3, inputs)]
+    for actual, expected in zip(fused_results, plain_results, strict=True):
+        assert (actual - expected).norm() <= tolerance * expected.norm()
 
 
 def test_the_fused_loss_takes_a_bias_and_frozen_weights():
-    states, weight, bias = torch.randn(40, 16, requires_grad=True), torch.randn(53, 16), torch.randn(53)
+    states = torch.randn(40, 16, requires_grad=True)
+    weight = torch.randn(53, 16)
+    bias = torch.randn(53)
     labels = torch.randint(53, (40,))
     plain = F.cross_entropy(F.linear(states, weight, bias), labels, reduction="sum")
     fused = loss.smoothed_cross_entropy(states, weight, labels, 0, bias)
-    torch.testing.assert_close(*([value, *torch.autograd.grad(value, states)] for value in (fused, plain)))
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(torch.autograd.grad(fused, states), torch.autograd.grad(plain, states))
 
 
 @pytest.mark.parametrize("kind", ["padded", "causal", "cross"])
-def test_the_attention_kernels_equal_torch(kind):
+def test_the_attention_kernels_equal_torch(kind, monkeypatch):
     queries = torch.randn(3, 5, 64 if kind == "cross" else 192, requires_grad=True)
-    memory = torch.randn(3, 7, 128, requires_grad=True) if kind == "cross" else queries
-    visible = torch.arange(1, 6)[None] if kind == "causal" else torch.tensor([[5], [1], [3]])
-    d_out, results = torch.randn(3, 5, 64), []
-    for route in (attend, attend_with_torch):
-        out = route(queries, memory, visible, 2, 64)
-        results.append([out, *torch.autograd.grad(out, [queries, memory], d_out)])
-    assert "ShortAttention" in results[0][0].grad_fn.name()
+    keys_values = torch.randn(3, 7, 128, requires_grad=True) if kind == "cross" else queries
+    key_lengths = torch.arange(1, 6)[None] if kind == "causal" else torch.tensor([[5], [1], [3]])
+    d_out = torch.randn(3, 5, 64)
+    attention = dot_product_attention.DotProductAttention(heads=2, head_width=32)
+    kernel_out = attention(queries, keys_values, key_lengths)
+    monkeypatch.setattr(dot_product_attention, "_MAX_KERNEL_KEYS", 0)
+    torch_out = attention(queries, keys_values, key_lengths)
+    results = []
+    for out in (kernel_out, torch_out):
+        results.append([out, *torch.autograd.grad(out, [queries, keys_values], d_out)])
+    assert "ShortAttention" in kernel_out.grad_fn.name()
+    assert "ShortAttention" not in torch_out.grad_fn.name()
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
 
 
 def test_the_kernels_agree_with_the_jit_off():
-    command = [sys.executable, "-m", "pytest", __file__, "-qk", "attention_kernels or (fused_loss and cpu)"]
-    result = subprocess.run(command, env={**os.environ, "NUMBA_DISABLE_JIT": "1"}, capture_output=True)
-    assert result.returncode == 0, result.stdout.decode()
+    assert_tests_pass([__file__], "attention_kernels or (fused_loss and cpu)", NUMBA_DISABLE_JIT="1")
 
 
 def test_dropout_is_unbiased_and_follows_its_seed():
@@ -130,23 +135,25 @@ def test_orthogonalizing_approaches_the_svd(shape, dtype):
 
 
 def test_adamw_equals_torch():
-    ours, theirs = (torch.nn.Linear(4, 3, bias=False) for _ in range(2))
-    theirs.load_state_dict(ours.state_dict())
-    oracle = torch.optim.AdamW(theirs.parameters(), lr=0.01, betas=(0.9, 0.98), weight_decay=0.1)
+    layer = torch.nn.Linear(4, 3, bias=False)
+    reference = torch.nn.Linear(4, 3, bias=False)
+    reference.load_state_dict(layer.state_dict())
+    oracle = torch.optim.AdamW(reference.parameters(), lr=0.01, betas=(0.9, 0.98), weight_decay=0.1)
     with start_workers(1, 1) as workers:
-        optimizer = Optimizer(ours, TrainingSettings(optimizer="adamw", weight_decay=0.1), workers)
+        optimizer = Optimizer(layer, TrainingSettings(optimizer="adamw", weight_decay=0.1), workers)
         for step in range(1, 6):
-            theirs.weight.grad = torch.randn(3, 4)
+            reference.weight.grad = torch.randn(3, 4)
             oracle.step()
-            optimizer.step([{ours.weight: theirs.weight.grad}], 1.0, step)
-    torch.testing.assert_close(ours.weight, theirs.weight)
+            optimizer.step([{layer.weight: reference.weight.grad}], 1.0, step)
+    torch.testing.assert_close(layer.weight, reference.weight)
 
 
 def test_relative_rates_move_weights_of_any_scale_by_the_same_share():
     layers = torch.nn.ModuleList(torch.nn.Linear(4, 3, bias=False) for _ in range(2))
     layers[1].weight.data = 100 * layers[0].weight.data
     settings = TrainingSettings(optimizer="adamw", relative_rates=True, weight_decay=0)
-    before, gradient = layers[0].weight.data.clone(), torch.randn(3, 4)
+    before = layers[0].weight.data.clone()
+    gradient = torch.randn(3, 4)
     with start_workers(1, 1) as workers:
         Optimizer(layers, settings, workers).step([{layer.weight: gradient for layer in layers}], 1.0, 1)
     torch.testing.assert_close(layers[1].weight, 100 * layers[0].weight)
