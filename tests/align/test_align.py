@@ -17,24 +17,27 @@ EN_DE = ["--from", "en", "--to", "de"]
 
 
 def reordered_pairs(count):
-    """Toy pairs whose last word comes second in the target, and which leave `the` out. With their links."""
-    rng, pairs, links = random.Random(0), [], []
+    """Return toy pairs whose last word comes second in the target and which leave `the` out, and their links."""
+    rng = random.Random(0)
+    pairs = []
+    links = []
     for _ in range(count):
         words = rng.sample(list(LEXICON), rng.randint(3, 9))
-        order = [place for place in (0, len(words) - 1, *range(1, len(words) - 1)) if words[place] != "the"]
-        pairs.append((" ".join(words), " ".join(LEXICON[words[place]] for place in order)))
+        order = [position for position in (0, len(words) - 1, *range(1, len(words) - 1)) if words[position] != "the"]
+        pairs.append((" ".join(words), " ".join(LEXICON[words[position]] for position in order)))
         links.append(sorted((source, target) for target, source in enumerate(order)))
     return pairs, links
 
 
 @pytest.mark.parametrize("method", ["grow-diag-final-and", "intersection", "union", "forward", "reverse"])
 def test_symmetrization_equals_atools(shared, method):
-    oracle, sides = shared("oracles/moses"), []
-    for name, language, made in (("forward", "de", 1), ("reverse", "en", 0)):
+    oracle = shared("oracles/moses")
+    sides = []
+    for name, language, generated_side in (("forward", "de", 1), ("reverse", "en", 0)):
         rows = [np.full(len(line.split()), UNLINKED) for line in read_lines(oracle / f"train.{language}")]
         for row, line in zip(rows, read_lines(oracle / f"align.{name}.gz"), strict=True):
             for link in parse_links(line):
-                row[link[made]] = link[1 - made]
+                row[link[generated_side]] = link[1 - generated_side]
         sides.append(Ragged.from_rows(rows))
     ours = [list(map(tuple, links.tolist())) for links in symmetrize(Directions(*sides), method)]
     assert ours == list(map(parse_links, read_lines(oracle / f"align.{method}.gz")))
@@ -44,18 +47,19 @@ def test_each_symmetrization_holds_the_one_before():
     rng = np.random.default_rng(0)
     sides = Directions(*(Ragged.from_rows(rng.integers(-1, 9, (50, 9))) for _ in range(2)))
     methods = ["intersection", "grow-diag", "grow-diag-final-and", "grow-diag-final", "union"]
-    found = [
-        {(row, *link) for row, own in enumerate(symmetrize(sides, one)) for link in own.tolist()} for one in methods
-    ]
-    assert found[0] < found[1] < found[2] < found[4]
-    assert found[1] < found[3] < found[4]
+    intersection, grown, final_and, final, union = (
+        {(row, *link) for row, links in enumerate(symmetrize(sides, method)) for link in links.tolist()}
+        for method in methods
+    )
+    assert intersection < grown < final_and < union
+    assert grown < final < union
 
 
 def test_known_links_are_found_whatever_the_threads(cli, tmp_path):
     pairs, links = reordered_pairs(500)
     command = ["align", write_sides(tmp_path / "c", pairs), *EN_DE, "--pretokenized"]
     output = cli(*command, "--threads", 1).out
-    assert sum(parse_links(line) == own for line, own in zip(output.splitlines(), links, strict=True)) >= 490
+    assert sum(parse_links(line) == gold for line, gold in zip(output.splitlines(), links, strict=True)) >= 490
     assert cli(*command, "--threads", 3).out == output
 
 
@@ -67,8 +71,8 @@ def test_the_seed_decides_what_the_text_does_not(cli, tmp_path):
 
 
 def test_every_pair_gets_a_line_and_raw_links_count_words_between_spaces(cli, tmp_path):
-    odd = [("", "Ja"), ("“Red  car,” he said.", "„Rot Auto,“ er sagte."), ("car " * 1100, "Auto")]
-    corpus = write_sides(tmp_path / "c", [*odd, *make_pairs(300)])
+    odd_pairs = [("", "Ja"), ("“Red  car,” he said.", "„Rot Auto,“ er sagte."), ("car " * 1100, "Auto")]
+    corpus = write_sides(tmp_path / "c", [*odd_pairs, *make_pairs(300)])
     outcome = cli("align", corpus, *EN_DE)
     assert outcome.out.split("\n")[:3] == ["", "0-0 1-1 2-2 3-3", ""]
     assert len(outcome.out.splitlines()) == 303
@@ -91,9 +95,13 @@ def test_error_rate_on_a_slice_of_the_hansards(cli, shared, tmp_path):
         for side in ("en", "fr-ascii")
     )
     output = cli("align", write_sides(tmp_path / "c", zip(*sides, strict=True)), *EN_DE, "--pretokenized").out
-    agreed = sizes = 0
+    matches = 0
+    total = 0
     for line, gold in zip(output.splitlines(), read_lines(data / "gold.align.gz"), strict=False):
-        found, possible = set(line.split()), set(gold.replace("?", "-").split())
+        predicted = set(line.split())
+        possible = set(gold.replace("?", "-").split())
         sure = {link for link in gold.split() if "-" in link}
-        agreed, sizes = agreed + len(found & sure) + len(found & possible), sizes + len(found) + len(sure)
-    assert 1 - agreed / sizes < 0.1
+        matches += len(predicted & sure) + len(predicted & possible)
+        total += len(predicted) + len(sure)
+    alignment_error_rate = 1 - matches / total
+    assert alignment_error_rate < 0.1

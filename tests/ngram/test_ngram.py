@@ -36,29 +36,33 @@ ngram 2=2
 
 def random_text(seed, sentences, words=6):
     rng = random.Random(seed)
-    ids, chances = range(SPECIALS, SPECIALS + words), [1 / rank for rank in range(1, words + 1)]
-    return [rng.choices(ids, chances, k=rng.randint(1, 7)) for _ in range(sentences)]
+    ids = range(SPECIALS, SPECIALS + words)
+    weights = [1 / rank for rank in range(1, words + 1)]
+    return [rng.choices(ids, weights, k=rng.randint(1, 7)) for _ in range(sentences)]
 
 
-def next_word(model, history, words):
-    """The log-probability of each of `words` after `history`, and the state that it is asked in."""
+def score_next_words(model, history, words):
+    """Return the log-probability of each of `words` after `history`, and the state that it is asked in."""
     _, state = model.score_phrases(np.array([first_state(model)]), Ragged.from_rows([history]))
-    return model.score_phrases(np.repeat(state, len(words)), Ragged.from_rows([[word] for word in words]))[0], state[0]
+    phrases = Ragged.from_rows([[word] for word in words])
+    return model.score_phrases(np.repeat(state, len(words)), phrases)[0], state[0]
 
 
 @pytest.mark.parametrize("order", [3, 5])
 def test_scores_matched_orders_and_perplexity_equal_kenlms(cli, shared, tmp_path, order):
-    oracle, data, model = shared("oracles/kenlm"), shared("data/multi30k/tok"), tmp_path / "lm"
+    oracle = shared("oracles/kenlm")
+    data = shared("data/multi30k/tok")
+    model = tmp_path / "lm"
     assert cli("lm", "train", data / "train.de.gz", "-o", model, "--order", order, "--pretokenized").status == 0
     ours = list(map(json.loads, cli("lm", "score", model, oracle / "val200.de", "--json").out.splitlines()))
     sentences, words = (
         [line.split("\t") for line in read_lines(oracle / f"order{order}.{unit}.tsv")[1:]]
         for unit in ("sentences", "words")
     )
-    assert [one["log_probability"] / LOG_TEN for one in ours] == pytest.approx(
+    assert [scores["log_probability"] / LOG_TEN for scores in ours] == pytest.approx(
         [float(row[1]) for row in sentences], abs=1e-3
     )
-    assert [length for one in ours[:20] for length in one["orders"]] == [int(row[3]) for row in words]
+    assert [length for scores in ours[:20] for length in scores["orders"]] == [int(row[3]) for row in words]
     facts = json.loads(cli("lm", "perplexity", model, data / "val.de.gz", "--json").out)
     assert facts["perplexity"] == pytest.approx({3: 51.805, 5: 50.354}[order], abs=1e-3)
 
@@ -75,36 +79,40 @@ def test_perplexity_on_the_penn_treebank_is_the_published_one(cli, shared, tmp_p
 def test_probabilities_sum_to_one(text, order):
     model = NgramModel.compile(estimate(Ragged.from_rows(text), order))
     for history in [[], text[0], [UNK], *random_text(2, 10)]:
-        logs, _ = next_word(model, history, [UNK, EOS, *{word for words in text for word in words}])
-        assert np.exp(logs).sum() == pytest.approx(1, abs=1e-5)
+        log_probabilities, _ = score_next_words(model, history, [UNK, EOS, *{word for words in text for word in words}])
+        assert np.exp(log_probabilities).sum() == pytest.approx(1, abs=1e-5)
 
 
 def test_the_automaton_follows_the_rule_of_back_off_from_a_minimal_state():
-    listed = estimate(Ragged.from_rows(random_text(3, 60)), 4)
-    model, spelt = NgramModel.compile(listed), listed.trie.spell(np.arange(len(listed.trie)))
-    node_of = {tuple(words.tolist()): node for node, words in enumerate(spelt)}
+    ngrams = estimate(Ragged.from_rows(random_text(3, 60)), 4)
+    model = NgramModel.compile(ngrams)
+    sequences = ngrams.trie.spell(np.arange(len(ngrams.trie)))
+    node_of = {tuple(words.tolist()): node for node, words in enumerate(sequences)}
 
-    def backing_off(context, word):
+    def back_off(context, word):
         if (*context, word) in node_of:
-            return listed.log_probabilities[node_of[*context, word]], len(context) + 1
-        shorter, length = backing_off(context[1:], word)
-        return shorter + (listed.backoffs[node_of[context]] if context in node_of else 0), length
+            return ngrams.log_probabilities[node_of[*context, word]], len(context) + 1
+        shorter, length = back_off(context[1:], word)
+        return shorter + (ngrams.backoffs[node_of[context]] if context in node_of else 0), length
 
-    contexts, states = {ngram[:-1] for ngram in node_of}, {}
+    contexts = {ngram[:-1] for ngram in node_of}
+    states = {}
     for sentence in random_text(4, 100):
-        logs, orders = model.score_words(Ragged.from_rows([sentence]))
+        log_probabilities, orders = model.score_words(Ragged.from_rows([sentence]))
         for place, word in enumerate([*sentence, EOS]):
             history = (BOS, *sentence[:place])
-            assert (logs[place], orders[place]) == pytest.approx(backing_off(history, word), abs=1e-5)
+            assert (log_probabilities[place], orders[place]) == pytest.approx(back_off(history, word), abs=1e-5)
             relevant = next(history[start:] for start in range(len(history) + 1) if history[start:] in contexts)
-            states.setdefault(relevant, set()).add(next_word(model, sentence[:place], [EOS])[1])
-    assert {len(own) for own in states.values()} == {1}
+            states.setdefault(relevant, set()).add(score_next_words(model, sentence[:place], [EOS])[1])
+    assert {len(state_ids) for state_ids in states.values()} == {1}
 
 
 @pytest.mark.parametrize("flags", [[], ["--pretokenized"]])
 def test_a_folder_and_an_arpa_file_score_alike_and_marks_are_ordinary_words(cli, tmp_path, flags):
     text = tmp_path / "text"
-    text.write_text("\n".join(["a <s> b </s> <unk> \\<s>", "", *(one for one, _ in make_pairs(200))]), encoding="utf-8")
+    text.write_text(
+        "\n".join(["a <s> b </s> <unk> \\<s>", "", *(source for source, _ in make_pairs(200))]), encoding="utf-8"
+    )
     for name in ("lm", "direct.arpa.gz"):
         assert "Perplexity" in cli("lm", "train", text, "-o", tmp_path / name, "--dev", text, *flags).err
     cli("export", tmp_path / "lm", "--format", "arpa")

@@ -17,7 +17,9 @@ from dragoman.tuning.reranking import best_counts, chance_of_gain, fit_weights
 
 
 def test_the_worked_example_and_a_step_that_moves_mass_to_the_best():
-    scores, qualities, offsets = np.log([0.2, 0.3, 0.5]), np.array([0.8, 0.5, 0.3]), np.array([0, 3])
+    scores = np.log([0.2, 0.3, 0.5])
+    qualities = np.array([0.8, 0.5, 0.3])
+    offsets = np.array([0, 3])
     expected, gradient = expected_bleu(scores, qualities, offsets)
     assert expected == pytest.approx([0.46])
     assert gradient == pytest.approx([0.2 * 0.34, 0.3 * 0.04, 0.5 * -0.16])
@@ -28,8 +30,10 @@ def test_the_worked_example_and_a_step_that_moves_mass_to_the_best():
 @pytest.mark.parametrize("objective", [expected_bleu, likelihood_of_best])
 @pytest.mark.parametrize("sharpness", [0.1, 1, 3])
 def test_the_gradient_matches_finite_differences(objective, sharpness):
-    rng, offsets = np.random.default_rng(0), np.array([0, 1, 8, 10, 30])
-    scores, qualities = rng.normal(size=30) - 1000, rng.random(30)
+    rng = np.random.default_rng(0)
+    offsets = np.array([0, 1, 8, 10, 30])
+    scores = rng.normal(size=30) - 1000
+    qualities = rng.random(30)
     ahead, behind = (
         np.array(
             [objective(scores + step, qualities, offsets, sharpness)[0].sum() for step in sign * 1e-5 * np.eye(30)]
@@ -40,16 +44,18 @@ def test_the_gradient_matches_finite_differences(objective, sharpness):
 
 
 def test_sentence_bleu_is_sacrebleus_with_one_added_where_the_translation_is_long_enough():
-    rng, metric = np.random.default_rng(0), BLEU(tokenize="none", smooth_method="add-k", effective_order=True)
-    translations, references = rng.integers(4, 8, (40, 9)).tolist(), rng.integers(4, 8, (40, 8)).tolist()
+    rng = np.random.default_rng(0)
+    metric = BLEU(tokenize="none", smooth_method="add-k", effective_order=True)
+    translations = rng.integers(4, 8, (40, 9)).tolist()
+    references = rng.integers(4, 8, (40, 8)).tolist()
     ours = sentence_bleu(count_matches(Ragged.from_rows(translations), Ragged.from_rows(references), np.arange(40)))
     pairs = zip(*([" ".join(map(str, row)) for row in side] for side in (translations, references)), strict=True)
     assert 100 * ours == pytest.approx([metric.sentence_score(text, [reference]).score for text, reference in pairs])
 
 
 def test_the_gradient_of_minimum_risk_matches_finite_differences(monkeypatch):
-    drawn = [[[5, 6], [5, 6, 7], [5, 6], [4], []], [[8, 4, 5], [4, 5, 6], [7, 7]]]
-    monkeypatch.setattr(Sampler, "__call__", lambda *_: [[Hypothesis(one, 0, 0) for one in own] for own in drawn])
+    samples = [[[5, 6], [5, 6, 7], [5, 6], [4], []], [[8, 4, 5], [4, 5, 6], [7, 7]]]
+    monkeypatch.setattr(Sampler, "__call__", lambda *_: [[Hypothesis(ids, 0, 0) for ids in row] for row in samples])
     torch.manual_seed(0)
     shape = NetworkSettings(width=8, heads=1, feed_forward=8, encoder_layers=1, decoder_layers=1, dropout=0.5)
     risk = MinimumRisk(build_translator("transformer", shape, 9, 9), 5, 0.5, np.array([8])).train()
@@ -61,9 +67,10 @@ def test_the_gradient_of_minimum_risk_matches_finite_differences(monkeypatch):
     )
     assert lists.qualities[4:] == pytest.approx(sentence_bleu(as_words))
 
-    weights, values = list(risk.parameters()), []
+    weights = list(risk.parameters())
+    values = []
     gradients = torch.autograd.grad(risk.loss(*risk(*batch), 0), weights)
-    size = float(sum(own.square().sum() for own in gradients)) ** 0.5
+    size = float(sum(gradient.square().sum() for gradient in gradients)) ** 0.5
     for step in (1e-3, -2e-3):
         with torch.no_grad():
             torch._foreach_add_(weights, gradients, alpha=step / size)
@@ -71,9 +78,10 @@ def test_the_gradient_of_minimum_risk_matches_finite_differences(monkeypatch):
     assert size > 0.01 and (values[0] - values[1]) / 2e-3 == pytest.approx(size, rel=0.02)
 
 
-def lists_of(rng, sentences, signal):
-    """The second feature tells the quality, if there is any signal. Ten more are noise."""
-    quality, values = rng.integers(2, 11, sentences * 10), rng.normal(size=(sentences * 10, 12))
+def random_lists(rng, sentences, signal):
+    """Return lists in which the second feature tells the quality, if there is any `signal`. The rest are noise."""
+    quality = rng.integers(2, 11, sentences * 10)
+    values = rng.normal(size=(sentences * 10, 12))
     values[:, 1] = 50 * (values[:, 1] + signal * quality)
     counts = np.column_stack([*[quality] * 4, *[np.full(len(quality), 10)] * 5])
     return NBest.of(np.repeat(range(sentences), 10), values, counts)
@@ -81,13 +89,18 @@ def lists_of(rng, sentences, signal):
 
 @pytest.mark.parametrize("signal", [0, 1])
 def test_the_cross_validated_score_foretells_that_on_new_lists(signal):
-    rng, usual, estimates, results, fits = np.random.default_rng(0), np.eye(12)[0], [], [], []
+    rng = np.random.default_rng(0)
+    baseline_weights = np.eye(12)[0]
+    estimates = []
+    results = []
+    win_rates = []
     for _ in range(5):
-        small, large = lists_of(rng, 60, signal), lists_of(rng, 1000, signal)
+        small = random_lists(rng, 60, signal)
+        large = random_lists(rng, 1000, signal)
         fitted = fit_weights(small)
         estimates.append(bleu(fitted.counts.sum(0)))
         results.append(bleu(best_counts(large, fitted.weights).sum(0)))
-        fits.append(chance_of_gain(fitted.counts, best_counts(small, usual)))
+        win_rates.append(chance_of_gain(fitted.counts, best_counts(small, baseline_weights)))
     assert np.mean(estimates) == pytest.approx(np.mean(results), abs=5)
     assert np.mean(results) > 85 if signal else np.mean(results) < 62
-    assert min(fits) == 1 if signal else np.mean(fits) < 0.8
+    assert min(win_rates) == 1 if signal else np.mean(win_rates) < 0.8

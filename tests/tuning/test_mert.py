@@ -44,8 +44,9 @@ def test_counts_give_the_bleu_of_sacrebleu():
 def test_the_line_search_knows_bleu_at_every_point(seed):
     rng = np.random.default_rng(seed)
     lists = random_lists(rng, np.column_stack([rng.normal(size=(150, 2)), rng.integers(3, size=150)]))
-    weights, direction = rng.normal(size=3), np.eye(3)[2] if seed % 2 else rng.normal(size=3)  # whole numbers tie
-    steps, qualities = LineSearch(lists, weights).survey(direction)
+    weights = rng.normal(size=3)
+    direction = np.eye(3)[2] if seed % 2 else rng.normal(size=3)
+    steps, qualities = LineSearch(lists, weights).error_surface(direction)
     assert qualities == pytest.approx([bleu_at(lists, weights + step * direction) for step in steps])
     scanned = [bleu_at(lists, weights + step * direction) for step in np.tan(np.linspace(-1.57, 1.57, 500))]
     assert set(np.round(scanned, 8)) <= set(qualities.round(8))
@@ -53,16 +54,20 @@ def test_the_line_search_knows_bleu_at_every_point(seed):
 
 def test_hidden_weights_are_found_and_fixed_ones_stay():
     rng = np.random.default_rng(0)
-    values, hidden, references = rng.normal(size=(2000, 4)), np.array([0.5, -0.3, 0.2, 0]), random_texts(rng, 100)
-    rows, texts = np.repeat(np.arange(100), 20), list(random_texts(rng, 2000))
+    values = rng.normal(size=(2000, 4))
+    hidden = np.array([0.5, -0.3, 0.2, 0])
+    references = random_texts(rng, 100)
+    rows = np.repeat(np.arange(100), 20)
+    texts = list(random_texts(rng, 2000))
     for sentence, best in enumerate((values @ hidden).reshape(100, 20).argmax(1)):
         texts[20 * sentence + best] = references[sentence]
     lists = NBest.of(rows, values * [1, 1, 1, 1e-3], count_matches(Ragged.from_rows(texts), references, rows))
-    start, free = np.array([-1.0, 1, 1, 0.7]), np.array([True, True, True, False])
-    found, quality = optimize(lists, start, free, TuningSettings(caution=0), rng, threads=2)
-    assert quality == pytest.approx(bleu_at(lists, found))
+    start = np.array([-1.0, 1, 1, 0.7])
+    free = np.array([True, True, True, False])
+    optimum, quality = optimize(lists, start, free, TuningSettings(caution=0), rng, threads=2)
+    assert quality == pytest.approx(bleu_at(lists, optimum))
     assert quality > 95
-    assert found == pytest.approx([0.5, -0.3, 0.2, 0.7], abs=0.03)
+    assert optimum == pytest.approx([0.5, -0.3, 0.2, 0.7], abs=0.03)
 
 
 def test_merging_keeps_each_candidate_once():
@@ -71,8 +76,8 @@ def test_merging_keeps_each_candidate_once():
     merged = NBest.merge([first, second, first])
     assert len(merged) == 80
     for sentence in range(12):
-        own = [lists.values[:, slice(*lists.offsets[sentence : sentence + 2])] for lists in (first, second, merged)]
-        assert np.array_equal(np.hstack(own[:2]), own[2])
+        values = [lists.values[:, slice(*lists.offsets[sentence : sentence + 2])] for lists in (first, second, merged)]
+        assert np.array_equal(np.hstack(values[:2]), values[2])
 
 
 @pytest.fixture
@@ -86,14 +91,15 @@ def mistuned(phrase_model, tmp_path):
 
 def test_tune_mends_bad_weights_in_place_or_in_a_copy(cli, mistuned, tmp_path):
     model, dev = mistuned
-    test, before = write_sides(tmp_path / "test", make_pairs(100, seed=8)), (model / "weights.json").read_bytes()
+    test = write_sides(tmp_path / "test", make_pairs(100, seed=8))
+    before = (model / "weights.json").read_bytes()
     assert dragoman.evaluate(dragoman.load(model), test).bleu < 50
     assert cli("tune", model, dev, "-o", tmp_path / "copy", "--threads", 1).status == 0
     assert (model / "weights.json").read_bytes() == before
     assert cli("tune", model, dev, "--threads", 3).status == 0
     assert dragoman.evaluate(dragoman.load(model), test).bleu > 95
-    copied, own = (json.loads(cli("info", folder, "--json").out) for folder in (tmp_path / "copy", model))
-    assert copied == own
+    copied, in_place = (json.loads(cli("info", folder, "--json").out) for folder in (tmp_path / "copy", model))
+    assert copied == in_place
 
 
 def test_tuning_goes_on_to_the_weights_of_an_unbroken_run(cli, mistuned, tmp_path):

@@ -1,4 +1,4 @@
-"""Named NumPy arrays in a safetensors file, and checks of those that were read."""
+"""Saving and loading named NumPy arrays in the safetensors format, and validating those that were read."""
 
 import json
 import os
@@ -11,18 +11,23 @@ import numpy as np
 from dragoman.core.files import atomic_writer
 from dragoman.core.kernels import Array
 
-_TYPES = {"F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "I16": "<i2", "U8": "|u1"}
-_NAMES = {code: name for name, code in _TYPES.items()}
+_DTYPES = {"F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "I16": "<i2", "U8": "|u1"}
+_DTYPE_NAMES = {code: name for name, code in _DTYPES.items()}
 _CACHE_LINE = 64
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """The safetensors library would first copy all of them, and a phrase table may fill half the memory."""
+    """Write `arrays` to a safetensors file, atomically.
+
+    The safetensors library would first copy all of them, and a phrase table may fill half the memory.
+    """
     widest_first = sorted(arrays.items(), key=lambda named: -named[1].itemsize)  # so that each starts aligned
-    header, size = {}, 0
+    header = {}
+    start = 0
     for name, array in widest_first:
-        place = [size, size := size + array.nbytes]
-        header[name] = {"dtype": _NAMES[array.dtype.str], "shape": array.shape, "data_offsets": place}
+        end = start + array.nbytes
+        header[name] = {"dtype": _DTYPE_NAMES[array.dtype.str], "shape": array.shape, "data_offsets": [start, end]}
+        start = end
     encoded = json.dumps(header).encode()
     encoded += b" " * (-(8 + len(encoded)) % _CACHE_LINE)
     with atomic_writer(path) as stream:
@@ -36,8 +41,9 @@ def load_arrays(path: Path) -> dict[str, Array]:
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         buffer = np.empty(size + _CACHE_LINE, np.uint8)
-        content = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size]
-        return _view_arrays(content[: file.readinto(content.data)])
+        aligned = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size]
+        bytes_read = file.readinto(aligned.data)
+        return _view_arrays(aligned[:bytes_read])
 
 
 def map_arrays(path: Path) -> dict[str, Array]:
@@ -49,24 +55,31 @@ def _view_arrays(content: Array) -> dict[str, Array]:
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     data = content[start:]
     return {
-        name: data[slice(*entry["data_offsets"])].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+        name: data[slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in json.loads(content[8:start].tobytes()).items()
     }
 
 
-def require_form(array: Array, kind: type, *shape: int | None) -> None:
-    """Kernels do not check their indices, so what is read from a file is checked before they see it."""
-    fits = len(shape) == array.ndim and all(size in (None, own) for size, own in zip(shape, array.shape, strict=True))
-    if array.dtype != kind or not fits:
+def require_form(array: Array, dtype: type, *shape: int | None) -> None:
+    """Raise ValueError unless `array` has this type and shape, in which None stands for any size.
+
+    Kernels do not check their indices, so what is read from a file is checked before they see it.
+    """
+    has_shape = len(shape) == array.ndim and all(
+        expected in (None, actual) for expected, actual in zip(shape, array.shape, strict=True)
+    )
+    if array.dtype != dtype or not has_shape:
         raise ValueError("an array has the wrong type or shape")
 
 
 def require_indices(indices: Array, limit: int) -> None:
+    """Raise ValueError unless all `indices` are in `range(limit)`."""
     if indices.size and not 0 <= indices.min() <= indices.max() < limit:
         raise ValueError("an index is out of range")
 
 
 def require_offsets(offsets: Array, total: int) -> None:
+    """Raise ValueError unless `offsets` run from 0 to `total` and never fall."""
     require_form(offsets, np.int64, None)
     if offsets[0] != 0 or offsets[-1] != total or (offsets[1:] < offsets[:-1]).any():
         raise ValueError("offsets are out of order")

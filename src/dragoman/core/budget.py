@@ -17,6 +17,7 @@ class Budget:
 
     @property
     def is_timed(self) -> bool:
+        """Whether the budget has a wall time."""
         return self.seconds is not None
 
     @property
@@ -25,6 +26,7 @@ class Budget:
         return self.seconds or self.steps or 0
 
     def elapsed(self) -> float:
+        """Return the seconds since the budget began."""
         return time.monotonic() - self.started
 
     def seconds_left(self) -> float:
@@ -32,6 +34,7 @@ class Budget:
         return math.inf if self.seconds is None else self.seconds - self.elapsed()
 
     def is_spent(self) -> bool:
+        """Tell whether the time has run out. Steps are counted by the caller."""
         return self.seconds_left() <= 0
 
     def less(self, seconds: float) -> "Budget":

@@ -38,7 +38,7 @@ def compile_callback(kernel_cache: "KernelCache", signature: Any, **options: Any
 
 
 class KernelCache(NullCache):
-    """The compiled forms of one function, kept on disk where that is possible.
+    """A cache of the compiled forms of one function, kept on disk where that is possible.
 
     Numba's own cache looks only at the function's file, although the functions and the constants of other files are
     compiled into it. It also fails where no folder can be written.

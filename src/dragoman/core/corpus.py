@@ -20,7 +20,7 @@ MOST_EXAMPLES = 1000
 
 @dataclass
 class Skipped:
-    """What was left out of a corpus for one reason."""
+    """A tally of the lines that were left out of a corpus for one reason."""
 
     count: int = 0
     examples: list[tuple[int, Pair | None]] = field(default_factory=list)
@@ -29,25 +29,27 @@ class Skipped:
 
 @dataclass
 class Corpus:
-    """What one file, or one pair of files, holds."""
+    """A corpus is the sentence pairs of one file or one pair of files, with a record of what was skipped."""
 
     name: str
     pairs: Spool[Pair] = field(default_factory=Spool)
     lines: "array[int]" = field(default_factory=lambda: array("i"))
-    """Where each pair stands, counted from 1."""
+    """The line number of each pair, counted from 1."""
     unit: str = "line"
-    """What `lines` counts."""
+    """The unit that `lines` counts, for messages."""
     skipped: dict[str, Skipped] = field(default_factory=dict)
-    """By reason."""
+    """The lines that were left out, by reason."""
     files: tuple[Path, ...] = ()
     names_languages: bool = True
-    """If not, it would have given the same pairs whichever languages had been asked for."""
+    """Whether the file names its languages. If not, it gives the same pairs whichever are asked for."""
 
     def add(self, source: str, target: str, line: int) -> None:
+        """Append the pair that was read at `line`."""
         self.pairs.append((str(source), str(target)))
         self.lines.append(line)
 
     def skip(self, reason: str, line: int, pair: Pair | None = None) -> None:
+        """Record that `line` was left out for `reason`."""
         skipped = self.skipped.get(reason) or self.skipped.setdefault(reason, Skipped())
         skipped.count += 1
         if skipped.count <= MOST_EXAMPLES:
@@ -55,14 +57,17 @@ class Corpus:
 
 
 def flipped(pairs: Sequence[Pair]) -> Sequence[Pair]:
+    """Return a view of `pairs` with source and target swapped."""
     return mapped(itemgetter(1, 0), pairs)
 
 
 def doubled(texts: Sequence[str]) -> Sequence[Pair]:
+    """Return a view that pairs each text with itself."""
     return mapped(lambda text: (text, text), texts)
 
 
 def side_of(pairs: Sequence[Pair], side: int) -> Sequence[str]:
+    """Return a view of the sources of `pairs` if `side` is 0, or of their targets if it is 1."""
     return mapped(itemgetter(side), pairs)
 
 

@@ -17,7 +17,7 @@ _QUOTATION_OR_FLAG = re.compile(r"`[^`]*`|(?<![^\s(])(?P<flag>-o|--[a-z]+(?:-[a-
 
 
 class DragomanError(Exception):
-    """A mistake that the user can put right. Its message names the cause and the remedy.
+    """This error is a mistake that the user can put right. Its message names the cause and the remedy.
 
     A message is written with the flags of the command line. As a string, the error names Python's arguments instead.
     """

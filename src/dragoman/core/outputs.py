@@ -16,7 +16,7 @@ from dragoman.core.files import atomic_writer, explain_write_errors, write_atomi
 
 @dataclass(frozen=True)
 class Receipts:
-    """A folder that records, for each file that was written, a digest of its content and a label."""
+    """Receipts record, in a folder, a digest and a label for each file that was written."""
 
     folder: Path
 
@@ -26,6 +26,7 @@ class Receipts:
         return cls(user_state_path("dragoman") / "outputs")
 
     def add(self, path: Path, digest: str, label: str = "") -> None:
+        """Record that `path` was written with the content that has this `digest`."""
         with explain_write_errors(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self._receipt_of(path), f"{digest} {label}")
@@ -39,10 +40,11 @@ class Receipts:
             return None
 
     def _receipt_of(self, path: Path) -> Path:
-        place = path.resolve()
-        if place.is_relative_to(root := self.folder.resolve().parent):  # so that both can be moved together
-            place = place.relative_to(root)
-        return self.folder / hashlib.sha256(os.fsencode(place)).hexdigest()
+        key = path.resolve()
+        root = self.folder.resolve().parent
+        if key.is_relative_to(root):  # so that both can be moved together
+            key = key.relative_to(root)
+        return self.folder / hashlib.sha256(os.fsencode(key)).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class OutputFile:
             self.check()  # somebody may have saved it in the meantime
 
     def write(self, content: bytes, label: str = "") -> None:
+        """Check the file, replace it by `content` atomically, and record it as ours."""
         with self.open(label) as stream:
             stream.write(content)
 

@@ -13,22 +13,24 @@ Ints = NDArray[np.integer[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """A ragged array holds rows of different lengths. Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
 
     values: Ints
     offsets: Ints
 
     @classmethod
     def from_rows(cls, rows: Sequence[Sequence[int]]) -> Self:
+        """Build a ragged array of int32 from a sequence of rows."""
         return cls.from_lengths(np.fromiter(chain.from_iterable(rows), np.int32), map(len, rows))
 
     @classmethod
     def from_lengths(cls, values: Ints, lengths: Iterable[int]) -> Self:
+        """Split flat `values` into rows of these `lengths`."""
         return cls(values, np.cumsum([0, *lengths], dtype=np.int64))
 
     @classmethod
     def join(cls, parts: Sequence["Ragged"]) -> Self:
-        """The rows of all `parts` in turn."""
+        """Concatenate the rows of all `parts`."""
         lengths = np.concatenate([[0], *(part.lengths for part in parts)])
         return cls(np.concatenate([part.values for part in parts]), np.cumsum(lengths))
 
@@ -43,24 +45,25 @@ class Ragged:
 
     @property
     def lengths(self) -> Ints:
+        """The length of each row."""
         return np.diff(self.offsets)
 
     @property
     def rows(self) -> Ints:
-        """The row that each value is in."""
+        """The index of the row that each value is in."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
     @property
     def places(self) -> Ints:
-        """The place of each value within its row."""
+        """The position of each value within its row."""
         return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
 
     def sums(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """Of each row's share of `values`, which has one for each of ours."""
+        """Return the sum over each row of `values`, which is parallel to `self.values`."""
         return np.bincount(self.rows, values, len(self)).astype(np.float64, copy=False)
 
     def take(self, rows: Ints) -> "Ragged":
-        """The given rows, in the given order."""
+        """Return the `rows` with these indices, in that order."""
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
         offsets = np.concatenate([[0], np.cumsum(lengths)])
@@ -68,20 +71,21 @@ class Ragged:
         return Ragged(self.values[positions], offsets)
 
     def to_lists(self) -> list[Any]:
+        """Return the rows as Python lists."""
         values = self.values.tolist()
         return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
 
     def joined(self, end: int) -> Ints:
-        """The rows one after another, each followed by `end`."""
+        """Return the rows as one flat stream, each followed by the token `end`."""
         return np.insert(self.values, self.offsets[1:], end)
 
     def closed(self, end: int | NDArray[Any], rows: NDArray[np.bool_]) -> "Ragged":
-        """With `end` after each of the rows that are marked."""
+        """Return a copy with the token `end` appended to each row for which the mask `rows` is true."""
         values = np.insert(self.values, self.offsets[1:][rows], end, axis=0) if rows.any() else self.values
         return Ragged(values, self.offsets + np.append(0, np.cumsum(rows)))
 
     def padded(self, padding: int, end: int | None = None) -> Ints:
-        """The rows as a matrix, each followed by `end` if that is given."""
+        """Return the rows as a matrix that is filled up with `padding`, each followed by `end` if that is given."""
         lengths = self.lengths
         width = lengths.max(initial=0) + (end is not None)
         matrix = np.full((len(self), width), padding, np.int64)

@@ -1,4 +1,4 @@
-"""The ways to search besides with a beam, as a user asks for them."""
+"""The options of the decoding methods other than beam search: sampling and exact search."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ MAX_NODES = 10_000_000
 
 @dataclass(frozen=True)
 class Sampling:
-    """Draw each token at random: at a `temperature`, from the `top_k`, and of those the fewest that hold `top_p`."""
+    """Draw each token at random, with a `temperature`, and top-k and nucleus (`top_p`) truncation in that order."""
 
     temperature: float = 1.0
     top_k: int | None = None

@@ -1,4 +1,4 @@
-"""Running kernels, which hold no GIL, on all cores."""
+"""A parallel map over a thread pool, for kernels, which hold no GIL."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -10,7 +10,10 @@ Result = TypeVar("Result")
 
 
 def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
-    """The results, in order. After an error or Ctrl-C, only the jobs that have begun are finished."""
+    """Return `function(job)` for each of `jobs`, in order, computed by a pool of `threads`.
+
+    After an error or Ctrl-C, only the jobs that have begun are finished.
+    """
     jobs = list(jobs)
     if min(threads, len(jobs)) <= 1:
         return list(map(function, jobs))

@@ -22,9 +22,9 @@ class Translation:
 
     text: str
     score: float
-    """What candidates are ranked by. Higher is better."""
+    """The score that candidates are ranked by. Higher is better."""
     log_probability: float
-    """A network's, of which `score` is normalised for length. A phrase-based model has only its score to give."""
+    """A network's `score` before length normalisation. A phrase-based model repeats its score here."""
     features: Mapping[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
     """From a phrase-based model or an ensemble: the values whose weighted sum is `log_probability`."""
     alignment: tuple[tuple[int, int], ...] = ()

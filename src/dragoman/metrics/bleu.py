@@ -48,12 +48,12 @@ def corpus_scores(
 
 def bleu_metric(language: str, *, pretokenized: bool) -> BLEU:
     """Return BLEU with the tokeniser that suits `language`, which is a bare code such as `zh`."""
-    return ChunkedBLEU(tokenize="none" if pretokenized else _tokenizer_name(language), force=True)
-
-
-def _tokenizer_name(language: str) -> str:
-    if language == "zh":
-        return "zh"
-    # Without spaces the default would score whole clauses, and word splitters need further packages.
-    likely_subtags = LIKELY_SUBTAGS.get(language, "").split("-")
-    return "13a" if _SCRIPTS_WITHOUT_SPACES.isdisjoint(likely_subtags) else "char"
+    if pretokenized:
+        tokenizer = "none"
+    elif language == "zh":
+        tokenizer = "zh"
+    elif _SCRIPTS_WITHOUT_SPACES.isdisjoint(LIKELY_SUBTAGS.get(language, "").split("-")):
+        tokenizer = "13a"
+    else:  # without spaces 13a would score whole clauses, and word splitters need further packages
+        tokenizer = "char"
+    return ChunkedBLEU(tokenize=tokenizer, force=True)

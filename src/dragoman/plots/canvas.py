@@ -1,4 +1,4 @@
-"""A figure that can show any script, and its way into a file."""
+"""A matplotlib figure that can show any script, and is saved atomically as PNG or SVG."""
 
 import logging
 import tempfile
@@ -18,49 +18,56 @@ from dragoman.core.files import atomic_writer
 
 logger = logging.getLogger(__name__)
 
-_DOTS_AN_INCH = 120
+_DPI = 120
 
 
 def picture_format(path: Path) -> str:
-    if (form := path.suffix.lower().removeprefix(".")) not in ("png", "svg"):
+    """Return "png" or "svg" by the suffix of `path`, and refuse any other."""
+    suffix = path.suffix.lower().removeprefix(".")
+    if suffix not in ("png", "svg"):
         raise DragomanError(f"{path} names no picture format. Give -o a file that ends in .png or .svg.")
-    return form
+    return suffix
 
 
 @contextmanager
 def canvas(path: Path, inches: tuple[float, float], texts: Iterable[str]) -> Iterator[Figure]:
-    """A figure that is written to `path` afterwards, with fonts that have the characters of `texts`.
+    """Give a figure that is written to `path` afterwards, with fonts that have the characters of `texts`.
 
     FiraGO comes with the package, and has Latin, Greek, Cyrillic, Devanagari, Arabic, Hebrew, Georgian and Thai.
     An SVG file holds the letters as outlines, so it looks the same where the fonts are missing.
     """
-    manager, installed = font_manager.fontManager, font_manager.fontManager.ttflist
+    manager = font_manager.fontManager
+    installed = manager.ttflist
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # ours says it once
-        (own := Path(folder, "FiraGO.ttf")).write_bytes(pymupdf_fonts.myfont("figo"))
+        bundled_font = Path(folder, "FiraGO.ttf")
+        bundled_font.write_bytes(pymupdf_fonts.myfont("figo"))
         manager.ttflist = []
-        manager.addfont(own)
+        manager.addfont(bundled_font)
         manager.ttflist += installed
         try:
-            families = _families(manager.ttflist, texts)
+            families = _choose_font_families(manager.ttflist, texts)
             with matplotlib.rc_context(
                 {"font.family": families, "text.parse_math": False, "text.usetex": False, "svg.fonttype": "path"}
             ):
-                yield (figure := Figure(inches, _DOTS_AN_INCH))
+                figure = Figure(inches, _DPI)
+                yield figure
                 with atomic_writer(path) as stream:
                     figure.savefig(stream, format=picture_format(path), bbox_inches="tight")
         finally:
             manager.ttflist = installed
 
 
-def _families(fonts: list[font_manager.FontEntry], texts: Iterable[str]) -> list[str]:
-    """The first font, and as many of the others as it takes."""
-    missing, families = {ord(one) for text in texts for one in text if one.isprintable()}, [fonts[0].name]
+def _choose_font_families(fonts: list[font_manager.FontEntry], texts: Iterable[str]) -> list[str]:
+    """Return the family of the first font, and of as many others as it takes to cover the characters of `texts`."""
+    missing = {ord(character) for text in texts for character in text if character.isprintable()}
+    families = [fonts[0].name]
     for font in fonts:
         if missing and (font.style, font.weight) == ("normal", 400) and not font.name.startswith("Last Resort"):
             with suppress(OSError, RuntimeError):
-                if found := missing & FT2Font(font.fname).get_charmap().keys():
-                    missing, families = missing - found, [*families, font.name]
+                if covered := missing & FT2Font(font.fname).get_charmap().keys():
+                    missing -= covered
+                    families.append(font.name)
     if missing:
         logger.warning(f"No installed font has {' '.join(map(chr, sorted(missing)[:5]))}. Install one, such as Noto.")
     return families

@@ -22,16 +22,19 @@ FIELDS = [field for fields in _PANELS.values() for field in fields]
 
 
 def draw_curves(logs: Mapping[str, Log], path: Path) -> None:
-    """Against minutes, with a colour for each log, and only the panels that some log has values for."""
+    """Draw learning curves against minutes, with a colour for each log, in the panels that some log has values for."""
     logged = {field for log in logs.values() for entry in log for field in entry}
     panels = {title: fields for title, fields in _PANELS.items() if logged.intersection(fields)}
     with canvas(path, (6 * len(panels), 4), logs) as figure:
-        for place, (title, fields) in enumerate(panels.items(), 1):
-            axes, lines = figure.add_subplot(1, len(panels), place), dict[str, Line2D]()
+        for position, (title, fields) in enumerate(panels.items(), 1):
+            axes = figure.add_subplot(1, len(panels), position)
+            lines: dict[str, Line2D] = {}
             for number, (name, log) in enumerate(logs.items()):
                 for field, style in zip(fields, _STYLES, strict=False):
                     if points := [(entry["seconds"] / 60, entry[field]) for entry in log if field in entry]:
-                        lines.setdefault(name, *axes.plot(*zip(*points, strict=True), f"C{number}", **style))
+                        minutes, values = zip(*points, strict=True)
+                        (line,) = axes.plot(minutes, values, f"C{number}", **style)
+                        lines.setdefault(name, line)
             axes.set(title=title, xlabel="Minutes")
             axes.grid(alpha=0.3)
             axes.legend(lines.values(), lines.keys())

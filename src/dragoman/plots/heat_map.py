@@ -1,4 +1,4 @@
-"""Attention as a grid: the source along the top, and the translation down the side."""
+"""A heat map of attention, with the source along the top and the translation down the side."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,19 +10,25 @@ from dragoman.core.kernels import Array
 from dragoman.plots.canvas import canvas
 
 MAX_WORDS = 150
-_INCHES_A_CELL, _LONGEST_LABEL = 0.32, 40
+_CELL_INCHES = 0.32
+_MAX_LABEL_LENGTH = 40
 
 
 def draw_attention(sentences: Sequence[tuple[Sequence[str], Sequence[str], Array]], path: Path) -> None:
-    """Each of `sentences` is its words, those of its translation, and the weights [targets, sources]."""
+    """Draw attention as a heat map. Each sentence is its words, its translation's, and weights [targets, sources]."""
     sources = [_label(word) for words, _, _ in sentences for word in words]
     targets = [_label(word) for _, words, _ in sentences for word in words]
     if not 0 < max(len(sources), len(targets)) <= MAX_WORDS:
         raise DragomanError(f"A heat map takes a text and a translation of 1 to {MAX_WORDS} words. Give one sentence.")
-    grid, row, column = np.zeros((len(targets), len(sources))), 0, 0
+    grid = np.zeros((len(targets), len(sources)))
+    top = 0
+    left = 0
     for _, _, weights in sentences:
-        grid[row : (row := row + weights.shape[0]), column : (column := column + weights.shape[1])] = weights
-    with canvas(path, (_INCHES_A_CELL * len(sources), _INCHES_A_CELL * len(targets)), sources + targets) as figure:
+        height, width = weights.shape
+        grid[top : top + height, left : left + width] = weights
+        top += height
+        left += width
+    with canvas(path, (_CELL_INCHES * len(sources), _CELL_INCHES * len(targets)), sources + targets) as figure:
         axes = figure.add_axes((0, 0, 1, 1))
         axes.pcolormesh(grid, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
         axes.invert_yaxis()
@@ -33,5 +39,6 @@ def draw_attention(sentences: Sequence[tuple[Sequence[str], Sequence[str], Array
 
 
 def _label(word: str) -> str:
-    shown = "".join(one if one >= " " else "\ufffd" for one in word)  # XML has no place for control characters
-    return shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 1] + "…"
+    """Shorten a word for an axis, and replace its control characters, which XML has no place for."""
+    shown = "".join(character if character >= " " else "\ufffd" for character in word)
+    return shown if len(shown) <= _MAX_LABEL_LENGTH else shown[: _MAX_LABEL_LENGTH - 1] + "…"

@@ -1,4 +1,4 @@
-"""Minimum error rate training (Och 2003): translate, merge the n-best lists, find their best weights, repeat."""
+"""Minimum error rate training, MERT (Och 2003): translate, merge the n-best lists, find their best weights, repeat."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +16,15 @@ from dragoman.metrics.bleu_counts import bleu
 from dragoman.tuning.line_search import LineSearch
 
 FEWEST_PAIRS = 50
-"""With fewer, tuning would fit the pairs and not the language."""
-_LEAST_STEP_GAIN, _LEAST_ROUND_GAIN = 0.01, 0.02  # BLEU
-_LEAST_NEWS = 0.03  # the share of a round's candidates that must be new for another round to be worth its time
+"""The fewest pairs to tune on. With fewer, tuning would fit the pairs and not the language."""
+_MIN_PASS_GAIN = 0.01  # in BLEU, for another pass over the directions
+_MIN_ROUND_GAIN = 0.02  # in BLEU, for another round of translating
+_MIN_NEW_SHARE = 0.03  # of a round's candidates must be new, for another round to be worth its time
 
 
 class TuningSettings(SettingsGroup):
+    """These settings control minimum error rate training."""
+
     tuning_rounds: int = Field(default=15, ge=0)
     """The most times that the development set is translated for tuning, unless `--steps` says. 0 is no tuning."""
     tuning_nbest: int = Field(default=100, ge=2, le=1000)
@@ -35,12 +38,14 @@ class TuningSettings(SettingsGroup):
 
 
 @dataclass(frozen=True)
-class Round:
+class TuningRound:
+    """A round of MERT translates the development set with one set of weights."""
+
     weights: Array
     bleu: float
-    """Of the translations that those weights gave."""
+    """The BLEU of the translations that those weights gave."""
     candidates: int
-    """In the merged lists."""
+    """The number of candidates in the merged n-best lists."""
 
 
 def tune(
@@ -54,7 +59,7 @@ def tune(
     threads: int,
     budget: Budget = UNLIMITED,
     positive: bool = False,
-) -> Iterator[Round]:
+) -> Iterator[TuningRound]:
     """Run up to `rounds` of minimum error rate training (Och 2003), until convergence or the end of the `budget`.
 
     Only the `free` weights change, and they stay `positive` if that is asked for.
@@ -62,20 +67,25 @@ def tune(
     `history` has the weights to begin with, and any that an earlier call went on to. Those are translated again,
     which brings back its lists, so that the later rounds are what they would have been.
     """
-    tried, lists = list(history), None
-    for number, weights in enumerate(tried):
+    weights_by_round = list(history)
+    merged = None
+    for number, weights in enumerate(weights_by_round):
         stopwatch = Budget()
-        fresh = translate(weights)
-        quality = float(bleu(fresh.counts[fresh.offsets[:-1]].sum(0)))
-        known, lists = len(lists or ()), NBest.merge([lists, fresh] if lists else [fresh])
-        optimizing = budget.less(stopwatch.elapsed())  # which leaves time for one more translation
-        yield Round(weights, quality, len(lists))
-        is_news = len(lists) - known > _LEAST_NEWS * len(fresh)
-        if number + 1 == len(tried) < rounds and is_news and not optimizing.is_spent():
+        lists = translate(weights)
+        round_bleu = float(bleu(lists.counts[lists.offsets[:-1]].sum(0)))
+        previous_size = len(merged or ())
+        merged = NBest.merge([merged, lists] if merged else [lists])
+        search_budget = budget.less(stopwatch.elapsed())  # which leaves time for one more translation
+        yield TuningRound(weights, round_bleu, len(merged))
+        needs_new_weights = number + 1 == len(weights_by_round) < rounds
+        has_new_candidates = len(merged) - previous_size > _MIN_NEW_SHARE * len(lists)
+        if needs_new_weights and has_new_candidates and not search_budget.is_spent():
             rng = np.random.default_rng([seed, number])
-            better, promised = optimize(lists, weights, free, settings, rng, threads, optimizing, positive=positive)
-            if promised > quality + _LEAST_ROUND_GAIN:
-                tried.append(better)
+            new_weights, objective = optimize(
+                merged, weights, free, settings, rng, threads, search_budget, positive=positive
+            )
+            if objective > round_bleu + _MIN_ROUND_GAIN:
+                weights_by_round.append(new_weights)
 
 
 def optimize(
@@ -89,7 +99,10 @@ def optimize(
     *,
     positive: bool = False,
 ) -> tuple[Array, float]:
-    """The best weights for `lists` that could be found, and their BLEU less the cost of straying from `weights`."""
+    """Search for the best weights for `lists` by line searches, from `weights` and from random restarts.
+
+    Return them with their objective, which is their BLEU less a penalty for their angle to `weights`.
+    """
     movable = np.flatnonzero(free & (lists.values.min(1) < lists.values.max(1)))
     anchor = weights[free] / (np.linalg.norm(weights[free]) or 1)
 
@@ -98,38 +111,45 @@ def optimize(
         start = weights.copy()
         if restart:
             start[movable] += (abs(weights[free]).mean() or 1) * rng.normal(size=len(movable))
-        start = abs(start) if positive else start
-        search, merit, earlier = LineSearch(lists, _normalized(start, free)), -math.inf, -math.inf
-        while merit >= earlier + _LEAST_STEP_GAIN and not budget.is_spent():
-            earlier = merit
-            for direction in _directions(len(weights), movable, settings.random_directions, rng):
-                steps, merits = search.survey(direction)
-                merits -= settings.caution * (1 - _cosines(anchor, search.weights[free], direction[free], steps))
+        if positive:
+            start = abs(start)
+        search = LineSearch(lists, _l1_normalize(start, free))
+        objective = -math.inf
+        previous_objective = -math.inf
+        while objective >= previous_objective + _MIN_PASS_GAIN and not budget.is_spent():
+            previous_objective = objective
+            for direction in _search_directions(len(weights), movable, settings.random_directions, rng):
+                steps, objectives = search.error_surface(direction)
+                objectives -= settings.caution * (1 - _cosines(anchor, search.weights[free], direction[free], steps))
                 if positive:
-                    merits[(search.weights + steps[:, None] * direction <= 0).any(axis=1)] = -math.inf
-                if merits.max() > merit:
-                    search.move(direction, steps[merits.argmax()])
-                    merit = float(merits.max())
+                    objectives[(search.weights + steps[:, None] * direction <= 0).any(axis=1)] = -math.inf
+                if objectives.max() > objective:
+                    search.move(direction, steps[objectives.argmax()])
+                    objective = float(objectives.max())
                 if budget.is_spent():
                     break
-        return _normalized(search.weights, free), merit
+        return _l1_normalize(search.weights, free), objective
 
-    climbs = enumerate(rng.spawn(1 + settings.restarts) if len(movable) else [])
-    return max(in_parallel(climb, climbs, threads), key=lambda summit: summit[1], default=(weights, -math.inf))
+    if not len(movable):
+        return weights, -math.inf
+    local_optima = in_parallel(climb, enumerate(rng.spawn(1 + settings.restarts)), threads)
+    return max(local_optima, key=lambda optimum: optimum[1])
 
 
 def _cosines(anchor: Array, point: Array, direction: Array, steps: Array) -> Array:
-    """Of the angle between the unit vector `anchor` and each point that `steps` lead to."""
-    squares = point @ point + steps * (2 * point @ direction + steps * (direction @ direction))
-    return (point @ anchor + steps * (direction @ anchor)) / np.sqrt(np.maximum(squares, 1e-18))
+    """Return the cosine between the unit vector `anchor` and `point + step * direction`, for each of `steps`."""
+    squared_norms = point @ point + steps * (2 * point @ direction + steps * (direction @ direction))
+    return (point @ anchor + steps * (direction @ anchor)) / np.sqrt(np.maximum(squared_norms, 1e-18))
 
 
-def _directions(size: int, movable: Array, random: int, rng: np.random.Generator) -> Array:
-    directions = np.zeros((len(movable) + random, size))
-    directions[:, movable] = np.vstack([np.eye(len(movable)), rng.normal(size=(random, len(movable))) / size**0.5])
+def _search_directions(size: int, movable: Array, num_random: int, rng: np.random.Generator) -> Array:
+    """Return the axis of each `movable` weight and some random directions (Cer et al. 2008), shuffled."""
+    random_directions = rng.normal(size=(num_random, len(movable))) / size**0.5
+    directions = np.zeros((len(movable) + num_random, size))
+    directions[:, movable] = np.vstack([np.eye(len(movable)), random_directions])
     return rng.permutation(directions)
 
 
-def _normalized(weights: Array, free: Array) -> Array:
-    """Scaling changes no ranking, but for how much the fixed weights count."""
+def _l1_normalize(weights: Array, free: Array) -> Array:
+    """Scale the `free` weights to an L1 norm of one. That changes no ranking, but for how much the fixed ones count."""
     return np.where(free, weights / (abs(weights[free]).sum() or 1), weights)

@@ -1,7 +1,7 @@
-"""Weights for lists that do not change, with an honest estimate of what they will gain on other text.
+"""Tuning a reranker on fixed n-best lists, with a cross-validated estimate of what it will gain on other text.
 
-They climb expected BLEU from zero. MERT needs a good point to start from, which a pool of two systems' candidates
-does not offer, and it fits a few hundred sentences too closely.
+The weights climb expected BLEU from zero. MERT needs a good point to start from, which a pool of two systems'
+candidates does not offer, and it overfits a few hundred sentences.
 """
 
 from typing import NamedTuple
@@ -15,48 +15,66 @@ from dragoman.metrics.bleu_counts import bleu
 from dragoman.tuning.expected_bleu import expected_bleu, first_best, posteriors
 
 _FOLDS = 5
-_STEPS, _RATE, _BETAS = 100, 0.4, (0.8, 0.95)  # of Adam
-_PRIOR = 4.0  # the pull of each weight towards zero, in BLEU times sentences
-_RESAMPLES = 500
+_STEPS = 100
+_LEARNING_RATE = 0.4
+_ADAM_BETAS = (0.8, 0.95)
+_L2_PENALTY = 4.0  # in BLEU times sentences
+_BOOTSTRAP_RESAMPLES = 500
 
 
 class Fitted(NamedTuple):
+    """These are a reranker's weights, with the BLEU counts that they get under cross-validation."""
+
     weights: Array
     counts: Array
-    """[sentences, any]: of what each sentence's best is under weights that were fitted without it."""
+    """[sentences, counts]: the counts of each sentence's 1-best under the weights that were fitted without it."""
 
 
 def fit_weights(lists: NBest, threads: int = 1) -> Fitted:
-    """The mean of the weights that are found without each fifth of the sentences. There must be five."""
+    """Fit weights by five-fold cross-validation, and return their mean. There must be five sentences or more."""
     folds = np.arange(lists.sentences) % _FOLDS
-    found = in_parallel(lambda fold: _climb(lists.take(np.flatnonzero(folds != fold))), range(_FOLDS), threads)
-    counts = np.choose(folds[:, None], [best_counts(lists, weights) for weights in found])
-    return Fitted(np.mean(found, axis=0), counts)
+    weights_by_fold = in_parallel(
+        lambda fold: _maximize_expected_bleu(lists.take(np.flatnonzero(folds != fold))), range(_FOLDS), threads
+    )
+    held_out_counts = np.choose(folds[:, None], [best_counts(lists, weights) for weights in weights_by_fold])
+    return Fitted(np.mean(weights_by_fold, axis=0), held_out_counts)
 
 
-def _climb(lists: NBest) -> Array:
-    """Up the corpus's BLEU of the expected counts. A candidate's quality is what its counts add to that."""
-    sizes, values = np.diff(lists.offsets), lists.values.astype(np.float64)
+def _maximize_expected_bleu(lists: NBest) -> Array:
+    """Return weights that maximise the corpus BLEU of the expected counts, by Adam (Kingma and Ba 2015).
+
+    A candidate's quality is what its counts add to that BLEU, to first order.
+    """
+    sizes = np.diff(lists.offsets)
+    values = lists.values.astype(np.float64)
     values -= np.repeat(np.add.reduceat(values, lists.offsets[:-1], axis=1) / sizes, sizes, axis=1)
-    spreads = np.sqrt((values**2).mean(axis=1))  # over these, weights of like size have like effect
-    spreads[spreads < 1e-6] = np.inf
-    values, counts = values / spreads[:, None], lists.counts.astype(np.float64)
-    (weights, mean, square), (first, second) = np.zeros((3, len(values))), _BETAS
+    deviations = np.sqrt((values**2).mean(axis=1))  # once standardised, weights of like size have like effect
+    deviations[deviations < 1e-6] = np.inf
+    values = values / deviations[:, None]
+    counts = lists.counts.astype(np.float64)
+
+    beta1, beta2 = _ADAM_BETAS
+    weights, first_moment, second_moment = np.zeros((3, len(values)))
     for step in range(1, _STEPS + 1):
-        expected = posteriors(scores := weights @ values, lists.offsets) @ counts
-        qualities = counts @ (bleu(expected + np.eye(len(expected))) - bleu(expected))
-        gradient = values @ expected_bleu(scores, qualities, lists.offsets)[1] - _PRIOR / lists.sentences * weights
-        mean, square = first * mean + (1 - first) * gradient, second * square + (1 - second) * gradient**2
-        direction = mean / (1 - first**step) / (np.sqrt(square / (1 - second**step)) + 1e-9)
-        weights = weights + _RATE * (1 - step / (_STEPS + 1)) * direction
-    return weights / spreads
+        scores = weights @ values
+        expected_counts = posteriors(scores, lists.offsets) @ counts
+        qualities = counts @ (bleu(expected_counts + np.eye(len(expected_counts))) - bleu(expected_counts))
+        _, score_gradient = expected_bleu(scores, qualities, lists.offsets)
+        gradient = values @ score_gradient - _L2_PENALTY / lists.sentences * weights
+        first_moment = beta1 * first_moment + (1 - beta1) * gradient
+        second_moment = beta2 * second_moment + (1 - beta2) * gradient**2
+        update = first_moment / (1 - beta1**step) / (np.sqrt(second_moment / (1 - beta2**step)) + 1e-9)
+        weights = weights + _LEARNING_RATE * (1 - step / (_STEPS + 1)) * update
+    return weights / deviations
 
 
 def best_counts(lists: NBest, weights: Array) -> Array:
+    """Return the BLEU counts of each sentence's 1-best under `weights`."""
     return lists.counts[first_best(weights @ lists.values, lists.offsets)]
 
 
 def chance_of_gain(counts: Array, baseline: Array) -> float:
-    """The share of resamples of the sentences in which BLEU is higher by `counts` than by `baseline`."""
-    draws = np.random.default_rng(0).multinomial(len(counts), np.full(len(counts), 1 / len(counts)), _RESAMPLES)
-    return float(np.mean(bleu(draws @ counts) > bleu(draws @ baseline)))
+    """Return the share of paired bootstrap resamples (Koehn 2004) in which `counts` beat `baseline` in BLEU."""
+    uniform = np.full(len(counts), 1 / len(counts))
+    resamples = np.random.default_rng(0).multinomial(len(counts), uniform, _BOOTSTRAP_RESAMPLES)
+    return float(np.mean(bleu(resamples @ counts) > bleu(resamples @ baseline)))
