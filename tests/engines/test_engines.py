@@ -26,7 +26,9 @@ class LookupSettings(CleaningSettings):
 
 class LookupTranslator(Translator):
     def __init__(self, run, table):
-        self.source, self.target, self.pretokenized = run.source, run.target, run.pretokenized
+        self.source = run.source
+        self.target = run.target
+        self.pretokenized = run.pretokenized
         self.table = table
 
     def nbest(self, texts, n, **options):
@@ -68,7 +70,8 @@ def lookup_model(cli, corpus, tmp_path, monkeypatch):
 
 
 def test_a_registered_engine_is_trained_loaded_described_and_served(cli, lookup_model, tmp_path):
-    text, expected = "door is open", "Tür ist offen"
+    text = "door is open"
+    expected = "Tür ist offen"
     assert dragoman.load(lookup_model).translate([text]) == [expected]
     assert json.loads(cli("info", lookup_model, "--json").out)["words"] > 40
     (tmp_path / "page.html").write_text(f"<p>{text}</p>")

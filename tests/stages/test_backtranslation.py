@@ -32,10 +32,16 @@ def mono(tmp_path):
 
 @pytest.fixture
 def epochs(monkeypatch):
-    """The examples of each epoch that training makes."""
-    made, usual = [], Mixture.__call__
-    monkeypatch.setattr(Mixture, "__call__", lambda *arguments: made.append(usual(*arguments)) or made[-1])
-    return made
+    """Record the examples of each epoch that training makes."""
+    recorded = []
+    make_epoch = Mixture.__call__
+
+    def record_epoch(*arguments):
+        recorded.append(make_epoch(*arguments))
+        return recorded[-1]
+
+    monkeypatch.setattr(Mixture, "__call__", record_epoch)
+    return recorded
 
 
 @pytest.mark.parametrize(("size", "drawn"), [(100, 30), (30, 100), (7, 7)])
@@ -59,15 +65,16 @@ def test_each_epoch_has_the_real_pairs_and_as_many_fresh_synthetic_ones(corpus, 
     }
     train_tiny(corpus, tmp_path / "m", settings, mono=mono, steps=6)
     model = read_neural_model(tmp_path / "m")
-    (tag,), real = model.pipeline.source_vocabulary.encode([SYNTHETIC_TAG]), model.manifest.training_pairs
+    (tag,) = model.pipeline.source_vocabulary.encode([SYNTHETIC_TAG])
+    real = model.manifest.training_pairs
     seen = []
     for sources, targets in epochs[:2]:
         pairs = [(tuple(source), tuple(target)) for source, target in zip(sources, targets, strict=True)]
-        made = [(source[1:], target) for source, target in pairs if source[0] == tag]
-        assert (len(pairs), len(made)) == ((2 + copies) * real, (1 + copies) * real)
+        tagged = [(source[1:], target) for source, target in pairs if source[0] == tag]
+        assert (len(pairs), len(tagged)) == ((2 + copies) * real, (1 + copies) * real)
         decode = model.pipeline.subwords.decode
-        assert sum(decode(source) == decode(target) for source, target in made) == copies * real
-        seen.append(({pair for pair in pairs if pair[0][0] != tag}, set(made)))
+        assert sum(decode(source) == decode(target) for source, target in tagged) == copies * real
+        seen.append(({pair for pair in pairs if pair[0][0] != tag}, set(tagged)))
     assert seen[0][0] == seen[1][0] and len(seen[0][1] & seen[1][1]) < real / 20
     written = dict(zip(*(lines_of(tmp_path / f"m/synthetic/round1/text.{side}") for side in ("de", "en")), strict=True))
     assert np.mean([written.get(german) == english for english, german in UNSEEN]) > 0.7
@@ -75,12 +82,15 @@ def test_each_epoch_has_the_real_pairs_and_as_many_fresh_synthetic_ones(corpus, 
 
 def test_a_crash_in_the_translating_costs_one_block_and_changes_nothing(corpus, mono, tmp_path, monkeypatch):
     def translate(self, texts, **options):
-        if len(asked) == 2 and crashes:
+        if len(block_sizes) == 2 and crashes:
             raise crashes.pop()
-        asked.append(len(texts := list(texts)))
-        return usual(self, texts, **options)
+        texts = list(texts)
+        block_sizes.append(len(texts))
+        return original(self, texts, **options)
 
-    asked, crashes, usual = [], [MemoryError], PhraseTranslator.translate
+    block_sizes = []
+    crashes = [MemoryError]
+    original = PhraseTranslator.translate
     train_tiny(corpus, tmp_path / "straight", mono=mono)
     monkeypatch.setattr(PhraseTranslator, "translate", translate)
     with pytest.raises(MemoryError):
@@ -90,7 +100,7 @@ def test_a_crash_in_the_translating_costs_one_block_and_changes_nothing(corpus, 
     with pytest.raises(DragomanError, match="trained otherwise"):
         train_tiny(corpus, tmp_path / "m", mono=tmp_path / "mono.en")
     train_tiny(corpus, tmp_path / "m", mono=mono)
-    assert sum(asked) == len(lines_of(tmp_path / "m/synthetic/round1/text.en"))
+    assert sum(block_sizes) == len(lines_of(tmp_path / "m/synthetic/round1/text.en"))
     for name in ("synthetic/round1/text.en", "synthetic/round1/text.de", "bpe.codes"):
         assert (tmp_path / "m" / name).read_bytes() == (tmp_path / "straight" / name).read_bytes()
     scores = [dragoman.load(tmp_path / name).score(["Yes."], ["Ja."]) for name in ("m", "straight")]
@@ -107,8 +117,8 @@ def test_a_further_round_learns_from_the_one_before(corpus, mono, tmp_path, epoc
         mono=mono,
         source_mono=source_mono,
     )
-    made = sorted(path.parent.name for path in (tmp_path / "m").glob("synthetic/*/text.en"))
-    assert made == ["round1", "round2", *["round2-forward"] * has_source_text]
+    corpora = sorted(path.parent.name for path in (tmp_path / "m").glob("synthetic/*/text.en"))
+    assert corpora == (["round1", "round2", "round2-forward"] if has_source_text else ["round1", "round2"])
     first, *later = (len(sources) for sources, _ in epochs)
     assert later == [2 * first] * (2 + has_source_text)
 
@@ -116,11 +126,12 @@ def test_a_further_round_learns_from_the_one_before(corpus, mono, tmp_path, epoc
 def test_the_stages_share_the_minutes(corpus, mono, tmp_path, monkeypatch):
     from dragoman.engines.neural import training as neural_training
 
-    budgets, usual = [], neural_training.fit_network
+    budgets = []
+    original = neural_training.fit_network
 
     def fit_network(job, *rest):
         budgets.append(job.budget)
-        return usual(replace(job, budget=Budget(steps=2)), *rest)
+        return original(replace(job, budget=Budget(steps=2)), *rest)
 
     monkeypatch.setattr(neural_training, "fit_network", fit_network)
     for _ in range(2):
@@ -132,7 +143,8 @@ def test_the_stages_share_the_minutes(corpus, mono, tmp_path, monkeypatch):
 
 
 def test_the_step_by_itself_makes_a_corpus_for_training(cli, model, corpus, mono, tmp_path, epochs):
-    with (text := tmp_path / "mono.en").open("a") as file:
+    text = tmp_path / "mono.en"
+    with text.open("a") as file:
         file.write(f"\n \n{UNSEEN[0][0]}\n")
     outcome = cli("backtranslate", model, text, "-o", tmp_path / "made", "--search=greedy")
     assert "2 skipped: an empty side" in outcome.err and "1 skipped: a duplicate" in outcome.err
@@ -160,10 +172,10 @@ def test_the_language_model_of_phrases_reads_the_text(tmp_path):
     """Only the text shows which translation of `bank` goes with which neighbour."""
     pairs = [("bank", "Ufer"), ("bank", "Kasse"), ("green", "grün"), ("rich", "reich"), *make_pairs(40)]
     corpus = write_sides(tmp_path / "train", pairs)
-    for number, wanted in enumerate((["grün Ufer", "reich Kasse"], ["grün Kasse", "reich Ufer"])):
-        write_languages(tmp_path / "text", de=[f"{text} {end}" for text in wanted for end in ("", "ja", "ist", "zu")])
+    for number, expected in enumerate((["grün Ufer", "reich Kasse"], ["grün Kasse", "reich Ufer"])):
+        write_languages(tmp_path / "text", de=[f"{text} {end}" for text in expected for end in ("", "ja", "ist", "zu")])
         translator = train_phrases(corpus, tmp_path / f"m{number}", mono=tmp_path / "text.de", pretokenized=True)
-        assert translator.translate(["green bank", "rich bank"]) == wanted
+        assert translator.translate(["green bank", "rich bank"]) == expected
 
 
 def test_a_hybrid_gives_the_text_to_its_language_models_and_its_network(corpus, mono, tmp_path, epochs):

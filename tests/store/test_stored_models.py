@@ -26,9 +26,9 @@ import os, sys
 from dragoman.cli.app import main
 from dragoman.training.optimizer import Optimizer
 
-number, usual = int(sys.argv.pop(1)), Optimizer.step
+number, original = int(sys.argv.pop(1)), Optimizer.step
 def step(self, terms, rate, step):
-    usual(self, terms, rate, step)
+    original(self, terms, rate, step)
     if step == 18:
         os.kill(os.getpid(), number)
 Optimizer.step = step
@@ -45,19 +45,20 @@ def logged_losses(folder):
     return [(record["event"], record["step"], record.get("dev_loss")) for record in records]
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["kill-9", "ctrl-c"])
-def test_the_same_command_resumes_to_the_weights_of_an_unbroken_run(cli, corpus, tmp_path, blow):
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGINT], ids=["kill-9", "ctrl-c"])
+def test_the_same_command_resumes_to_the_weights_of_an_unbroken_run(cli, corpus, tmp_path, signal_number):
     command = ["train", str(corpus), "--from=en", "--to=de", "--steps=40", "--threads=2", "--device=cpu"]
     command += [*TINY_FLAGS, "--set=dropout=0.2", "--set=subword_dropout=0.1", "--set=checkpoint_seconds=0", "-o"]
-    broken, straight = tmp_path / "broken", tmp_path / "straight"
-    script = [sys.executable, "-c", SIGNAL_IN_STEP_18, str(int(blow))]
+    broken = tmp_path / "broken"
+    straight = tmp_path / "straight"
+    script = [sys.executable, "-c", SIGNAL_IN_STEP_18, str(int(signal_number))]
     first = subprocess.run([*script, *command, broken], capture_output=True, text=True)
-    if blow == signal.SIGINT:
+    if signal_number == signal.SIGINT:
         assert first.returncode == 130
         assert "Traceback" not in first.stderr
         assert dragoman.load(broken).translate(["Yes."])[0]
 
-    assert f"Resuming from step {18 if blow == signal.SIGINT else 17}." in cli(*command, broken).err
+    assert f"Resuming from step {18 if signal_number == signal.SIGINT else 17}." in cli(*command, broken).err
     cli(*command, straight)
     for name in ("weights.safetensors", "checkpoint.safetensors"):
         torch.testing.assert_close(load_file(broken / name), load_file(straight / name), atol=0, rtol=0)
@@ -94,9 +95,10 @@ def test_a_huge_learning_rate_is_a_clear_stop(corpus, tmp_path, steps):
 def test_divergence_does_not_replace_a_good_model(corpus, tmp_path, monkeypatch):
     settings = {"checkpoint_seconds": 0}
     train_tiny(corpus, tmp_path / "m", settings, steps=10)
-    good, usual = (tmp_path / "m" / "weights.safetensors").read_bytes(), Optimizer.step
+    good = (tmp_path / "m" / "weights.safetensors").read_bytes()
+    original = Optimizer.step
     with monkeypatch.context() as patch, pytest.raises(DragomanError, match="diverged"):
-        patch.setattr(Optimizer, "step", lambda self, terms, _, step: usual(self, terms, torch.nan, step))
+        patch.setattr(Optimizer, "step", lambda self, terms, _, step: original(self, terms, torch.nan, step))
         train_tiny(corpus, tmp_path / "m", settings, steps=20)
     assert (tmp_path / "m" / "weights.safetensors").read_bytes() == good
     assert train_tiny(corpus, tmp_path / "m", settings, steps=20).translate(["Yes."])[0]
@@ -124,14 +126,15 @@ def test_phrase_training_goes_on_wherever_the_disk_filled(tmp_path, monkeypatch,
     def replace(source, target):
         if Path(target).is_relative_to(tmp_path) and next(room) >= files_written:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        usual(source, target)
+        original(source, target)
 
     def train(folder):
         train_phrases(STORED_MODELS / "format-3" / "train", folder, dev=STORED_MODELS / "format-3" / "dev", steps=2)
         stored = contents(folder)
         return json.loads(stored.pop("weights.json"))["tried"], stored.pop("log.jsonl").count(b"\n"), stored
 
-    room, usual = itertools.count(), os.replace
+    room = itertools.count()
+    original = os.replace
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", replace)
         with pytest.raises(DragomanError, match="No space left"):
@@ -182,7 +185,8 @@ def test_a_newer_format_is_named(model, tmp_path):
 
 
 def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
-    trained, texts = train_tiny(corpus, tmp_path / "m"), ["The red car.", "Pay 3 euros"]
+    trained = train_tiny(corpus, tmp_path / "m")
+    texts = ["The red car.", "Pay 3 euros"]
     moved = dragoman.load((tmp_path / "m").rename(tmp_path / "elsewhere"), device="cpu", threads=2)
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
@@ -191,8 +195,10 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
 def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
     """Each folder was written by the first code to have its format. None is ever to be regenerated."""
     stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")
-    expected, translator = json.loads((stored / "expected.json").read_text()), dragoman.load(stored / "model")
-    sources, targets = expected["sources"], expected["translations"]
+    expected = json.loads((stored / "expected.json").read_text())
+    translator = dragoman.load(stored / "model")
+    sources = expected["sources"]
+    targets = expected["translations"]
     assert translator.translate(sources) == targets
     assert translator.score(sources, targets) == pytest.approx(expected["scores"], abs=1e-3)
     options = {
@@ -211,23 +217,22 @@ def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path
 def test_the_language_model_stored_in_format_4_opens_and_its_checkpoint_resumes(cli, tmp_path):
     stored = shutil.copytree(STORED_MODELS / "format-4", tmp_path / "stored")
     expected = json.loads((stored / "expected.json").read_text())
-    (text := tmp_path / "text").write_text("\n".join(expected["translations"]), encoding="utf-8")
-    found = json.loads(cli("lm", "perplexity", stored / "lm", text, "--json").out)
-    assert found["perplexity"] == pytest.approx(expected["perplexity"], rel=1e-4)
+    text = tmp_path / "text"
+    text.write_text("\n".join(expected["translations"]), encoding="utf-8")
+    measured = json.loads(cli("lm", "perplexity", stored / "lm", text, "--json").out)
+    assert measured["perplexity"] == pytest.approx(expected["perplexity"], rel=1e-4)
     outcome = cli("lm", "train", stored / "train.de", "-o", stored / "lm", "--steps=22", *expected["lm_flags"])
     assert outcome.status == 0 and "Resuming from step 20" in outcome.err
 
 
 def test_the_hybrid_stored_in_format_5_opens_and_its_training_goes_on(tmp_path):
     stored = shutil.copytree(STORED_MODELS / "format-5", tmp_path / "stored")
-    expected, translator = (
-        json.loads((stored / "expected.json").read_text()),
-        dragoman.load(stored / "hybrid", precision="fp32"),
-    )
-    found = [best for (best,) in translator.nbest(expected["sources"], 1)]
-    assert [best.text for best in found] == expected["translations"]
-    for best, features in zip(found, expected["hybrid_features"], strict=True):
-        assert best.features == {name: pytest.approx(own, abs=1e-2) for name, own in features.items()}
+    expected = json.loads((stored / "expected.json").read_text())
+    translator = dragoman.load(stored / "hybrid", precision="fp32")
+    translations = [best for (best,) in translator.nbest(expected["sources"], 1)]
+    assert [best.text for best in translations] == expected["translations"]
+    for best, features in zip(translations, expected["hybrid_features"], strict=True):
+        assert best.features == {name: pytest.approx(values, abs=1e-2) for name, values in features.items()}
     options = {"dev": stored / "dev", "arch": "hybrid", "steps": 22, "settings": expected["hybrid_settings"]}
     resumed = dragoman.train(stored / "small", source="en", target="de", output=stored / "hybrid", **options)
     assert resumed.translate(expected["sources"]) == expected["translations"]
@@ -236,8 +241,10 @@ def test_the_hybrid_stored_in_format_5_opens_and_its_training_goes_on(tmp_path):
 
 def test_the_models_stored_in_format_3_open_and_tuning_resumes(cli, tmp_path):
     stored = shutil.copytree(STORED_MODELS / "format-3", tmp_path / "stored")
-    expected, translator = json.loads((stored / "expected.json").read_text()), dragoman.load(stored / "model")
-    sources, targets = expected["sources"], expected["translations"]
+    expected = json.loads((stored / "expected.json").read_text())
+    translator = dragoman.load(stored / "model")
+    sources = expected["sources"]
+    targets = expected["translations"]
     assert translator.translate(sources) == targets
     assert [best.score for (best,) in translator.nbest(sources, 1)] == pytest.approx(expected["totals"], abs=1e-3)
     assert translator.score(sources, targets) == pytest.approx(expected["scores"], abs=1e-3)

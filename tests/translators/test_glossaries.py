@@ -27,7 +27,8 @@ TERMS = [
 
 @pytest.fixture
 def glossary(tmp_path):
-    (path := tmp_path / "terms.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in TERMS), encoding="utf-8")
+    path = tmp_path / "terms.tsv"
+    path.write_text("".join(f"{en}\t{de}\n" for en, de in TERMS), encoding="utf-8")
     return path
 
 
@@ -53,20 +54,19 @@ def test_tbx_gives_each_source_term_the_preferred_target(tmp_path, version):
         ("termEntry", "langSet", "tig") if version == "2008" else ("conceptEntry", "langSec", "termSec")
     )
 
-    def terms(code, *own):
+    def terms(code, *statuses):
         note = '<termNote type="administrativeStatus">{}Term-admn-sts</termNote>'
-        listed = "".join(f"<{holder}><term>{term}</term>{note.format(status)}</{holder}>" for term, status in own)
+        listed = "".join(f"<{holder}><term>{term}</term>{note.format(status)}</{holder}>" for term, status in statuses)
         return f'<{language} xml:lang="{code}">{listed}</{language}>'
 
     first = terms("en-US", ("car", "preferred"), ("auto", "deprecated")) + terms(
         "de", ("Karre", "deprecated"), ("Auto", "admitted"), ("Wagen", "preferred")
     )
     second = terms("en", ("bus", "admitted")) + terms("de", ("Omnibus", "superseded"))
-    (path := tmp_path / "a.TBX").write_text(
-        f'<tbx xmlns="urn:x"><{entry}>{first}</{entry}><{entry}>{second}</{entry}></tbx>'
-    )
+    path = tmp_path / "a.TBX"
+    path.write_text(f'<tbx xmlns="urn:x"><{entry}>{first}</{entry}><{entry}>{second}</{entry}></tbx>')
     assert list(read_glossary(path, Direction("en", "de"), None).pairs) == [("car", "Wagen"), ("auto", "Wagen")]
-    with pytest.raises(DragomanError, match="Languages found: de, en, en-US"):
+    with pytest.raises(DragomanError, match="Languages translations: de, en, en-US"):
         read_glossary(path, Direction("en", "fr"), None)
 
 
@@ -88,33 +88,37 @@ class Bigrams:
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_unpruned_constrained_search_equals_enumeration(seed):
-    def holds(tokens):
-        places = [
-            [
-                at
-                for at in range(len(tokens))
-                if tokens[at : at + len(own)] == own and tokens[at - 1 : at] != (6,) and tokens[at + 2 : at + 3] != (5,)
-            ]
-            for (own,), _ in terms
+    def starts_of(term, tokens):
+        return [
+            start
+            for start in range(len(tokens))
+            if tokens[start : start + len(term)] == term
+            and tokens[start - 1 : start] != (6,)
+            and tokens[start + 2 : start + 3] != (5,)
         ]
-        return any(one + 2 <= other or other + 2 <= one for one, other in itertools.product(*places))
+
+    def holds(tokens):
+        starts = [starts_of(term, tokens) for (term,), _ in terms]
+        return any(first + 2 <= second or second + 2 <= first for first, second in itertools.product(*starts))
 
     joints = Joints(inner={6}, continuing={5})
-    scorer, terms = Bigrams(seed), [Wanted(((4, 5),)), Wanted(((6, 4),))]
-    texts = [own for size in range(7) for own in itertools.product((4, 5, 6), repeat=size)]
-    assert [not missing_terms(own, terms, joints) for own in texts] == list(map(holds, texts))
+    scorer = Bigrams(seed)
+    terms = [Wanted(((4, 5),)), Wanted(((6, 4),))]
+    texts = [tokens for size in range(7) for tokens in itertools.product((4, 5, 6), repeat=size)]
+    assert [not missing_terms(tokens, terms, joints) for tokens in texts] == list(map(holds, texts))
     totals = {
-        own: sum(float(scorer.table[pair]) for pair in itertools.pairwise((BOS, *own, EOS)))
-        for own in texts
-        if holds(own)
+        tokens: sum(float(scorer.table[pair]) for pair in itertools.pairwise((BOS, *tokens, EOS)))
+        for tokens in texts
+        if holds(tokens)
     }
-    found = ConstrainedSearch(scorer, torch.device("cpu"), 2000, 0.0, joints)([4], 2, terms)
-    assert {tuple(one.tokens) for one in found} == totals.keys()
-    assert found[0].total == pytest.approx(max(totals.values()), abs=1e-4)
+    hypotheses = ConstrainedSearch(scorer, torch.device("cpu"), 2000, 0.0, joints)([4], 2, terms)
+    assert {tuple(hypothesis.tokens) for hypothesis in hypotheses} == totals.keys()
+    assert hypotheses[0].total == pytest.approx(max(totals.values()), abs=1e-4)
 
 
 def test_a_glossary_without_translations_is_pointed_out(any_model, tmp_path, caplog):
-    (path := tmp_path / "terms.csv").write_text("en,de\ncar,\n")
+    path = tmp_path / "terms.csv"
+    path.write_text("en,de\ncar,\n")
     assert dragoman.load(any_model, glossary=path).translate(["car"]) == dragoman.load(any_model).translate(["car"])
     assert "no row with both a term and its translation" in caplog.text
 
@@ -130,31 +134,32 @@ def test_terms_are_written_in_their_places(any_model, glossary):
         "shop": "Ωmega-Markt",
     }
     translator = dragoman.load(any_model, glossary=glossary)
-    found = dict(zip(expected, translator.translate(expected), strict=True))
+    translations = dict(zip(expected, translator.translate(expected), strict=True))
     for text, term in (
         ("The red car is open.", "gut kuchen"),
         ("The car is open.", "teller"),
         ("Bring good night bags", "tür"),
     ):
-        assert all(term in one.text.lower() for one in translator.nbest([text], 4)[0])
-    assert found == expected
+        assert all(term in candidate.text.lower() for candidate in translator.nbest([text], 4)[0])
+    assert translations == expected
     assert {(4, 4), (5, 4)} & {*translator.nbest(["Shop is closed by day 28!"], 1, details=True)[0][0].alignment}
 
 
 @pytest.mark.parametrize("engine", ["model", "phrase_model", "hybrid", "moses", "t5"])
 def test_every_engine_writes_every_term(request, tmp_path, cli, engine):
     if engine == "moses":
-        cli("export", request.getfixturevalue("phrase_model"), "--format=moses", "-o", model := tmp_path / "moses")
+        model = tmp_path / "moses"
+        cli("export", request.getfixturevalue("phrase_model"), "--format=moses", "-o", model)
     elif engine == "t5":
         model = request.getfixturevalue("pretrained")("t5")
     else:
         model = STORED_MODELS / "format-5" / "hybrid" if engine == "hybrid" else request.getfixturevalue(engine)
-    rng, words = np.random.default_rng(0), sorted(LEXICON.values())
+    rng = np.random.default_rng(0)
+    words = sorted(LEXICON.values())
     terms = {word: " ".join(rng.choice(words, rng.integers(1, 3), replace=False)) for word in list(LEXICON)[::4]}
     terms |= {"is closed": "Ruhetag heute", "you have files": "ja"}
-    (path := tmp_path / "terms.csv").write_text(
-        "English,German\n" + "".join(f"{en},{de}\n" for en, de in terms.items()), "utf-8"
-    )
+    path = tmp_path / "terms.csv"
+    path.write_text("English,German\n" + "".join(f"{en},{de}\n" for en, de in terms.items()), "utf-8")
     texts = [
         "you have files",
         "hi you have files is closed",
@@ -163,28 +168,34 @@ def test_every_engine_writes_every_term(request, tmp_path, cli, engine):
     translations = dragoman.load(model, source="en", target="de", glossary=path).translate(texts)
     matches = list(map(Glossary(terms.items()).find, texts))
     assert sum(map(len, matches)) > 20
-    assert [
-        (own, match.target)
-        for own, found in zip(translations, matches, strict=True)
-        for match in found
-        if match.target.lower() not in own.lower()
-    ] == []
+    missing = [
+        (translation, match.target)
+        for translation, text_matches in zip(translations, matches, strict=True)
+        for match in text_matches
+        if match.target.lower() not in translation.lower()
+    ]
+    assert missing == []
 
 
 def test_a_glossary_that_agrees_with_the_model_changes_nothing(any_model, any_translator, tmp_path):
-    (path := tmp_path / "terms.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in LEXICON.items()), "utf-8")
+    path = tmp_path / "terms.tsv"
+    path.write_text("".join(f"{en}\t{de}\n" for en, de in LEXICON.items()), "utf-8")
     texts, references = zip(*make_pairs(40, seed=3), strict=True)
-    plain, found = any_translator.translate(texts), dragoman.load(any_model, glossary=path).translate(texts)
+    plain = any_translator.translate(texts)
+    translations = dragoman.load(any_model, glossary=path).translate(texts)
     right = [row for row, reference in enumerate(references) if plain[row] == reference]
-    assert len(right) > 30 and [found[row] for row in right] == [plain[row] for row in right]
+    assert len(right) > 30 and [translations[row] for row in right] == [plain[row] for row in right]
 
 
 def test_a_memory_gives_its_own_translation_of_a_whole_segment(cli, phrase_model, tmp_path):
     rows = ["de;en", "Eins;Red car", "Zwei;Red  car", "Eins;Red car", "Alt;Yes", "Neu;Yes", ";Stop"]
-    (memory := tmp_path / "memory.csv").write_text("\n".join(rows))
-    (text := tmp_path / "text").write_text(" Red car\nYes\nStop\nRed car!\n")
+    memory = tmp_path / "memory.csv"
+    memory.write_text("\n".join(rows))
+    text = tmp_path / "text"
+    text.write_text(" Red car\nYes\nStop\nRed car!\n")
     assert cli("translate", phrase_model, text, "--memory", memory).out == " Eins\nNeu\nHalt\nRot Auto!\n"
-    (page := tmp_path / "a.html").write_text("<p>Red\ncar</p>")
+    page = tmp_path / "a.html"
+    page.write_text("<p>Red\ncar</p>")
     assert cli("translate", phrase_model, page, "--memory", memory).out == "<p>Eins</p>"
 
 
@@ -281,7 +292,8 @@ def test_a_memory_answers_for_a_unit_with_codes_but_not_with_machine_output(phra
         body = "".join(f'<trans-unit id="{number}">{unit}</trans-unit>' for number, unit in enumerate(units))
         return f'<xliff><file source-language="en" target-language="de"><body>{body}</body></file></xliff>'
 
-    first, second = '<ph id="1">{0}</ph>', '<ph id="2">{1}</ph>'
+    first = '<ph id="1">{0}</ph>'
+    second = '<ph id="2">{1}</ph>'
     sources = [f"<source>Pay {first} to {second}</source>", "<source>Stop</source>"]
     stored = [f"<target>{second} bekommt {first}</target>", '<target state-qualifier="leveraged-mt">Falsch</target>']
     memory = tmp_path / "memory.xlf"

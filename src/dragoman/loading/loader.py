@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dragoman.core.corpus import Pair
 from dragoman.core.translator import Translator
 from dragoman.engines.base import LoadOptions, ModelRef
-from dragoman.formats.glossaries import Termbase, read_glossary
+from dragoman.formats.glossaries import read_glossary
 from dragoman.formats.languages import Direction
 from dragoman.text.characters import normalize
 from dragoman.text.glossary import Glossary
@@ -30,14 +29,12 @@ def load_translator(
         model.refuse(", which cannot follow a glossary. Leave out --glossary.")
     direction = Direction(translator.source, translator.target)
     termbases = [read_glossary(path, direction, encoding) for path in glossaries]
-    terms = (pair for termbase in termbases for pair in _terms_of(termbase))
+    terms = []
+    for termbase in termbases:
+        # A row that lacks a side is a term that has no translation yet.
+        complete = [pair for pair in termbase.pairs if all(normalize(side).strip() for side in pair)]
+        if not complete and not termbase.forbidden:
+            logger.warning(f"{termbase.name} has no row with both a term and its translation, so it changes nothing.")
+        terms += complete
     forbidden = (pair for termbase in termbases for pair in termbase.forbidden)
     return WithGlossary(translator, Glossary(terms, forbidden))
-
-
-def _terms_of(termbase: Termbase) -> list[Pair]:
-    """List the terms to enforce. A row that lacks a side is a term that has no translation yet."""
-    terms = [pair for pair in termbase.pairs if all(normalize(side).strip() for side in pair)]
-    if not terms and not termbase.forbidden:
-        logger.warning(f"{termbase.name} has no row with both a term and its translation, so it changes nothing.")
-    return terms

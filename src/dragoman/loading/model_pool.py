@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dragoman.core.corpus import Corpus, all_pairs
+from dragoman.core.corpus import Corpus, StrPath, all_pairs
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translator
 from dragoman.engines.base import LoadOptions, ModelRef
@@ -29,13 +29,15 @@ class Aids(NamedTuple):
 
 
 class _ModelOffer(NamedTuple):
+    """This is a direction that one of the models translates."""
+
     direction: Direction
     model: ModelRef
     is_zero_shot: bool
 
 
 def load_all(
-    models: Sequence[Path], directions: str | Sequence[str], aids: Aids, options: LoadOptions
+    models: Sequence[StrPath], directions: str | Sequence[str], aids: Aids, options: LoadOptions
 ) -> list[Translator]:
     """Load the models' directions, or only those in `directions` if it names any.
 
@@ -59,33 +61,31 @@ def load_all(
     return translators
 
 
-def _choose_models(models: Sequence[ModelRef], wanted: list[Direction]) -> dict[Direction, ModelRef]:
-    offers = [offer for model in models for offer in _offers_of(model, wanted)]
+def _choose_models(models: Sequence[ModelRef], requested: list[Direction]) -> dict[Direction, ModelRef]:
+    offers = [offer for model in models for offer in _offers_of(model, requested)]
     offers.sort(key=lambda offer: offer.is_zero_shot)
-    chosen = [offer for offer in offers if not wanted or any(asked.matches(offer.direction) for asked in wanted)]
-    for asked in wanted:
+    chosen = [offer for offer in offers if not requested or any(asked.matches(offer.direction) for asked in requested)]
+    for asked in requested:
         if not any(asked.matches(offer.direction) for offer in chosen):
             chosen.append(_covering_offer(offers, asked))
     # Models spell a direction in several ways, such as `zho:eng` and `zh:en`, and only one of those could be reached.
     distinct: dict[tuple[str, str], _ModelOffer] = {}
     for offer in chosen:
         distinct.setdefault((short_code(offer.direction.source), short_code(offer.direction.target)), offer)
-    if len(distinct) > _MAX_DIRECTIONS and not wanted:
+    if len(distinct) > _MAX_DIRECTIONS and not requested:
         raise DragomanError(f"The models have {len(distinct):,} directions. Choose some with --directions.")
     return {offer.direction: offer.model for offer in distinct.values()}
 
 
-def _offers_of(model: ModelRef, wanted: list[Direction]) -> list[_ModelOffer]:
+def _offers_of(model: ModelRef, requested: list[Direction]) -> list[_ModelOffer]:
     offers = []
     for source, target, is_zero_shot in model.engine.offers(model):
         if source and target:
             direction = Direction(source, target)
-        elif len(wanted) == 1:
-            direction = wanted[0]
+        elif len(requested) == 1:
+            direction = requested[0]
         else:
-            model.engine.load(
-                model, LoadOptions(Hardware(1))
-            )  # This says what is wrong, if it is no translator at all.
+            model.engine.load(model, LoadOptions(Hardware(1)))  # says what is wrong, if it is no translator at all
             raise DragomanError(f"{model} does not say what it translates. Name that alone with --directions.")
         offers.append(_ModelOffer(direction, model, is_zero_shot))
     return offers

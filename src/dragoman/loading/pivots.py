@@ -40,7 +40,10 @@ def plan_legs(models: Sequence[ModelRef], source: str | None, via: Sequence[str]
 
 
 def _can_read(declared: str | None, language: str | None) -> bool:
-    """A corpus's own label matches only itself, but OPUS's name for a group, such as `ROMANCE`, is in capitals."""
+    """Tell whether a model whose source is `declared` reads `language`.
+
+    A corpus's own label matches only itself, but OPUS's name for a group, such as `ROMANCE`, is in capitals.
+    """
     if not declared or not language:
         return True
     if is_language_code(declared) or declared.isupper():

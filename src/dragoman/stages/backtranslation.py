@@ -1,4 +1,4 @@
-"""Translating one side of many pairs into a new corpus: resumably, and on every machine of a team."""
+"""Back-translation (Sennrich et al. 2016) of one side of many pairs: resumably, and shared among a process group."""
 
 import hashlib
 import io
@@ -38,13 +38,14 @@ logger = logging.getLogger(__name__)
 
 JOB_KIND = "translate"
 
-_NOT_FOR_TRANSLATING = {SYNTHETIC, ENCODED, DROPPED, CHECKPOINT, ALIGNED_CORPUS}
-_FIRST_BLOCK, _LARGEST_BLOCK = 128, 4096  # lines for each process
-_SECONDS_A_BLOCK = 2.0
+_TRAINING_FILES = {SYNTHETIC, ENCODED, DROPPED, CHECKPOINT, ALIGNED_CORPUS}
+_MIN_BLOCK_SIZE = 128  # lines for each process
+_MAX_BLOCK_SIZE = 4096
+_SECONDS_PER_BLOCK = 2.0
 
 
 class ReverseModel(BaseModel):
-    """The model that writes the sources, and how it searches."""
+    """The reverse model writes the synthetic sources. This names it, and says how it searches."""
 
     model: Path
     source: str | None = None
@@ -54,25 +55,28 @@ class ReverseModel(BaseModel):
     precision: str = "auto"
 
     def open(self, hardware: Hardware, stream: int = 0) -> Translator:
-        """Each `stream` draws samples of its own."""
+        """Load the model. Each `stream` of random numbers gives samples of its own."""
         search = self.sampling and replace(self.sampling, seed=self.sampling.seed + (stream << 32))
         options = LoadOptions(hardware, self.source, self.target, self.precision, neural=NeuralOptions(search=search))
         return load_translator(resolve(self.model), options)
 
 
-def sides_of(prefix: Path, direction: Direction) -> tuple[Path, Path]:
+def side_files(prefix: Path, direction: Direction) -> tuple[Path, Path]:
+    """Return the source and the target file of the corpus at `prefix`."""
     names = [f"{prefix.name}.{side}" for side in (direction.source, direction.target)]
     if not prefix.name or any(Path(name).name != name for name in names):
         raise DragomanError(f"{' and '.join(names)} are no names for files. Give -o a prefix, such as data/synthetic.")
     return prefix.with_name(names[0]), prefix.with_name(names[1])
 
 
-def is_written(files: tuple[Path, Path]) -> bool:
-    return all(map(Path.exists, files)) and not is_unfinished(files)
+def is_complete(files: tuple[Path, Path]) -> bool:
+    """Tell whether a synthetic corpus has been written to its end."""
+    return all(map(Path.exists, files)) and not journal_path(files).exists()
 
 
-def is_unfinished(files: tuple[Path, Path]) -> bool:
-    return _journal_of(files).exists()
+def journal_path(files: tuple[Path, Path]) -> Path:
+    """Return the path of a synthetic corpus's journal, which exists only while the corpus is unfinished."""
+    return files[0].with_name(f"{files[0].name}.unfinished")
 
 
 def backtranslate(
@@ -87,17 +91,21 @@ def backtranslate(
     `translator` is the opened model. It stops when the `budget` is spent, and returns how many pairs it reached.
     """
     texts = side_of(pairs, 0)
-    size = _FIRST_BLOCK
-    journal = _Journal(_journal_of(files), _digest(reverse_model, pairs))
+    block_size = _MIN_BLOCK_SIZE
+    journal = _Journal(journal_path(files), _digest_job(reverse_model, pairs))
     if journal.count:
         logger.info(f"Resuming from line {journal.count + 1:,}.")
-    with _shared_out(reverse_model) as team, training_bar("Translating") as show:
-        processes = team.size if team else 1
+    job = reverse_model.model_dump_json().encode()
+    with share_job(JOB_KIND, job) as group, training_bar("Translating") as show:
+        if group:
+            _send_model(group, reverse_model.model)
+        processes = group.size if group else 1
         while journal.count < len(pairs) and (not budget.is_spent() or not journal.count):
-            started, block = time.monotonic(), list(texts[journal.count : journal.count + size * processes])
-            journal.add(_translate(translator, block, reverse_model.beam, team))
-            if time.monotonic() - started < _SECONDS_A_BLOCK / 2:
-                size = min(2 * size, _LARGEST_BLOCK)
+            started = time.monotonic()
+            block = list(texts[journal.count : journal.count + block_size * processes])
+            journal.add(_translate_block(translator, block, reverse_model.beam, group))
+            if time.monotonic() - started < _SECONDS_PER_BLOCK / 2:
+                block_size = min(2 * block_size, _MAX_BLOCK_SIZE)
             show(f"{journal.count:,} of {len(pairs):,} lines", journal.count / len(pairs))
     write_lines(files[1], islice(side_of(pairs, 1), journal.count))
     write_lines(files[0], chain.from_iterable(journal.blocks()))
@@ -105,89 +113,86 @@ def backtranslate(
     return journal.count
 
 
-def translate_as_worker(team: "Team", job: bytes, hardware: Hardware) -> None:
-    """Translate the lines that the leader sends, until it sends none."""
+def translate_as_worker(group: "Team", job: bytes, hardware: Hardware) -> None:
+    """Translate the lines that rank 0 sends, until it sends none."""
     reverse_model = ReverseModel.model_validate_json(job)
-    with _receive_folder(team) as folder:
-        translator = reverse_model.model_copy(update={"model": folder or reverse_model.model}).open(hardware, team.rank)
-        while content := team.receive():
-            team.send(json.dumps(translator.translate(json.loads(content), beam=reverse_model.beam)).encode())
+    with _receive_model(group) as folder:
+        local_model = reverse_model.model_copy(update={"model": folder or reverse_model.model})
+        translator = local_model.open(hardware, group.rank)
+        while message := group.receive():
+            translations = translator.translate(json.loads(message), beam=reverse_model.beam)
+            group.send(json.dumps(translations).encode())
 
 
-@contextmanager
-def _shared_out(reverse_model: ReverseModel) -> Iterator["Team | None"]:
-    with share_job(JOB_KIND, reverse_model.model_dump_json().encode()) as team:
-        if team:
-            _send_folder(team, reverse_model.model if (reverse_model.model / MANIFEST).exists() else None)
-        yield team
-
-
-def _send_folder(team: "Team", folder: Path | None) -> None:
-    """Send a model to the workers, which need not share a disk with rank 0."""
-
-    def if_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        return None if Path(entry.name).name in _NOT_FOR_TRANSLATING else entry
-
+def _send_model(group: "Team", folder: Path) -> None:
+    """Send a model of ours to the workers, which need not share a disk with rank 0. Any other they open by its name."""
     packed = io.BytesIO()
-    if folder:
+    if (folder / MANIFEST).exists():
         with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
-            archive.add(folder.resolve(), ".", filter=if_needed)
-    team.send_to_all(packed.getvalue())
+            archive.add(
+                folder.resolve(), ".", filter=lambda entry: None if Path(entry.name).name in _TRAINING_FILES else entry
+            )
+    group.send_to_all(packed.getvalue())
 
 
 @contextmanager
-def _receive_folder(team: "Team") -> Iterator[Path | None]:
+def _receive_model(group: "Team") -> Iterator[Path | None]:
+    """Give a temporary folder with the model that rank 0 sent, or None if it sent none."""
     with tempfile.TemporaryDirectory() as name:
-        if content := team.receive():
+        if content := group.receive():
             with tarfile.open(fileobj=io.BytesIO(content)) as archive:
                 archive.extractall(name, filter="data")
         yield Path(name) if content else None
 
 
-def _translate(translator: Translator, texts: list[str], beam: int | None, team: "Team | None") -> list[str]:
-    if not team:
+def _translate_block(translator: Translator, texts: list[str], beam: int | None, group: "Team | None") -> list[str]:
+    """Translate `texts`, dealing them out in turn among the processes of the `group`, if there is one."""
+    if not group:
         return translator.translate(texts, beam=beam)
-    for rank in team.followers:
-        team.send(json.dumps(texts[rank :: team.size]).encode(), rank)
+    for rank in group.followers:
+        group.send(json.dumps(texts[rank :: group.size]).encode(), rank)
     translations = texts.copy()
-    translations[:: team.size] = translator.translate(texts[:: team.size], beam=beam)
-    for rank in team.followers:
-        translations[rank :: team.size] = json.loads(team.receive(rank))
+    translations[:: group.size] = translator.translate(texts[:: group.size], beam=beam)
+    for rank in group.followers:
+        translations[rank :: group.size] = json.loads(group.receive(rank))
     return translations
 
 
 class _Journal:
-    """A line of JSON that names the work, and one for each block of translations that is done."""
+    """A journal has a line of JSON with the job's digest, and then one for each block of translations that is done."""
 
-    def __init__(self, path: Path, work: str) -> None:
-        self.path, self.count = path, 0
-        header = f"{json.dumps(work)}\n".encode()
+    def __init__(self, path: Path, job_digest: str) -> None:
+        """Open the journal, keeping its complete lines if it is of the same job."""
+        self.path = path
+        self.count = 0
+        header = f"{json.dumps(job_digest)}\n".encode()
         with explain_write_errors(path), path.open("a+b") as file:
             file.seek(0)
-            whole = len(header) if file.readline() == header else 0
+            if file.readline() != header:
+                file.truncate(0)
+                file.write(header)
+                return
+            valid_size = len(header)
             with suppress(ValueError):  # a crash may have cut a line short
-                for line in file if whole else ():
+                for line in file:
                     self.count += len(json.loads(line[:-1]))
-                    whole += len(line)
-            file.truncate(whole)
-            file.write(b"" if whole else header)
+                    valid_size += len(line)
+            file.truncate(valid_size)
 
     def add(self, translations: list[str]) -> None:
+        """Append a block of translations."""
         with explain_write_errors(self.path), self.path.open("ab") as file:
             file.write(f"{json.dumps(translations, ensure_ascii=False)}\n".encode())
         self.count += len(translations)
 
     def blocks(self) -> Iterator[list[str]]:
+        """Yield the blocks of translations in order."""
         with self.path.open("rb") as file:
             yield from map(json.loads, islice(file, 1, None))
 
 
-def _journal_of(files: tuple[Path, Path]) -> Path:
-    return files[0].with_name(f"{files[0].name}.unfinished")
-
-
-def _digest(reverse_model: ReverseModel, pairs: Sequence[Pair]) -> str:
-    """Of all that the translations depend on. A model's files go by their sizes and times."""
+def _digest_job(reverse_model: ReverseModel, pairs: Sequence[Pair]) -> str:
+    """Return a digest of all that the translations depend on. A model's files go by their sizes and times."""
     files = sorted(reverse_model.model.glob("*.safetensors")) + sorted(reverse_model.model.glob("*.json"))
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files] or reverse_model.model
     digest = hashlib.sha256(f"{reverse_model.model_dump_json(exclude={'model'})}{stamps}".encode())

@@ -1,4 +1,4 @@
-"""Synthetic corpora: of a whole text, or of as much as a training run has time for."""
+"""Writing synthetic corpora: from a whole text, or from as much as a training run has time for."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from dragoman.data.settings import SyntheticSettings
 from dragoman.formats.corpora import read_corpora, read_text
 from dragoman.formats.languages import Direction
 from dragoman.runtime.hardware import Hardware
-from dragoman.stages.backtranslation import ReverseModel, backtranslate, is_unfinished, sides_of
+from dragoman.stages.backtranslation import ReverseModel, backtranslate, journal_path, side_files
 from dragoman.text.cleaning import CleaningSettings, clean
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def write_sample(
     seed: int,
     hardware: Hardware,
 ) -> None:
-    """In a shuffled order, so that those that there is time for are a fair sample."""
+    """Back-translate `pairs` into `files` in a shuffled order, so that what the `budget` allows is a fair sample."""
     with explain_write_errors(files[0].parent):
         files[0].parent.mkdir(parents=True, exist_ok=True)
     translator = reverse_model.open(hardware)
@@ -53,15 +53,17 @@ def write_sample(
 def backtranslate_files(
     reverse_model: ReverseModel, texts: Sequence[Path], encoding: str | None, prefix: Path, hardware: Hardware
 ) -> tuple[Path, Path]:
-    """From all the usable lines of `texts`, in their order. Returns the two files."""
+    """Back-translate all the usable lines of `texts` in their order, and return the two files of the corpus."""
     lines = prepare_text([read_text(path, encoding) for path in texts], CleaningSettings(), ())
     translator = reverse_model.open(hardware)
-    files = sides_of(prefix, Direction(translator.target, translator.source))
-    if (taken := list(filter(Path.exists, files))) and not is_unfinished(files):
-        raise DragomanError(f"{taken[0]} exists, and would be overwritten. Give -o a new prefix.")
+    files = side_files(prefix, Direction(translator.target, translator.source))
+    existing = list(filter(Path.exists, files))
+    if existing and not journal_path(files).exists():
+        raise DragomanError(f"{existing[0]} exists, and would be overwritten. Give -o a new prefix.")
     backtranslate(reverse_model, translator, doubled(lines), files)
     return files
 
 
-def read_written(files: tuple[Path, Path], direction: Direction, settings: CleaningSettings) -> Sequence[Pair]:
+def read_synthetic_pairs(files: tuple[Path, Path], direction: Direction, settings: CleaningSettings) -> Sequence[Pair]:
+    """Read the pairs of a synthetic corpus, and clean them."""
     return clean(read_corpora([files], direction), settings).pairs

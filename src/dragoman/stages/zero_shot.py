@@ -20,8 +20,8 @@ from dragoman.data.settings import SyntheticSettings
 from dragoman.engines.base import TrainingJob
 from dragoman.formats.languages import Direction
 from dragoman.runtime.stages import Stage, run_stages
-from dragoman.stages.backtranslation import is_written, sides_of
-from dragoman.stages.corpus_files import read_written, reverse_model_for, write_sample
+from dragoman.stages.backtranslation import is_complete, side_files
+from dragoman.stages.corpus_files import read_synthetic_pairs, reverse_model_for, write_sample
 from dragoman.store.layout import SYNTHETIC
 from dragoman.text.cleaning import CleaningSettings
 
@@ -33,7 +33,7 @@ _MAX_PAIRS = 200_000  # of all the zero-shot directions together
 
 
 class _Route(NamedTuple):
-    """The way to make pairs for one zero-shot direction."""
+    """A route is the way to make pairs for one zero-shot direction."""
 
     direction: Direction
     trained: Direction
@@ -41,13 +41,14 @@ class _Route(NamedTuple):
     pairs: Sequence[Pair]
 
     @property
-    def written(self) -> Direction:
+    def synthetic_direction(self) -> Direction:
         """The languages of the translations, and of the sides that stay."""
         return self.direction if self.trained.target == self.direction.source else self.direction.reversed()
 
     def files(self, folder: Path) -> tuple[Path, Path]:
+        """Return the files of the route's synthetic corpus in the model `folder`."""
         name = f"{self.direction.source}-to-{self.direction.target}"
-        return sides_of(folder / SYNTHETIC / name / "text", self.written)
+        return side_files(folder / SYNTHETIC / name / "text", self.synthetic_direction)
 
 
 def add_zero_shot_pairs(job: TrainingJob) -> TrainingJob:
@@ -57,10 +58,11 @@ def add_zero_shot_pairs(job: TrainingJob) -> TrainingJob:
     """
     run = job.run
     settings = run.settings(SyntheticSettings)
-    real = {run.direction: job.data.training} | {
-        direction: data.training for direction, data in job.data.others.items()
-    }
-    candidates = (_find_route(direction, real) for direction in run.zero_shot if settings.bridge_share)
+    if not settings.bridge_share:
+        return job
+    real_pairs = {run.direction: job.data.training}
+    real_pairs |= {direction: data.training for direction, data in job.data.others.items()}
+    candidates = (_find_route(direction, real_pairs) for direction in run.zero_shot)
     routes = [route for route in candidates if route]
     if not routes:
         return job
@@ -72,7 +74,7 @@ def add_zero_shot_pairs(job: TrainingJob) -> TrainingJob:
         pairs = sample(route.pairs, _MAX_PAIRS // len(routes))
         write_sample(model, pairs, route.files(job.folder), budget, run.seed, job.hardware)
 
-    done = {route.direction.code: 0.0 for route in routes if is_written(route.files(job.folder))}
+    done = {route.direction.code: 0.0 for route in routes if is_complete(route.files(job.folder))}
     if len(done) < len(routes):
         job.plan.kind.engine.train(replace(job, until=_HALFWAY, reports_quality=False))
         job = replace(job, budget=replace(job.budget, started=time.monotonic()))  # the checkpoint has the time so far
@@ -81,19 +83,19 @@ def add_zero_shot_pairs(job: TrainingJob) -> TrainingJob:
 
     zero_shot = {}
     for route in routes:
-        pairs = read_written(route.files(job.folder), route.written, run.settings(CleaningSettings))
-        zero_shot[route.direction] = pairs if route.written == route.direction else flipped(pairs)
+        pairs = read_synthetic_pairs(route.files(job.folder), route.synthetic_direction, run.settings(CleaningSettings))
+        zero_shot[route.direction] = pairs if route.synthetic_direction == route.direction else flipped(pairs)
     return replace(job, data=replace(job.data, zero_shot=zero_shot))
 
 
-def _find_route(direction: Direction, real: dict[Direction, Sequence[Pair]]) -> _Route | None:
+def _find_route(direction: Direction, real_pairs: dict[Direction, Sequence[Pair]]) -> _Route | None:
     """Find a route whose targets are real text, or else one whose sources are."""
-    for known, pairs in real.items():
-        trained = Direction(known.source, direction.source)
-        if known.target == direction.target and trained in real:
+    for corpus_direction, pairs in real_pairs.items():
+        trained = Direction(corpus_direction.source, direction.source)
+        if corpus_direction.target == direction.target and trained in real_pairs:
             return _Route(direction, trained, pairs)
-    for known, pairs in real.items():
-        trained = Direction(known.target, direction.target)
-        if known.source == direction.source and trained in real:
+    for corpus_direction, pairs in real_pairs.items():
+        trained = Direction(corpus_direction.target, direction.target)
+        if corpus_direction.source == direction.source and trained in real_pairs:
             return _Route(direction, trained, flipped(pairs))
     return None

@@ -18,11 +18,8 @@ def claim(folder: Path) -> Iterator[None]:
     """Hold `folder` for writing. It must be new, empty or a model's, and in no other process's hands."""
     with explain_write_errors(folder):
         is_new = not folder.exists()
-        if (
-            not is_new
-            and not read_header(folder)
-            and not (folder.is_dir() and all(map(_is_leftover, folder.iterdir())))
-        ):
+        is_usable = is_new or read_header(folder) or (folder.is_dir() and all(map(_is_leftover, folder.iterdir())))
+        if not is_usable:
             raise DragomanError(f"{folder} holds something other than a dragoman model. Give -o a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
         had_lock = (folder / LOCK).exists()
@@ -33,7 +30,10 @@ def claim(folder: Path) -> Iterator[None]:
             raise DragomanError(f"Another process is training in {folder}. Wait, or give -o a new folder.") from None
     try:
         for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
         yield
     except DragomanError:
         if not had_lock:  # a refused command leaves no trace

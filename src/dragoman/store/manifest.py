@@ -65,6 +65,7 @@ class Run(BaseRun):
 
     @property
     def direction(self) -> Direction:
+        """The direction that the model translates unless it is told another."""
         return Direction(self.source, self.target)
 
     @property
@@ -107,8 +108,8 @@ class Run(BaseRun):
 
     def require_languages(self, source: str | None, target: str | None) -> None:
         """Refuse a language that is not this run's own."""
-        for flag, asked, known in (("--from", source, self.source), ("--to", target, self.target)):
-            if asked and distance(asked, known) is None:
+        for flag, asked, language in (("--from", source, self.source), ("--to", target, self.target)):
+            if asked and distance(asked, language) is None:
                 raise DragomanError(
                     f"{flag} {asked} does not fit this model, which translates {self.source} to {self.target}."
                 )

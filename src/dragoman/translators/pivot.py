@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from dragoman.core.translator import Progress, Translation, Translator
 from dragoman.translators.segments import checked_texts
@@ -12,11 +11,14 @@ logger = logging.getLogger(__name__)
 
 
 class PivotTranslator(Translator):
-    """Only the first translator's best goes on. The scores are those of both, added up."""
+    """A pivot translator passes the first translator's 1-best to the second, and adds up the scores of both."""
 
     def __init__(self, first: Translator, second: Translator) -> None:
-        self.first, self.second = first, second
-        self.source, self.target, self.pretokenized = first.source, second.target, second.pretokenized
+        self.first = first
+        self.second = second
+        self.source = first.source
+        self.target = second.target
+        self.pretokenized = second.pretokenized
         if first.pretokenized != second.pretokenized:
             logger.warning("Only one of these models is for tokenised text, so the second may not know its words.")
 
@@ -29,28 +31,33 @@ class PivotTranslator(Translator):
         progress: Progress | None = None,
         details: bool = False,
     ) -> list[list[Translation]]:
-        first, second = (progress and partial(_half, progress, half) for half in (0, 1))
-        pivots = [best for best, *_ in self.first.nbest(texts, 1, beam=beam, progress=first, details=details)]
-        found = self.second.nbest([one.text for one in pivots], n, beam=beam, progress=second, details=details)
-        return [[_joined(pivot, one) for one in own] for pivot, own in zip(pivots, found, strict=True)]
+        first_half: Progress | None = (lambda share: progress(share / 2)) if progress else None
+        second_half: Progress | None = (lambda share: progress((1 + share) / 2)) if progress else None
+        pivots = [best for best, *_ in self.first.nbest(texts, 1, beam=beam, progress=first_half, details=details)]
+        pivot_texts = [pivot.text for pivot in pivots]
+        nbest_lists = self.second.nbest(pivot_texts, n, beam=beam, progress=second_half, details=details)
+        return [
+            [_compose(pivot, candidate) for candidate in candidates]
+            for pivot, candidates in zip(pivots, nbest_lists, strict=True)
+        ]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
-        """Of each target together with the best pivot, which is a lower bound on that of the target."""
-        pivots = self.first.translate(sources := checked_texts(sources))
-        return list(map(float.__add__, self.first.score(sources, pivots), self.second.score(pivots, targets)))
+        """Return the joint log-probability of each target and the best pivot, a lower bound on the target's."""
+        sources = checked_texts(sources)
+        pivots = self.first.translate(sources)
+        pivot_scores = self.first.score(sources, pivots)
+        target_scores = self.second.score(pivots, targets)
+        return [first + second for first, second in zip(pivot_scores, target_scores, strict=True)]
 
     def count_off_target(self, translations: Sequence[str]) -> int | None:
         return self.second.count_off_target(translations)
 
 
-def _half(progress: Progress, half: int, share: float) -> None:
-    progress((half + share) / 2)
-
-
-def _joined(first: Translation, second: Translation) -> Translation:
-    onwards = defaultdict(list)
+def _compose(first: Translation, second: Translation) -> Translation:
+    """Return the translation that goes through both, with their scores added and their alignments composed."""
+    targets_of_pivot = defaultdict(list)
     for pivot, target in second.alignment:
-        onwards[pivot].append(target)
-    links = tuple(sorted({(source, target) for source, pivot in first.alignment for target in onwards[pivot]}))
+        targets_of_pivot[pivot].append(target)
+    links = tuple(sorted({(source, target) for source, pivot in first.alignment for target in targets_of_pivot[pivot]}))
     total = first.log_probability + second.log_probability
     return Translation(second.text, first.score + second.score, total, alignment=links, exact=first.exact)

@@ -20,29 +20,33 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class AlignedPair:
+    """An aligned pair is a sentence pair with the links between its tokens."""
+
     texts: Pair
     pretokenized: bool
     links: list[list[int]]
-    """Between tokens."""
+    """The positions of a source and a target token, for each link."""
 
     @property
     def tokens(self) -> list[list[str]]:
+        """The tokens of the source and of the target."""
         return [[token.replace(JOINER, "") for token in _split(text, self.pretokenized)] for text in self.texts]
 
     @property
     def word_links(self) -> Sequence[Sequence[int]]:
-        """Between the stretches of the texts that spaces part."""
-        return (
-            self.links if self.pretokenized else spaced_links(self.links, *map(spaced_places, self.texts, self.tokens))
-        )
+        """The links between the words that spaces part, rather than between tokens."""
+        if self.pretokenized:
+            return self.links
+        return spaced_links(self.links, *map(spaced_places, self.texts, self.tokens))
 
 
 def align_pairs(
     pairs: Sequence[Pair], method: Symmetrization, *, pretokenized: bool, seed: int, threads: int
 ) -> Iterator[AlignedPair]:
-    """One for each pair. A pair has no links if a side is empty or too long."""
+    """Align `pairs`, and yield each with its links. A pair has none if a side is empty or too long."""
     vocabulary = GrowingVocabulary()
-    sources, targets = (vocabulary.encode(_split(pair[side], pretokenized) for pair in pairs) for side in (0, 1))
+    sources = vocabulary.encode(_split(source, pretokenized) for source, _ in pairs)
+    targets = vocabulary.encode(_split(target, pretokenized) for _, target in pairs)
     too_long = np.maximum(sources.lengths, targets.lengths) > MAX_LENGTH
     if too_long.any():
         logger.warning(
@@ -51,8 +55,10 @@ def align_pairs(
         )
     usable = ~too_long & (np.minimum(sources.lengths, targets.lengths) > 0)
     links: Iterator[np.ndarray] = iter(())
-    if len(rows := np.flatnonzero(usable)):
-        sides, spellings = (sources.take(rows), targets.take(rows)), list(map(normalize, vocabulary))
+    rows = np.flatnonzero(usable)
+    if len(rows):
+        sides = sources.take(rows), targets.take(rows)
+        spellings = list(map(normalize, vocabulary))
         with training_bar("Aligning") as show:
             directions = align(*sides, spellings, seed=seed, threads=threads, progress=lambda share: show("", share))
         links = iter(symmetrize(directions, method))

@@ -113,7 +113,7 @@ def plan_reverse_model(job: TrainingJob, folder: Path, data: Dataset, budget: Bu
 
 
 def _plan_fine_tuning(requested: str, folder: Path, init: ModelRef, directions: Sequence[Direction]) -> TrainingPlan:
-    """A hybrid stays one, unless its network alone is as good, or is named, or has other languages to learn."""
+    """Plan to fine-tune `init`. A hybrid stays one, unless its network is as good, is named, or has new languages."""
     begun = resolve(folder)
     if begun.header:  # resuming does not need the parent
         keeps_hybrid = begun.kind.architecture == "hybrid"

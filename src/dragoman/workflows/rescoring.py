@@ -41,7 +41,7 @@ class ScoredList(NamedTuple):
     source: str
     candidates: list[Listed]
     values: Array
-    """[candidates, weights]"""
+    """The feature values: [candidates, weights]."""
 
 
 class Rescored(NamedTuple):
@@ -64,7 +64,7 @@ class Reranker:
 
     @classmethod
     def open(cls, models: Sequence[ModelRef], options: LoadOptions) -> Self:
-        """Unless the languages say otherwise, the lists are in the direction of the first model that has one."""
+        """Load the rescorers. Unless `options` say otherwise, the lists are in the first direction that a model has."""
         rescorers = []
         for model in models:
             rescorers.append(model.engine.rescorer(model, options))

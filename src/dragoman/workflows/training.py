@@ -76,7 +76,9 @@ def run_training(
     if read_header(folder):
         require_kind(folder, "Give -o a new folder.", plan.kind.architecture)
     with claim(folder):
-        begun = read_header(folder) if _holds_work(folder) else None
+        # A run that stopped before it had stored anything, such as one that diverged, may be begun otherwise.
+        holds_work = any(any(folder.glob(pattern)) for pattern in ("weights.*", "checkpoint.*", f"*/{MANIFEST}"))
+        begun = read_header(folder) if holds_work else None
         cleaning = run.settings(CleaningSettings)
         data = corpora.prepare(run, begun.migrate(cleaning) if begun else cleaning)
         run = run.model_copy(update={"corpus": data.digest()})
@@ -117,8 +119,3 @@ def _validate(run: Run, paths: CorpusPaths, spec: TrainingSpec) -> None:
     languages = [run.via or run.source, *chain.from_iterable(map(astuple, run.trained))]
     if (run.directions or run.via or paths.mono) and not all(map(_FILE_SAFE_LABEL.fullmatch, languages)):
         raise DragomanError("A language's name must be fit for a file's. Use a code, such as pt-BR.")
-
-
-def _holds_work(folder: Path) -> bool:
-    """A run that stopped before it had stored anything, such as one that diverged, may be begun otherwise."""
-    return any(any(folder.glob(pattern)) for pattern in ("weights.*", "checkpoint.*", f"*/{MANIFEST}"))
