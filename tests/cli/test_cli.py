@@ -1,3 +1,5 @@
+"""The command line as a whole: help, pipes, terminals, reports, and what a mistake gets."""
+
 import itertools
 import json
 import os
@@ -8,6 +10,7 @@ import sys
 from contextlib import suppress
 
 import pytest
+from huggingface_hub import constants as hub_constants
 from toy import TINY_FLAGS, make_pairs, start, write_sides
 
 from dragoman.formats.batching import in_batches
@@ -56,18 +59,18 @@ def test_a_pipe_is_answered_at_once_and_may_close_early(any_model):
 
 def test_a_terminal_shows_progress_and_the_output_stays_clean(model, tmp_path):
     (tmp_path / "text").write_text("Good morning.\n" * 1500)
-    ours, theirs = pty.openpty()
+    screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "dragoman", "translate", model, tmp_path / "text"]
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}
+        command, stdout=subprocess.PIPE, stderr=terminal, env={**os.environ, "TERM": "xterm"}
     ) as process:
-        os.close(theirs)
+        os.close(terminal)
         drawn = b""
         with suppress(OSError):  # how a terminal ends
-            while block := os.read(ours, 4096):
+            while block := os.read(screen, 4096):
                 drawn += block
         assert process.stdout.read() == b"Gut Morgen.\n" * 1500
-    os.close(ours)
+    os.close(screen)
     assert b"1500/1500" in drawn
 
 
@@ -83,10 +86,10 @@ def test_only_a_window_of_an_endless_input_is_read_ahead():
 def test_json_nbest_and_score_agree(cli, model, tmp_path):
     test = write_sides(tmp_path / "test", [("Good night.", "Gut Nacht."), ("Red car", "Rot Auto")])
     objects = list(map(json.loads, cli("translate", model, f"{test}.en", "--json").out.splitlines()))
-    assert [one["translation"] for one in objects] == ["Gut Nacht.", "Rot Auto"]
+    assert [translation["translation"] for translation in objects] == ["Gut Nacht.", "Rot Auto"]
 
     scores = list(map(float, cli("score", model, "--pair", f"{test}.en", f"{test}.de").out.split()))
-    assert scores == pytest.approx([one["log_probability"] for one in objects], abs=1e-4)
+    assert scores == pytest.approx([translation["log_probability"] for translation in objects], abs=1e-4)
 
     rows = [line.split(" ||| ") for line in cli("translate", model, f"{test}.en", "--nbest", 2).out.splitlines()]
     assert [row[0] for row in rows] == ["0", "0", "1", "1"]
@@ -155,3 +158,29 @@ def test_a_mistake_gets_status_2_and_a_remedy(cli, model, phrase_model, corpus, 
     assert (outcome.status, outcome.out) == (2, "")
     assert remedy in outcome.err.partition("Error: ")[2]
     assert not (corpus.parent / "m").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "translate NAME train.en",
+        "translate MODEL train.en --with NAME",
+        "translate MODEL train.en --then NAME",
+        "evaluate NAME train",
+        "compare train.de NAME --corpus train",
+        "info NAME",
+        "export NAME --format ctranslate2",
+        "rescore NAME train.en train.de",
+        "tune MODEL train --with NAME",
+        "backtranslate NAME train.en -o m",
+        "plot attention NAME Yes -o m.svg",
+        "train train --from en --to de -o m --init NAME",
+    ],
+)
+def test_a_name_that_begins_with_a_dot_and_a_slash_is_never_one_on_the_hub(cli, model, corpus, monkeypatch, command):
+    monkeypatch.setattr(hub_constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub_constants, "HF_HUB_CACHE", str(corpus.parent / "hub"))
+    monkeypatch.chdir(corpus.parent)
+    outcome = cli(*({"MODEL": model, "NAME": "./someone/translator"}.get(word, word) for word in command.split()))
+    assert outcome.status == 2
+    assert f"{corpus.parent / 'someone/translator'} is not a folder" in outcome.err

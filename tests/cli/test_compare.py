@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
     write_sides(tmp_path / "test", PAIRS)
     for name, share in (("base", 0.3), ("alike", 0.3), ("better", 0.05)):
         rng = random.Random(name)
-        lines = (" ".join("x" if rng.random() < share else word for word in own.split()) for _, own in PAIRS)
+        lines = (" ".join("x" if rng.random() < share else word for word in target.split()) for _, target in PAIRS)
         (tmp_path / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
     return tmp_path
 
@@ -35,10 +35,10 @@ def test_the_figures_are_those_of_the_sacrebleu_command(cli, folder, method, fla
     arguments = f"-m sacrebleu test.de -i base alike better -m bleu chrf -f text -w 4 {flag}".split()
     table = subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout.decode()
     estimates = [system[name] for system in ours for name in ("bleu", "chrf")]
-    assert all(f"{one['score']:.4f}" in table for one in estimates)
+    assert all(f"{estimate['score']:.4f}" in table for estimate in estimates)
     if method == "bootstrap":  # the command gives no intervals with the other
-        assert re.findall(r"± ([\d.]+)\)", table) == [f"{one['margin']:.4f}" for one in estimates]
-    assert re.findall(r"\(p = ([\d.]+)", table) == [f"{one['p_value']:.4f}" for one in estimates[2:]]
+        assert re.findall(r"± ([\d.]+)\)", table) == [f"{estimate['margin']:.4f}" for estimate in estimates]
+    assert re.findall(r"\(p = ([\d.]+)", table) == [f"{estimate['p_value']:.4f}" for estimate in estimates[2:]]
     assert ours[2]["bleu"]["p_value"] < 0.01 < ours[1]["bleu"]["p_value"]
 
 
@@ -69,7 +69,7 @@ def test_decomposed_accents_and_blank_lines_at_the_end_change_nothing(cli, folde
         ("base better --pair long long --from en --to de", "the limit is 20,000"),
     ],
 )
-def test_a_mistake_is_named(cli, folder, arguments, message):
+def test_a_mistaken_comparison_is_refused_with_its_cause(cli, folder, arguments, message):
     (folder / "short").write_text("one\n")
     (folder / "long").write_text("one\n" * 20_001)
     outcome = cli("compare", *arguments.split())

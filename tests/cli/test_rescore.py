@@ -13,8 +13,10 @@ import dragoman
 @pytest.fixture(scope="module")
 def lists(tmp_path_factory):
     """The right translation is the last of each list, after the same words in other orders."""
-    folder, rng = tmp_path_factory.mktemp("lists"), random.Random(0)
-    pairs, lines = [pair for pair in make_pairs(120, seed=4) if pair[0].count(" ") > 2][:60], []
+    folder = tmp_path_factory.mktemp("lists")
+    rng = random.Random(0)
+    pairs = [pair for pair in make_pairs(120, seed=4) if pair[0].count(" ") > 2][:60]
+    lines = []
     for number, (_, target) in enumerate(pairs):
         texts = [*(" ".join(rng.sample(target.split(), len(target.split()))) for _ in range(3)), target]
         lines += [f"{number} ||| {text}  ||| LM0= -1 TM0= 2 3 ||| {-rank / 100}\n" for rank, text in enumerate(texts)]
@@ -39,8 +41,10 @@ def test_a_translator_finds_the_right_candidate_and_its_value_is_its_score(model
 
 
 def test_the_languages_say_when_a_translator_scores_in_reverse(model, lists, cli, tmp_path):
-    (source := tmp_path / "source").write_text("Das Tür ist offen\n")
-    (nbest := tmp_path / "nbest").write_text("0 ||| The car is open ||| ||| 0\n0 ||| The door is open ||| ||| -0.01\n")
+    source = tmp_path / "source"
+    source.write_text("Das Tür ist offen\n")
+    nbest = tmp_path / "nbest"
+    nbest.write_text("0 ||| The car is open ||| ||| 0\n0 ||| The door is open ||| ||| -0.01\n")
     best = cli("rescore", model, source, nbest, "--from=de", "--to=en", "--nbest=1").out
     assert "The door is open" in best and "Reverse0=" in best
     assert "--from fr does not fit" in cli("rescore", model, source, nbest, "--from=fr").err
@@ -58,10 +62,11 @@ def test_weights_are_tuned_stored_and_used_again(model, phrase_model, lists, cli
 
 
 def test_our_own_lists_go_through_with_blank_lines_and_bars(model, phrase_model, cli, tmp_path):
-    (source := tmp_path / "source").write_text("Good night.\n\nYes ||| yes\n \n")
+    source = tmp_path / "source"
+    source.write_text("Good night.\n\nYes ||| yes\n \n")
     assert cli("translate", phrase_model, source, "--nbest=3", "-o", tmp_path / "nbest").status == 0
-    for judge in (model, phrase_model):
-        first, second, third, fourth = cli("rescore", judge, source, tmp_path / "nbest").out.splitlines()
+    for rescorer in (model, phrase_model):
+        first, second, third, fourth = cli("rescore", rescorer, source, tmp_path / "nbest").out.splitlines()
         assert (first, second, third.count("|"), fourth.strip()) == ("Gut Nacht.", "", 3, "")
 
 
@@ -90,7 +95,8 @@ def test_a_list_saved_otherwise_gives_the_same(model, lists, cli, tmp_path):
     ids=range(8),
 )
 def test_a_faulty_list_is_named_and_nothing_is_written(phrase_model, content, message, cli, tmp_path):
-    (source := tmp_path / "source").write_text("Yes\nYes\n")
+    source = tmp_path / "source"
+    source.write_text("Yes\nYes\n")
     (tmp_path / "nbest").write_text(content)
     outcome = cli("rescore", phrase_model, source, tmp_path / "nbest", "-o", tmp_path / "out")
     assert outcome.status == 2 and message in " ".join(outcome.err.split()) and not (tmp_path / "out").exists()

@@ -161,22 +161,22 @@ def test_a_fault_at_any_write_leaves_every_file_whole(cli, fresh_copy, command):
     rng = random.Random(command)
     is_slow = command.startswith(("train", "tune", "plot", LM))
     faults = 0
-    for victim in range(1, unbroken.writes + 1):
+    for failing_write in range(1, unbroken.writes + 1):
         for stage in [rng.choice(STAGES)] if is_slow else STAGES:
-            disk = FailingDisk(fresh_copy(), victim, stage)
+            disk = FailingDisk(fresh_copy(), failing_write, stage)
             before = snapshot(disk.folder)
             outcome = run_on(disk, cli, command)
             if disk.at_fault is None:  # no later file is written or renamed
                 continue
             faults += 1
-            assert outcome.status == 2 and "No space left" in outcome.err, (victim, stage, outcome.err)
+            assert outcome.status == 2 and "No space left" in outcome.err, (failing_write, stage, outcome.err)
             after = snapshot(disk.folder)
             for path, old in before.items():
-                assert after[path] == old or after[path] in disk.complete_contents, (victim, stage, path)
+                assert after[path] == old or after[path] in disk.complete_contents, (failing_write, stage, path)
                 killed = disk.at_fault[path]
                 if path.name == "log.jsonl":  # it is appended to, and its readers pass over an unfinished line
                     killed = killed[: killed.rfind(b"\n") + 1]
-                assert killed == old or killed in disk.complete_contents, (victim, stage, path)
+                assert killed == old or killed in disk.complete_contents, (failing_write, stage, path)
     assert faults
 
 
@@ -217,12 +217,13 @@ def test_translating_in_place_and_repeating_it_after_any_fault_equals_one_run(cl
     expected = site()
     assert expected["a.md"] == b"rac deRx\n"
     assert cli(*shlex.split(command)).status == 0 and site() == expected
-    for victim in range(1, unbroken.writes + 1):
-        disk = FailingDisk(fresh_copy(), victim, stage)
+    for failing_write in range(1, unbroken.writes + 1):
+        disk = FailingDisk(fresh_copy(), failing_write, stage)
         run_on(disk, cli, command)
         killed = fresh_copy()  # at another place, so that only what the folder itself records can help
         for path, content in disk.at_fault.items():
             if path.is_relative_to(disk.folder / "site") and path.suffix != ".partial":
-                (copy := killed / path.relative_to(disk.folder)).parent.mkdir(exist_ok=True)
+                copy = killed / path.relative_to(disk.folder)
+                copy.parent.mkdir(exist_ok=True)
                 copy.write_bytes(content)
-        assert cli(*shlex.split(command)).status == 0 and site() == expected, victim
+        assert cli(*shlex.split(command)).status == 0 and site() == expected, failing_write

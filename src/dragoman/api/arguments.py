@@ -21,12 +21,19 @@ PRECISIONS = ("auto", "fp32", "bf16", "int8")
 def as_corpora(corpus: CorpusArgument | None) -> list[CorpusPath]:
     """Return one corpus, several or none as a list."""
     require(not isinstance(corpus, tuple) or len(corpus) == 2, "A tuple is the two sides of one corpus. Use a list.")
-    return corpus if isinstance(corpus, list) else [corpus] if corpus else []
+    if isinstance(corpus, list):
+        return corpus
+    return [corpus] if corpus else []
+
+
+def as_names(names: PathsArgument) -> list[StrPath]:
+    """Return one model's name, several or none as a list, each as it was written, which `resolve` needs."""
+    return [names] if isinstance(names, str | PathLike) else list(names or [])
 
 
 def as_paths(paths: PathsArgument) -> list[Path]:
     """Return one path, several or none as a list."""
-    return list(map(Path, [paths] if isinstance(paths, str | PathLike) else paths or []))
+    return list(map(Path, as_names(paths)))
 
 
 def read_named_corpora(corpus: CorpusArgument, direction: Direction, encoding: str | None) -> list[Corpus]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from dragoman.api.arguments import CorpusArgument, as_corpora, as_paths, read_pairs, require_choice
+from dragoman.api.arguments import CorpusArgument, as_corpora, as_names, as_paths, read_pairs, require_choice
 from dragoman.api.translation import load
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError, require
@@ -93,19 +93,20 @@ def compare(
 
     A system is a model, or a file with a translation on each line. If none is a model, the languages must be given.
     """
-    paths = as_paths(systems)
+    names = as_names(systems)
+    paths = as_paths(names)
     require_choice("--method", method, get_args(Method))
     require(len(paths) > 1, "Name a baseline and at least one other system. To score one, use `dragoman evaluate`.")
     require(as_corpora(corpus), "Name the test set with --corpus, or its two files with --pair.")
     outputs: dict[Path, list[str]] = {}
     translators: dict[Path, Translator] = {}
-    for path in dict.fromkeys(paths):
+    for path, name in dict(zip(paths, names, strict=True)).items():
         # A pipe counts as a file. A name that is not there may be a model's on Hugging Face.
         if path.exists() and not path.is_dir() and not moses_config(path):
             outputs[path] = read_lines(path, encoding)
             continue
         translators[path] = load(
-            path, source=source, target=target, precision=precision, device=device, threads=threads
+            name, source=source, target=target, precision=precision, device=device, threads=threads
         )
         source = source or translators[path].source
         target = target or translators[path].target

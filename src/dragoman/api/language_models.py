@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dragoman.api.arguments import as_paths, require_choice, require_seed, start_budget
+from dragoman.api.arguments import as_names, require_choice, require_seed, start_budget
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError, require
 from dragoman.core.outputs import OutputFile
@@ -91,15 +91,15 @@ def load_language_model(
 
     `with_models` are interpolated with it word by word, with the weights that make the text `dev` most probable.
     """
-    paths = [Path(model), *as_paths(with_models)]
-    if (len(paths) > 1) != (dev is not None):
+    names = [model, *as_names(with_models)]
+    if (len(names) > 1) != (dev is not None):
         raise DragomanError("--with and --dev go together: the models' weights are fitted on the text of --dev.")
     hardware = Hardware.choose(threads, device)
-    members = [engine.open_language_model(resolve(path, otherwise="ngram"), hardware) for path in paths]
+    members = [engine.open_language_model(resolve(name, otherwise="ngram"), hardware) for name in names]
     if dev is None:
         return members[0]
     interpolated = InterpolatedModel.fit(members, *open_text(dev, encoding)[:2])
-    shares = ", ".join(f"{weight:.3f} for {path}" for weight, path in zip(interpolated.weights, paths, strict=True))
+    shares = ", ".join(f"{weight:.3f} for {name}" for weight, name in zip(interpolated.weights, names, strict=True))
     logger.info(f"The weights are {shares}.")
     return interpolated
 

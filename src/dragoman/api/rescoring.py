@@ -41,21 +41,22 @@ def rescore(
     source_text = open_text(sources, encoding)
     nbest_text = open_text(nbest_lists, encoding)
     source_lines = list(source_text.lines)
-    tuning = None
+    weights_output = None
+    references = []
     if weights and reference is not None:
         reference_text = open_text(reference, encoding)
-        tuning = OutputFile(Path(weights), force), list(reference_text.lines)
-        tuning[0].check([source_text.path, nbest_text.path, reference_text.path])
-        if len(tuning[1]) != len(source_lines):
+        references = list(reference_text.lines)
+        weights_output = OutputFile(Path(weights), force)
+        weights_output.check([source_text.path, nbest_text.path, reference_text.path])
+        if len(references) != len(source_lines):
             raise DragomanError(
-                f"{source_text.name} has {len(source_lines):,} lines, and {reference_text.name} {len(tuning[1]):,}. "
+                f"{source_text.name} has {len(source_lines):,} lines, and {reference_text.name} {len(references):,}. "
                 "Give a line for each."
             )
     options = LoadOptions(Hardware.choose(threads), source, target, precision)
     reranker = Reranker.open(list(map(resolve, [model, *with_models])), options)
     scored: Iterable[ScoredList] = reranker.score(source_lines, read_nbest(*nbest_text[:2], len(source_lines)))
-    if tuning:
-        weights_file, references = tuning
+    if weights_output:
         scored = list(scored)
-        weights_file.write(json.dumps(reranker.tune(scored, references), indent=2).encode())
+        weights_output.write(json.dumps(reranker.tune(scored, references), indent=2).encode())
     return reranker.rank(scored, Path(weights) if weights else None)

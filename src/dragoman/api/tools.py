@@ -63,12 +63,14 @@ def apply_bpe(
     With a `vocabulary` of subwords and counts, those that it counts less often than the threshold are split further.
     """
     merges = Codes.parse(*open_text(codes, None)[:2])
-    known = None if vocabulary is None else parse_vocabulary(*open_text(vocabulary, None)[:2], vocabulary_threshold)
+    frequent_subwords = None
+    if vocabulary is not None:
+        frequent_subwords = parse_vocabulary(*open_text(vocabulary, None)[:2], vocabulary_threshold)
 
     @lru_cache(_WORDS_CACHED)
     def segment(word: str) -> str:
         subwords = merges.split(word)
-        return mark_pieces(subwords if known is None else merges.restrict(subwords, known))
+        return mark_pieces(subwords if frequent_subwords is None else merges.restrict(subwords, frequent_subwords))
 
     return (" ".join([word and segment(word) for word in line.split(" ")]) for line in open_text(text, encoding).lines)
 

@@ -10,6 +10,7 @@ from dragoman.api.arguments import (
     CorpusArgument,
     PathsArgument,
     as_corpora,
+    as_names,
     as_paths,
     read_named_corpora,
     require_choice,
@@ -135,7 +136,7 @@ def tune(
     """
     budget = start_budget(minutes, steps)
     require_seed(seed)
-    members = list(map(resolve, as_paths(with_models)))
+    members = list(map(resolve, as_names(with_models)))
     options = LoadOptions(Hardware.choose(threads, device), source, target, neural=NeuralOptions(members))
     copy = None if output is None else Path(output)
     if copy:
@@ -166,6 +167,6 @@ def backtranslate(
     require_choice("--precision", precision, PRECISIONS)
     hardware = join_cluster(Hardware.choose(threads, device))
     reverse_model = ReverseModel(
-        model=Path(model), source=source, target=target, beam=beam, sampling=search, precision=precision
+        model=resolve(model).path, source=source, target=target, beam=beam, sampling=search, precision=precision
     )
     return backtranslate_files(reverse_model, as_paths(files), encoding, Path(output), hardware)

@@ -1,4 +1,4 @@
-"""`dragoman align`"""
+"""The command `dragoman align`."""
 
 from enum import StrEnum
 from itertools import islice
@@ -10,10 +10,12 @@ import dragoman
 from dragoman.cli import options
 from dragoman.cli.streams import checked_output, json_line, write_output
 
-_LINES_AT_ONCE = 1000
+_LINES_PER_WRITE = 1000
 
 
 class Method(StrEnum):
+    """These are the choices of `--symmetrize`."""
+
     GROW_DIAG_FINAL_AND = "grow-diag-final-and"
     GROW_DIAG_FINAL = "grow-diag-final"
     GROW_DIAG = "grow-diag"
@@ -41,13 +43,13 @@ def align(
 ) -> None:
     """Print a line for each pair, with a link `i-j` wherever source word i and target word j correspond."""
     corpus = options.corpus_paths(corpora, pair)
-    prefixed = (
+    side_files = (
         path.with_name(f"{path.name}.{language}")
         for path in corpora or ()
         if path.name
         for language in (source, target)
     )
-    destination = checked_output(output, force, *(corpora or ()), *(pair or ()), *prefixed)
+    destination = checked_output(output, force, *(corpora or ()), *(pair or ()), *side_files)
     aligned_pairs = dragoman.align_words(
         corpus,
         source=source,
@@ -65,4 +67,5 @@ def align(
         )
     else:
         lines = (" ".join([f"{i}-{j}" for i, j in aligned.word_links]) for aligned in aligned_pairs)
-    write_output(iter(lambda: list(islice(lines, _LINES_AT_ONCE)), []), destination)
+    batches = iter(lambda: list(islice(lines, _LINES_PER_WRITE)), [])
+    write_output(batches, destination)

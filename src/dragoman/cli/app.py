@@ -31,8 +31,12 @@ from dragoman.nn.allocator import claim_process
 USER_ERROR = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-_COMMANDS: list[Callable[..., None]] = [train.train, translate.translate, reports.evaluate, reports.score, reports.info]
-_COMMANDS += [
+_COMMANDS: list[Callable[..., None]] = [
+    train.train,
+    translate.translate,
+    reports.evaluate,
+    reports.score,
+    reports.info,
     rescore.rescore,
     compare.compare,
     tune.tune,
@@ -65,26 +69,26 @@ def _options(
 
 
 class _ConsoleHandler(logging.Handler):
+    """This handler prints log messages above any progress bar, with warnings in yellow."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        warning = record.levelno >= logging.WARNING
-        console.print("Warning: " * warning + record.getMessage(), style="yellow" if warning else None)
-
-
-def _refuse_repeats(*flags: str) -> None:
-    """Typer would keep the last, and the other corpus would be left out unseen."""
-    for flag in flags:
-        if sys.argv.count(flag) > 1:
-            raise DragomanError(f"{flag} can be given once. Name the other corpora by their prefixes.")
+        if record.levelno >= logging.WARNING:
+            console.print(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            console.print(record.getMessage())
 
 
 def main() -> None:
-    """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    """Run the command line. A user's mistake ends with status 2, and Typer ends quietly on Ctrl-C or a closed pipe."""
     claim_process()
     logger = logging.getLogger("dragoman")
-    logger.handlers, logger.propagate = [_ConsoleHandler()], False
+    logger.handlers = [_ConsoleHandler()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
     try:
-        _refuse_repeats("--pair", "--dev-pair")
+        for flag in ("--pair", "--dev-pair"):
+            if sys.argv.count(flag) > 1:  # Typer would keep the last, and the other corpus would be left out unseen
+                raise DragomanError(f"{flag} can be given once. Name the other corpora by their prefixes.")
         app(prog_name="dragoman")
     except DragomanError as error:
         console.print(f"Error: {error.message}", style="red")

@@ -1,4 +1,4 @@
-"""`dragoman backtranslate`"""
+"""The command `dragoman backtranslate`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -35,7 +35,7 @@ def backtranslate(
         raise DragomanError("--search exact is too slow for a corpus. Choose beam, greedy or sample.")
     beam = options.check_search(search, beam, None, temperature, top_k, top_p)
     sampling = options.sampling(temperature, top_k, top_p, seed) if search is options.Search.SAMPLE else None
-    written = dragoman.backtranslate(
+    source_file, target_file = dragoman.backtranslate(
         model,
         files,
         output,
@@ -48,4 +48,4 @@ def backtranslate(
         device=device,
         encoding=encoding,
     )
-    console.print(f"The synthetic corpus is in {written[0]} and {written[1]}.")
+    console.print(f"The synthetic corpus is in {source_file} and {target_file}.")

@@ -1,4 +1,4 @@
-"""`dragoman bpe learn`, `apply` and `undo`"""
+"""The commands `dragoman bpe learn`, `apply` and `undo`."""
 
 from pathlib import Path
 from typing import Annotated

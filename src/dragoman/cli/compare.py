@@ -1,4 +1,4 @@
-"""`dragoman compare`"""
+"""The command `dragoman compare`."""
 
 import dataclasses
 import json
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 
 
 class Method(StrEnum):
+    """These are the choices of `--method`."""
+
     BOOTSTRAP = "bootstrap"
     RANDOMIZATION = "randomization"
 
 
 def compare(
     systems: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(metavar="SYSTEM...", help="Models, or files of their translations. The first is the baseline."),
     ],
     corpus: Annotated[Path | None, typer.Option("--corpus", metavar="CORPUS", help=options.CORPUS_HELP)] = None,
@@ -55,19 +57,19 @@ def compare(
             encoding=encoding,
             progress=progress,
         )
+    paths = list(map(Path, systems))
     if as_json:
-        listed = [{"system": str(path), **row} for path, row in zip(systems, rows, strict=True)]
+        listed = [{"system": str(path), **row} for path, row in zip(paths, rows, strict=True)]
         write_output([[json.dumps({"systems": listed, "signature": signature}, default=dataclasses.asdict)]])
     else:
-        write_output([[*_table(systems, rows), signature]])
+        write_output([[*_table(paths, rows), signature]])
 
 
 def _table(systems: Sequence[Path], rows: Sequence[dict[str, "Estimate"]]) -> Iterator[str]:
     yield f"{'BLEU':>6}{'p':>16}{'chrF':>9}{'p':>16}   System"
     for path, row in zip(systems, rows, strict=True):
-        cells = (f"{one.score:6.2f} ± {one.margin:5.2f}  {_chance(one.p_value):>6}" for one in row.values())
+        cells = []
+        for estimate in row.values():
+            p_value = "" if estimate.p_value is None else f"{estimate.p_value:.4f}"
+            cells.append(f"{estimate.score:6.2f} ± {estimate.margin:5.2f}  {p_value:>6}")
         yield "   ".join([*cells, str(path)])
-
-
-def _chance(p_value: float | None) -> str:
-    return "" if p_value is None else f"{p_value:.4f}"

@@ -1,4 +1,4 @@
-"""`dragoman export`, and `tokenize` and `detokenize`, which go around an exported model."""
+"""The command `dragoman export`, and `tokenize` and `detokenize`, which go around an exported model."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -13,6 +13,8 @@ from dragoman.core.console import console
 
 
 class Format(StrEnum):
+    """These are the choices of `--format`."""
+
     CTRANSLATE2 = "ctranslate2"
     MOSES = "moses"
     ARPA = "arpa"

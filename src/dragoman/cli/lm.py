@@ -1,4 +1,4 @@
-"""`dragoman lm train`, `perplexity`, `score` and `sample`"""
+"""The commands `dragoman lm train`, `perplexity`, `score` and `sample`."""
 
 import json
 from enum import StrEnum
@@ -21,14 +21,18 @@ _SUMMARY = (
     "Perplexity {perplexity:.3f} on {tokens:,} tokens; {perplexity_without_unknown:.3f} without {unknown:,} unknown"
 )
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `lm train` made, or an ARPA file.")]
-Others = Annotated[
-    list[Path] | None, typer.Option("--with", metavar="MODEL", help="Interpolate with this model. May be repeated.")
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A folder that `lm train` made, or an ARPA file.")]
+With = Annotated[
+    list[str] | None, typer.Option("--with", metavar="MODEL", help="Interpolate with this model. May be repeated.")
 ]
-Fitted = Annotated[Path | None, typer.Option("--dev", metavar="FILE", help="Text to fit the weights of --with on.")]
+InterpolationText = Annotated[
+    Path | None, typer.Option("--dev", metavar="FILE", help="Text to fit the weights of --with on.")
+]
 
 
 class Architecture(StrEnum):
+    """These are the choices of `--arch` for a language model."""
+
     NGRAM = "ngram"
     CONV = "conv"
     RNN = "rnn"
@@ -82,8 +86,8 @@ def train(
 def perplexity(
     model: Model,
     file: options.InputFile = None,
-    others: Others = None,
-    dev: Fitted = None,
+    with_models: With = None,
+    dev: InterpolationText = None,
     as_json: options.Json = False,
     threads: options.Threads = None,
     device: options.Device = None,
@@ -91,7 +95,7 @@ def perplexity(
 ) -> None:
     """Print the perplexity for each word. Ends of sentences and unknown words count."""
     language_model = dragoman.load_language_model(
-        model, with_models=others or (), dev=dev, threads=threads, device=device, encoding=encoding
+        model, with_models=with_models or (), dev=dev, threads=threads, device=device, encoding=encoding
     )
     result = dragoman.perplexity(language_model, file, encoding=encoding)
     write_output([[json.dumps(result) if as_json else _SUMMARY.format(**result)]])
@@ -106,16 +110,16 @@ def score(
     as_json: Annotated[
         bool, typer.Option("--json", help="Also each word's share, and the order that matched.")
     ] = False,
-    others: Others = None,
-    dev: Fitted = None,
+    with_models: With = None,
+    dev: InterpolationText = None,
     threads: options.Threads = None,
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Print the natural log of each line's probability."""
-    destination = checked_output(output, force, model, file, dev, *(others or ()))
+    destination = checked_output(output, force, Path(model), file, dev, *map(Path, with_models or ()))
     language_model = dragoman.load_language_model(
-        model, with_models=others or (), dev=dev, threads=threads, device=device, encoding=encoding
+        model, with_models=with_models or (), dev=dev, threads=threads, device=device, encoding=encoding
     )
     scores = dragoman.score_lines(language_model, file, encoding=encoding)
     write_each((_json_score(line) if as_json else f"{line.log_probability:.6f}" for line in scores), destination)
@@ -146,6 +150,6 @@ def sample(
 ) -> None:
     """Print sentences drawn from the model, one on each line."""
     sampling = options.sampling(temperature, top_k, top_p, seed)
-    destination = checked_output(output, force, model)
+    destination = checked_output(output, force, Path(model))
     language_model = dragoman.load_language_model(model, threads=threads, device=device)
     write_each(dragoman.sample_lines(language_model, count, sampling=sampling, max_tokens=max_tokens), destination)

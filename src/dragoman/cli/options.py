@@ -12,6 +12,8 @@ from dragoman.core.search_methods import Sampling
 
 
 class Precisions(StrEnum):
+    """These are the choices of `--precision`."""
+
     AUTO = "auto"
     FP32 = "fp32"
     BF16 = "bf16"
@@ -19,6 +21,8 @@ class Precisions(StrEnum):
 
 
 class Search(StrEnum):
+    """These are the choices of `--search`."""
+
     BEAM = "beam"
     GREEDY = "greedy"
     SAMPLE = "sample"
@@ -27,8 +31,9 @@ class Search(StrEnum):
 
 CORPUS_HELP = "A prefix (data/train for data/train.en and .de), a TSV, CSV, TMX, XLIFF, PO or MO file, or a folder."
 
+# A model's name stays a string, since a Path drops the `./` that tells a folder from a name on the hub.
 Model = Annotated[
-    Path,
+    str,
     typer.Argument(
         help="A model folder, a moses.ini, or a T5 or Marian model's folder or name on Hugging Face.", metavar="MODEL"
     ),
@@ -62,11 +67,11 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
 ]
 With = Annotated[
-    list[Path] | None,
+    list[str] | None,
     typer.Option("--with", metavar="MODEL", help="Add a translator or a language model to the score. May be repeated."),
 ]
 Then = Annotated[
-    list[Path] | None, typer.Option(metavar="MODEL", help="Pass the translation through this model. May be repeated.")
+    list[str] | None, typer.Option(metavar="MODEL", help="Pass the translation through this model. May be repeated.")
 ]
 Via = Annotated[
     list[str] | None, typer.Option(metavar="LANGUAGE", help="The language before each --then, if there is a choice.")
@@ -90,25 +95,31 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def corpus_paths(corpora: list[Path] | None, pair: tuple[Path, Path] | None) -> list[CorpusPath]:
-    return [*(corpora or []), *([pair] if pair else [])]
+    """Return the corpora that are named by one path each, and then the one that is a `pair` of files."""
+    paths: list[CorpusPath] = list(corpora or [])
+    if pair:
+        paths.append(pair)
+    return paths
 
 
-def check_search(search: Search, beam: int | None, nbest: int | None, *of_sampling: float | None) -> int | None:
-    """Returns the beam."""
+def check_search(search: Search, beam: int | None, nbest: int | None, *sampling_options: float | None) -> int | None:
+    """Refuse the options that do not go with `search`, and return the beam size to use."""
     if search is Search.GREEDY and (beam not in (None, 1) or nbest not in (None, 1)):
         raise DragomanError("--search greedy finds a single translation. Leave out --beam and --nbest.")
     if search is Search.SAMPLE and beam is not None:
         raise DragomanError("--search sample has no beam. For several samples, give --nbest.")
-    if search is not Search.SAMPLE and any(value is not None for value in of_sampling):
+    if search is not Search.SAMPLE and any(value is not None for value in sampling_options):
         raise DragomanError("--temperature, --top-k and --top-p are for sampling. Add --search sample.")
     return 1 if search is Search.GREEDY else beam
 
 
 def sampling(temperature: float | None, top_k: int | None, top_p: float | None, seed: int) -> Sampling:
+    """Return the sampling options, with the defaults for the flags that were left out."""
     return Sampling(1.0 if temperature is None else temperature, top_k, 1.0 if top_p is None else top_p, seed)
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+    """Return the settings of all `--set KEY=VALUE` flags, by name."""
     settings = {}
     for assignment in assignments or []:
         name, equals, value = assignment.partition("=")

@@ -1,4 +1,4 @@
-"""`dragoman plot attention`, `curves` and `weights`"""
+"""The commands `dragoman plot attention`, `curves` and `weights`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +23,7 @@ def attention(
     source: options.Source = None,
     target: options.Target = None,
     beam: options.Beam = None,
-    others: options.With = None,
+    with_models: options.With = None,
     device: options.Device = None,
 ) -> None:
     """Draw a heat map of the source words that a neural translator attends to for each word that it writes."""
@@ -34,7 +34,7 @@ def attention(
         source=source,
         target=target,
         beam=beam,
-        with_models=others or (),
+        with_models=with_models or (),
         device=device,
         force=force,
     )
@@ -54,7 +54,7 @@ def curves(
 
 @app.command()
 def weights(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model that was trained with `split_by_order`.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model that was trained with `split_by_order`.")],
     output: Picture,
     force: options.Force = False,
 ) -> None:

@@ -2,11 +2,10 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 from rich import progress as bars
 
@@ -17,9 +16,9 @@ from dragoman.formats.lines import open_bytes
 
 
 @contextmanager
-def _bar(counter: bars.ProgressColumn, *, wanted: bool = True) -> Iterator[bars.Progress]:
+def _progress_bar(counter: bars.ProgressColumn, *, enabled: bool = True) -> Iterator[bars.Progress]:
     columns = (bars.TextColumn("Translating"), bars.BarColumn(24), counter, bars.TimeRemainingColumn())
-    shown = wanted and console.is_terminal
+    shown = enabled and console.is_terminal
     bar = bars.Progress(
         *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False, disable=not shown
     )
@@ -29,38 +28,33 @@ def _bar(counter: bars.ProgressColumn, *, wanted: bool = True) -> Iterator[bars.
 
 @contextmanager
 def share_progress() -> Iterator[Progress]:
-    with _bar(bars.TaskProgressColumn()) as bar:
+    """Show a bar of the share that is translated, and give the function that moves it."""
+    with _progress_bar(bars.TaskProgressColumn()) as bar:
         task = bar.add_task("", total=1)
         yield lambda share: bar.update(task, completed=share)
 
 
-class LineProgress:
-    """Counts the lines translated. It keeps off a terminal that the text itself is typed in or printed on."""
+@contextmanager
+def line_progress(file: Path | None, output: Path | None) -> Iterator[Callable[[int], None]]:
+    """Show a bar of the lines that are translated, and give the function that is told their number.
 
-    def __init__(self, file: Path | None, output: Path | None) -> None:
-        typed, printed = (path in (None, Path("-")) for path in (file, output))
-        wanted = not (typed and sys.stdin.isatty()) and not (printed and sys.stdout.isatty())
-        self._file, self._lines = None if typed else file, 0
-        self._showing = _bar(bars.MofNCompleteColumn(), wanted=wanted)
+    The bar keeps off a terminal that the text itself is typed in or printed on.
+    """
+    reads_stdin = file in (None, Path("-"))
+    writes_stdout = output in (None, Path("-"))
+    text_is_on_terminal = (reads_stdin and sys.stdin.isatty()) or (writes_stdout and sys.stdout.isatty())
+    with _progress_bar(bars.MofNCompleteColumn(), enabled=not text_is_on_terminal) as bar:
+        task = bar.add_task("", total=None)
+        if not bar.disable and file and not reads_stdin and file.is_file():
+            # A huge file must not delay the start.
+            threading.Thread(target=_count_lines, args=(file, bar, task), daemon=True).start()
+        yield lambda lines: bar.update(task, completed=lines)
 
-    def __enter__(self) -> Self:
-        self._bar = self._showing.__enter__()
-        self._task = self._bar.add_task("", total=None)
-        if not self._bar.disable and self._file and self._file.is_file():
-            threading.Thread(target=self._count_lines, daemon=True).start()  # a huge file must not delay the start
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self._showing.__exit__(None, None, None)
-
-    def begin(self, lines: int) -> tuple[int, Progress]:
-        """The number of the first of the next `lines`, and what to tell of their progress."""
-        first, self._lines = self._lines, self._lines + lines
-        return first, lambda share: self._bar.update(self._task, completed=first + round(share * lines))
-
-    def _count_lines(self) -> None:
-        with suppress(DragomanError), open_bytes(self._file) as stream:  # reading it will report the same error
-            lines, block = 0, b"\n"
-            for block in iter(partial(stream.read, 2**20), b""):
-                lines += block.count(b"\n")
-            self._bar.update(self._task, total=lines + (not block.endswith(b"\n")))
+def _count_lines(file: Path, bar: bars.Progress, task: bars.TaskID) -> None:
+    with suppress(DragomanError), open_bytes(file) as stream:  # reading it will report the same error
+        lines = 0
+        block = b"\n"
+        for block in iter(partial(stream.read, 2**20), b""):
+            lines += block.count(b"\n")
+        bar.update(task, total=lines if block.endswith(b"\n") else lines + 1)

@@ -1,4 +1,4 @@
-"""`dragoman evaluate`, `score` and `info`"""
+"""The commands `dragoman evaluate`, `score` and `info`."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ def evaluate(
     as_json: options.Json = False,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
-    others: options.With = None,
+    with_models: options.With = None,
     then: options.Then = None,
     via: options.Via = None,
     glossary: options.Glossary = None,
@@ -49,7 +49,7 @@ def evaluate(
             device=device,
             threads=threads,
             batch_size=batch_size,
-            with_models=others or (),
+            with_models=with_models or (),
             length_penalty=length_penalty,
             unknown=unknown,
             then=then or (),
@@ -66,7 +66,7 @@ def _scores_line(direction: str | None, scores: Evaluation) -> str:
 
 
 def _scores_object(evaluations: dict[str | None, Evaluation]) -> dict[str, Any]:
-    """With several directions, their means come first."""
+    """Return the JSON object of the scores. With several directions, their means come first."""
     by_direction = {
         direction: {name: value for name, value in vars(scores).items() if value is not None}
         for direction, scores in evaluations.items()
@@ -84,7 +84,7 @@ def score(
     pair: options.Pair = None,
     source: options.Source = None,
     target: options.Target = None,
-    others: options.With = None,
+    with_models: options.With = None,
     precision: options.Precision = options.Precisions.FP32,
     threads: options.Threads = None,
     device: options.Device = None,
@@ -98,7 +98,7 @@ def score(
         precision=precision,
         device=device,
         threads=threads,
-        with_models=others or (),
+        with_models=with_models or (),
     )
     scores = dragoman.score(translator, options.corpus_paths(corpora, pair), encoding=encoding)
     write_output([[f"{value:.6f}" for value in scores]])
@@ -117,4 +117,5 @@ def _outline(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             yield from _outline(value, indent + "  ")
         else:
             values = value if isinstance(value, list) else [value]
-            yield f"{indent}{name}: {' '.join(f'{one:g}' if isinstance(one, float) else str(one) for one in values)}"
+            texts = (f"{item:g}" if isinstance(item, float) else str(item) for item in values)
+            yield f"{indent}{name}: {' '.join(texts)}"

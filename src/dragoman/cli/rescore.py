@@ -1,4 +1,4 @@
-"""`dragoman rescore`"""
+"""The command `dragoman rescore`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def rescore(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="Any translator or language model, to score with.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="Any translator or language model, to score with.")],
     text: Annotated[Path, typer.Argument(metavar="SOURCE", help="The text that was translated.")],
     lists: Annotated[
         Path | None,
@@ -24,7 +24,7 @@ def rescore(
     ] = None,
     output: options.OutputFile = None,
     force: options.Force = False,
-    others: options.With = None,
+    with_models: options.With = None,
     source: Annotated[str | None, typer.Option("--from", help="The language of SOURCE, if not MODEL's source.")] = None,
     target: Annotated[
         str | None, typer.Option("--to", help="The language of the lists, if not MODEL's target.")
@@ -48,7 +48,7 @@ def rescore(
         model,
         text,
         lists,
-        with_models=others or (),
+        with_models=with_models or (),
         source=source,
         target=target,
         weights=weights,

@@ -13,7 +13,7 @@ from dragoman.server.limits import Limits
 
 
 def serve(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Of two for a direction, the first serves.")],
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Of two for a direction, the first serves.")],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 5000,
     directions: Annotated[

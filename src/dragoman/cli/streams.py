@@ -22,10 +22,12 @@ def checked_output(path: Path | None, force: bool, *inputs: Path | None) -> Outp
 
 
 def json_line(value: object) -> str:
+    """Return `value` as JSON that no reader of JSON lines would break in two."""
     return json.dumps(value, ensure_ascii=False).translate(_LIKE_LINE_ENDS)
 
 
 def write_bytes(content: bytes) -> None:
+    """Write `content` to standard output as it is."""
     with explain_write_errors(Path("standard output")):
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()

@@ -1,4 +1,4 @@
-"""`dragoman train`"""
+"""The command `dragoman train`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +42,7 @@ def train(
     arch: Annotated[str, typer.Option(help="auto, transformer, rnn, dynconv, phrase or hybrid.")] = "auto",
     pretokenized: options.Pretokenized = False,
     init: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Fine-tune this model: one of ours, or a pretrained one.")
+        str | None, typer.Option(metavar="MODEL", help="Fine-tune this model: one of ours, or a pretrained one.")
     ] = None,
     config: options.Config = None,
     assignments: options.Assignments = None,

@@ -1,4 +1,4 @@
-"""`dragoman translate`"""
+"""The command `dragoman translate`."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ import typer
 import dragoman
 from dragoman.cli import options
 from dragoman.cli.options import Search
-from dragoman.cli.progress import LineProgress, share_progress
+from dragoman.cli.progress import line_progress, share_progress
 from dragoman.cli.streams import checked_output, json_line, write_bytes, write_output
 from dragoman.core.errors import DragomanError, require
 from dragoman.core.outputs import OutputFile
@@ -53,7 +53,7 @@ def translate(
         typer.Option(help=f"Prefixes that exact search may try for a sentence. {Exact.nodes:,} if left out."),
     ] = None,
     length_penalty: options.LengthPenalty = None,
-    others: options.With = None,
+    with_models: options.With = None,
     then: options.Then = None,
     via: options.Via = None,
     glossary: options.Glossary = None,
@@ -88,7 +88,7 @@ def translate(
         device=device,
         threads=threads,
         batch_size=batch_size,
-        with_models=others or (),
+        with_models=with_models or (),
         search=methods.get(search),
         length_penalty=length_penalty,
         unknown=unknown,
@@ -120,25 +120,37 @@ def translate(
     lattice_file = checked_output(lattices, force, file, *aids)
     lines = open_text(file, encoding).lines
     translator = load()
-    details = as_json or bool(nbest and others)
+    details = as_json or bool(nbest and with_models)
 
-    def results(bar: LineProgress, write_lattices: Callable[[int, str], None]) -> Iterator[list[str]]:
+    def translate_batches(
+        show_lines: Callable[[int], None], write_lattices: Callable[[int, str], None]
+    ) -> Iterator[list[str]]:
+        first = 0
         for batch in in_batches(lines):
-            first, progress = bar.begin(len(batch))
-            found = translator.nbest(batch, nbest or 1, beam=beam, progress=progress, details=details)
-            for number, line in enumerate(batch, first):
+            nbest_lists = translator.nbest(
+                batch,
+                nbest or 1,
+                beam=beam,
+                progress=lambda share: show_lines(first + round(share * len(batch))),  # noqa: B023
+                details=details,
+            )
+            output_lines = []
+            for number, (line, candidates) in enumerate(zip(batch, nbest_lists, strict=True), first):
                 write_lattices(number, line)
-                if found[number - first][0].exact is False:
+                if candidates[0].exact is False:
                     logger.warning(f"Exact search ran out of --nodes on line {number + 1}, which may not be the best.")
-            if as_json:
-                yield [_json_line(candidates, listed=bool(nbest)) for candidates in found]
-            elif nbest:
-                yield [_moses_line(index, one) for index, candidates in enumerate(found, first) for one in candidates]
-            else:
-                yield [candidates[0].text for candidates in found]
+                if as_json:
+                    objects = list(map(_json_object, candidates))
+                    output_lines.append(json_line({**objects[0], "nbest": objects} if nbest else objects[0]))
+                elif nbest:
+                    output_lines += [_moses_line(number, candidate) for candidate in candidates]
+                else:
+                    output_lines.append(candidates[0].text)
+            yield output_lines
+            first += len(batch)
 
-    with LineProgress(file, output) as bar, _lattice_writer(translator, lattice_file, beam) as write_lattices:
-        write_output(results(bar, write_lattices), destination)
+    with line_progress(file, output) as show_lines, _lattice_writer(translator, lattice_file, beam) as write_lattices:
+        write_output(translate_batches(show_lines, write_lattices), destination)
 
 
 def _is_document(file: Path) -> bool:
@@ -166,7 +178,7 @@ def _document_output(file: Path, output: Path | None, in_place: bool, aids: list
 def _lattice_writer(
     translator: Translator, output: OutputFile | None, beam: int | None
 ) -> Iterator[Callable[[int, str], None]]:
-    """Gives a function that writes the lattices of a numbered line, if any are wanted."""
+    """Give a function that writes the lattices of a numbered line to `output`, or does nothing without one."""
     if output is None:
         yield lambda number, line: None
         return
@@ -176,16 +188,20 @@ def _lattice_writer(
         )
 
 
-def _json_line(candidates: list[Translation], *, listed: bool) -> str:
-    objects = list(map(_json_object, candidates))
-    return json_line({**objects[0], "nbest": objects} if listed else objects[0])
-
-
-def _json_object(one: Translation) -> dict[str, Any]:
-    facts = {"translation": one.text, "score": round(one.score, 6), "log_probability": round(one.log_probability, 6)}
-    features = {name: [round(value, 6) for value in values] for name, values in one.features.items()}
-    exact = {} if one.exact is None else {"exact": one.exact}
-    return {**facts, **({"features": features} if features else {}), "alignment": one.alignment, **exact}
+def _json_object(candidate: Translation) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "translation": candidate.text,
+        "score": round(candidate.score, 6),
+        "log_probability": round(candidate.log_probability, 6),
+    }
+    if candidate.features:
+        fields["features"] = {
+            name: [round(value, 6) for value in values] for name, values in candidate.features.items()
+        }
+    fields["alignment"] = candidate.alignment
+    if candidate.exact is not None:
+        fields["exact"] = candidate.exact
+    return fields
 
 
 def _moses_line(index: int, candidate: Translation) -> str:

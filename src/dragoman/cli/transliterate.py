@@ -1,4 +1,4 @@
-"""`dragoman transliterate`"""
+"""The command `dragoman transliterate`."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -11,6 +11,8 @@ from dragoman.cli.streams import checked_output, write_each
 
 
 class Schemes(StrEnum):
+    """These are the transliteration schemes that the command takes."""
+
     ISO9 = "iso9"
     GUJARATI = "gujarati"
 

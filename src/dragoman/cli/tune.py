@@ -1,4 +1,4 @@
-"""`dragoman tune`"""
+"""The command `dragoman tune`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +11,13 @@ from dragoman.core.console import console
 
 
 def tune(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or a moses.ini.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, or a moses.ini.")],
     corpora: options.Corpora = None,
     pair: options.Pair = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Tune a copy here, and leave MODEL alone.")
     ] = None,
-    others: options.With = None,
+    with_models: options.With = None,
     source: options.Source = None,
     target: options.Target = None,
     minutes: options.Minutes = None,
@@ -33,7 +33,7 @@ def tune(
         model,
         options.corpus_paths(corpora, pair),
         output=output,
-        with_models=others or (),
+        with_models=with_models or (),
         source=source,
         target=target,
         minutes=minutes,

@@ -30,7 +30,10 @@ KINDS: dict[str, ModelKind] = {
 
 
 def resolve(name: StrPath, otherwise: str = "transformer") -> ModelRef:
-    """Find what kind of model `name` is. One that shows no sign of its kind is left to the engine of `otherwise`."""
+    """Find what kind of model `name` is. One that shows no sign of its kind is left to the engine of `otherwise`.
+
+    Pass the name as the user wrote it. A `Path` has dropped the `./` that tells a folder from a name on the hub.
+    """
     path = Path(name)
     if isinstance(name, str) and name.startswith("./") and not path.exists():  # so it is no name on the hub
         path = path.absolute()
@@ -39,7 +42,9 @@ def resolve(name: StrPath, otherwise: str = "transformer") -> ModelRef:
             if header.architecture not in KINDS:
                 raise ValueError("an unknown architecture")
         return ModelRef(path, KINDS[header.architecture], header)
-    return ModelRef(path, KINDS["phrase" if moses_config(path) else "ngram" if is_arpa(path) else otherwise])
+    if moses_config(path):
+        return ModelRef(path, KINDS["phrase"])
+    return ModelRef(path, KINDS["ngram" if is_arpa(path) else otherwise])
 
 
 def require_kind(folder: Path, remedy: str, *architectures: str) -> None:
@@ -52,8 +57,8 @@ def require_kind(folder: Path, remedy: str, *architectures: str) -> None:
             "its folder, or its whole name on Hugging Face, such as google-t5/t5-small."
         )
     if model.kind.architecture not in architectures:
-        wanted = f", not {KINDS[architectures[0]].description}" if len(architectures) == 1 else ""
-        model.refuse(f"{wanted}. {remedy}")
+        expected = f", not {KINDS[architectures[0]].description}" if len(architectures) == 1 else ""
+        model.refuse(f"{expected}. {remedy}")
 
 
 def network_of(name: StrPath) -> ModelRef:
