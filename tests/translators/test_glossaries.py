@@ -66,7 +66,7 @@ def test_tbx_gives_each_source_term_the_preferred_target(tmp_path, version):
     path = tmp_path / "a.TBX"
     path.write_text(f'<tbx xmlns="urn:x"><{entry}>{first}</{entry}><{entry}>{second}</{entry}></tbx>')
     assert list(read_glossary(path, Direction("en", "de"), None).pairs) == [("car", "Wagen"), ("auto", "Wagen")]
-    with pytest.raises(DragomanError, match="Languages translations: de, en, en-US"):
+    with pytest.raises(DragomanError, match="Languages found: de, en, en-US"):
         read_glossary(path, Direction("en", "fr"), None)
 
 
