@@ -1,1 +1,1 @@
-"""Many translations of a sentence at once: as a graph, and as a list."""
+"""Many translations of a sentence at once: as a lattice, and as an n-best list."""

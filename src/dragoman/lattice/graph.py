@@ -1,4 +1,4 @@
-"""A lattice of translations, and its best paths that read differently."""
+"""A word lattice of translations, and the extraction of its distinct n-best paths."""
 
 from typing import NamedTuple, Self
 
@@ -7,15 +7,19 @@ import numpy as np
 from dragoman.core import heap
 from dragoman.core.kernels import Array, hash_capacity, inlined, kernel, mix, record
 
-START, NONE = 0, -1
+START = 0
+NONE = -1
 # `total` is the score of the best path from START that ends with the arc. `sibling` is the next best into its head.
 ARC = record(total=np.float64, tail=np.int32, head=np.int32, label=np.int32, sibling=np.int32)
 
-# The end of a path, from an arc to the goal. `words` is a digest of those that follow the arc.
-_SUFFIX = record(total=np.float64, words=np.int64, arc=np.int32, rest=np.int32, visit=np.int32)
+# The end of a path, from `arc` through the suffix `rest` to the goal. `total` is the score of the best whole path that
+# ends so, `digest` is a hash of the words after the arc, and `slot` is the suffix's entry in the visited set.
+_SUFFIX = record(total=np.float64, digest=np.int64, arc=np.int32, rest=np.int32, slot=np.int32)
 
 
 class Lattice(NamedTuple):
+    """A directed acyclic graph of translations. The label of an arc stands for a target phrase."""
+
     arcs: Array
     best_arcs: Array
     """For each node but START, the best arc into it."""
@@ -24,100 +28,123 @@ class Lattice(NamedTuple):
     """Where the words of each label begin."""
 
     def with_arcs(self, tails: Array, heads: Array, labels: Array, totals: Array) -> "Lattice":
-        """Another lattice over the same labels. Every node but START must be a head."""
-        arcs, order = np.empty(len(tails), ARC), np.lexsort((-totals, heads))
-        for name, column in (("tail", tails), ("head", heads), ("label", labels), ("total", totals)):
-            arcs[name] = column[order]
-        arcs["sibling"] = np.where(np.diff(arcs["head"], append=NONE), NONE, np.arange(len(arcs)) + 1)
-        return self._replace(
-            arcs=arcs, best_arcs=np.searchsorted(arcs["head"], range(heads.max() + 1)).astype(np.int32)
-        )
+        """Return another lattice over the same labels. Every node but START must be a head."""
+        order = np.lexsort((-totals, heads))
+        arcs = np.empty(len(tails), ARC)
+        arcs["tail"] = tails[order]
+        arcs["head"] = heads[order]
+        arcs["label"] = labels[order]
+        arcs["total"] = totals[order]
+        is_last_into_head = np.diff(arcs["head"], append=NONE) != 0
+        arcs["sibling"] = np.where(is_last_into_head, NONE, np.arange(len(arcs)) + 1)
+        best_arcs = np.searchsorted(arcs["head"], range(heads.max() + 1)).astype(np.int32)
+        return self._replace(arcs=arcs, best_arcs=best_arcs)
 
-    def useful_arcs(self) -> Array:
-        """Those on a path to the last node, as `tail`, `head`, `label` and their own `score`.
+    def connected_arcs(self) -> Array:
+        """Return the arcs on a path to the last node, with the fields `tail`, `head`, `label` and their own `score`.
 
         Nodes are numbered afresh without gaps. As before, every arc leads to a higher one.
         """
-        arcs, useful = self.arcs.take(np.argsort(self.arcs["head"], kind="stable")), np.zeros(len(self.best_arcs), bool)
-        useful[-1] = True
-        _mark_tails(arcs, useful)
-        arcs, numbers = arcs.compress(useful[arcs["head"]]), np.cumsum(useful) - 1
-        scores = arcs["total"] - np.append(0, self.arcs["total"][self.best_arcs[1:]])[arcs["tail"]]
-        columns = numbers[arcs["tail"]], numbers[arcs["head"]], arcs["label"], scores
+        arcs = self.arcs.take(np.argsort(self.arcs["head"], kind="stable"))
+        reaches_goal = np.zeros(len(self.best_arcs), bool)
+        reaches_goal[-1] = True
+        _mark_ancestors(arcs, reaches_goal)
+        arcs = arcs.compress(reaches_goal[arcs["head"]])
+        node_numbers = np.cumsum(reaches_goal) - 1
+        viterbi_scores = np.append(0, self.arcs["total"][self.best_arcs[1:]])
+        scores = arcs["total"] - viterbi_scores[arcs["tail"]]
+        columns = node_numbers[arcs["tail"]], node_numbers[arcs["head"]], arcs["label"], scores
         return np.rec.fromarrays(columns, [("tail", int), ("head", int), ("label", int), ("score", float)])
 
 
 @kernel
-def _mark_tails(arcs: Array, marked: Array) -> None:
-    for at in range(len(arcs) - 1, -1, -1):
-        marked[arcs[at].tail] |= marked[arcs[at].head]
+def _mark_ancestors(arcs: Array, marked: Array) -> None:
+    """Mark every node with a path to a marked one. `arcs` are sorted by their heads."""
+    for index in range(len(arcs) - 1, -1, -1):
+        marked[arcs[index].tail] |= marked[arcs[index].head]
 
 
 class PathFinder(NamedTuple):
-    """Room for `best_paths`, which gives up on further paths when that is used."""
+    """The preallocated arrays of `best_paths`, which gives up on further paths when they are full."""
 
     suffixes: Array
     queue: Array
-    visits: Array
+    visited: Array
     """A hash set of nodes, each with the words that follow it."""
-    found: Array
-    """The first suffix of each path. Their `rest` leads through its arcs, from START to the goal."""
+    paths: Array
+    """The first suffix of each path. Its `rest` leads through the path's arcs, from START to the goal."""
 
     @classmethod
-    def with_room(cls, paths: int, suffixes: int) -> Self:
-        visits = np.zeros(hash_capacity(suffixes), np.int64)
-        return cls(np.empty(suffixes, _SUFFIX), np.empty(suffixes, heap.ENTRY), visits, np.empty(paths, np.int32))
+    def allocate(cls, max_paths: int, max_suffixes: int) -> Self:
+        """Return empty arrays for an n-best list of `max_paths`."""
+        return cls(
+            suffixes=np.empty(max_suffixes, _SUFFIX),
+            queue=np.empty(max_suffixes, heap.ENTRY),
+            visited=np.zeros(hash_capacity(max_suffixes), np.int64),
+            paths=np.empty(max_paths, np.int32),
+        )
 
 
 @kernel
 def best_paths(lattice: Lattice, goal: int, finder: PathFinder) -> int:
-    """Fill `finder.found`, the best first, and return how many there are.
+    """Fill `finder.paths` with the n-best paths that have distinct words, the best first, and return how many.
 
-    This is A* from the goal backwards, and the arcs' totals make its estimate exact. A suffix is dropped if a better
-    one has reached its node with the same words, so the many ways to cut one text into phrases cost little.
+    This is A* from the goal backwards, and the arcs' totals make its heuristic exact. A suffix is dropped if a better
+    one has reached its node with the same words, so the many ways to segment one text into phrases cost little.
     """
-    arcs, suffixes = lattice.arcs, finder.suffixes
-    made = _note(suffixes, 0, lattice.best_arcs[goal], NONE, 0, arcs[lattice.best_arcs[goal]].total)
-    queued, count = heap.push(finder.queue, 0, 0.0, 0), 0
-    while queued and count < len(finder.found):
+    arcs = lattice.arcs
+    suffixes = finder.suffixes
+    best_arc = lattice.best_arcs[goal]
+    suffix_count = _add_suffix(suffixes, 0, best_arc, NONE, 0, arcs[best_arc].total)
+    queued = heap.push(finder.queue, 0, 0.0, 0)
+    path_count = 0
+    while queued and path_count < len(finder.paths):
         current = finder.queue[0].index
         queued = heap.pop(finder.queue, queued)
-        while made + 2 <= len(suffixes):
+        while suffix_count + 2 <= len(suffixes):
             suffix = suffixes[current]
-            arc, words = arcs[suffix.arc], suffix.words
-            if arc.sibling != NONE and len(finder.found) > 1:
+            arc = arcs[suffix.arc]
+            digest = suffix.digest
+            if arc.sibling != NONE and len(finder.paths) > 1:
                 total = suffix.total - arc.total + arcs[arc.sibling].total
-                queued = heap.push(finder.queue, queued, total - suffixes[0].total, made)
-                made = _note(suffixes, made, arc.sibling, suffix.rest, words, total)
-            for at in range(lattice.word_offsets[arc.label + 1] - 1, lattice.word_offsets[arc.label] - 1, -1):
-                words = mix(words, lattice.words[at])
-            suffix.visit = _first_visit(finder.visits, mix(words, -1 - arc.tail) | 1)
-            if suffix.visit == NONE:
+                queued = heap.push(finder.queue, queued, total - suffixes[0].total, suffix_count)
+                suffix_count = _add_suffix(suffixes, suffix_count, arc.sibling, suffix.rest, digest, total)
+            for position in range(lattice.word_offsets[arc.label + 1] - 1, lattice.word_offsets[arc.label] - 1, -1):
+                digest = mix(digest, lattice.words[position])
+            suffix.slot = _insert_if_new(finder.visited, mix(digest, -1 - arc.tail) | 1)
+            if suffix.slot == NONE:
                 break
             if arc.tail == START:
-                finder.found[count] = current
-                count += 1
+                finder.paths[path_count] = current
+                path_count += 1
                 break
-            current, made = made, _note(suffixes, made, lattice.best_arcs[arc.tail], current, words, suffix.total)
-    for suffix in suffixes[:made]:
-        finder.visits[suffix.visit] = 0
-    return count
+            rest = current
+            current = suffix_count
+            suffix_count = _add_suffix(suffixes, suffix_count, lattice.best_arcs[arc.tail], rest, digest, suffix.total)
+    for suffix in suffixes[:suffix_count]:
+        finder.visited[suffix.slot] = 0
+    return path_count
 
 
 @inlined
-def _note(suffixes: Array, made: int, arc: int, rest: int, words: int, total: float) -> int:
-    suffix = suffixes[made]
-    suffix.arc, suffix.rest, suffix.words, suffix.total, suffix.visit = arc, rest, words, total, NONE
-    return made + 1
+def _add_suffix(suffixes: Array, count: int, arc: int, rest: int, digest: int, total: float) -> int:
+    """Append a suffix to the first `count`, and return the new count."""
+    suffix = suffixes[count]
+    suffix.arc = arc
+    suffix.rest = rest
+    suffix.digest = digest
+    suffix.total = total
+    suffix.slot = NONE
+    return count + 1
 
 
 @inlined
-def _first_visit(visits: Array, key: int) -> int:
-    """Where `key` has been put, or NONE if it was there."""
-    place = key >> 1 & (len(visits) - 1)
-    while visits[place] != 0:
-        if visits[place] == key:
+def _insert_if_new(hash_set: Array, key: int) -> int:
+    """Insert a nonzero `key` and return its slot, or return NONE if it was there."""
+    slot = key >> 1 & (len(hash_set) - 1)
+    while hash_set[slot] != 0:
+        if hash_set[slot] == key:
             return NONE
-        place = (place + 1) & (len(visits) - 1)
-    visits[place] = key
-    return place
+        slot = (slot + 1) & (len(hash_set) - 1)
+    hash_set[slot] = key
+    return slot

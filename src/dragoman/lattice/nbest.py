@@ -1,4 +1,4 @@
-"""N-best lists as tuning sees them: numbers, with the words left behind."""
+"""N-best lists as tuning sees them: feature values and BLEU statistics, without the words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,42 +12,46 @@ from dragoman.core.ragged import Ragged
 
 @dataclass(frozen=True, eq=False)
 class NBest:
-    """At least one candidate for each sentence."""
+    """The n-best lists of some sentences, with at least one candidate for each."""
 
     values: Array
-    """[features, candidates]"""
+    """The feature values, as [features, candidates]."""
     counts: Array
-    """[candidates, any]: what BLEU is computed from."""
+    """The sufficient statistics of BLEU, as [candidates, statistics]."""
     offsets: Array
     """Where each sentence's candidates begin."""
 
     @classmethod
     def of(cls, sentences: Array, values: Array, counts: Array) -> Self:
-        """`sentences` ascend, and `values` are [candidates, features]."""
+        """Group candidates by their `sentences`, which ascend. `values` are [candidates, features]."""
         offsets = np.searchsorted(sentences, np.arange(sentences[-1] + 2))
         return cls(np.ascontiguousarray(values.T, np.float32), counts, offsets)
 
     @classmethod
     def merge(cls, lists: Sequence[Self]) -> Self:
-        """The candidates of several lists for the same sentences, without those that repeat an earlier one."""
-        sentences = np.concatenate([np.repeat(np.arange(own.sentences), np.diff(own.offsets)) for own in lists])
-        values, counts = np.hstack([own.values for own in lists]), np.vstack([own.counts for own in lists])
+        """Return the union of several n-best lists for the same sentences, without repeated candidates."""
+        sentences = np.concatenate([np.repeat(np.arange(nbest.sentences), np.diff(nbest.offsets)) for nbest in lists])
+        values = np.hstack([nbest.values for nbest in lists])
+        counts = np.vstack([nbest.counts for nbest in lists])
         digests = digest_columns(sentences, (*values.view(np.int32), *counts.T))
-        firsts = np.sort(np.unique(digests, return_index=True)[1])
-        kept = firsts[np.argsort(sentences[firsts], kind="stable")]
+        distinct = np.sort(np.unique(digests, return_index=True)[1])
+        kept = distinct[np.argsort(sentences[distinct], kind="stable")]
         return cls.of(sentences[kept], values.take(kept, 1).T, counts[kept])
 
     def take(self, sentences: Array) -> Self:
-        rows = Ragged(np.arange(len(self)), self.offsets).take(sentences)
-        return type(self)(self.values.take(rows.values, 1), self.counts[rows.values], rows.offsets)
+        """Return the lists of some `sentences`."""
+        candidates = Ragged(np.arange(len(self)), self.offsets).take(sentences)
+        return type(self)(self.values.take(candidates.values, 1), self.counts[candidates.values], candidates.offsets)
 
-    def only(self, kept: Array) -> Self:
-        """The candidates that are marked. Each sentence must keep one."""
-        return type(self)(self.values.compress(kept, 1), self.counts[kept], np.append(0, np.cumsum(kept))[self.offsets])
+    def only(self, is_kept: Array) -> Self:
+        """Return the lists with only the candidates that are marked. Each sentence must keep one."""
+        offsets = np.append(0, np.cumsum(is_kept))[self.offsets]
+        return type(self)(self.values.compress(is_kept, 1), self.counts[is_kept], offsets)
 
     def __len__(self) -> int:
         return len(self.counts)
 
     @property
     def sentences(self) -> int:
+        """The number of sentences."""
         return len(self.offsets) - 1

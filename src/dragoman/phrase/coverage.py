@@ -1,28 +1,29 @@
-"""What a partial translation has covered of its source, and how the next phrase stands to that."""
+"""The coverage vector of a hypothesis, and the orientation of the next phrase towards what it has covered."""
 
 import numpy as np
 
 from dragoman.core.kernels import Array, inlined, lowest_bit, mix, record
 from dragoman.phrase.reordering import LEFT, MONOTONE, RIGHT, SWAP, orientation
 
-MAX_JUMP = 62
-"""The most that a distortion limit can be, and the longest source phrase."""
+MAX_DISTORTION = 62
+"""The highest distortion limit, and the longest source phrase."""
 
-# The words before `gap` are covered and that one is not. `window` has a bit for each word from there on, and the
-# distortion limit keeps all its ones within 64 bits, however long the sentence is. `start` and `end` are the latest
-# phrase's. That phrase, merged with all before it that it can be, is a block (Galley and Manning 2008). `below` is
-# the hypothesis whose block comes before that one, and `blocks` is a digest of them all.
+# The coverage vector is `first_gap`, the first word that is not covered, and `window`, with a bit for each word from
+# there on. The distortion limit keeps all its ones within 64 bits, however long the sentence is.
+# `start` and `end` are the latest phrase's. That phrase, merged with all before it that it can be, is a block on the
+# shift-reduce stack of Galley and Manning (2008). `below` is the hypothesis whose block is next on that stack, and
+# `block_digest` is a hash of the whole stack.
 HYPOTHESIS = record(
     score=np.float64,
     window=np.int64,
-    blocks=np.int64,
+    block_digest=np.int64,
     signature=np.int64,
-    future=np.float32,
+    future_cost=np.float32,
     option=np.int32,
-    context=np.int32,
+    lm_state=np.int32,
     below=np.int32,
     last_arc=np.int32,
-    gap=np.int16,
+    first_gap=np.int16,
     start=np.int16,
     end=np.int16,
     block_start=np.int16,
@@ -32,44 +33,56 @@ NOTHING_BELOW = -1
 
 
 @inlined
-def cover_nothing(empty: np.record) -> None:
-    empty.window = empty.blocks = empty.gap = empty.start = empty.end = empty.block_start = empty.block_end = 0
-    empty.below = NOTHING_BELOW
+def clear_coverage(hypothesis: np.record) -> None:
+    """Make `hypothesis` one that covers no word."""
+    hypothesis.first_gap = hypothesis.window = 0
+    hypothesis.start = hypothesis.end = 0
+    hypothesis.block_start = hypothesis.block_end = hypothesis.block_digest = 0
+    hypothesis.below = NOTHING_BELOW
 
 
 @inlined
-def covering(parent: np.record, start: int, end: int) -> tuple[int, int]:
-    """The gap and the window after a further phrase."""
-    window = int(parent.window) | ((1 << (end - start)) - 1) << (start - int(parent.gap))
-    closed = lowest_bit(~window)
-    return parent.gap + closed, window >> closed
+def coverage_after(parent: np.record, start: int, end: int) -> tuple[int, int]:
+    """Return the first gap and the window once `parent` has covered the span too."""
+    window = int(parent.window) | ((1 << (end - start)) - 1) << (start - int(parent.first_gap))
+    advance = lowest_bit(~window)
+    return parent.first_gap + advance, window >> advance
 
 
 @inlined
 def cover(hypotheses: Array, parent: int, start: int, end: int, child: np.record) -> None:
-    child.gap, child.window = covering(hypotheses[parent], start, end)
-    child.start, child.end, below = start, end, parent
+    """Give `child` the coverage and the blocks of the hypothesis `parent`, extended by the span."""
+    child.first_gap, child.window = coverage_after(hypotheses[parent], start, end)
+    child.start = start
+    child.end = end
+    below = parent
     while below != NOTHING_BELOW and (hypotheses[below].block_end == start or hypotheses[below].block_start == end):
-        start, end = min(start, hypotheses[below].block_start), max(end, hypotheses[below].block_end)
+        start = min(start, hypotheses[below].block_start)
+        end = max(end, hypotheses[below].block_end)
         below = hypotheses[below].below
-    child.block_start, child.block_end, child.below = start, end, below
-    child.blocks = mix(0 if below == NOTHING_BELOW else hypotheses[below].blocks, int(start) << 16 | int(end))
+    child.block_start = start
+    child.block_end = end
+    child.below = below
+    digest_below = 0 if below == NOTHING_BELOW else hypotheses[below].block_digest
+    child.block_digest = mix(digest_below, int(start) << 16 | int(end))
 
 
 @inlined
 def orientations(parent: np.record, start: int, end: int) -> tuple[int, int, int]:
-    """Of a further phrase: to the latest one; to the latest block; and of the block that it may grow into.
+    """Return the span's orientation to the latest phrase, that to the latest block, and that of its own block.
 
-    That last is not known yet, so it counts as adjacent for as long as it could still become so.
+    The block that the span will grow into is not known yet, so it counts as adjacent for as long as it could
+    still become so.
     """
     if start >= parent.end:
-        growing = RIGHT if _is_covered(parent, parent.end) else MONOTONE
+        of_next_block = RIGHT if _is_covered(parent, parent.end) else MONOTONE
     else:
-        growing = LEFT if _is_covered(parent, parent.start - 1) else SWAP
+        of_next_block = LEFT if _is_covered(parent, parent.start - 1) else SWAP
     to_phrase = orientation(parent.start, parent.end, start, end)
-    return to_phrase, orientation(parent.block_start, parent.block_end, start, end), growing
+    to_block = orientation(parent.block_start, parent.block_end, start, end)
+    return to_phrase, to_block, of_next_block
 
 
 @inlined
-def _is_covered(hypothesis: np.record, place: int) -> bool:
-    return place < hypothesis.gap or hypothesis.window >> (place - hypothesis.gap) & 1 != 0
+def _is_covered(hypothesis: np.record, position: int) -> bool:
+    return position < hypothesis.first_gap or hypothesis.window >> (position - hypothesis.first_gap) & 1 != 0

@@ -1,8 +1,9 @@
-"""The phrase decoder: a model and its weights, and the translations that search finds with them."""
+"""The phrase-based decoder: a log-linear model with its weights, and the search for its best translations."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -12,23 +13,26 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.lattice.graph import NONE, Lattice, PathFinder, best_paths
 from dragoman.ngram.model import NO_CONTEXT, NgramModel
-from dragoman.phrase.batched import BatchedSearch, Room
-from dragoman.phrase.coverage import MAX_JUMP
+from dragoman.phrase.batched import BatchedSearch, Workspace
+from dragoman.phrase.constraints import term_constraints
+from dragoman.phrase.coverage import MAX_DISTORTION
 from dragoman.phrase.derivations import STEP, Derivations
 from dragoman.phrase.features import PhraseFeature, Phrases
-from dragoman.phrase.options import Options, Scoring, Weights, estimate_futures, gather_options
-from dragoman.phrase.reordering import PREVIOUS_BLOCK, ReorderingModel, charges
+from dragoman.phrase.options import Scoring, TranslationOptions, Weights, collect_options, compute_future_costs
+from dragoman.phrase.reordering import PREVIOUS_BLOCK, ReorderingModel, reordering_columns
 from dragoman.phrase.rescoring import Rescoring, rescore_lattices
-from dragoman.phrase.stacks import Stacks, begin, commit, propose
+from dragoman.phrase.stacks import Stacks, cube_prune, init_stacks, recombine_and_prune
 from dragoman.phrase.table import PhraseTable
-from dragoman.phrase.terms import list_demands, with_entries
 
 MAX_TABLE_LIMIT = 1000
-_SUFFIXES_A_WORD = 16  # for each entry of an n-best list
+_SUFFIXES_PER_WORD = 16  # for each entry of an n-best list
+_TERM_LOG_PROBABILITY = math.log(0.2)  # that of a fair entry, so that a longer phrase that holds the term can still win
 
 
 class SearchSettings(SettingsGroup):
-    distortion_limit: int = Field(default=6, ge=0, le=MAX_JUMP)
+    """The limits of the phrase-based decoder's search."""
+
+    distortion_limit: int = Field(default=6, ge=0, le=MAX_DISTORTION)
     """The longest jump in the source from one phrase to the next. With 0 the order is kept."""
     table_limit: int = Field(default=20, ge=1, le=MAX_TABLE_LIMIT)
     """Search considers this many translations of a source phrase."""
@@ -38,166 +42,211 @@ class SearchSettings(SettingsGroup):
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """All of a model but its weights."""
+    """The components of a phrase-based model: everything but its weights."""
 
     table: PhraseTable
     reordering_models: Sequence[ReorderingModel]
     language_model: NgramModel
-    fluencies: Array
-    """For each entry of the table, the language model's score without context."""
+    lm_estimates: Array
+    """For each entry of the table, the language model's score of its target phrase without context."""
     features: Sequence[PhraseFeature[Any]] = field(default=())
-    terms: Mapping[tuple[int, ...], int] = field(default_factory=dict)
+    """The features that are scored outside the kernels."""
+    term_entries: Mapping[tuple[int, ...], int] = field(default_factory=dict)
     """The entry of each translation in a glossary, by its words."""
     expanded: bool = False
-    """Whether the table's last two scores are those of guessed entries, and a feature of their own."""
+    """Whether the table's last two scores mark the entries induced for OOV phrases, as a feature of their own."""
 
     @property
     def score_widths(self) -> list[int]:
+        """The number of the phrase table's scores in each feature that they make up."""
         columns = self.table.scores.shape[1]
         return [columns - 2, 2] if self.expanded else [columns]
 
     @property
     def widths(self) -> list[int]:
-        """Of each group of weights, in the order of `Derivations.values`."""
-        turns, further = ([part.width for part in parts] for parts in (self.reordering_models, self.features))
-        return [*turns, 1, 1, 1, 1, *self.score_widths, *further, 1]
+        """The number of weights of each feature, in the order of `Derivations.values`."""
+        reordering = [model.width for model in self.reordering_models]
+        features = [feature.width for feature in self.features]
+        return [*reordering, 1, 1, 1, 1, *self.score_widths, *features, 1]
 
 
-def score_fluencies(table: PhraseTable, language_model: NgramModel) -> Array:
-    return score_without_context(table.targets, language_model)
+def estimate_lm_scores(phrases: Ragged, language_model: NgramModel) -> Array:
+    """Return the language model's score of each phrase without context, which future costs use."""
+    scores, _ = language_model.score_phrases(np.full(len(phrases), NO_CONTEXT), phrases)
+    return scores.astype(np.float32)
 
 
-def score_without_context(phrases: Ragged, language_model: NgramModel) -> Array:
-    return language_model.score_phrases(np.full(len(phrases), NO_CONTEXT), phrases)[0].astype(np.float32)
+def with_term_entries(tables: Tables, translations: Sequence[tuple[int, ...]]) -> Tables:
+    """Return `tables` with an entry for each of a glossary's `translations`, which only a constraint can call for."""
+    targets = Ragged.from_rows(translations)
+    lm_estimates = np.append(tables.lm_estimates, estimate_lm_scores(targets, tables.language_model))
+    term_entries = {words: entry for entry, words in enumerate(translations, tables.table.size)}
+    # Each target word is linked to the first word of the source term.
+    links = Ragged(np.stack([np.zeros_like(targets.places), targets.places], 1), targets.offsets)
+    is_probability = np.arange(tables.table.scores.shape[1]) < tables.score_widths[0]
+    table = tables.table.with_entries(targets, _TERM_LOG_PROBABILITY * is_probability, links)
+    return replace(tables, table=table, lm_estimates=lm_estimates, term_entries=term_entries)
 
 
-def with_terms(tables: Tables, targets: Sequence[tuple[int, ...]]) -> Tables:
-    """With an entry for each of `targets`, which only a sentence's own terms can call for."""
-    rows, first = Ragged.from_rows(targets), tables.table.size
-    fluencies = np.append(tables.fluencies, score_without_context(rows, tables.language_model))
-    entries = {own: entry for entry, own in enumerate(targets, first)}
-    table = with_entries(tables.table, rows, tables.score_widths[0])
-    return replace(tables, table=table, fluencies=fluencies, terms=entries)
-
-
-class _Found(NamedTuple):
-    """Room for derivations, and in `sizes` how many there are."""
+class _DerivationBuffer(NamedTuple):
+    """The arrays of `Derivations`, for a kernel to fill."""
 
     steps: Array
     offsets: Array
     sentences: Array
     totals: Array
-    sizes: Array
-
-    @classmethod
-    def with_room(cls, paths: int, steps: int) -> Self:
-        offsets, sentences, sizes = (np.zeros(size, np.int64) for size in (paths + 1, paths, 1))
-        return cls(np.empty(steps, STEP), offsets, sentences, np.empty(paths), sizes)
+    size: Array
+    """[1]: the number of derivations so far."""
 
 
 class Decoder:
-    """Threads may share one. A call runs on the thread that makes it, and no source may be empty."""
+    """A stack decoder for phrase-based models (Koehn et al. 2003).
+
+    Threads may share one. A call runs on the thread that makes it, and no source may be empty.
+    """
 
     def __init__(self, tables: Tables, weights: Sequence[float] | Array, settings: SearchSettings) -> None:
-        self._features, self._proposals, table = tables.features, settings.proposals, tables.table
-        groups = np.split(np.array(weights, np.float64), np.cumsum(tables.widths[:-1]))
-        turns, counted = len(tables.reordering_models), np.argwhere(charges(tables.reordering_models))
-        distortion, language_model, words, phrases = (float(group[0]) for group in groups[turns : turns + 4])
-        further = turns + 4 + len(tables.score_widths)
-        translation, (*self._feature_weights, copies) = np.concatenate(groups[turns + 4 : further]), groups[further:]
-        reordering = np.concatenate([np.empty(0), *groups[:turns]])
+        groups = iter(np.split(np.array(weights, np.float64), np.cumsum(tables.widths[:-1])))
+        reordering = np.concatenate([np.empty(0), *(next(groups) for _ in tables.reordering_models)])
+        distortion, language_model, word_penalty, phrase_penalty = (float(next(groups)[0]) for _ in range(4))
+        translation = np.concatenate([next(groups) for _ in tables.score_widths])
+        *self._feature_weights, oov_penalty = groups
+
+        table = tables.table
+        columns = reordering_columns(tables.reordering_models)
         self._scoring = Scoring(
             table,
             tables.language_model,
-            tables.fluencies,
-            np.ascontiguousarray(counted),
-            Weights(reordering, distortion, language_model, words, phrases, translation, float(copies[0])),
+            tables.lm_estimates,
+            columns,
+            Weights(
+                reordering, distortion, language_model, word_penalty, phrase_penalty, translation, float(oov_penalty[0])
+            ),
             settings.table_limit,
             settings.distortion_limit,
-            PREVIOUS_BLOCK in counted[:, 1],
+            is_hierarchical=PREVIOUS_BLOCK in columns[:, 1],
         )
-        self._longest_source = min(max(len(table.sources.level_offsets()) - 2, 1), MAX_JUMP)
-        self._longest_target = int(table.targets.lengths.max(initial=1))
-        self._terms = tables.terms
+        self._features = tables.features
+        self._term_entries = tables.term_entries
+        self._pops_per_hypothesis = settings.proposals
+        self._max_source_phrase = min(max(len(table.sources.level_offsets()) - 2, 1), MAX_DISTORTION)
+        self._max_target_phrase = int(table.targets.lengths.max(initial=1))
 
     def search(self, sources: Ragged, beam: int, n: int = 1, rescoring: Rescoring | None = None) -> Derivations:
-        """For each source, up to `n` translations that read differently. A stack holds `beam` hypotheses."""
-        sources, longest = replace(sources, values=sources.values.astype(np.int32)), int(sources.lengths.max())
-        finder = PathFinder.with_room(n, n * (longest + 1) * _SUFFIXES_A_WORD)
-        found = _Found.with_room(n * len(sources), n * len(sources.values))
-        if rescoring or any(weights.any() for weights in self._feature_weights):
-            search = self._search_together(sources, beam, keeps_losers=n > 1 or rescoring is not None)
-            kept = map(Room.lattice, search.rooms, sources.lengths)
-            for row, lattice in enumerate(rescore_lattices(search, rescoring) if rescoring else kept):
-                _report(search.rooms[row].options, lattice, len(lattice.best_arcs) - 1, row, finder, found)
-        else:
-            room = self._room(longest, beam, demands := list_demands(sources, self._terms), keeps_losers=n > 1)
-            _search_each(
-                self._scoring, sources.values, sources.offsets, demands.values, demands.offsets, *room, finder, found
-            )
-        count = found.sizes[0]
-        by_derivation = Ragged(found.steps[: found.offsets[count]], found.offsets[: count + 1])
-        return Derivations(
-            self._scoring, self._features, sources, found.sentences[:count], by_derivation, found.totals[:count]
+        """Return up to `n` distinct translations of each source. A stack holds `beam` hypotheses."""
+        sources = replace(sources, values=sources.values.astype(np.int32))
+        max_length = int(sources.lengths.max())
+        max_paths = n * len(sources)
+        finder = PathFinder.allocate(n, n * (max_length + 1) * _SUFFIXES_PER_WORD)
+        output = _DerivationBuffer(
+            steps=np.empty(n * len(sources.values), STEP),
+            offsets=np.zeros(max_paths + 1, np.int64),
+            sentences=np.zeros(max_paths, np.int64),
+            totals=np.empty(max_paths),
+            size=np.zeros(1, np.int64),
         )
+
+        if rescoring or any(weights.any() for weights in self._feature_weights):
+            search = self._search_batched(sources, beam, keeps_recombined=n > 1 or rescoring is not None)
+            lattices: Iterator[Lattice] = map(Workspace.lattice, search.workspaces, sources.lengths)
+            if rescoring:
+                lattices = rescore_lattices(search, rescoring)
+            for row, lattice in enumerate(lattices):
+                goal = len(lattice.best_arcs) - 1
+                _extract_nbest(search.workspaces[row].options, lattice, goal, row, finder, output)
+        else:
+            constraints = term_constraints(sources, self._term_entries)
+            options, stacks = self._allocate(max_length, beam, constraints, keeps_recombined=n > 1)
+            _decode_sentences(
+                self._scoring,
+                sources.values,
+                sources.offsets,
+                constraints.values,
+                constraints.offsets,
+                options,
+                stacks,
+                finder,
+                output,
+            )
+
+        count = output.size[0]
+        steps = Ragged(output.steps[: output.offsets[count]], output.offsets[: count + 1])
+        sentences = output.sentences[:count]
+        return Derivations(self._scoring, self._features, sources, sentences, steps, output.totals[:count])
 
     def lattice(self, source: Ragged, beam: int) -> tuple[Lattice, Phrases]:
-        """All that search kept of one sentence, and the phrase that each label is."""
-        search = self._search_together(source, beam, keeps_losers=True)
-        return search.rooms[0].lattice(len(source.values)), search.options
+        """Return the search graph of one sentence, and the translation options that its labels stand for."""
+        search = self._search_batched(source, beam, keeps_recombined=True)
+        return search.workspaces[0].lattice(len(source.values)), search.options
 
-    def _room(self, length: int, beam: int, demands: Ragged, *, keeps_losers: bool) -> Room:
-        longest_source = int(np.max(demands.values[:, 1] - demands.values[:, 0], initial=self._longest_source))
-        spans = min(longest_source, length) * min(self._scoring.distortion_limit + 1, length)
-        return Room(
-            Options.with_room(length, longest_source, self._longest_target, self._scoring.table_limit),
-            Stacks.with_room(length, spans, beam, self._proposals * beam, keeps_losers=keeps_losers),
+    def _allocate(self, source_length: int, beam: int, constraints: Ragged, *, keeps_recombined: bool) -> Workspace:
+        """Return a workspace for sentences of up to `source_length` words."""
+        term_lengths = constraints.values[:, 1] - constraints.values[:, 0]
+        max_source_phrase = int(np.max(term_lengths, initial=self._max_source_phrase))
+        spans = min(max_source_phrase, source_length) * min(self._scoring.distortion_limit + 1, source_length)
+        table_limit = self._scoring.table_limit
+        pop_limit = self._pops_per_hypothesis * beam
+        return Workspace(
+            TranslationOptions.allocate(source_length, max_source_phrase, self._max_target_phrase, table_limit),
+            Stacks.allocate(source_length, spans, beam, pop_limit, keeps_recombined=keeps_recombined),
         )
 
-    def _search_together(self, sources: Ragged, beam: int, *, keeps_losers: bool) -> BatchedSearch:
-        demands = list_demands(sources, self._terms)
-        rooms = [self._room(size, beam, demands, keeps_losers=keeps_losers) for size in sources.lengths.tolist()]
+    def _search_batched(self, sources: Ragged, beam: int, *, keeps_recombined: bool) -> BatchedSearch:
+        constraints = term_constraints(sources, self._term_entries)
+        workspaces = [
+            self._allocate(length, beam, constraints, keeps_recombined=keeps_recombined)
+            for length in sources.lengths.tolist()
+        ]
         features = list(zip(self._features, self._feature_weights, strict=True))
-        (search := BatchedSearch(self._scoring, features, sources, demands, rooms)).run()
+        search = BatchedSearch(self._scoring, features, sources, constraints, workspaces)
+        search.run()
         return search
 
 
 @kernel
-def _search_each(
+def _decode_sentences(
     scoring: Scoring,
     words: Array,
     offsets: Array,
-    demands: Array,
-    demand_offsets: Array,
-    options: Options,
+    constraints: Array,
+    constraint_offsets: Array,
+    options: TranslationOptions,
     stacks: Stacks,
     finder: PathFinder,
-    found: _Found,
+    output: _DerivationBuffer,
 ) -> None:
-    """The loop of `BatchedSearch`, where no feature needs Python."""
+    """Decode the sentences in turn. This is the loop of `BatchedSearch`, where no feature needs Python."""
     for row in range(len(offsets) - 1):
-        size = offsets[row + 1] - offsets[row]
-        gather_options(
-            scoring,
-            words[offsets[row] : offsets[row + 1]],
-            demands[demand_offsets[row] : demand_offsets[row + 1]],
-            options,
-        )
-        estimate_futures(options, size)
-        begin(scoring, options, stacks, size)
-        for covered in range(1, size + 1):
-            commit(scoring, options, stacks, size, covered, propose(scoring, options, stacks, size, covered))
+        source = words[offsets[row] : offsets[row + 1]]
+        source_length = offsets[row + 1] - offsets[row]
+        collect_options(scoring, source, constraints[constraint_offsets[row] : constraint_offsets[row + 1]], options)
+        compute_future_costs(options, source_length)
+        init_stacks(scoring, options, stacks, source_length)
+        for covered in range(1, source_length + 1):
+            count = cube_prune(scoring, options, stacks, source_length, covered)
+            recombine_and_prune(scoring, options, stacks, source_length, covered, count)
         lattice = Lattice(stacks.arcs, stacks.best_arcs, options.words, options.word_offsets)
-        _report(options, lattice, stacks.offsets[size], row, finder, found)
+        _extract_nbest(options, lattice, stacks.offsets[source_length], row, finder, output)
 
 
 @kernel
-def _report(options: Options, lattice: Lattice, goal: int, row: int, finder: PathFinder, found: _Found) -> None:
-    for suffix in finder.found[: best_paths(lattice, goal, finder)]:
-        path = found.sizes[0]
-        found.sentences[path], found.totals[path], written = row, finder.suffixes[suffix].total, found.offsets[path]
+def _extract_nbest(
+    options: TranslationOptions, lattice: Lattice, goal: int, row: int, finder: PathFinder, output: _DerivationBuffer
+) -> None:
+    """Append the lattice's best paths to `output`, as derivations of the sentence `row`."""
+    count = best_paths(lattice, goal, finder)
+    for suffix in finder.paths[:count]:
+        path = output.size[0]
+        output.sentences[path] = row
+        output.totals[path] = finder.suffixes[suffix].total
+        cursor = output.offsets[path]
         while suffix != NONE:
-            option, step = options.records[lattice.arcs[finder.suffixes[suffix].arc].label], found.steps[written]
-            step.entry, step.start, step.end = option.entry, option.start, option.end
-            suffix, written = finder.suffixes[suffix].rest, written + 1
-        found.offsets[path + 1], found.sizes[0] = written, path + 1
+            option = options.records[lattice.arcs[finder.suffixes[suffix].arc].label]
+            step = output.steps[cursor]
+            step.entry = option.entry
+            step.start = option.start
+            step.end = option.end
+            suffix = finder.suffixes[suffix].rest
+            cursor += 1
+        output.offsets[path + 1] = cursor
+        output.size[0] = path + 1

@@ -1,4 +1,4 @@
-"""All that the decoder knows of a feature that is scored outside its kernels."""
+"""The interface of a feature function that is scored outside the decoder's kernels, and two simple ones."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,12 +19,13 @@ Memory = TypeVar("Memory")
 
 @dataclass(frozen=True, eq=False)
 class Sources(Ragged):
-    """Sentences as ids, and for the features that read text, as that too."""
+    """Source sentences as word ids, together with their text for the features that read it."""
 
     sentences: Sequence[Sentence] = ()
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence]) -> "Sources":
+        """Return `sentences` as one batch."""
         ids = Ragged.from_rows([sentence.ids for sentence in sentences])
         return cls(ids.values, ids.offsets, sentences)
 
@@ -34,23 +35,27 @@ class Phrases:
     """A batch of phrases, from any of the sentences that are being translated. A whole translation can be one."""
 
     sentences: Array
+    """The source sentence of each phrase."""
     starts: Array
     ends: Array
-    """Of their spans in the source."""
+    """The bounds of each phrase's source span."""
     words: Ragged
+    """The target words of each phrase."""
     find_links: Callable[[Array], Ragged]
-    """Gives those of some rows. Most features need none."""
+    """A function from rows to their word alignments, which is lazy since most features need none."""
     texts: Sequence[str] | None = None
-    """Of whole translations, which may have words without ids."""
+    """The text of whole translations, which may have words without ids."""
 
     @classmethod
     def whole(
         cls, sources: Ragged, sentences: Array, words: Ragged, links: Ragged, texts: Sequence[str] | None = None
     ) -> "Phrases":
+        """Return whole translations, each as a single phrase that spans its source."""
         return cls(sentences, np.zeros_like(sentences), sources.lengths[sentences], words, links.take, texts)
 
     @classmethod
     def of_corpus(cls, corpus: AlignedCorpus) -> "Phrases":
+        """Return each sentence pair of `corpus` as a single phrase."""
         return cls.whole(corpus.sources, np.arange(len(corpus.sources)), corpus.targets, corpus.links)
 
     def __len__(self) -> int:
@@ -58,34 +63,46 @@ class Phrases:
 
     @cached_property
     def links(self) -> Ragged:
-        """For each [links, 2]: the places of a source and a target word within the phrase."""
+        """The word alignment of each phrase, as [links, 2]: a source and a target position within the phrase."""
         return self.find_links(np.arange(len(self)))
 
     def take(self, rows: Array) -> "Phrases":
-        spans = self.sentences[rows], self.starts[rows], self.ends[rows]
-        return Phrases(*spans, self.words.take(rows), lambda some: self.find_links(rows[some]))
+        """Return the phrases at `rows`."""
+        return Phrases(
+            self.sentences[rows],
+            self.starts[rows],
+            self.ends[rows],
+            self.words.take(rows),
+            lambda subset: self.find_links(rows[subset]),
+        )
 
 
 class Extended(NamedTuple):
+    """What a feature returns for a batch of hypotheses, each extended by one phrase."""
+
     values: Array
-    """[phrases, the feature's width]"""
+    """The feature's values, as [phrases, width]."""
     states: Array
+    """The state after each phrase."""
     signatures: Array
     """Hypotheses are recombined only if these agree, and the winner keeps its state. Zeros leave that to the rest."""
 
 
 class PhraseFeature(Protocol[Memory]):
-    """A state is a whole number. If it takes more, the number can point into the feature's `Memory` of the batch."""
+    """A stateful feature function of the log-linear model, which scores a batch of phrases at a time.
+
+    A state is an integer. If it takes more, the integer can point into the feature's `Memory` of the batch.
+    """
 
     @property
     def width(self) -> int:
-        """How many values it has, each with a weight."""
+        """The number of the feature's values, each of which has a weight."""
 
     def start(self, sources: Ragged) -> tuple[Memory, Array]:
-        """What it keeps while these sentences are translated, and the state of each before its first phrase."""
+        """Return what the feature keeps while `sources` are translated, and the initial state of each."""
 
     def estimate(self, memory: Memory, phrases: Phrases) -> Array:
-        """[phrases, width]: a guess at their values, for future costs."""
+        """Return an estimate [phrases, width] of the values without context, for future costs."""
 
     def extend(self, memory: Memory, states: Array, phrases: Phrases, closing: Array) -> Extended:
         """Append each phrase to its state. Where `closing` is true, the translation ends with it."""
@@ -93,7 +110,7 @@ class PhraseFeature(Protocol[Memory]):
 
 @dataclass(frozen=True, eq=False)
 class NgramFeature:
-    """A further n-gram model, beside the one that the kernels query."""
+    """A further n-gram language model, beside the one that the kernels query."""
 
     model: NgramModel
     width = 1
@@ -102,15 +119,16 @@ class NgramFeature:
         return None, np.full(len(sources), first_state(self.model), np.int64)
 
     def estimate(self, memory: None, phrases: Phrases) -> Array:
-        return self.model.score_phrases(np.full(len(phrases.words), NO_CONTEXT), phrases.words)[0][:, None]
+        scores, _ = self.model.score_phrases(np.full(len(phrases.words), NO_CONTEXT), phrases.words)
+        return scores[:, None]
 
     def extend(self, memory: None, states: Array, phrases: Phrases, closing: Array) -> Extended:
-        values, states = self.model.score_phrases(states, phrases.words.closed(EOS, closing))
-        return Extended(values[:, None], states, states)
+        scores, states = self.model.score_phrases(states, phrases.words.closed(EOS, closing))
+        return Extended(scores[:, None], states, signatures=states)
 
 
 class WordPenalty:
-    """For a later pass, which must weigh length afresh against the features that it adds."""
+    """The word penalty of a rescoring pass, which must weigh length afresh against the features that it adds."""
 
     width = 1
 
@@ -121,10 +139,11 @@ class WordPenalty:
         return -phrases.words.lengths[:, None].astype(float)
 
     def extend(self, memory: None, states: Array, phrases: Phrases, closing: Array) -> Extended:
-        return Extended(self.estimate(memory, phrases), states, np.zeros_like(states))
+        return Extended(self.estimate(memory, phrases), states, signatures=np.zeros_like(states))
 
 
 def score_whole(feature: PhraseFeature[Memory], sources: Ragged, translations: Phrases) -> Array:
-    """[translations, width]"""
+    """Return the values [translations, width] of `feature` for whole translations of `sources`."""
     memory, states = feature.start(sources)
-    return feature.extend(memory, states[translations.sentences], translations, np.ones(len(translations), bool)).values
+    closing = np.ones(len(translations), bool)
+    return feature.extend(memory, states[translations.sentences], translations, closing).values

@@ -1,4 +1,7 @@
-"""What is worked out for a sentence before search: its phrases' best translations, and what any span will cost."""
+"""What is computed for a sentence before search: its translation options, and the future cost of every span.
+
+All scores are weighted log-probabilities, so a higher one is better. That holds for future costs too.
+"""
 
 from typing import NamedTuple, Self
 
@@ -11,210 +14,261 @@ from dragoman.ngram.model import NO_CONTEXT, NgramModel, query
 from dragoman.phrase.reordering import NEXT, NEXT_BLOCK
 from dragoman.phrase.table import PhraseTable
 
-COPIED = -1
-"""The entry of a word that the table lacks, and that is its own translation."""
-COPY_SCORE = -100.0
-LAST = -1
+OOV_ENTRY = -1
+"""The entry of an out-of-vocabulary word, which is copied as its own translation."""
+OOV_SCORE = -100.0
+"""The value of the unknown-word penalty for each such word, as in Moses."""
+NO_OPTION = -1
+_NO_TERM = -1
 
-# `score` is what does not depend on the place in a translation, and `estimate` adds a guess at the rest. `worse` is
-# the span's next option, or LAST. Two options with one `signature` charge the same for whatever follows them.
+# `score` is what does not depend on the context, and `estimate` adds the language model's score without context.
+# `next_best` is the span's next option, or NO_OPTION. Whatever follows two options with one `signature` gets the
+# same distortion and reordering scores.
 OPTION = record(
     score=np.float64,
     signature=np.int64,
     estimate=np.float32,
     entry=np.int32,
-    worse=np.int32,
+    next_best=np.int32,
     start=np.int16,
     end=np.int16,
 )
 
 
 class Weights(NamedTuple):
+    """The weights of the features that the kernels score."""
+
     reordering: Array
     distortion: float
     language_model: float
-    words: float
-    phrases: float
+    word_penalty: float
+    phrase_penalty: float
     translation: Array
-    copies: float
+    oov_penalty: float
 
 
 class Scoring(NamedTuple):
-    """All that kernels read of a model."""
+    """The model, its weights and the limits of search, in the form that kernels read."""
 
     table: PhraseTable
     language_model: NgramModel
-    fluencies: Array
+    lm_estimates: Array
     """For each entry, the language model's score without context."""
-    charges: Array
-    """[any, 3]: a column of the reordering table, and a neighbour and an orientation that it counts for."""
+    reordering_columns: Array
+    """[any, 3]: a column of the reordering table, and a neighbour and an orientation that it scores."""
     weights: Weights
     table_limit: int
     distortion_limit: int
-    has_blocks: bool
+    is_hierarchical: bool
+    """Whether a reordering model looks back at blocks, so that recombination must compare them."""
 
 
-class Options(NamedTuple):
+class TranslationOptions(NamedTuple):
+    """The translation options of one sentence: for each source span, its best entries in the phrase table."""
+
     records: Array
-    turns: Array
-    """[options, neighbour, orientation]: the weighted reordering scores."""
+    """An OPTION for each."""
+    reordering_scores: Array
+    """[options, neighbour, orientation]: the weighted lexicalised reordering scores."""
     words: Array
     word_offsets: Array
+    """Where the target words of each option begin."""
     best: Array
-    """[phrase length, start]: the span's first option, or LAST."""
-    starts: Array
-    """[phrase length, place]: a bit for each start from that place on where a span so long has options."""
-    futures: Array
+    """[phrase length, start]: the span's best option, or NO_OPTION."""
+    start_masks: Array
+    """[phrase length, position]: a bit for each start from that position on where a span so long has options."""
+    future_costs: Array
     """[start, end]: the best estimate for translating the span, in any number of phrases."""
-    ranking: Array
+    top_entries: Array
+    """A heap in which one span's entries are pruned to the table limit."""
 
     @classmethod
-    def with_room(cls, length: int, longest_source: int, longest_target: int, table_limit: int) -> Self:
-        longest_source = min(longest_source, length)
-        most = length * longest_source * table_limit
+    def allocate(cls, source_length: int, max_source_phrase: int, max_target_phrase: int, table_limit: int) -> Self:
+        """Return empty arrays that suffice for any sentence of up to `source_length` words."""
+        max_source_phrase = min(max_source_phrase, source_length)
+        capacity = source_length * max_source_phrase * table_limit
         return cls(
-            np.empty(most, OPTION),
-            np.empty((most, 4, 4), np.float32),
-            np.empty(most * longest_target, np.int32),
-            np.zeros(most + 1, np.int64),
-            np.empty((longest_source + 1, length + 1), np.int32),
-            np.empty((longest_source + 1, length + 1), np.int64),
-            np.empty((length + 1, length + 1), np.float32),
-            np.empty(table_limit, heap.ENTRY),
+            records=np.empty(capacity, OPTION),
+            reordering_scores=np.empty((capacity, 4, 4), np.float32),
+            words=np.empty(capacity * max_target_phrase, np.int32),
+            word_offsets=np.zeros(capacity + 1, np.int64),
+            best=np.empty((max_source_phrase + 1, source_length + 1), np.int32),
+            start_masks=np.empty((max_source_phrase + 1, source_length + 1), np.int64),
+            future_costs=np.empty((source_length + 1, source_length + 1), np.float32),
+            top_entries=np.empty(table_limit, heap.ENTRY),
         )
 
 
 @kernel
-def gather_options(scoring: Scoring, sentence: Array, demands: Array, options: Options) -> int:
-    """Returns how many there are. A phrase that touches one of the `demands` must cover it, and meet it."""
-    table, count = scoring.table, 0
-    for start in range(len(sentence)):
+def collect_options(scoring: Scoring, source: Array, constraints: Array, options: TranslationOptions) -> int:
+    """Fill `options` with those of `source`, and return how many there are.
+
+    `constraints` are [terms, 3]: a start, an end and an entry. A phrase that overlaps a term must cover all of it,
+    and hold the words of its entry.
+    """
+    table = scoring.table
+    top_entries = options.top_entries
+    count = 0
+    for start in range(len(source)):
         node = ROOT
         for length in range(1, len(options.best)):
+            end = start + length
             if node != ABSENT:
-                fits = start + length <= len(sentence)
-                node = find_child(table.source_keys, node, sentence[start + length - 1]) if fits else ABSENT
-            first, last, fallback = _touched(demands, start, start + length)
-            is_whole = first == last or (start <= demands[first, 0] and demands[last - 1, 1] <= start + length)
-            kept = _rank(scoring, node, demands, first, last, options.ranking) if node != ABSENT and is_whole else 0
-            if fallback != COPIED:
-                kept = heap.pop(options.ranking, kept) if kept == scoring.table_limit else kept
-                kept = heap.push(options.ranking, kept, _cost(scoring, fallback), fallback)
+                node = find_child(table.source_keys, node, source[end - 1]) if end <= len(source) else ABSENT
+            first, last, term_entry = _overlapping_constraints(constraints, start, end)
+            covers_terms = first == last or (start <= constraints[first, 0] and constraints[last - 1, 1] <= end)
+            kept = 0
+            if node != ABSENT and covers_terms:
+                kept = _select_entries(scoring, node, constraints, first, last, top_entries)
+            if term_entry != _NO_TERM:
+                if kept == scoring.table_limit:
+                    kept = heap.pop(top_entries, kept)
+                kept = heap.push(top_entries, kept, _pruning_cost(scoring, term_entry), term_entry)
             elif length == 1 and not kept and first == last:
-                options.ranking[0].index, kept = COPIED, 1
-            options.best[length, start] = LAST
+                top_entries[0].index = OOV_ENTRY
+                kept = 1
+
+            options.best[length, start] = NO_OPTION
             while kept:  # the worst comes first
                 option = options.records[count]
-                option.entry, option.start, option.end = options.ranking[0].index, start, start + length
-                option.worse, options.best[length, start] = options.best[length, start], count
-                _describe(scoring, options, count, sentence[start])
-                kept, count = heap.pop(options.ranking, kept), count + 1
+                option.entry = top_entries[0].index
+                option.start = start
+                option.end = end
+                option.next_best = options.best[length, start]
+                options.best[length, start] = count
+                _complete_option(scoring, options, count, source[start])
+                kept = heap.pop(top_entries, kept)
+                count += 1
     return count
 
 
 @kernel
-def estimate_futures(options: Options, size: int) -> None:
-    """For a sentence of `size` words."""
+def compute_future_costs(options: TranslationOptions, source_length: int) -> None:
+    """Fill the future cost table by dynamic programming (Koehn et al. 2003), and the masks of the spans' starts."""
+    future_costs = options.future_costs
     for length in range(1, len(options.best)):
-        options.starts[length, size] = 0
-    for start in range(size, -1, -1):
-        options.futures[start, start] = 0
-        for end in range(start + 1, size + 1):
-            options.futures[start, end] = -np.inf
-        for length in range(1, len(options.best) if start < size else 0):
+        options.start_masks[length, source_length] = 0
+    future_costs[source_length, source_length] = 0
+    for start in range(source_length - 1, -1, -1):
+        future_costs[start, start] = 0
+        for end in range(start + 1, source_length + 1):
+            future_costs[start, end] = -np.inf
+        for length in range(1, len(options.best)):
             best = options.best[length, start]
-            options.starts[length, start] = options.starts[length, start + 1] << 1 | (best != LAST)
-            for end in range(start + length, size + 1 if best != LAST else 0):
-                through = options.records[best].estimate + options.futures[start + length, end]
-                options.futures[start, end] = max(options.futures[start, end], through)
+            options.start_masks[length, start] = options.start_masks[length, start + 1] << 1 | (best != NO_OPTION)
+            if best == NO_OPTION:
+                continue
+            for end in range(start + length, source_length + 1):
+                with_option = options.records[best].estimate + future_costs[start + length, end]
+                future_costs[start, end] = max(future_costs[start, end], with_option)
 
 
 @inlined
-def _own_score(scoring: Scoring, entry: int) -> float:
-    table, weights = scoring.table, scoring.weights
-    score = weights.phrases - weights.words * (table.target_offsets[entry + 1] - table.target_offsets[entry])
+def _entry_score(scoring: Scoring, entry: int) -> float:
+    """Return the weighted sum of an entry's translation scores, word penalty and phrase penalty."""
+    table = scoring.table
+    weights = scoring.weights
+    target_length = table.target_offsets[entry + 1] - table.target_offsets[entry]
+    score = weights.phrase_penalty - weights.word_penalty * target_length
     for column in range(len(weights.translation)):
         score += weights.translation[column] * table.scores[entry, column]
     return score
 
 
 @inlined
-def _cost(scoring: Scoring, entry: int) -> float:
-    return -(_own_score(scoring, entry) + scoring.weights.language_model * scoring.fluencies[entry])
+def _pruning_cost(scoring: Scoring, entry: int) -> float:
+    """Return the negated estimate of an entry, which puts the worst one on top of a heap."""
+    return -(_entry_score(scoring, entry) + scoring.weights.language_model * scoring.lm_estimates[entry])
 
 
 @inlined
-def _touched(demands: Array, start: int, end: int) -> tuple[int, int, int]:
-    """The range of those that overlap a span; and the entry of one that is just that span, or else COPIED."""
+def _overlapping_constraints(constraints: Array, start: int, end: int) -> tuple[int, int, int]:
+    """Return the range of the constraints that overlap a span, and the entry of one that equals it, or _NO_TERM."""
     first = 0
-    while first < len(demands) and demands[first, 1] <= start:
+    while first < len(constraints) and constraints[first, 1] <= start:
         first += 1
     last = first
-    while last < len(demands) and demands[last, 0] < end:
+    while last < len(constraints) and constraints[last, 0] < end:
         last += 1
-    is_exact = last == first + 1 and demands[first, 0] == start and demands[first, 1] == end
-    return first, last, demands[first, 2] if is_exact else COPIED
+    is_exact = last == first + 1 and constraints[first, 0] == start and constraints[first, 1] == end
+    return first, last, constraints[first, 2] if is_exact else _NO_TERM
 
 
 @inlined
-def _meets(words: Array, offsets: Array, entry: int, demands: Array) -> bool:
-    """Whether the entry's words hold those of each demand, at places of their own."""
-    taken, length = 0, min(offsets[entry + 1] - offsets[entry], 62)  # a bit for each place
-    for demand in range(len(demands)):
-        first, found = offsets[demands[demand, 2]], False
-        size = offsets[demands[demand, 2] + 1] - first
-        for at in range(length - size + 1):
-            same, places = 0, ((1 << size) - 1) << at
-            while same < size and words[offsets[entry] + at + same] == words[first + same]:
-                same += 1
-            if same == size and not found and not taken & places:
-                taken, found = taken | places, True
-        if not found:
+def _satisfies_constraints(words: Array, offsets: Array, entry: int, constraints: Array) -> bool:
+    """Return whether the entry's target words hold those of each constraint, without overlap."""
+    used_positions = 0  # a bit for each
+    target_length = min(offsets[entry + 1] - offsets[entry], 62)
+    for constraint in range(len(constraints)):
+        term_start = offsets[constraints[constraint, 2]]
+        term_length = offsets[constraints[constraint, 2] + 1] - term_start
+        is_satisfied = False
+        for position in range(target_length - term_length + 1):
+            matched = 0
+            while matched < term_length and words[offsets[entry] + position + matched] == words[term_start + matched]:
+                matched += 1
+            positions = ((1 << term_length) - 1) << position
+            if matched == term_length and not is_satisfied and not used_positions & positions:
+                used_positions |= positions
+                is_satisfied = True
+        if not is_satisfied:
             return False
     return True
 
 
 @inlined
-def _rank(scoring: Scoring, node: int, demands: Array, first: int, last: int, ranking: Array) -> int:
-    """Put the node's best entries in the heap `ranking`, with the worst of them on top. Returns how many."""
+def _select_entries(scoring: Scoring, node: int, constraints: Array, first: int, last: int, top_entries: Array) -> int:
+    """Put the best entries of a source phrase in the heap `top_entries`, the worst on top, and return how many.
+
+    `node` is the phrase in the table's trie. An entry must satisfy the constraints from `first` up to `last`.
+    """
     kept = 0
     for entry in range(scoring.table.entry_offsets[node], scoring.table.entry_offsets[node + 1]):
-        if first < last and not _meets(
-            scoring.table.target_words, scoring.table.target_offsets, entry, demands[first:last]
+        if first < last and not _satisfies_constraints(
+            scoring.table.target_words, scoring.table.target_offsets, entry, constraints[first:last]
         ):
             continue
-        cost = _cost(scoring, entry)
+        cost = _pruning_cost(scoring, entry)
         if kept < scoring.table_limit:
-            kept = heap.push(ranking, kept, cost, entry)
-        elif cost < ranking[0].priority:
-            heap.sink(ranking, kept, 0, cost, entry)
+            kept = heap.push(top_entries, kept, cost, entry)
+        elif cost < top_entries[0].priority:
+            heap.sink(top_entries, kept, 0, cost, entry)
     return kept
 
 
 @inlined
-def _describe(scoring: Scoring, options: Options, index: int, source_word: int) -> None:
-    """Fill in an option that has its entry and its span."""
-    table, weights, option, turns = scoring.table, scoring.weights, options.records[index], options.turns[index]
+def _complete_option(scoring: Scoring, options: TranslationOptions, index: int, source_word: int) -> None:
+    """Fill in the words, the scores and the signature of an option that has its entry and its span."""
+    table = scoring.table
+    weights = scoring.weights
+    option = options.records[index]
+    reordering_scores = options.reordering_scores[index]
     for cell in range(16):
-        turns[cell >> 2, cell & 3] = 0
-    written = options.word_offsets[index]
-    if option.entry == COPIED:
-        option.score = weights.phrases - weights.words + weights.copies * COPY_SCORE
-        fluency = query(scoring.language_model, NO_CONTEXT, source_word)[0]
-        options.words[written] = source_word
-        written += 1
+        reordering_scores[cell >> 2, cell & 3] = 0
+    cursor = options.word_offsets[index]
+    if option.entry == OOV_ENTRY:
+        option.score = weights.phrase_penalty - weights.word_penalty + weights.oov_penalty * OOV_SCORE
+        lm_score = query(scoring.language_model, NO_CONTEXT, source_word)[0]
+        options.words[cursor] = source_word
+        cursor += 1
     else:
-        option.score, fluency = _own_score(scoring, option.entry), scoring.fluencies[option.entry]
-        for at in range(table.target_offsets[option.entry], table.target_offsets[option.entry + 1]):
-            options.words[written] = table.target_words[at]
-            written += 1
+        option.score = _entry_score(scoring, option.entry)
+        lm_score = scoring.lm_estimates[option.entry]
+        for position in range(table.target_offsets[option.entry], table.target_offsets[option.entry + 1]):
+            options.words[cursor] = table.target_words[position]
+            cursor += 1
         row = table.reordering_rows[option.entry]
-        for charge in range(len(scoring.charges)):
-            column, neighbour, side = scoring.charges[charge, 0], scoring.charges[charge, 1], scoring.charges[charge, 2]
-            turns[neighbour, side] += weights.reordering[column] * table.reordering[row, column]
-    options.word_offsets[index + 1] = written
-    option.estimate = option.score + weights.language_model * fluency
-    option.signature = int(option.end) << 16 | (int(option.start) if len(scoring.charges) else 0)
-    for side in range(4):
-        to_phrase, to_block = np.int64(turns[NEXT, side] * 2.0**20), np.int64(turns[NEXT_BLOCK, side] * 2.0**20)
+        for case in range(len(scoring.reordering_columns)):
+            column = scoring.reordering_columns[case, 0]
+            neighbour = scoring.reordering_columns[case, 1]
+            orientation = scoring.reordering_columns[case, 2]
+            reordering_scores[neighbour, orientation] += weights.reordering[column] * table.reordering[row, column]
+    options.word_offsets[index + 1] = cursor
+    option.estimate = option.score + weights.language_model * lm_score
+
+    # Distortion looks back only at the end of the span, and lexicalised reordering at its start too.
+    option.signature = int(option.end) << 16 | (int(option.start) if len(scoring.reordering_columns) else 0)
+    for orientation in range(4):
+        to_phrase = np.int64(reordering_scores[NEXT, orientation] * 2.0**20)
+        to_block = np.int64(reordering_scores[NEXT_BLOCK, orientation] * 2.0**20)
         option.signature = mix(option.signature, to_phrase + (to_block << 32))

@@ -1,4 +1,4 @@
-"""Lexicalised reordering: where a phrase stands, in the source, from the one translated before or after it."""
+"""Lexicalised reordering: the orientation of a phrase, in the source, to the one translated before or after it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ import numpy as np
 from dragoman.core.kernels import Array, inlined
 
 MONOTONE, SWAP, LEFT, RIGHT = range(4)
-"""Orientations. The last two are discontinuous."""
+"""The orientations. The last two are discontinuous."""
 PREVIOUS, NEXT, PREVIOUS_BLOCK, NEXT_BLOCK = range(4)
-"""What an orientation is taken against: a neighbouring phrase, or the largest block that neighbours merge into."""
+"""The neighbour that an orientation is taken against: a phrase, or the largest block that phrases merge into."""
 
-Classes = Literal["msd", "mslr", "monotonicity", "leftright"]
+OrientationClasses = Literal["msd", "mslr", "monotonicity", "leftright"]
 Direction = Literal["backward", "forward", "bidirectional"]
 
-_CLASS_OF_ORIENTATION: dict[Classes, tuple[int, ...]] = {
+_CLASS_OF_ORIENTATION: dict[OrientationClasses, tuple[int, ...]] = {
     "msd": (0, 1, 2, 2),
     "mslr": (0, 1, 2, 3),
     "monotonicity": (0, 1, 1, 1),
@@ -26,41 +26,54 @@ _CLASS_OF_ORIENTATION: dict[Classes, tuple[int, ...]] = {
 
 @dataclass(frozen=True)
 class ReorderingModel:
-    """It has a column of scores for each class: those towards the previous phrase, then those towards the next."""
+    """The type of a lexicalised reordering model, as Moses names it. For hierarchical, see Galley and Manning (2008).
+
+    It has a column of scores for each class: those towards the previous phrase, then those towards the next.
+    """
 
     hierarchical: bool
-    classes: Classes
+    classes: OrientationClasses
     direction: Direction = "bidirectional"
 
     @property
     def neighbours(self) -> list[int]:
-        previous, following = (PREVIOUS_BLOCK, NEXT_BLOCK) if self.hierarchical else (PREVIOUS, NEXT)
-        return [previous] * (self.direction != "forward") + [following] * (self.direction != "backward")
+        """The neighbours that the model scores orientations against."""
+        neighbours = []
+        if self.direction != "forward":
+            neighbours.append(PREVIOUS_BLOCK if self.hierarchical else PREVIOUS)
+        if self.direction != "backward":
+            neighbours.append(NEXT_BLOCK if self.hierarchical else NEXT)
+        return neighbours
 
     @property
     def class_of(self) -> Array:
+        """The class of each of the four orientations."""
         return np.array(_CLASS_OF_ORIENTATION[self.classes])
 
     @property
     def width(self) -> int:
+        """The number of the model's columns, and so of its weights."""
         return len(self.neighbours) * (int(self.class_of.max()) + 1)
 
 
-WORD_BASED, HIERARCHICAL = ReorderingModel(False, "msd"), ReorderingModel(True, "mslr")
+WORD_BASED = ReorderingModel(hierarchical=False, classes="msd")
+HIERARCHICAL = ReorderingModel(hierarchical=True, classes="mslr")
 
 
-def charges(models: Sequence[ReorderingModel]) -> Array:
-    """[columns of all `models`, neighbour, orientation]: whether the column counts when a phrase stands so."""
-    table, start = np.zeros((sum(model.width for model in models), 4, 4), np.bool_), 0
+def reordering_columns(models: Sequence[ReorderingModel]) -> Array:
+    """Return [any, 3]: each column of all `models`, with each neighbour and orientation that it scores."""
+    applies = np.zeros((sum(model.width for model in models), 4, 4), np.bool_)
+    first_column = 0
     for model in models:
         for neighbour in model.neighbours:
-            table[start + model.class_of, neighbour, range(4)] = True
-            start += int(model.class_of.max()) + 1
-    return table
+            applies[first_column + model.class_of, neighbour, range(4)] = True
+            first_column += int(model.class_of.max()) + 1
+    return np.ascontiguousarray(np.argwhere(applies))
 
 
 @inlined
-def orientation(earlier_start: int, earlier_end: int, start: int, end: int) -> int:
-    if start >= earlier_end:
-        return MONOTONE if start == earlier_end else RIGHT
-    return SWAP if end == earlier_start else LEFT
+def orientation(previous_start: int, previous_end: int, start: int, end: int) -> int:
+    """Return the orientation of a source span to the one that was translated before it."""
+    if start >= previous_end:
+        return MONOTONE if start == previous_end else RIGHT
+    return SWAP if end == previous_start else LEFT

@@ -1,4 +1,4 @@
-"""Lattice rescoring (Auli et al. 2013): each node becomes up to k, which differ in the states of further features.
+"""Lattice rescoring (Auli et al. 2013): each node is split in up to k, which differ in the states of further features.
 
 No arc joins two nodes of one stack, so the arcs into a stack, of all the sentences, are scored in one batch.
 """
@@ -11,19 +11,21 @@ import numpy as np
 from dragoman.core.kernels import Array, digest_columns
 from dragoman.core.ragged import Ragged
 from dragoman.lattice.graph import Lattice
-from dragoman.phrase.batched import BatchedSearch, Panel, Room, Weighted
+from dragoman.phrase.batched import BatchedSearch, FeatureScorer, WeightedFeature, Workspace
 
 
 class Rescoring(NamedTuple):
-    scale: float
+    """The log-linear model of a lattice rescoring pass, and its beam."""
+
+    decoder_weight: float
     """The weight of the decoder's score."""
-    features: Sequence[Weighted]
-    states: int
-    """The most that are kept at a node."""
+    features: Sequence[WeightedFeature]
+    max_states: int
+    """The most feature states that are kept at a node."""
 
 
 class _Arcs(NamedTuple):
-    """Of all the sentences."""
+    """The arcs of all the sentences' lattices, with nodes and options numbered through the batch."""
 
     tails: Array
     heads: Array
@@ -35,68 +37,97 @@ class _Arcs(NamedTuple):
 
 
 def rescore_lattices(search: BatchedSearch, rescoring: Rescoring) -> Iterator[Lattice]:
-    """Of a search that has run, and kept its losers. A path that loses its state goes on with the node's best."""
-    lattices = list(map(Room.lattice, search.rooms, search.sources.lengths))
-    arcs, starts = _join(lattices, search.first_options)
-    panel, sizes = Panel(rescoring.features, search.sources), search.sources.lengths
-    covered = _words_covered(arcs, starts[-1], search.options.ends - search.options.starts)
+    """Yield the rescored lattice of each sentence of a search that has run, and kept its recombined hypotheses.
+
+    A path whose state is pruned goes on with the best state of its node.
+    """
+    source_lengths = search.sources.lengths
+    lattices = list(map(Workspace.lattice, search.workspaces, source_lengths))
+    arcs, node_offsets = _concatenate_lattices(lattices, search.option_offsets)
+    scorer = FeatureScorer(rescoring.features, search.sources)
+    words_covered = _count_words_covered(arcs, node_offsets[-1], search.options.ends - search.options.starts)
 
     # The copies of a node are numbered in a row. Each has the best score up to it, and the states of that path.
-    first_copies, copies = np.zeros((2, starts[-1]), np.int64)
-    first_copies[starts[:-1]], copies[starts[:-1]] = np.arange(len(sizes)), 1
-    totals, states, made = np.zeros(len(sizes)), panel.first_states, []
-    for words in range(1, sizes.max() + 1):
-        stack = arcs.take(np.flatnonzero(covered[arcs.heads] == words))
-        if not len(stack.tails):
+    first_copies = np.zeros(node_offsets[-1], np.int64)
+    copy_counts = np.zeros(node_offsets[-1], np.int64)
+    first_copies[node_offsets[:-1]] = np.arange(len(source_lengths))
+    copy_counts[node_offsets[:-1]] = 1
+    totals = np.zeros(len(source_lengths))
+    states = scorer.initial_states  # [features, copies]
+    arcs_by_stack = []
+    for covered in range(1, source_lengths.max() + 1):
+        incoming = arcs.take(np.flatnonzero(words_covered[arcs.heads] == covered))
+        if not len(incoming.tails):
             continue
-        fanned = Ragged(np.arange(copies[stack.tails].sum()), np.append(0, np.cumsum(copies[stack.tails])))
-        stack = stack.take(fanned.rows)
-        tails, phrases = first_copies[stack.tails] + fanned.places, search.options.take(stack.options)
-        reached, closing = states[:, tails], sizes[phrases.sentences] == words
-        scores = totals[tails] + rescoring.scale * stack.scores + panel.extend(reached, phrases, closing)[0]
+        # An arc is repeated for each copy of its tail.
+        repeats = copy_counts[incoming.tails]
+        repeated = Ragged(np.arange(repeats.sum()), np.append(0, np.cumsum(repeats)))
+        incoming = incoming.take(repeated.rows)
+        tails = first_copies[incoming.tails] + repeated.places
+        phrases = search.options.take(incoming.options)
+        next_states = states[:, tails]
+        closing = source_lengths[phrases.sentences] == covered
+        feature_scores, _ = scorer.extend(next_states, phrases, closing)
+        scores = totals[tails] + rescoring.decoder_weight * incoming.scores + feature_scores
 
-        winners, joins = _best_states(stack.heads, reached * ~closing, scores, rescoring.states)
-        nodes, firsts, counts = np.unique(stack.heads[winners], return_index=True, return_counts=True)
-        first_copies[nodes], copies[nodes] = len(totals) + firsts, counts
-        made.append(_Arcs(tails, len(totals) + joins, stack.options, scores))
-        totals, states = np.append(totals, scores[winners]), np.hstack([states, reached[:, winners]])
+        # Complete paths all recombine into the goal, whatever their states.
+        winners, winner_of = _prune_states(incoming.heads, next_states * ~closing, scores, rescoring.max_states)
+        nodes, first_winners, counts = np.unique(incoming.heads[winners], return_index=True, return_counts=True)
+        first_copies[nodes] = len(totals) + first_winners
+        copy_counts[nodes] = counts
+        arcs_by_stack.append(_Arcs(tails, len(totals) + winner_of, incoming.options, scores))
+        totals = np.append(totals, scores[winners])
+        states = np.hstack([states, next_states[:, winners]])
 
-    arcs = _Arcs(*map(np.concatenate, zip(*made, strict=True)))
-    sentences = search.options.sentences[arcs.options]
+    rescored = _Arcs(*map(np.concatenate, zip(*arcs_by_stack, strict=True)))
+    sentences = search.options.sentences[rescored.options]
     for row, lattice in enumerate(lattices):
-        own = arcs.take(np.flatnonzero(sentences == row))
-        tails, heads = np.unique([own.tails, own.heads], return_inverse=True)[1].reshape(2, -1)
-        yield lattice.with_arcs(tails, heads, own.options - search.first_options[row], own.scores)
+        arcs = rescored.take(np.flatnonzero(sentences == row))
+        _, renumbered = np.unique([arcs.tails, arcs.heads], return_inverse=True)
+        tails, heads = renumbered.reshape(2, -1)
+        yield lattice.with_arcs(tails, heads, arcs.options - search.option_offsets[row], arcs.scores)
 
 
-def _join(lattices: Sequence[Lattice], first_options: Array) -> tuple[_Arcs, Array]:
-    """Their useful arcs, and where each one's nodes begin."""
-    useful = [lattice.useful_arcs() for lattice in lattices]
-    starts = np.cumsum([0, *(arcs["head"][-1] + 1 for arcs in useful)])
+def _concatenate_lattices(lattices: Sequence[Lattice], option_offsets: Array) -> tuple[_Arcs, Array]:
+    """Return the arcs of all `lattices` that lead to a goal, and where each lattice's nodes begin."""
+    connected = [lattice.connected_arcs() for lattice in lattices]
+    node_offsets = np.cumsum([0, *(arcs["head"][-1] + 1 for arcs in connected)])
     shifted = (
-        (arcs["tail"] + start, arcs["head"] + start, arcs["label"] + first, arcs["score"])
-        for arcs, start, first in zip(useful, starts, first_options, strict=False)
+        (arcs["tail"] + first_node, arcs["head"] + first_node, arcs["label"] + first_option, arcs["score"])
+        for arcs, first_node, first_option in zip(connected, node_offsets, option_offsets, strict=False)
     )
-    return _Arcs(*map(np.concatenate, zip(*shifted, strict=True))), starts
+    return _Arcs(*map(np.concatenate, zip(*shifted, strict=True))), node_offsets
 
 
-def _words_covered(arcs: _Arcs, nodes: int, lengths: Array) -> Array:
-    """By each node. All paths to it agree, so any one will do; and each pass doubles the arcs that are summed."""
-    covered, parents = np.zeros(nodes, np.int64), np.arange(nodes)
-    covered[arcs.heads], parents[arcs.heads] = lengths[arcs.options], arcs.tails
+def _count_words_covered(arcs: _Arcs, node_count: int, span_lengths: Array) -> Array:
+    """Return the number of source words that each node covers.
+
+    All paths to a node agree, so any one will do. Each pass of pointer jumping doubles the arcs that are summed.
+    """
+    covered = np.zeros(node_count, np.int64)
+    parents = np.arange(node_count)
+    covered[arcs.heads] = span_lengths[arcs.options]
+    parents[arcs.heads] = arcs.tails
     while covered[parents].any():
-        covered, parents = covered + covered[parents], parents[parents]
+        covered = covered + covered[parents]
+        parents = parents[parents]
     return covered
 
 
-def _best_states(nodes: Array, states: Array, scores: Array, most: int) -> tuple[Array, Array]:
-    """The paths whose `states` [features, paths] are kept, by node and the best first; and which each path joins."""
+def _prune_states(nodes: Array, states: Array, scores: Array, max_states: int) -> tuple[Array, Array]:
+    """Recombine the paths that reach a node with equal `states` [features, paths], and keep its `max_states` best.
+
+    Return the winning paths, by node and the best first, and for each path the winner that it joins.
+    """
     ranked = np.lexsort((-scores, nodes))
-    keys = digest_columns(nodes[ranked], states[:, ranked])
-    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    leaders = np.sort(firsts)  # the best path with each state
-    best_of_node = np.searchsorted(nodes[ranked[leaders]], nodes[ranked[leaders]])
-    kept = np.arange(len(leaders)) - best_of_node < most
-    numbers, joins = np.cumsum(kept) - 1, np.empty(len(nodes), np.int64)
-    joins[ranked] = np.where(kept, numbers, numbers[best_of_node])[np.searchsorted(leaders, firsts[kinds])]
-    return ranked[leaders[kept]], joins
+    digests = digest_columns(nodes[ranked], states[:, ranked])
+    _, best_of_state, state_of = np.unique(digests, return_index=True, return_inverse=True)
+    leaders = np.sort(best_of_state)  # the rank of the best path with each state
+    leader_nodes = nodes[ranked[leaders]]
+    best_of_node = np.searchsorted(leader_nodes, leader_nodes)
+    is_kept = np.arange(len(leaders)) - best_of_node < max_states
+    winner_numbers = np.cumsum(is_kept) - 1
+    winner_of_leader = np.where(is_kept, winner_numbers, winner_numbers[best_of_node])
+    winner_of = np.empty(len(nodes), np.int64)
+    winner_of[ranked] = winner_of_leader[np.searchsorted(leaders, best_of_state[state_of])]
+    return ranked[leaders[is_kept]], winner_of

@@ -1,6 +1,7 @@
-"""Stack search with cube pruning (Huang and Chiang 2007). A stack holds the hypotheses that cover so many words.
+"""Stack decoding with cube pruning (Huang and Chiang 2007). A stack holds the hypotheses that cover so many words.
 
-Each stack is made in two steps, `propose` and `commit`, so that features outside the kernels can score in between.
+Each stack is built in two steps, `cube_prune` and `recombine_and_prune`, so that features outside the kernels can
+score the candidates in between.
 """
 
 from typing import NamedTuple, Self
@@ -12,195 +13,267 @@ from dragoman.core.kernels import Array, bit_length, hash_capacity, inlined, ker
 from dragoman.core.vocabulary import EOS
 from dragoman.lattice.graph import ARC, NONE, START
 from dragoman.ngram.model import first_state, query
-from dragoman.phrase.coverage import HYPOTHESIS, cover, cover_nothing, covering, orientations
-from dragoman.phrase.options import LAST, Options, Scoring
+from dragoman.phrase.coverage import HYPOTHESIS, clear_coverage, cover, coverage_after, orientations
+from dragoman.phrase.options import NO_OPTION, Scoring, TranslationOptions
 from dragoman.phrase.reordering import NEXT, NEXT_BLOCK, PREVIOUS, PREVIOUS_BLOCK
 
-# A hypothesis with a span that it can go on to, and the best of the span's options that has not been proposed.
-# `score` is all that does not depend on the option. `outlook` is the future cost with the jumps that it will take.
-_ROW = record(
+# One row of the cube: a hypothesis, a span that it can cover next, and the span's best option that is not yet popped.
+# `score` is all that does not depend on the option. `heuristic` is the future cost with the distortion still to come.
+_EXPANSION = record(
     score=np.float64,
-    future=np.float32,
-    outlook=np.float32,
+    future_cost=np.float32,
+    heuristic=np.float32,
     parent=np.int32,
     option=np.int32,
-    to_phrase=np.int32,
-    to_block=np.int32,
+    phrase_orientation=np.int32,
+    block_orientation=np.int32,
 )
 # Candidates are recombined only if they agree in `signature`, which is for features outside the kernels.
-_CANDIDATE = record(score=np.float64, signature=np.int64, row=np.int32, option=np.int32, context=np.int32)
+_CANDIDATE = record(score=np.float64, signature=np.int64, expansion=np.int32, option=np.int32, lm_state=np.int32)
 
 
 class Stacks(NamedTuple):
+    """The hypothesis stacks of one sentence, and the search graph that they form."""
+
     hypotheses: Array
-    """Of all stacks in turn. They are the nodes of the lattice."""
+    """The hypotheses of all stacks in turn, which are the nodes of the lattice."""
     offsets: Array
     """Where each stack begins."""
-    rows: Array
+    expansions: Array
+    """The ways to reach the stack that is being built."""
     candidates: Array
-    """For the stack that is being made. There is room for as many as are to be proposed."""
+    """The candidates for that stack. The length of this array is the pop limit."""
     queue: Array
-    by_signature: Array
+    recombination_table: Array
+    """A hash table of that stack's hypotheses, by signature."""
     arcs: Array
-    """A candidate that became a hypothesis, or was recombined with one. The label is its option."""
+    """An arc for each candidate that became a hypothesis, or was recombined with one. Its label is its option."""
     arc_offsets: Array
+    """Where the arcs into each stack begin."""
     best_arcs: Array
+    """The best arc into each hypothesis."""
     origins: Array
     """The candidate that each hypothesis was."""
     beam: int
-    keeps_losers: bool
-    """Whether recombined candidates become arcs."""
+    keeps_recombined: bool
+    """Whether the losers of recombination become arcs, as n-best lists and lattices need."""
 
     @classmethod
-    def with_room(cls, length: int, spans: int, beam: int, proposals: int, *, keeps_losers: bool) -> Self:
-        """`spans` is the most by which one stack's hypotheses, one from each, can reach another stack."""
-        nodes = 2 + length * beam  # with the empty hypothesis, and a spare one to work in
+    def allocate(cls, source_length: int, spans: int, beam: int, pop_limit: int, *, keeps_recombined: bool) -> Self:
+        """Return empty stacks for a sentence of up to `source_length` words.
+
+        `spans` bounds the expansions into a stack from one hypothesis of each earlier stack.
+        """
+        nodes = 2 + source_length * beam  # with the empty hypothesis, and a scratch one to work in
         return cls(
-            np.empty(nodes, HYPOTHESIS),
-            np.empty(length + 2, np.int64),
-            np.empty(beam * spans, _ROW),
-            np.empty(proposals, _CANDIDATE),
-            np.empty(max(beam * spans, proposals), heap.ENTRY),
-            np.empty(hash_capacity(beam), np.int32),
-            np.empty(length * (proposals if keeps_losers else beam), ARC),
-            np.empty(length + 2, np.int64),
-            np.empty(nodes, np.int32),
-            np.empty(nodes, np.int32),
-            beam,
-            keeps_losers,
+            hypotheses=np.empty(nodes, HYPOTHESIS),
+            offsets=np.empty(source_length + 2, np.int64),
+            expansions=np.empty(beam * spans, _EXPANSION),
+            candidates=np.empty(pop_limit, _CANDIDATE),
+            queue=np.empty(max(beam * spans, pop_limit), heap.ENTRY),
+            recombination_table=np.empty(hash_capacity(beam), np.int32),
+            arcs=np.empty(source_length * (pop_limit if keeps_recombined else beam), ARC),
+            arc_offsets=np.empty(source_length + 2, np.int64),
+            best_arcs=np.empty(nodes, np.int32),
+            origins=np.empty(nodes, np.int32),
+            beam=beam,
+            keeps_recombined=keeps_recombined,
         )
 
 
 @kernel
-def begin(scoring: Scoring, options: Options, stacks: Stacks, size: int) -> None:
-    """For a sentence of `size` words."""
+def init_stacks(scoring: Scoring, options: TranslationOptions, stacks: Stacks, source_length: int) -> None:
+    """Put the empty hypothesis in the first stack."""
     empty = stacks.hypotheses[START]
-    cover_nothing(empty)
-    empty.score, empty.future, empty.context = 0, options.futures[0, size], first_state(scoring.language_model)
-    stacks.offsets[0], stacks.offsets[1], stacks.arc_offsets[1] = 0, 1, 0
+    clear_coverage(empty)
+    empty.score = 0
+    empty.future_cost = options.future_costs[0, source_length]
+    empty.lm_state = first_state(scoring.language_model)
+    stacks.offsets[0] = 0
+    stacks.offsets[1] = 1
+    stacks.arc_offsets[1] = 0
 
 
 @kernel
-def propose(scoring: Scoring, options: Options, stacks: Stacks, size: int, covered: int) -> int:
-    """Score the most promising candidates for the stack that covers `covered` words. Returns how many."""
-    queued, count = _queue_rows(scoring, options, stacks, size, covered), 0
+def cube_prune(scoring: Scoring, options: TranslationOptions, stacks: Stacks, source_length: int, covered: int) -> int:
+    """Pop and score the most promising candidates for the stack that covers `covered` words, and return how many."""
+    queued = _queue_expansions(scoring, options, stacks, source_length, covered)
+    count = 0
     while queued and count < len(stacks.candidates):
+        expansion = stacks.expansions[stacks.queue[0].index]
+        option = options.records[expansion.option]
+        lm_state = stacks.hypotheses[expansion.parent].lm_state
+        lm_score = 0.0
+        for position in range(options.word_offsets[expansion.option], options.word_offsets[expansion.option + 1]):
+            log_probability, lm_state, _ = query(scoring.language_model, lm_state, options.words[position])
+            lm_score += log_probability
+        if covered == source_length:
+            lm_score += query(scoring.language_model, lm_state, EOS)[0]
+
         candidate = stacks.candidates[count]
-        row = stacks.rows[stacks.queue[0].index]
-        option, context, fluency = options.records[row.option], stacks.hypotheses[row.parent].context, 0.0
-        for at in range(options.word_offsets[row.option], options.word_offsets[row.option + 1]):
-            log_probability, context, _ = query(scoring.language_model, context, options.words[at])
-            fluency += log_probability
-        if covered == size:
-            fluency += query(scoring.language_model, context, EOS)[0]
-        candidate.score = _placed(options, row) + option.score + scoring.weights.language_model * fluency
-        candidate.row, candidate.option, candidate.context = stacks.queue[0].index, row.option, context
+        score_without_lm = _score_with_reordering(options, expansion) + option.score
+        candidate.score = score_without_lm + scoring.weights.language_model * lm_score
+        candidate.expansion = stacks.queue[0].index
+        candidate.option = expansion.option
+        candidate.lm_state = lm_state
         candidate.signature = 0
         count += 1
-        if option.worse == LAST:
+
+        if option.next_best == NO_OPTION:
             queued = heap.pop(stacks.queue, queued)
         else:
-            row.option = option.worse
-            heap.sink(stacks.queue, queued, 0, _promise(options, row), candidate.row)
+            expansion.option = option.next_best
+            heap.sink(stacks.queue, queued, 0, _priority(options, expansion), candidate.expansion)
     return count
 
 
 @kernel
-def commit(scoring: Scoring, options: Options, stacks: Stacks, size: int, covered: int, count: int) -> None:
-    """Fill the stack with the best of `count` candidates that the future can tell apart.
+def recombine_and_prune(
+    scoring: Scoring, options: TranslationOptions, stacks: Stacks, source_length: int, covered: int, count: int
+) -> None:
+    """Fill a stack with the best of `count` candidates, by hypothesis recombination and histogram pruning.
 
-    They are taken best first, so the first with a signature is its winner, and a node's arcs come in order.
+    Candidates are taken best first, so the first with a signature is its winner, and a node's arcs come in order.
     """
-    hypotheses, queue, mask = stacks.hypotheses, stacks.queue, len(stacks.by_signature) - 1
-    for place in range(len(stacks.by_signature)):
-        stacks.by_signature[place] = NONE
+    hypotheses = stacks.hypotheses
+    queue = stacks.queue
+    table = stacks.recombination_table
+    slot_mask = len(table) - 1
+    for slot in range(len(table)):
+        table[slot] = NONE
     for index in range(count):
         candidate = stacks.candidates[index]
-        queue[index].priority, queue[index].index = candidate.score + stacks.rows[candidate.row].outlook, index
+        queue[index].priority = candidate.score + stacks.expansions[candidate.expansion].heuristic
+        queue[index].index = index
     heap.heapify(queue, count)
 
-    made, arcs = stacks.offsets[covered], stacks.arc_offsets[covered]
-    full = made + (stacks.beam if covered < size else 1)
-    spare = hypotheses[len(hypotheses) - 1]
-    while count and (made < full or stacks.keeps_losers):
-        index, count = queue[0].index, heap.pop(queue, count)
+    next_node = stacks.offsets[covered]
+    next_arc = stacks.arc_offsets[covered]
+    node_limit = next_node + (stacks.beam if covered < source_length else 1)
+    scratch = hypotheses[len(hypotheses) - 1]
+    while count and (next_node < node_limit or stacks.keeps_recombined):
+        index = queue[0].index
+        count = heap.pop(queue, count)
         candidate = stacks.candidates[index]
-        row, option = stacks.rows[candidate.row], options.records[candidate.option]
-        cover(hypotheses, row.parent, option.start, option.end, spare)
-        signature = mix(option.signature + spare.window, int(spare.gap) << 32 | int(candidate.context))
-        signature = mix(signature + spare.blocks * scoring.has_blocks, candidate.signature) if covered < size else 0
-        place = signature & mask
-        while stacks.by_signature[place] != NONE and hypotheses[stacks.by_signature[place]].signature != signature:
-            place = (place + 1) & mask
-        node = stacks.by_signature[place]
-        if node == NONE and made < full:
-            node = stacks.by_signature[place] = made
-            spare.score, spare.future, spare.signature = candidate.score, row.future, signature
-            spare.option, spare.context = candidate.option, candidate.context
-            hypotheses[node], stacks.best_arcs[node], stacks.origins[node] = spare, arcs, index
-            made += 1
-        elif node != NONE and stacks.keeps_losers:
-            stacks.arcs[hypotheses[node].last_arc].sibling = arcs
+        expansion = stacks.expansions[candidate.expansion]
+        option = options.records[candidate.option]
+        cover(hypotheses, expansion.parent, option.start, option.end, scratch)
+        if covered < source_length:
+            signature = mix(option.signature + scratch.window, int(scratch.first_gap) << 32 | int(candidate.lm_state))
+            signature = mix(signature + scratch.block_digest * scoring.is_hierarchical, candidate.signature)
+        else:  # all complete hypotheses recombine into the goal
+            signature = np.int64(0)
+
+        slot = signature & slot_mask
+        while table[slot] != NONE and hypotheses[table[slot]].signature != signature:
+            slot = (slot + 1) & slot_mask
+        node = table[slot]
+        if node == NONE and next_node < node_limit:
+            node = table[slot] = next_node
+            scratch.score = candidate.score
+            scratch.future_cost = expansion.future_cost
+            scratch.signature = signature
+            scratch.option = candidate.option
+            scratch.lm_state = candidate.lm_state
+            hypotheses[node] = scratch
+            stacks.best_arcs[node] = next_arc
+            stacks.origins[node] = index
+            next_node += 1
+        elif node != NONE and stacks.keeps_recombined:
+            stacks.arcs[hypotheses[node].last_arc].sibling = next_arc
         else:
             continue
-        arc, hypotheses[node].last_arc = stacks.arcs[arcs], arcs
-        arc.tail, arc.head, arc.sibling = row.parent, node, NONE
-        arc.total, arc.label = candidate.score, candidate.option
-        arcs += 1
-    stacks.offsets[covered + 1], stacks.arc_offsets[covered + 1] = made, arcs
+
+        hypotheses[node].last_arc = next_arc
+        arc = stacks.arcs[next_arc]
+        arc.tail = expansion.parent
+        arc.head = node
+        arc.sibling = NONE
+        arc.total = candidate.score
+        arc.label = candidate.option
+        next_arc += 1
+    stacks.offsets[covered + 1] = next_node
+    stacks.arc_offsets[covered + 1] = next_arc
 
 
 @inlined
-def _queue_rows(scoring: Scoring, options: Options, stacks: Stacks, size: int, covered: int) -> int:
-    limit, count = scoring.distortion_limit, 0
+def _queue_expansions(
+    scoring: Scoring, options: TranslationOptions, stacks: Stacks, source_length: int, covered: int
+) -> int:
+    """Queue every expansion that reaches the stack within the distortion limit, and return how many there are."""
+    limit = scoring.distortion_limit
+    count = 0
     for length in range(1, min(len(options.best), covered + 1)):
         for index in range(stacks.offsets[covered - length], stacks.offsets[covered - length + 1]):
             parent = stacks.hypotheses[index]
             # A phrase past the gap must be within the limit of the latest one, and leave the gap within its own.
-            reach = max(min(parent.end + limit - parent.gap, limit - length), 0)
-            starts = int(options.starts[length, parent.gap]) & ((2 << int(reach)) - 1)
-            for shift in range(length if starts else 0):
+            reach = max(min(parent.end + limit - parent.first_gap, limit - length), 0)
+            starts = int(options.start_masks[length, parent.first_gap]) & ((2 << int(reach)) - 1)
+            if not starts:
+                continue
+            for shift in range(length):
                 starts &= ~(int(parent.window) >> shift)
             while starts:
-                start, starts = int(parent.gap) + lowest_bit(starts), starts & (starts - 1)
-                row = stacks.rows[count]
-                row.parent, row.option = index, options.best[length, start]
-                _place_row(scoring, options, parent, start, start + length, size, covered, row)
-                stacks.queue[count].priority, stacks.queue[count].index = _promise(options, row), count
+                start = int(parent.first_gap) + lowest_bit(starts)
+                starts &= starts - 1
+                expansion = stacks.expansions[count]
+                expansion.parent = index
+                expansion.option = options.best[length, start]
+                _score_expansion(scoring, options, parent, start, start + length, source_length, covered, expansion)
+                stacks.queue[count].priority = _priority(options, expansion)
+                stacks.queue[count].index = count
                 count += 1
     heap.heapify(stacks.queue, count)
     return count
 
 
 @inlined
-def _place_row(
-    scoring: Scoring, options: Options, parent: np.record, start: int, end: int, size: int, covered: int, row: np.record
+def _score_expansion(
+    scoring: Scoring,
+    options: TranslationOptions,
+    parent: np.record,
+    start: int,
+    end: int,
+    source_length: int,
+    covered: int,
+    expansion: np.record,
 ) -> None:
-    row.to_phrase, row.to_block, growing = orientations(parent, start, end)
-    row.score = parent.score - scoring.weights.distortion * abs(start - parent.end)
-    if parent.end:
-        row.score += (
-            options.turns[parent.option, NEXT, row.to_phrase] + options.turns[parent.option, NEXT_BLOCK, growing]
+    """Fill in the orientations, the score and the future cost of expanding `parent` by a span."""
+    expansion.phrase_orientation, expansion.block_orientation, of_next_block = orientations(parent, start, end)
+    expansion.score = parent.score - scoring.weights.distortion * abs(start - parent.end)
+    if parent.end:  # the empty hypothesis has no option
+        expansion.score += (
+            options.reordering_scores[parent.option, NEXT, expansion.phrase_orientation]
+            + options.reordering_scores[parent.option, NEXT_BLOCK, of_next_block]
         )
 
     # The phrase splits one run of uncovered words in two.
-    window, first_gap = int(parent.window), int(parent.gap)
+    window = int(parent.window)
+    first_gap = int(parent.first_gap)
     run_start = first_gap + bit_length(window & ((1 << (start - first_gap)) - 1))
-    later, futures = window >> (end - first_gap), options.futures
-    run_end = end + lowest_bit(later) if later else size
-    row.future = parent.future - futures[run_start, run_end] + futures[run_start, start] + futures[end, run_end]
+    covered_after = window >> (end - first_gap)
+    run_end = end + lowest_bit(covered_after) if covered_after else source_length
+    costs = options.future_costs
+    expansion.future_cost = (
+        parent.future_cost - costs[run_start, run_end] + costs[run_start, start] + costs[end, run_end]
+    )
+
     # It will have to jump back to the gap, and later over the words that are covered beyond that.
-    gap = covering(parent, start, end)[0]
-    jumps = abs(end - gap) + covered - gap if covered < size else 0
-    row.outlook = (row.future if covered < size else 0) - max(scoring.weights.distortion, 0) * jumps
+    gap = coverage_after(parent, start, end)[0]
+    future_distortion = abs(end - gap) + covered - gap if covered < source_length else 0
+    future_cost = expansion.future_cost if covered < source_length else 0
+    expansion.heuristic = future_cost - max(scoring.weights.distortion, 0) * future_distortion
 
 
 @inlined
-def _placed(options: Options, row: np.record) -> float:
-    turns = options.turns
-    return row.score + turns[row.option, PREVIOUS, row.to_phrase] + turns[row.option, PREVIOUS_BLOCK, row.to_block]
+def _score_with_reordering(options: TranslationOptions, expansion: np.record) -> float:
+    """Return the expansion's score with its current option's reordering scores towards what precedes it."""
+    to_phrase = options.reordering_scores[expansion.option, PREVIOUS, expansion.phrase_orientation]
+    to_block = options.reordering_scores[expansion.option, PREVIOUS_BLOCK, expansion.block_orientation]
+    return expansion.score + to_phrase + to_block
 
 
 @inlined
-def _promise(options: Options, row: np.record) -> float:
-    return _placed(options, row) + options.records[row.option].estimate + row.outlook
+def _priority(options: TranslationOptions, expansion: np.record) -> float:
+    """Return the estimated score of the best complete translation through the expansion's current option."""
+    return _score_with_reordering(options, expansion) + options.records[expansion.option].estimate + expansion.heuristic

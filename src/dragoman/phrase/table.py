@@ -11,31 +11,36 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
 
 LOWEST_SCORE = -100.0
-"""Where Moses floors the log of a probability."""
+"""The floor of a log-probability, as in Moses."""
 
 
 class PhraseTable(NamedTuple):
-    """An entry is a source phrase with one of its translations. Scores are natural logs."""
+    """A phrase table with its reordering table. An entry is a phrase pair, and scores are natural logs.
+
+    The fields' names are those of the stored arrays.
+    """
 
     source_keys: Array
-    """Of the trie of source phrases."""
+    """The keys of the trie of source phrases."""
     entry_offsets: Array
     """Where the entries of each node of that trie begin."""
     target_words: Array
     target_offsets: Array
+    """Where the target words of each entry begin."""
     scores: Array
-    """[entries, any number]. In our own: p(source | target), its lexical weight, p(target | source), and its."""
+    """[entries, any]. Training gives p(source | target), its lexical weight, p(target | source), and its weight."""
     counts: Array
     """[entries, 3 or none]: how often the target, the source and the pair were seen."""
     reordering_rows: Array
     """Each entry's row of `reordering`. Most entries were seen once, and share a few rows."""
     reordering: Array
-    """[rows, the columns of all reordering models]"""
+    """The lexicalised reordering scores, as [rows, the columns of all reordering models]."""
     link_rows: Array
-    """Each entry's row of links."""
+    """Each entry's row of `link_patterns`."""
     link_values: Array
-    """[links, 2]: the places of a source and a target word within their phrases."""
+    """[links, 2]: the positions of a source and a target word within their phrases."""
     link_offsets: Array
+    """Where the links of each pattern begin."""
 
     @classmethod
     def build(
@@ -48,83 +53,94 @@ class PhraseTable(NamedTuple):
         reordering: tuple[Array, Array],
         links: tuple[Array, Ragged],
     ) -> Self:
-        """`nodes` ascend, and say whose entry each is. The last two are each entry's row, and the rows."""
+        """Return a table whose entries belong to the ascending `nodes` of `sources`.
+
+        `reordering` and `links` each hold the row of every entry, and then the rows.
+        """
+        reordering_rows, reordering_scores = reordering
+        link_rows, link_patterns = links
         return cls(
-            sources.keys,
-            np.searchsorted(nodes, np.arange(len(sources) + 1)),
-            targets.values.astype(np.int32, copy=False),
-            targets.offsets,
-            np.maximum(scores, LOWEST_SCORE).astype(np.float32, order="C", copy=False),
-            counts.astype(np.float32, order="C", copy=False),
-            reordering[0].astype(np.int32),
-            np.maximum(reordering[1], LOWEST_SCORE).astype(np.float32, order="C"),
-            links[0].astype(np.int32),
-            links[1].values.astype(np.uint8, order="C"),
-            links[1].offsets,
+            source_keys=sources.keys,
+            entry_offsets=np.searchsorted(nodes, np.arange(len(sources) + 1)),
+            target_words=targets.values.astype(np.int32, copy=False),
+            target_offsets=targets.offsets,
+            scores=np.maximum(scores, LOWEST_SCORE).astype(np.float32, order="C", copy=False),
+            counts=counts.astype(np.float32, order="C", copy=False),
+            reordering_rows=reordering_rows.astype(np.int32),
+            reordering=np.maximum(reordering_scores, LOWEST_SCORE).astype(np.float32, order="C"),
+            link_rows=link_rows.astype(np.int32),
+            link_values=link_patterns.values.astype(np.uint8, order="C"),
+            link_offsets=link_patterns.offsets,
         )
 
     @property
     def size(self) -> int:
+        """The number of entries."""
         return len(self.scores)
 
     @property
     def sources(self) -> Trie:
+        """The trie of source phrases."""
         return Trie(self.source_keys)
 
     @property
     def targets(self) -> Ragged:
+        """The target phrase of each entry."""
         return Ragged(self.target_words, self.target_offsets)
 
+    @property
+    def link_patterns(self) -> Ragged:
+        """The distinct word alignments within phrase pairs, which entries share."""
+        return Ragged(self.link_values, self.link_offsets)
+
     def source_nodes(self, entries: Array) -> Array:
+        """Return the node of each entry's source phrase in `sources`."""
         return np.searchsorted(self.entry_offsets, entries, side="right") - 1
 
     def links(self, entries: Array) -> Ragged:
-        """A negative entry is a word that is copied, and linked to itself."""
-        return merged(entries >= 0, self._patterns, entries, np.zeros((1, 2), np.uint8))
-
-    def _patterns(self, entries: Array) -> Ragged:
-        return Ragged(self.link_values, self.link_offsets).take(self.link_rows[entries])
+        """Return the word alignment of each entry. A negative entry is an OOV word, which is linked to its copy."""
+        oov_link = np.zeros((1, 2), np.uint8)
+        return take_with_oovs(lambda listed: self.link_patterns.take(self.link_rows[listed]), entries, oov_link)
 
     def with_entries(self, targets: Ragged, scores: Array, links: Ragged) -> Self:
-        """They come last and belong to no source phrase. Each counts as seen once, and reorders as is usual."""
-        words = Ragged.join([self.targets, targets])
-        patterns = Ragged.join([Ragged(self.link_values, self.link_offsets), links])
-        usual = self.reordering[self.reordering_rows[:10_000]].mean(axis=0)
+        """Return the table with further entries at its end, which belong to no source phrase.
 
-        def extended(array: Array, rows: Array | float, added: int = len(targets)) -> Array:
-            return np.concatenate([array, np.broadcast_to(rows, (added, *array.shape[1:])).astype(array.dtype)])
+        Each counts as seen once, and has average reordering scores.
+        """
+        words = Ragged.join([self.targets, targets])
+        patterns = Ragged.join([self.link_patterns, links])
+        mean_reordering = self.reordering[self.reordering_rows[:10_000]].mean(axis=0)
+
+        def append(array: Array, rows: Array | float, count: int = len(targets)) -> Array:
+            return np.concatenate([array, np.broadcast_to(rows, (count, *array.shape[1:])).astype(array.dtype)])
 
         return self._replace(
             target_words=words.values.astype(np.int32),
             target_offsets=words.offsets,
-            scores=extended(self.scores, scores),
-            counts=extended(self.counts, 1),
-            reordering_rows=extended(self.reordering_rows, len(self.reordering)),
-            reordering=extended(self.reordering, usual, 1),
-            link_rows=extended(self.link_rows, len(self.link_offsets) - 1 + np.arange(len(targets))),
+            scores=append(self.scores, scores),
+            counts=append(self.counts, 1),
+            reordering_rows=append(self.reordering_rows, len(self.reordering)),
+            reordering=append(self.reordering, mean_reordering, count=1),
+            link_rows=append(self.link_rows, len(self.link_patterns) + np.arange(len(targets))),
             link_values=patterns.values.astype(np.uint8),
             link_offsets=patterns.offsets,
         )
 
-    def regrouped(self, sources: Trie, nodes: Array, order: Array) -> Self:
-        """With each entry under its node of other `sources`. `order` sorts `nodes`."""
-        reordering = self.reordering_rows[order], self.reordering
-        links = self.link_rows[order], Ragged(self.link_values, self.link_offsets)
-        by_entry = nodes[order], self.targets.take(order), self.scores[order], self.counts[order]
-        return self.build(sources, *by_entry, reordering, links)
-
-    def stray_links(self) -> Array:
-        """Whether each entry has a link to a word that it lacks."""
-        levels, patterns = self.sources.level_offsets(), Ragged(self.link_values, self.link_offsets)
-        needed = np.zeros((2, len(patterns)), np.int16)
+    def has_stray_links(self) -> Array:
+        """Return whether each entry has a link to a position beyond its source or target phrase."""
+        patterns = self.link_patterns
+        min_lengths = np.zeros((2, len(patterns)), np.int16)
         for side in (0, 1):
-            np.maximum.at(needed[side], patterns.rows, self.link_values[:, side] + np.int16(1))
+            np.maximum.at(min_lengths[side], patterns.rows, self.link_values[:, side] + np.int16(1))
+        levels = self.sources.level_offsets()
         source_lengths = np.repeat(np.arange(len(levels) - 1, dtype=np.int16), np.diff(self.entry_offsets[levels]))
-        return (needed[0][self.link_rows] > source_lengths) | (needed[1][self.link_rows] > self.targets.lengths)
+        beyond_source = min_lengths[0][self.link_rows] > source_lengths
+        beyond_target = min_lengths[1][self.link_rows] > self.targets.lengths
+        return beyond_source | beyond_target
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array], words: int) -> Self:
-        """`words` is the size of the vocabulary."""
+    def from_arrays(cls, arrays: Mapping[str, Array], vocabulary_size: int) -> Self:
+        """Return the table in stored `arrays`, after checking every index that a kernel will trust."""
         table = cls(*(arrays[name] for name in cls._fields))
         require_form(table.source_keys, np.int64, len(table.entry_offsets) - 1)
         require_form(table.target_words, np.int32, None)
@@ -135,26 +151,28 @@ class PhraseTable(NamedTuple):
         require_offsets(table.entry_offsets, table.size)
         require_offsets(table.target_offsets, len(table.target_words))
         require_offsets(table.link_offsets, len(table.link_values))
-        require_indices(table.target_words, words)
-        for rows, limit in (
-            (table.reordering_rows, len(table.reordering)),
-            (table.link_rows, len(table.link_offsets) - 1),
-        ):
-            require_form(rows, np.int32, table.size)
-            require_indices(rows, limit)
+        require_indices(table.target_words, vocabulary_size)
+        require_form(table.reordering_rows, np.int32, table.size)
+        require_indices(table.reordering_rows, len(table.reordering))
+        require_form(table.link_rows, np.int32, table.size)
+        require_indices(table.link_rows, len(table.link_offsets) - 1)
         if not (np.isfinite(table.scores).all() and np.isfinite(table.reordering).all()):
             raise ValueError("a score is not a number")
         if table.source_keys[0] != -1 or (table.sources.parents >= np.arange(len(table.source_keys))).any():
             raise ValueError("the source phrases are out of order")
-        if table.stray_links().any():
+        if table.has_stray_links().any():
             raise ValueError("a link is outside its phrases")
         return table
 
 
-def merged(known: Array, look_up: Callable[[Array], Ragged], entries: Array, others: Array) -> Ragged:
-    """For each of `entries`, the row that `look_up` gives if it is `known`, or else one of `others`."""
-    rows, lengths = look_up(entries[known]), np.ones(len(entries), np.int64)
-    lengths[known] = rows.lengths
-    values, from_table = np.empty((lengths.sum(), *others.shape[1:]), np.int32), np.repeat(known, lengths)
-    values[from_table], values[~from_table] = rows.values, others
+def take_with_oovs(take: Callable[[Array], Ragged], entries: Array, oov_values: Array) -> Ragged:
+    """Return the row that `take` gives for each entry. A negative one is an OOV word, and gets one of `oov_values`."""
+    is_listed = entries >= 0
+    rows = take(entries[is_listed])
+    lengths = np.ones(len(entries), np.int64)
+    lengths[is_listed] = rows.lengths
+    from_table = np.repeat(is_listed, lengths)
+    values = np.empty((lengths.sum(), *oov_values.shape[1:]), np.int32)
+    values[from_table] = rows.values
+    values[~from_table] = oov_values
     return Ragged(values, np.append(0, np.cumsum(lengths)))

@@ -1,1 +1,1 @@
-"""The phrase-based translator as a whole: its folder, its training and tuning, and the way to and from Moses."""
+"""The phrase-based engine: its model folder, its training and tuning, and its import from and export to Moses."""

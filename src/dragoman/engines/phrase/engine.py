@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import atomic_folder
 from dragoman.core.kernels import Array
@@ -23,12 +24,13 @@ from dragoman.engines.phrase.from_moses import read_moses
 from dragoman.engines.phrase.model import PhraseModel, PhraseSettings, read_phrase_model, write_phrase_model
 from dragoman.engines.phrase.pool import FIRST_PASS, WORD_PENALTY, Pool, PoolEntry
 from dragoman.engines.phrase.to_moses import export_moses
-from dragoman.engines.phrase.training import train_phrases
-from dragoman.engines.phrase.translator import LONGEST_SENTENCE, PhraseTranslator
+from dragoman.engines.phrase.training import fit_phrases
+from dragoman.engines.phrase.translator import MAX_SENTENCE_LENGTH, PhraseTranslator
 from dragoman.engines.phrase.tuning import retune
 from dragoman.engines.registry import moses_config
 from dragoman.phrase.features import PhraseFeature, Sources
 from dragoman.text.token_lines import TokenLines, WordLines
+from dragoman.translators.quality import report_quality
 
 
 class PhraseEngine(Engine):
@@ -40,7 +42,14 @@ class PhraseEngine(Engine):
         return TrainingSpec(PhraseSettings, takes_source_mono=True)
 
     def train(self, job: TrainingJob) -> None:
-        train_phrases(job)
+        budget = job.budget
+        threads = job.hardware.threads
+        report_seconds = 0.0
+        if job.reports_quality:
+            report_seconds = 1.5 if budget.seconds is None else min(0.03 * budget.seconds, 10)
+        model = fit_phrases(job.folder, job.run, job.data, budget.less(report_seconds), threads)
+        report_budget = Budget(min(report_seconds, budget.seconds_left()))
+        report_quality(PhraseTranslator(model, threads=threads), job.data.development, report_budget)
 
     def load(self, model: ModelRef, options: LoadOptions) -> PhraseTranslator:
         if options.neural.shortlist:
@@ -69,7 +78,7 @@ class PhraseEngine(Engine):
             write_phrase_model(folder, phrases.without_history())
 
     def token_lines(self, model: ModelRef, options: LoadOptions) -> TokenLines:
-        return WordLines(open_phrases(model, options.source, options.target).pipeline, LONGEST_SENTENCE)
+        return WordLines(open_phrases(model, options.source, options.target).pipeline, MAX_SENTENCE_LENGTH)
 
     def rescorer(self, model: ModelRef, options: LoadOptions) -> Rescorer:
         return phrase_rescorer(open_phrases(model, options.source, options.target), {})

@@ -1,4 +1,4 @@
-"""A Moses system in text format, as a model of ours."""
+"""The import of a Moses system in text format: its moses.ini, its tables and its ARPA files."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -15,88 +15,128 @@ from dragoman.formats.moses_ini import Feature, Line, Section, locate, parse_fea
 from dragoman.ngram.arpa import read_arpa
 from dragoman.ngram.kneser_ney import estimate
 from dragoman.ngram.model import NgramModel
-from dragoman.phrase.coverage import MAX_JUMP
-from dragoman.phrase.decoder import MAX_TABLE_LIMIT, Tables, score_fluencies
+from dragoman.phrase.coverage import MAX_DISTORTION
+from dragoman.phrase.decoder import MAX_TABLE_LIMIT, Tables, estimate_lm_scores
 from dragoman.phrase.features import NgramFeature
-from dragoman.phrase.reordering import Classes, Direction, ReorderingModel
-from dragoman.phrase.text_tables import TableReader
+from dragoman.phrase.moses_tables import MosesTableReader
+from dragoman.phrase.reordering import Direction, OrientationClasses, ReorderingModel
 from dragoman.store.manifest import Run
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.translators.segments import MAX_BEAM
 from dragoman.tuning.weights import NamedWeights
 
-_TABLE, _REORDERING, _NGRAMS, _UNKNOWN = "PhraseDictionaryMemory", "LexicalReordering", "KENLM", "UnknownWordPenalty"
+_TABLE = "PhraseDictionaryMemory"
+_REORDERING = "LexicalReordering"
+_LM = "KENLM"
+_OOV_PENALTY = "UnknownWordPenalty"
 _FACTORS = {"input-factor", "output-factor", "factor"}
-_ARGUMENTS = {
+_SUPPORTED_ARGUMENTS = {
     _TABLE: {"path", "table-limit", *_FACTORS},
     _REORDERING: {"path", "type", *_FACTORS},
-    _NGRAMS: {"path", "order", "lazyken", "load", *_FACTORS},
-    **{kind: set() for kind in ("Distortion", "WordPenalty", "PhrasePenalty", _UNKNOWN)},
+    _LM: {"path", "order", "lazyken", "load", *_FACTORS},
+    "Distortion": set(),
+    "WordPenalty": set(),
+    "PhrasePenalty": set(),
+    _OOV_PENALTY: set(),
 }
 _SECTIONS_READ = {"feature", "weight", "distortion-limit", "max-phrase-length", "stack", "cube-pruning-pop-limit"}
-# These must say what Moses assumes without them.
-_PLAIN = {"input-factors": {"0"}, "output-factors": {"0"}, "mapping": {"0 T 0", "T 0"}, "inputtype": {"0"}}
-_PLAIN["search-algorithm"] = {"0", "1"}
+# These sections must describe a phrase-based system of plain words, as Moses assumes without them.
+_ALLOWED_VALUES = {
+    "input-factors": {"0"},
+    "output-factors": {"0"},
+    "mapping": {"0 T 0", "T 0"},
+    "inputtype": {"0"},
+    "search-algorithm": {"0", "1"},
+}
 # These bear on Moses' own pruning, speed or output, and not on what a translation scores.
-_SECTIONS_IGNORED = {"threads", "verbose", "v", "beam-threshold", "early-discarding-threshold", "n-best-factor"}
-_SECTIONS_IGNORED |= {"cube-pruning-diversity", "cube-pruning-lazy-scoring", "stack-diversity", "n-best-list"}
-_SECTIONS_IGNORED |= {"max-trans-opt-per-coverage", "max-partial-trans-opt", "use-persistent-cache", "description"}
+_SECTIONS_IGNORED = {
+    "beam-threshold",
+    "cube-pruning-diversity",
+    "cube-pruning-lazy-scoring",
+    "description",
+    "early-discarding-threshold",
+    "max-partial-trans-opt",
+    "max-trans-opt-per-coverage",
+    "n-best-factor",
+    "n-best-list",
+    "stack-diversity",
+    "threads",
+    "use-persistent-cache",
+    "v",
+    "verbose",
+}
 
 
 def read_moses(config: Path, source: str | None, target: str | None) -> PhraseModel:
-    """A moses.ini does not say what its languages are, so they are whatever the user calls them."""
+    """Load the system that `config` describes. A moses.ini names no languages, so the caller's names are taken."""
     sections = read_sections(config)
     features = _supported_features(sections, config)
-    (phrases,), vocabulary = features[_TABLE], GrowingVocabulary()
-    reordering = [_reordering_model(feature) for feature in features[_REORDERING]]
-    width = _whole(phrases.arguments.get("num-features", "4"), phrases.line, 1, 1000)
-    weights = _weights(sections.get("weight"), features, [model.width for model, _ in reordering], width)
-    settings = _settings(sections, phrases)
-    files = {own.name: _text_file(own, config) for kind in (_TABLE, _REORDERING, _NGRAMS) for own in features[kind]}
+    (table_feature,) = features[_TABLE]
+    reordering_types = [_parse_reordering_type(feature) for feature in features[_REORDERING]]
+    reordering_models = [model for model, _ in reordering_types]
+    table_width = _parse_int(table_feature.arguments.get("num-features", "4"), table_feature.line, 1, 1000)
+    weights = _read_weights(sections.get("weight"), features, [model.width for model in reordering_models], table_width)
+    settings = _read_settings(sections, table_feature)
+    paths = {
+        feature.name: _locate_text_file(feature, config)
+        for kind in (_TABLE, _REORDERING, _LM)
+        for feature in features[kind]
+    }
 
-    def contents(feature: Feature) -> tuple[Iterator[str], str]:
-        return stream_lines(files[feature.name], remedy=CONVERT_TO_UTF8), str(files[feature.name])
+    def lines_and_name(feature: Feature) -> tuple[Iterator[str], str]:
+        return stream_lines(paths[feature.name], remedy=CONVERT_TO_UTF8), str(paths[feature.name])
 
-    longest = min(_setting(sections, "max-phrase-length", 20, 1), MAX_JUMP)
-    reader = TableReader(*contents(phrases), width, longest, vocabulary)
-    for feature, (model, by_target) in zip(features[_REORDERING], reordering, strict=True):
-        reader.add_reordering(*contents(feature), model.width, by_target=by_target)
-    table, models = reader.table(), [model for model, _ in reordering]
+    vocabulary = GrowingVocabulary()
+    max_source_length = min(_int_setting(sections, "max-phrase-length", default=20, minimum=1), MAX_DISTORTION)
+    reader = MosesTableReader(*lines_and_name(table_feature), table_width, max_source_length, vocabulary)
+    for feature, (model, has_targets) in zip(features[_REORDERING], reordering_types, strict=True):
+        reader.add_reordering(*lines_and_name(feature), model.width, has_targets=has_targets)
+    table = reader.build()
     del reader
-    listed = [read_arpa(*contents(feature), vocabulary) for feature in features[_NGRAMS]]
-    first, *further = map(NgramModel.compile, listed or [estimate(Ragged.from_rows([[]]), 1, quiet=True)])
+
+    ngrams = [read_arpa(*lines_and_name(feature), vocabulary) for feature in features[_LM]]
+    if not ngrams:  # the kernels always query one, so they get an empty one, whose weight is zero
+        ngrams = [estimate(Ragged.from_rows([[]]), 1, quiet=True)]
+    main_lm, *further_lms = map(NgramModel.compile, ngrams)
 
     run = Run(source=source or "source", target=target or "target", pretokenized=True)
-    return PhraseModel(
-        PhraseManifest(
-            run=run, training_pairs=None, settings=settings, reordering_models=models, language_models=1 + len(further)
-        ),
-        WordPipeline(Words(tokens=list(vocabulary), verbatim=True), run.source, pretokenized=True),
-        Tables(table, models, first, score_fluencies(table, first), list(map(NgramFeature, further))),
-        None,
-        TuningState(weights=weights),
+    manifest = PhraseManifest(
+        run=run,
+        training_pairs=None,
+        settings=settings,
+        reordering_models=reordering_models,
+        language_models=len(ngrams),
     )
+    pipeline = WordPipeline(Words(tokens=list(vocabulary), verbatim=True), run.source, pretokenized=True)
+    lm_estimates = estimate_lm_scores(table.targets, main_lm)
+    tables = Tables(table, reordering_models, main_lm, lm_estimates, list(map(NgramFeature, further_lms)))
+    return PhraseModel(manifest, pipeline, tables, lexicon=None, state=TuningState(weights=weights))
 
 
 def _supported_features(sections: Mapping[str, Section], config: Path) -> dict[str, list[Feature]]:
-    """By kind. Whatever would make Moses translate otherwise than we do is refused."""
-    by_kind: dict[str, list[Feature]] = {kind: [] for kind in _ARGUMENTS}
-    for feature in parse_features(sections["feature"]) if "feature" in sections else []:
-        kind, line = feature.kind, feature.line
-        if kind not in _ARGUMENTS:
-            raise line.refuse(f"the feature {kind} is not supported. These are: {', '.join(_ARGUMENTS)}.")
-        if by_kind[kind] and kind not in (_REORDERING, _NGRAMS):
+    """Return the system's features by kind, and refuse whatever would make Moses translate otherwise than we do."""
+    by_kind: dict[str, list[Feature]] = {kind: [] for kind in _SUPPORTED_ARGUMENTS}
+    features = parse_features(sections["feature"]) if "feature" in sections else []
+    for feature in features:
+        kind = feature.kind
+        line = feature.line
+        if kind not in _SUPPORTED_ARGUMENTS:
+            raise line.refuse(f"the feature {kind} is not supported. These are: {', '.join(_SUPPORTED_ARGUMENTS)}.")
+        if by_kind[kind] and kind not in (_REORDERING, _LM):
             raise line.refuse(f"a second {kind} ({feature.name}) is not supported. Keep one.")
+        supported_keys = {"num-features", "tuneable", *_SUPPORTED_ARGUMENTS[kind]}
         for key, value in feature.arguments.items():
-            if key not in {"num-features", "tuneable", *_ARGUMENTS[kind]} or (key in _FACTORS and value != "0"):
+            if key not in supported_keys or (key in _FACTORS and value != "0"):
                 raise line.refuse(f"{key}={value} is not supported for {kind}. Give a system without it.")
         by_kind[kind].append(feature)
+
     for name, section in sections.items():
-        if name in _PLAIN:
-            if other := next((line for line in section.lines if " ".join(line.text.split()) not in _PLAIN[name]), None):
-                raise other.refuse(
-                    f"[{name}] {other.text} is not supported. Give a phrase-based system of plain words."
-                )
+        if name in _ALLOWED_VALUES:
+            for line in section.lines:
+                if " ".join(line.text.split()) not in _ALLOWED_VALUES[name]:
+                    raise line.refuse(
+                        f"[{name}] {line.text} is not supported. Give a phrase-based system of plain words."
+                    )
         elif name not in _SECTIONS_READ | _SECTIONS_IGNORED:
             raise section.heading.refuse(f"the section [{name}] is not supported. Give a system without it.")
     if not by_kind[_TABLE]:
@@ -104,28 +144,31 @@ def _supported_features(sections: Mapping[str, Section], config: Path) -> dict[s
     return by_kind
 
 
-def _reordering_model(feature: Feature) -> tuple[ReorderingModel, bool]:
-    """And whether its table has target phrases."""
-    parts = set(feature.arguments.get("type", "").split("-"))
-    classes, directions = ([own for own in get_args(kind) if own in parts] for kind in (Classes, Direction))
-    others = parts - {*classes, *directions, "wbe", "phrase", "hier", "f", "fe", "allff", "unidirectional"}
-    if others or len(classes) != 1 or len(directions) > 1:
+def _parse_reordering_type(feature: Feature) -> tuple[ReorderingModel, bool]:
+    """Return the model that a type such as wbe-msd-bidirectional-fe names, and whether its table has target phrases."""
+    type_name = feature.arguments.get("type", "")
+    parts = set(type_name.split("-"))
+    classes = [name for name in get_args(OrientationClasses) if name in parts]
+    directions = [name for name in get_args(Direction) if name in parts]
+    unsupported = parts - {*classes, *directions, "wbe", "phrase", "hier", "f", "fe", "allff", "unidirectional"}
+    if unsupported or len(classes) != 1 or len(directions) > 1:
         raise feature.line.refuse(
-            f"type={feature.arguments.get('type', '')} is not supported for {_REORDERING}. "
-            "Give one such as wbe-msd-bidirectional-fe-allff."
+            f"type={type_name} is not supported for {_REORDERING}. Give one such as wbe-msd-bidirectional-fe-allff."
         )
-    return ReorderingModel("hier" in parts, *classes, *(directions or ["backward"])), "f" not in parts
+    model = ReorderingModel("hier" in parts, classes[0], directions[0] if directions else "backward")
+    return model, "f" not in parts
 
 
-def _weights(
-    section: Section | None, features: Mapping[str, list[Feature]], reordering_widths: list[int], width: int
+def _read_weights(
+    section: Section | None, features: Mapping[str, list[Feature]], reordering_widths: list[int], table_width: int
 ) -> NamedWeights:
-    """In our order. A feature that the system does without gets no weight."""
-    given = {line.text.split("=")[0].strip(): line for line in section.lines} if section else {}
+    """Return the weights in the decoder's order. A feature that the system does without gets a weight of zero."""
+    unread_lines = {line.text.split("=")[0].strip(): line for line in section.lines} if section else {}
 
-    def of(feature: Feature, count: int) -> list[float]:
-        if (line := given.pop(feature.name, None)) is None:
-            if feature.kind == _UNKNOWN:
+    def pop_weights(feature: Feature, count: int) -> list[float]:
+        line = unread_lines.pop(feature.name, None)
+        if line is None:
+            if feature.kind == _OOV_PENALTY:
                 return [1.0]
             raise feature.line.refuse(f"{feature.name} has no weights. Add `{feature.name}= ...` under [weight].")
         try:
@@ -134,49 +177,60 @@ def _weights(
                 return values
         except ValueError:
             pass
-        raise line.refuse(f"{feature.name} needs {count} number{'s' * (count > 1)} of a size below a million.")
+        numbers = "numbers" if count > 1 else "number"
+        raise line.refuse(f"{feature.name} needs {count} {numbers} of a size below a million.")
 
-    def first(kind: str, name: str) -> NamedWeights:
-        return {own.name: of(own, 1) for own in features[kind][:1]} or {name: [0.0]}
+    def first_of_kind(kind: str, default_name: str) -> NamedWeights:
+        if not features[kind]:
+            return {default_name: [0.0]}
+        feature = features[kind][0]
+        return {feature.name: pop_weights(feature, 1)}
 
-    weights = {own.name: of(own, count) for own, count in zip(features[_REORDERING], reordering_widths, strict=True)}
-    weights |= first("Distortion", "Distortion0") | first(_NGRAMS, "LM0")
-    weights |= first("WordPenalty", "WordPenalty0") | first("PhrasePenalty", "PhrasePenalty0")
-    weights |= {own.name: of(own, width) for own in features[_TABLE]}
-    weights |= {own.name: of(own, 1) for own in features[_NGRAMS][1:]}
-    (weights[UNKNOWN_WORD_PENALTY],) = first(_UNKNOWN, UNKNOWN_WORD_PENALTY).values()
-    if given:
-        name, line = given.popitem()
+    weights = {
+        feature.name: pop_weights(feature, width)
+        for feature, width in zip(features[_REORDERING], reordering_widths, strict=True)
+    }
+    weights |= first_of_kind("Distortion", "Distortion0")
+    weights |= first_of_kind(_LM, "LM0")
+    weights |= first_of_kind("WordPenalty", "WordPenalty0")
+    weights |= first_of_kind("PhrasePenalty", "PhrasePenalty0")
+    weights |= {feature.name: pop_weights(feature, table_width) for feature in features[_TABLE]}
+    weights |= {feature.name: pop_weights(feature, 1) for feature in features[_LM][1:]}
+    (weights[UNKNOWN_WORD_PENALTY],) = first_of_kind(_OOV_PENALTY, UNKNOWN_WORD_PENALTY).values()
+    if unread_lines:
+        name, line = unread_lines.popitem()
         raise line.refuse(f"there is no feature {name}, and sparse weights are not supported. Take the line out.")
     return weights
 
 
-def _settings(sections: Mapping[str, Section], phrases: Feature) -> PhraseSettings:
-    """Where the system sets no limit, it gets the highest that there is."""
-    distortion_limit = _setting(sections, "distortion-limit", -1, -1)
-    table_limit = _whole(phrases.arguments.get("table-limit", "20"), phrases.line, 0)
-    beam = _setting(sections, "stack", 200, 1)
+def _read_settings(sections: Mapping[str, Section], table_feature: Feature) -> PhraseSettings:
+    """Return the limits of search. Where the system sets none, it gets the highest that there is."""
+    distortion_limit = _int_setting(sections, "distortion-limit", default=-1, minimum=-1)
+    table_limit = _parse_int(table_feature.arguments.get("table-limit", "20"), table_feature.line, minimum=0)
+    beam = _int_setting(sections, "stack", default=200, minimum=1)
     if "cube-pruning-pop-limit" in sections:
-        beam = math.ceil(_setting(sections, "cube-pruning-pop-limit", 1000, 1) / PhraseSettings().proposals)
+        pop_limit = _int_setting(sections, "cube-pruning-pop-limit", default=1000, minimum=1)
+        beam = math.ceil(pop_limit / PhraseSettings().proposals)
     return PhraseSettings(
-        distortion_limit=MAX_JUMP if distortion_limit < 0 else min(distortion_limit, MAX_JUMP),
+        distortion_limit=MAX_DISTORTION if distortion_limit < 0 else min(distortion_limit, MAX_DISTORTION),
         table_limit=min(table_limit or MAX_TABLE_LIMIT, MAX_TABLE_LIMIT),
         beam=min(beam, MAX_BEAM),
     )
 
 
-def _setting(sections: Mapping[str, Section], name: str, default: int, least: int) -> int:
+def _int_setting(sections: Mapping[str, Section], name: str, default: int, minimum: int) -> int:
     lines = sections[name].lines if name in sections else []
-    return _whole(lines[0].text, lines[0], least) if lines else default
+    return _parse_int(lines[0].text, lines[0], minimum) if lines else default
 
 
-def _whole(text: str, line: Line, least: int, most: int = 10**9) -> int:
-    if len(text) < 11 and text.removeprefix("-").isdecimal() and least <= int(text) <= most:
+def _parse_int(text: str, line: Line, minimum: int, maximum: int = 10**9) -> int:
+    if len(text) < 11 and text.removeprefix("-").isdecimal() and minimum <= int(text) <= maximum:
         return int(text)
-    raise line.refuse(f"expected a whole number from {least} to {most:,}, not `{text}`.")
+    raise line.refuse(f"expected a whole number from {minimum} to {maximum:,}, not `{text}`.")
 
 
-def _text_file(feature: Feature, config: Path) -> Path:
+def _locate_text_file(feature: Feature, config: Path) -> Path:
+    """Return the file that a feature's path= names, which must not be binarised."""
     if "path" not in feature.arguments:
         raise feature.line.refuse(f"{feature.name} has no path=. Add one.")
     path = locate(feature.arguments["path"], config, feature.line)

@@ -15,7 +15,7 @@ from dragoman.engines.registry import require_kind
 from dragoman.formats.languages import base_language
 from dragoman.ngram.kneser_ney import MAX_ORDER
 from dragoman.ngram.model import NgramModel
-from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, with_terms
+from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, with_term_entries
 from dragoman.phrase.estimation import TableSettings
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.lexicon import Lexicon
@@ -33,9 +33,12 @@ from dragoman.tuning.weights import NamedWeights, flatten
 EXPANSION = "Expansion0"
 TABLE = "phrases.safetensors"
 LEXICON = "lexicon.safetensors"
+_LM_ESTIMATES = "fluencies"  # the stored name of `Tables.lm_estimates`
 
 
 class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSettings):
+    """All the settings of a phrase-based model."""
+
     symmetrization: Symmetrization = "grow-diag-final-and"
     """How the two directions of the word alignment are joined."""
     order: int = Field(default=5, ge=1, le=MAX_ORDER)
@@ -47,34 +50,40 @@ class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSett
 
 
 class PhraseManifest(BaseModel):
+    """The model.json of a phrase-based model."""
+
     dragoman_format: int = FORMAT_VERSION
     architecture: Literal["phrase"] = "phrase"
     run: Run
     training_pairs: int | None
-    """None if it came from Moses, and so has no lexicon either."""
+    """The size of the corpus, or None if the model came from Moses and so has no lexicon either."""
     settings: PhraseSettings
     reordering_models: list[ReorderingModel]
     language_models: int = Field(default=1, ge=1)
     guesses: int = Field(default=0, ge=0)
-    """The entries that expansion added."""
+    """The number of entries that phrase table expansion induced for OOV phrases."""
 
 
 class TuningState(BaseModel):
-    """The weights, and all that is needed to go on tuning them."""
+    """The feature weights, and all that is needed to resume MERT."""
 
     weights: NamedWeights
     bleu: float | None = None
-    """Theirs, on the tokens of the pairs that they were tuned on."""
+    """The BLEU of `weights`, on the tokens of the pairs that they were tuned on."""
     corpus: str | None = None
     """A digest of those pairs."""
     tried: list[list[FiniteFloat]] = []
     """The weights of each round so far."""
     seconds: float = 0
+    """The time spent on those rounds."""
     log_bytes: int = 0
+    """The size of the log after the last round."""
 
 
 @dataclass(frozen=True, eq=False)
 class PhraseModel:
+    """A phrase-based model with its text processing and its weights."""
+
     manifest: PhraseManifest
     pipeline: WordPipeline
     tables: Tables
@@ -83,29 +92,36 @@ class PhraseModel:
 
     @property
     def weights(self) -> Array:
+        """The feature weights as one vector."""
         return flatten(self.state.weights)
 
     @property
     def language_models(self) -> list[NgramModel]:
+        """All the n-gram models, beginning with the one that the kernels query."""
         further = [feature.model for feature in self.tables.features if isinstance(feature, NgramFeature)]
         return [self.tables.language_model, *further]
 
     def decoder(self, weights: Array | None = None) -> Decoder:
+        """Return a decoder with the model's own weights, or with others."""
         return Decoder(self.tables, self.weights if weights is None else weights, self.manifest.settings)
 
     def with_terms(self, glossary: Glossary | None) -> "PhraseModel":
         """Return the model with an entry in its table for each translation in `glossary` that it can spell."""
-        targets = sorted({*map(self.pipeline.spell_term, glossary.targets)} - {()}) if glossary else []
-        return replace(self, tables=with_terms(self.tables, targets)) if targets else self
+        if not glossary:
+            return self
+        translations = sorted(set(map(self.pipeline.spell_term, glossary.targets)) - {()})
+        return replace(self, tables=with_term_entries(self.tables, translations)) if translations else self
 
     def without_history(self) -> "PhraseModel":
         """Return the model with its weights alone, for a new folder that has no log of their tuning."""
         return replace(self, state=TuningState(weights=self.state.weights))
 
     def describe(self) -> dict[str, Any]:
-        manifest, state = self.manifest, self.state
+        """Return what `dragoman info` shows. Of a Moses system's settings, only those of search are known."""
+        manifest = self.manifest
+        state = self.state
         training = {"pairs": manifest.training_pairs, "tuning_rounds": len(state.tried), "dev_bleu": state.bleu}
-        searching = {*SearchSettings.model_fields, "beam"}
+        search_settings = {*SearchSettings.model_fields, "beam"}
         return {
             "format": manifest.dragoman_format,
             "architecture": manifest.architecture,
@@ -115,15 +131,15 @@ class PhraseModel:
             "vocabulary": len(self.pipeline.vocabulary),
             "training": {name: value for name, value in training.items() if value is not None},
             "weights": state.weights,
-            "settings": manifest.settings.model_dump(include=None if manifest.training_pairs else searching),
+            "settings": manifest.settings.model_dump(include=None if manifest.training_pairs else search_settings),
         }
 
 
 def write_phrase_model(folder: Path, model: PhraseModel) -> None:
-    """The manifest comes first and marks the folder as ours. The weights come last and mark it as whole."""
+    """Save `model`. The manifest comes first and marks the folder as ours, and the weights last to mark it whole."""
     write_json(folder / MANIFEST, model.manifest)
     write_atomically(folder / TEXT, model.pipeline.words.model_dump_json())
-    save_arrays(folder / TABLE, {**model.tables.table._asdict(), "fluencies": model.tables.fluencies})
+    save_arrays(folder / TABLE, {**model.tables.table._asdict(), _LM_ESTIMATES: model.tables.lm_estimates})
     for number, language_model in enumerate(model.language_models):
         language_model.save(_language_model_file(folder, number))
     if model.lexicon:
@@ -132,33 +148,39 @@ def write_phrase_model(folder: Path, model: PhraseModel) -> None:
 
 
 def read_phrase_model(folder: Path) -> PhraseModel:
+    """Load the model in `folder`, and check that its files fit each other."""
     require_kind(folder, "Give one that `dragoman train --arch phrase` made, or a moses.ini.", "phrase")
-    manifest, words = read_json(folder / MANIFEST, PhraseManifest), read_json(folder / TEXT, Words)
+    manifest = read_json(folder / MANIFEST, PhraseManifest)
+    words = read_json(folder / TEXT, Words)
     with explain_damage(folder / TEXT):
         pipeline = WordPipeline(words, base_language(manifest.run.source), pretokenized=manifest.run.pretokenized)
+
     with explain_damage(folder / TABLE):
-        table = PhraseTable.from_arrays(arrays := load_arrays(folder / TABLE), len(pipeline.vocabulary))
-        require_form(arrays["fluencies"], np.float32, table.size)
-        require_form(table.reordering, np.float32, None, sum(own.width for own in manifest.reordering_models))
-    first, *further = (
+        arrays = load_arrays(folder / TABLE)
+        table = PhraseTable.from_arrays(arrays, len(pipeline.vocabulary))
+        lm_estimates = arrays[_LM_ESTIMATES]
+        require_form(lm_estimates, np.float32, table.size)
+        require_form(table.reordering, np.float32, None, sum(model.width for model in manifest.reordering_models))
+    main_lm, *further_lms = (
         NgramModel.load(_language_model_file(folder, number)) for number in range(manifest.language_models)
     )
-    features, expanded = list(map(NgramFeature, further)), bool(manifest.guesses)
-    tables = Tables(table, manifest.reordering_models, first, arrays["fluencies"], features, expanded=expanded)
+    features = list(map(NgramFeature, further_lms))
+    tables = Tables(table, manifest.reordering_models, main_lm, lm_estimates, features, expanded=bool(manifest.guesses))
+
     state = read_json(folder / FEATURE_WEIGHTS, TuningState)
     with explain_damage(folder / FEATURE_WEIGHTS):
-        if list(map(len, state.weights.values())) != tables.widths or {*map(len, state.tried)} - {sum(tables.widths)}:
+        widths = [len(weights) for weights in state.weights.values()]
+        if widths != tables.widths or any(len(weights) != sum(widths) for weights in state.tried):
             raise ValueError("the weights do not fit the features")
-    return PhraseModel(manifest, pipeline, tables, _read_lexicon(folder) if manifest.training_pairs else None, state)
+
+    lexicon = None
+    if manifest.training_pairs:
+        with explain_damage(folder / LEXICON):
+            lexicon = Lexicon(**load_arrays(folder / LEXICON))
+            require_form(lexicon.keys, np.int64, None)
+            require_form(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
+    return PhraseModel(manifest, pipeline, tables, lexicon, state)
 
 
 def _language_model_file(folder: Path, number: int) -> Path:
     return folder / f"ngrams{number}.safetensors"
-
-
-def _read_lexicon(folder: Path) -> Lexicon:
-    with explain_damage(folder / LEXICON):
-        lexicon = Lexicon(**load_arrays(folder / LEXICON))
-        require_form(lexicon.keys, np.int64, None)
-        require_form(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
-        return lexicon

@@ -1,4 +1,4 @@
-"""Whole translations of some sentences, from the phrase decoder or from anywhere else, and their values."""
+"""The candidates of n-best rescoring, from the phrase decoder or from another system, and their feature values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,70 +14,95 @@ from dragoman.features.support import cover_with_phrases, weigh_words
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import PhraseFeature, Phrases, Sources, score_whole
 
-FIRST_PASS, WORD_PENALTY, LM_SCORE = "FirstPass0", "WordPenalty1", "LM1"
-ORIGIN, LEXICAL, COVER = "Origin0", "Lexical0", "PhraseCover0"
+FIRST_PASS = "FirstPass0"
+WORD_PENALTY = "WordPenalty1"
+LM_SCORE = "LM1"
+ORIGIN = "Origin0"
+LEXICAL = "Lexical0"
+COVER = "PhraseCover0"
 
 
 class PoolEntry(NamedTuple):
-    """One translation."""
+    """One candidate translation."""
 
     sentence: int
     text: str
-    """In ordinary case."""
+    """The translation in ordinary case, even if its source is in capitals."""
     words: list[int]
     score: float | None
-    """The first pass's, if that found it."""
+    """The score of the first pass, if that found the candidate."""
     links: list[Any] | None = None
+    """The word alignment of a derivation."""
     ids: Sequence[int] = ()
-    """Of a derivation: its words, with the slots told apart."""
+    """The words of a derivation, with its placeholders told apart."""
     rank: int | None = None
-    """Among the other system's candidates."""
+    """The candidate's rank in the other system's n-best list, if it is there."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Each sentence has an entry with a score, and its entries stand together."""
+    """The candidate translations of some sentences, in order of sentence. Each sentence has one with a score."""
 
     model: PhraseModel
     sources: Sources
     entries: list[PoolEntry]
 
     @classmethod
-    def of(cls, model: PhraseModel, sources: Sources, found: Derivations, others: Sequence[Sequence[str]]) -> "Pool":
-        """`others` has further candidates for each sentence, or is empty."""
-        pipeline, sentences = model.pipeline, [replace(sentence, capitals=False) for sentence in sources.sentences]
+    def of(
+        cls, model: PhraseModel, sources: Sources, derivations: Derivations, others: Sequence[Sequence[str]]
+    ) -> "Pool":
+        """Merge the decoder's `derivations` with `others`, another system's n-best lists, which may be empty."""
+        pipeline = model.pipeline
+        sentences = [replace(sentence, capitals=False) for sentence in sources.sentences]
         by_text: list[dict[str, PoolEntry]] = [{} for _ in sentences]
-        ragged = found.words, found.links, point_slots(pipeline, sources, found.whole())
-        columns = found.sentences.tolist(), found.totals.tolist(), *map(Ragged.to_lists, ragged)
+        columns = (
+            derivations.sentences.tolist(),
+            derivations.totals.tolist(),
+            derivations.words.to_lists(),
+            derivations.links.to_lists(),
+            point_slots(pipeline, sources, derivations.whole()).to_lists(),
+        )
         for row, total, words, links, ids in zip(*columns, strict=True):
             text = pipeline.render(sentences[row], ids)
             by_text[row].setdefault(text, PoolEntry(row, text, words, total, links, ids))
         for row, texts in enumerate(others):
             for rank, text in enumerate(texts):
                 if text not in by_text[row]:
-                    by_text[row][text] = PoolEntry(row, text, pipeline.read_translation(sentences[row], text)[0], None)
+                    words = pipeline.read_translation(sentences[row], text)[0]
+                    by_text[row][text] = PoolEntry(row, text, words, score=None)
                 by_text[row][text] = by_text[row][text]._replace(rank=rank)
-        return cls(model, sources, [entry for own in by_text for entry in own.values()])
+        return cls(model, sources, [entry for entries in by_text for entry in entries.values()])
 
     @property
     def sentences(self) -> Array:
+        """The source sentence of each entry."""
         return np.array([entry.sentence for entry in self.entries])
 
     def weigh(self, features: Mapping[str, PhraseFeature[Any]], *, foreign: bool) -> tuple[dict[str, Array], Ragged]:
-        """The values [entries, any] by name, and the links. With `foreign` entries, the tables score them all anew."""
-        sentences, words = self.sentences, Ragged.from_rows([entry.words for entry in self.entries])
+        """Return the feature values [entries, width] by name, and the entries' word alignments.
+
+        `foreign` says that some entries have no derivation. The lexicon and the phrase table then score them all anew.
+        """
+        sentences = self.sentences
+        words = Ragged.from_rows([entry.words for entry in self.entries])
+        # A candidate that the first pass missed gets the lowest score of its sentence.
         scores = np.array([entry.score for entry in self.entries], float)
-        lowest = np.fmin.reduceat(scores, np.searchsorted(sentences, range(len(self.sources))))
+        lowest_scores = np.fmin.reduceat(scores, np.searchsorted(sentences, range(len(self.sources))))
         values = {
-            FIRST_PASS: np.fmax(scores, lowest[sentences])[:, None],
+            FIRST_PASS: np.fmax(scores, lowest_scores[sentences])[:, None],
             WORD_PENALTY: -words.lengths[:, None],
             LM_SCORE: self.model.tables.language_model.score_sentences(words)[:, None],
         }
-        known: list[Any] = [entry.links for entry in self.entries]
+
+        alignments: list[Any] = [entry.links or [] for entry in self.entries]
         if foreign and self.model.lexicon:
-            values[LEXICAL], guessed = weigh_words(self.model.lexicon, self.sources, sentences, words)
-            known = [guess if own is None else own for own, guess in zip(known, guessed.to_lists(), strict=True)]
-        links = _as_links([own or [] for own in known])
+            values[LEXICAL], lexical_links = weigh_words(self.model.lexicon, self.sources, sentences, words)
+            for row, alignment in enumerate(lexical_links.to_lists()):
+                if self.entries[row].links is None:
+                    alignments[row] = alignment
+        flat_links = np.array([link for alignment in alignments for link in alignment], np.int32).reshape(-1, 2)
+        links = Ragged.from_lengths(flat_links, map(len, alignments))
+
         translations = Phrases.whole(self.sources, sentences, words, links, [entry.text for entry in self.entries])
         if LEXICAL in values:
             values[COVER] = cover_with_phrases(self.model.tables.table, self.sources, translations)
@@ -85,9 +110,3 @@ class Pool:
             values[ORIGIN] = np.array([(entry.score is not None, entry.rank is not None) for entry in self.entries])
         values |= {name: score_whole(feature, self.sources, translations) for name, feature in features.items()}
         return values, links
-
-
-def _as_links(rows: Sequence[Sequence[Any]]) -> Ragged:
-    return Ragged.from_lengths(
-        np.array([link for own in rows for link in own], np.int32).reshape(-1, 2), map(len, rows)
-    )

@@ -1,4 +1,4 @@
-"""A model of ours as a Moses system in text format."""
+"""The export of a phrase-based model as a Moses system in text format."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,53 +7,71 @@ from dragoman.core.files import atomic_folder, write_lines
 from dragoman.core.vocabulary import SPECIALS
 from dragoman.engines.phrase.model import EXPANSION, PhraseModel
 from dragoman.ngram.arpa import write_arpa
-from dragoman.phrase.text_tables import lexicon_lines, phrase_lines, reordering_lines
+from dragoman.phrase.moses_tables import format_lexicon, format_phrase_table, format_reordering_table
 from dragoman.text.token_lines import token_names
 
 _ONE_FACTOR = "input-factor=0 output-factor=0"
 
 
 def export_moses(model: PhraseModel, folder: Path) -> None:
-    """The paths in its moses.ini are relative, so that the folder can be moved."""
+    """Write `model` to `folder`. The paths in its moses.ini are relative, so that the folder can be moved."""
     with atomic_folder(folder) as partial:
-        for name, lines in _files(model):
+        for name, lines in _moses_files(model):
             write_lines(partial / name, lines)
 
 
-def _files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
-    table, settings = model.tables.table, model.manifest.settings
-    names = token_names(model.pipeline, model.pipeline.vocabulary)
-    models, weights = model.tables.reordering_models, dict(model.state.weights)
-    of_guesses = weights.pop(EXPANSION, [])
-    distortion, first_ngrams, words, phrases, translation, *further_ngrams, copies = list(weights)[len(models) :]
-    weights[translation] = weights[translation] + of_guesses  # to Moses, a table's scores are one feature
-    kinds = {copies: "UnknownWordPenalty", words: "WordPenalty", phrases: "PhrasePenalty", distortion: "Distortion"}
-    features = [f"{kind} name={name}" for name, kind in kinds.items()]
+def _moses_files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
+    """Yield the name and the lines of each file, and last the moses.ini that lists them."""
+    table = model.tables.table
+    reordering_models = model.tables.reordering_models
+    settings = model.manifest.settings
+    tokens = token_names(model.pipeline, model.pipeline.vocabulary)
 
-    yield (path := "phrase-table.gz"), phrase_lines(table, names)
+    weights = dict(model.state.weights)
+    expansion_weights = weights.pop(EXPANSION, [])
+    other_names = list(weights)[len(reordering_models) :]
+    distortion, main_lm, word_penalty, phrase_penalty, translation, *further_lms, oov_penalty = other_names
+    weights[translation] = weights[translation] + expansion_weights  # to Moses, a table's scores are one feature
+    features = [
+        f"UnknownWordPenalty name={oov_penalty}",
+        f"WordPenalty name={word_penalty}",
+        f"PhrasePenalty name={phrase_penalty}",
+        f"Distortion name={distortion}",
+    ]
+
+    path = "phrase-table.gz"
+    yield path, format_phrase_table(table, tokens)
     sizes = f"num-features={table.scores.shape[1]} table-limit={settings.table_limit}"
     features.append(f"PhraseDictionaryMemory name={translation} {sizes} path={path} {_ONE_FACTOR}")
-    start = 0
-    for number, (name, own) in enumerate(zip(weights, models, strict=False)):
-        kind = f"{'hier' if own.hierarchical else 'wbe'}-{own.classes}-{own.direction}-fe"
+
+    first_column = 0
+    for number, (name, reordering) in enumerate(zip(weights, reordering_models, strict=False)):
+        width = reordering.width
+        kind = f"{'hier' if reordering.hierarchical else 'wbe'}-{reordering.classes}-{reordering.direction}-fe"
         path = f"reordering-table{number}.{kind}.gz"
-        yield path, reordering_lines(table, slice(start, start + own.width), names)
+        yield path, format_reordering_table(table, slice(first_column, first_column + width), tokens)
         features.append(
-            f"LexicalReordering name={name} num-features={own.width} type={kind}-allff path={path} {_ONE_FACTOR}"
+            f"LexicalReordering name={name} num-features={width} type={kind}-allff path={path} {_ONE_FACTOR}"
         )
-        start += own.width
-    for number, (name, ngrams) in enumerate(zip([first_ngrams, *further_ngrams], model.language_models, strict=True)):
-        yield (path := f"lm{number}.arpa.gz"), write_arpa(ngrams.ngrams(), names[SPECIALS:])
-        features.append(f"KENLM name={name} factor=0 path={path} order={ngrams.order}")
+        first_column += width
+
+    for number, (name, language_model) in enumerate(zip([main_lm, *further_lms], model.language_models, strict=True)):
+        path = f"lm{number}.arpa.gz"
+        yield path, write_arpa(language_model.ngrams(), tokens[SPECIALS:])
+        features.append(f"KENLM name={name} factor=0 path={path} order={language_model.order}")
+
     if model.lexicon:
-        yield "lex.e2f.gz", lexicon_lines(model.lexicon, 0, names)
-        yield "lex.f2e.gz", lexicon_lines(model.lexicon, 1, names)
+        yield "lex.e2f.gz", format_lexicon(model.lexicon, 0, tokens)
+        yield "lex.f2e.gz", format_lexicon(model.lexicon, 1, tokens)
 
     sections = {
         "input-factors": ["0"],
         "mapping": ["0 T 0"],
         "distortion-limit": [str(settings.distortion_limit)],
         "feature": features,
-        "weight": [f"{name}= {' '.join(map(repr, own))}" for name, own in weights.items()],
+        "weight": [f"{name}= {' '.join(map(repr, values))}" for name, values in weights.items()],
     }
-    yield "moses.ini", [line for name, lines in sections.items() for line in (f"[{name}]", *lines, "")]
+    config = []
+    for name, lines in sections.items():
+        config += [f"[{name}]", *lines, ""]
+    yield "moses.ini", config

@@ -23,11 +23,12 @@ from dragoman.translators.segments import SearchRequest, Segment, SegmentTransla
 from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import feature_widths, name_values
 
-LONGEST_SENTENCE = 300  # words; future costs are quadratic, so a longer one is translated in pieces
-SENTENCES_AT_ONCE, _WORDS_AT_ONCE = 64, 1024
+MAX_SENTENCE_LENGTH = 300  # words; future costs are quadratic, so a longer one is translated in pieces
 GLOSSARIES_CACHED = 4
+_DEFAULT_BATCH_SIZE = 64
 _MAX_BATCH_SIZE = 1024
-_LEXICON_SHARE = 0.5  # of a given pair's word probabilities
+_MAX_BATCH_WORDS = 1024
+_MODEL1_WEIGHT = 0.5  # in the interpolation with the language model that `score` uses
 
 
 class PhraseTranslator(SegmentTranslator):
@@ -37,10 +38,10 @@ class PhraseTranslator(SegmentTranslator):
     pipeline: WordPipeline
 
     def __init__(self, model: PhraseModel, *, batch_size: int | None = None, threads: int) -> None:
-        super().__init__(model.manifest.run, model.pipeline, LONGEST_SENTENCE)
+        super().__init__(model.manifest.run, model.pipeline, MAX_SENTENCE_LENGTH)
         self._model = model
         self._weights = model.state.weights
-        self._batch_size = min(batch_size or SENTENCES_AT_ONCE, _MAX_BATCH_SIZE)
+        self._batch_size = min(batch_size or _DEFAULT_BATCH_SIZE, _MAX_BATCH_SIZE)
         self._threads = threads
         # A glossary adds entries to the table, and so needs a decoder of its own.
         self._decoder_for = lru_cache(GLOSSARIES_CACHED)(lambda glossary: model.with_terms(glossary).decoder())
@@ -49,7 +50,7 @@ class PhraseTranslator(SegmentTranslator):
         list(self._decode(Sources.of([self.pipeline.whole("a")]), 1, 1))
 
     def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
-        """A thread handles the text of its batch too, while the others are in kernels."""
+        """Translate in batches on several threads. Each does its own text processing while others are in kernels."""
         finished: list[int] = []
 
         def translate_batch(rows: slice) -> list[list[Translation]]:
@@ -76,48 +77,60 @@ class PhraseTranslator(SegmentTranslator):
         return Translation("", 0.0, 0.0, {name: (0.0,) * width for name, width in feature_widths(self._weights)})
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
-        """The log-linear score is no probability. So each word's is a mixture of the language model and IBM model 1."""
-        lexicon, scores = self._model.lexicon, []
+        """Return each pair's log-probability under an interpolation of IBM Model 1 and the language model.
+
+        The log-linear score would not do, since it is no probability.
+        """
+        lexicon = self._model.lexicon
         if lexicon is None:
             raise DragomanError("A Moses system has no probability for a given pair. Use `translate --nbest`.")
+        language_model = self._model.tables.language_model
+        scores = []
         for source, target in self._encode_scored(sources, targets):
-            given, made = np.array([NULL, *source]), np.array(target, np.int32)
-            # What the lexicon leaves, of words that it lacks or that stay untranslated, goes to the language model.
-            written = np.mean(lexicon.knows(given) - lexicon.look_up(given, NULL)[:, 1])
-            lexical = np.append(lexicon.look_up(given[:, None], made)[..., 1].mean(0), 0)
-            fluent = np.exp(self._model.tables.language_model.score_words(Ragged.from_rows([target]))[0])
-            scores.append(float(np.log(_LEXICON_SHARE * lexical + (1 - _LEXICON_SHARE * written) * fluent).sum()))
+            source_words = np.array([NULL, *source])
+            target_words = np.array(target, np.int32)
+            # The mass of source words that are OOV or stay untranslated goes to the language model.
+            model1_mass = np.mean(lexicon.knows(source_words) - lexicon.look_up(source_words, NULL)[:, 1])
+            word_probabilities = lexicon.look_up(source_words[:, None], target_words)[..., 1].mean(0)
+            model1_probabilities = np.append(word_probabilities, 0)  # it never ends a sentence
+            lm_probabilities = np.exp(language_model.score_words(Ragged.from_rows([target]))[0])
+            lm_weight = 1 - _MODEL1_WEIGHT * model1_mass
+            probabilities = _MODEL1_WEIGHT * model1_probabilities + lm_weight * lm_probabilities
+            scores.append(float(np.log(probabilities).sum()))
         return scores
 
     def segment_lattices(self, segment: Segment, beam: int | None) -> Iterator[dict[str, Any]]:
         for sentence in self.split(segment):
             if not isinstance(sentence, Sentence):
                 continue
-            source, sources = self.pipeline.pieces(sentence), Sources.of([sentence])
-            lattice, options = self._decoder_for(segment.glossary).lattice(
-                sources, beam or self._model.manifest.settings.beam
-            )
-            arcs = lattice.useful_arcs()
+            source = self.pipeline.pieces(sentence)
+            sources = Sources.of([sentence])
+            decoder = self._decoder_for(segment.glossary)
+            lattice, options = decoder.lattice(sources, beam or self._model.manifest.settings.beam)
+            arcs = lattice.connected_arcs()
             labels = np.unique(arcs["label"])
-            words = zip(labels.tolist(), point_slots(self.pipeline, sources, options.take(labels)), strict=True)
-            spelt = {label: self.pipeline.spell(ids.tolist(), source) for label, ids in words}
+            label_ids = point_slots(self.pipeline, sources, options.take(labels)).to_lists()
+            words_of = {
+                label: self.pipeline.spell(ids, source) for label, ids in zip(labels.tolist(), label_ids, strict=True)
+            }
             spans = np.stack([options.starts, options.ends], 1)[arcs["label"]].tolist()
             yield {
                 "source": source,
                 "goal": int(arcs["head"][-1]),
                 "arcs": [
-                    {"from": tail, "to": head, "span": span, "words": spelt[label], "score": round(score, 6)}
+                    {"from": tail, "to": head, "span": span, "words": words_of[label], "score": round(score, 6)}
                     for (tail, head, label, score), span in zip(arcs.tolist(), spans, strict=True)
                 ],
             }
 
     def _decode(self, sources: Sources, beam: int | None, n: int) -> Iterable[tuple[int, Candidate]]:
-        """Give candidates with the rows of their sources, the best first. The sources share one glossary."""
+        """Return candidates with the rows of their sources, the best first. The sources share one glossary."""
         decoder = self._decoder_for(sources.sentences[0].glossary)
         derivations = decoder.search(sources, beam or self._model.manifest.settings.beam, n)
         return self._candidates(sources, derivations, derivations.values)
 
     def _candidates(self, sources: Sources, derivations: Derivations, values: Array) -> Iterator[tuple[int, Candidate]]:
+        """Yield each derivation as a candidate with the feature `values`, after the row of its source."""
         source_tokens = list(map(self.pipeline.pieces, sources.sentences))
         words = point_slots(self.pipeline, sources, derivations.whole()).to_lists()
         columns = (
@@ -135,30 +148,41 @@ class PhraseTranslator(SegmentTranslator):
 
 
 def point_slots(pipeline: WordPipeline, sources: Ragged, phrases: Phrases) -> Ragged:
-    """The words of `phrases`, with each slot as a copy of the source's that it is linked to."""
+    """Return the words of `phrases`, with each placeholder as a pointer to the source's that it is aligned to."""
     words = phrases.words
     if not pipeline.slot_ids or SLOT not in words.values:
         return words
-    links, pointed = phrases.links, words.values.copy()
-    places, at = phrases.starts[links.rows] + links.values[:, 0], words.offsets[links.rows] + links.values[:, 1]
-    paired = (sources.values[sources.offsets[phrases.sentences[links.rows]] + places] == SLOT) & (pointed[at] == SLOT)
-    pointed[at[paired]] = pipeline.target_tokens + places[paired]
-    return Ragged(pointed, words.offsets)
+    links = phrases.links
+    source_positions = phrases.starts[links.rows] + links.values[:, 0]
+    source_words = sources.values[sources.offsets[phrases.sentences[links.rows]] + source_positions]
+    target_indices = words.offsets[links.rows] + links.values[:, 1]
+    joins_placeholders = (source_words == SLOT) & (words.values[target_indices] == SLOT)
+    resolved = words.values.copy()
+    resolved[target_indices[joins_placeholders]] = pipeline.target_tokens + source_positions[joins_placeholders]
+    return Ragged(resolved, words.offsets)
 
 
-def share_out(count: int, most: int, threads: int) -> list[slice]:
-    """Batches of at most `most`, which shrink towards the end so that the threads finish together."""
-    edges = [0]
-    while left := count - edges[-1]:
-        edges.append(edges[-1] + min(most, left, max(4, left // (2 * threads)) if threads > 1 else left))
-    return [slice(*ends) for ends in pairwise(edges)]
+def share_out(count: int, max_size: int, threads: int) -> list[slice]:
+    """Split `count` items into batches, which shrink towards the end so that the threads finish together."""
+    batches = []
+    start = 0
+    while start < count:
+        remaining = count - start
+        size = min(max_size, remaining)
+        if threads > 1:
+            size = min(size, max(4, remaining // (2 * threads)))
+        batches.append(slice(start, start + size))
+        start += size
+    return batches
 
 
-def batches_of(sentences: Sequence[Sentence], threads: int, most: int = SENTENCES_AT_ONCE) -> list[slice]:
-    """As `share_out`, and capped by words too, since a feature keeps states for all the words of its batch."""
-    edges, words = [0], np.cumsum([0, *(len(sentence.ids) for sentence in sentences)])
-    for rows in share_out(len(sentences), most, threads):
-        while edges[-1] < rows.stop:
-            fitting = np.searchsorted(words, words[edges[-1]] + _WORDS_AT_ONCE, "right") - 1
-            edges.append(int(np.clip(fitting, edges[-1] + 1, rows.stop)))
-    return [slice(*ends) for ends in pairwise(edges)]
+def batches_of(sentences: Sequence[Sentence], threads: int, max_size: int = _DEFAULT_BATCH_SIZE) -> list[slice]:
+    """Split `sentences` as `share_out` does, with a limit on words too, since a feature keeps states for them all."""
+    word_offsets = np.cumsum([0, *(len(sentence.ids) for sentence in sentences)])
+    bounds = [0]
+    for rows in share_out(len(sentences), max_size, threads):
+        while bounds[-1] < rows.stop:
+            start = bounds[-1]
+            end = np.searchsorted(word_offsets, word_offsets[start] + _MAX_BATCH_WORDS, "right") - 1
+            bounds.append(int(np.clip(end, start + 1, rows.stop)))
+    return [slice(start, end) for start, end in pairwise(bounds)]

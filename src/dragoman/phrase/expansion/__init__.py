@@ -1,1 +1,1 @@
-"""Guessed translations for what a phrase table lacks, from text in each language (Zhao, Hassan and Auli 2015)."""
+"""Phrase table expansion: translations of OOV phrases, induced from monolingual text (Zhao, Hassan and Auli 2015)."""

@@ -1,4 +1,4 @@
-"""Guesses as entries of a phrase table."""
+"""The induced translations of OOV phrases as entries of a phrase table."""
 
 from dataclasses import replace
 
@@ -6,29 +6,44 @@ import numpy as np
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
-from dragoman.phrase.decoder import Tables, score_without_context
-from dragoman.phrase.expansion.guessing import Guesses
-from dragoman.phrase.expansion.space import words_of
+from dragoman.phrase.decoder import Tables, estimate_lm_scores
+from dragoman.phrase.expansion.embeddings import unpack_phrases
+from dragoman.phrase.expansion.guessing import InducedPairs
+from dragoman.phrase.table import PhraseTable
 
-# Words in their order where the sides are as long, and otherwise the one word with both.
+# The word alignments of pairs of 1:1, 1:2, 2:1 and 2:2 words. A lone word is linked to both of the other side.
 _LINKS = Ragged(np.array([(0, 0), (0, 0), (0, 1), (0, 0), (1, 0), (0, 0), (1, 1)]), np.array([0, 1, 3, 5, 7]))
 
 
-def with_guesses(tables: Tables, guesses: Guesses) -> Tables:
-    """Each usual score of a guess is its log-probability, so that it is fairly placed before any tuning.
+def with_guesses(tables: Tables, pairs: InducedPairs) -> Tables:
+    """Return `tables` with an entry for each of the induced `pairs`.
 
-    Two further scores, which other entries have at zero, repeat that and count the guess.
+    Each usual score of such an entry is its log-probability, so that it is fairly placed before any tuning. Two
+    further scores, which other entries have at zero, repeat that and count the entry.
     """
-    table, sources, targets = tables.table, words_of(guesses.sources), words_of(guesses.targets)
-    logs, usual = np.log(guesses.probabilities)[:, None], table.scores.shape[1]
-    scores = np.pad(table.scores, ((0, 0), (0, 2)))
-    grown = table._replace(scores=scores).with_entries(
-        targets,
-        np.hstack([np.repeat(logs, usual + 1, axis=1), -np.ones_like(logs)]),
-        _LINKS.take(2 * (sources.lengths - 1) + targets.lengths - 1),
+    table = tables.table
+    sources = unpack_phrases(pairs.sources)
+    targets = unpack_phrases(pairs.targets)
+    log_probabilities = np.log(pairs.probabilities)[:, None]
+    repeated = np.repeat(log_probabilities, table.scores.shape[1] + 1, axis=1)
+    scores = np.hstack([repeated, -np.ones_like(log_probabilities)])
+    links = _LINKS.take(2 * (sources.lengths - 1) + targets.lengths - 1)
+    widened = table._replace(scores=np.pad(table.scores, ((0, 0), (0, 2))))
+    unsorted = widened.with_entries(targets, scores, links)
+    lm_estimates = np.append(tables.lm_estimates, estimate_lm_scores(targets, tables.language_model))
+
+    # The new source phrases need a new trie, and all entries must be sorted by their nodes in it.
+    old_sources = table.sources.spell(np.arange(len(table.sources)))
+    trie, nodes = Trie.of_rows(Ragged.join([old_sources, sources]))
+    entry_nodes = np.append(nodes[table.source_nodes(np.arange(table.size))], nodes[len(table.sources) :])
+    order = np.argsort(entry_nodes, kind="stable")
+    expanded = PhraseTable.build(
+        trie,
+        entry_nodes[order],
+        unsorted.targets.take(order),
+        unsorted.scores[order],
+        unsorted.counts[order],
+        (unsorted.reordering_rows[order], unsorted.reordering),
+        (unsorted.link_rows[order], unsorted.link_patterns),
     )
-    trie, nodes = Trie.of_rows(Ragged.join([table.sources.spell(np.arange(len(table.sources))), sources]))
-    owners = np.append(nodes[table.source_nodes(np.arange(table.size))], nodes[len(table.sources) :])
-    fluencies = np.append(tables.fluencies, score_without_context(targets, tables.language_model))
-    order = np.argsort(owners, kind="stable")
-    return replace(tables, table=grown.regrouped(trie, owners, order), fluencies=fluencies[order], expanded=True)
+    return replace(tables, table=expanded, lm_estimates=lm_estimates[order], expanded=True)

@@ -1,6 +1,7 @@
-"""Candidates for a source phrase are its neighbours in the target's space. A few clues give each a probability.
+"""Bilingual lexicon induction for the OOV phrases of a phrase table.
 
-The clues are weighed afresh for each corpus, on rare phrases that the table has, with their entries hidden.
+The translation candidates of a source phrase are its nearest neighbours among the target's embeddings, and a logistic
+regression gives each a probability. It is fitted for each corpus, on rare phrases whose entries are held out.
 """
 
 from collections.abc import Sequence
@@ -11,153 +12,219 @@ import numpy as np
 
 from dragoman.core.cooccurrence import unit_length
 from dragoman.core.kernels import Array
-from dragoman.phrase.expansion.neighbours import nearest, products
-from dragoman.phrase.expansion.space import Space, find, keys_of
+from dragoman.phrase.expansion.embeddings import PhraseEmbeddings, find_keys, pack_phrases
+from dragoman.phrase.expansion.neighbours import nearest, neighbour_similarities
 from dragoman.phrase.table import PhraseTable
 
-_CANDIDATES, _KIN, _KEPT = 100, 3, 5
-_RARE, _MOST_HIDDEN = 2, 3000  # times in the pairs; phrases
-_LEAST_SEED = 0.05  # of a pair's two conditional probabilities, multiplied
-_FEWEST_HITS = 10
-_LEAST_CHANCE, _LEAST_CHANCE_OF_A_PAIR = 0.015, 0.2  # two words have their own translations to fall back on
-_SPELLING_SHARE = 0.7
-_RIDGE = 0.1
-_AT_ONCE = 4096
+_CANDIDATES_RETRIEVED = 100
+_CANDIDATES_KEPT = 5
+_SPELLING_NEIGHBOURS = 3
+_HUBNESS_NEIGHBOURS = 10
+_HUBNESS_SAMPLE = 4000
+_MAX_RARE_COUNT = 2
+_MAX_HELD_OUT = 3000  # source phrases
+_MIN_SEED_CONFIDENCE = 0.05
+_MIN_EXAMPLES = 10
+_MIN_WORD_PROBABILITY = 0.015
+_MIN_BIGRAM_PROBABILITY = 0.2  # two words have their own translations to fall back on
+_SPELLING_WEIGHT = 0.7
+_CCA_RIDGE = 0.1
+_L2_PENALTY = 0.1
+_NEWTON_STEPS = 12
+_BATCH_SIZE = 4096
 
 
-class Guesses(NamedTuple):
-    """Phrases are keys, as in a `Space`."""
+class InducedPairs(NamedTuple):
+    """Translations of OOV phrases, with their probabilities. Phrases are keys, as in `PhraseEmbeddings`."""
 
     sources: Array
     targets: Array
     probabilities: Array
 
 
-NO_GUESSES = Guesses(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+NO_GUESSES = InducedPairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
-class _Known(NamedTuple):
-    """The table's entries whose sides are both in their spaces, as places there."""
+class _Dictionary(NamedTuple):
+    """The phrase table's entries that have embeddings on both sides, as rows of those."""
 
     sources: Array
     targets: Array
-    certainties: Array
+    confidences: Array
+    """The product of each entry's two conditional probabilities."""
     counts: Array
     """[entries, 3]: how often the target, the source and the pair were seen."""
 
-    def where(self, kept: Array) -> "_Known":
-        return _Known(*(column[kept] for column in self))
+    def select(self, rows: Array) -> "_Dictionary":
+        return _Dictionary(*(column[rows] for column in self))
 
 
-def guess(table: PhraseTable, source: Space, target: Space, tokens: Sequence[str], threads: int) -> Guesses:
-    """For the source phrases that `table` lacks. There are none if it has too little to learn from."""
-    listed = keys_of(table.sources.spell(table.source_nodes(np.arange(table.size))))
-    sides = find(source.keys, listed), find(target.keys, keys_of(table.targets))
-    known = _Known(*sides, np.exp(table.scores[:, 0] + table.scores[:, 2]), table.counts).where(np.minimum(*sides) >= 0)
-    lacking, rare = np.flatnonzero(~np.isin(source.keys, listed)), np.unique(known.sources[known.counts[:, 1] <= _RARE])
-    hidden = np.sort(np.random.default_rng(0).permutation(rare)[: min(len(rare) // 2, _MOST_HIDDEN)])
-    answers, seen = known.where(is_hidden := np.isin(known.sources, hidden)), known.where(~is_hidden)
-    if not len(lacking) or min(len(hidden), int(np.sum(seen.certainties > _LEAST_SEED))) < _FEWEST_HITS:
+def induce_translations(
+    table: PhraseTable, source: PhraseEmbeddings, target: PhraseEmbeddings, tokens: Sequence[str], threads: int
+) -> InducedPairs:
+    """Return translations of the source phrases that `table` lacks, or none if it has too little to learn from."""
+    table_sources = pack_phrases(table.sources.spell(table.source_nodes(np.arange(table.size))))
+    source_rows = find_keys(source.keys, table_sources)
+    target_rows = find_keys(target.keys, pack_phrases(table.targets))
+    confidences = np.exp(table.scores[:, 0] + table.scores[:, 2])
+    dictionary = _Dictionary(source_rows, target_rows, confidences, table.counts)
+    dictionary = dictionary.select(np.minimum(source_rows, target_rows) >= 0)
+    oov_phrases = np.flatnonzero(~np.isin(source.keys, table_sources))
+
+    rare = np.unique(dictionary.sources[dictionary.counts[:, 1] <= _MAX_RARE_COUNT])
+    held_out = np.sort(np.random.default_rng(0).permutation(rare)[: min(len(rare) // 2, _MAX_HELD_OUT)])
+    is_held_out = np.isin(dictionary.sources, held_out)
+    references = dictionary.select(is_held_out)
+    training = dictionary.select(~is_held_out)
+    seed_count = int(np.sum(training.confidences > _MIN_SEED_CONFIDENCE))
+    if not len(oov_phrases) or min(len(held_out), seed_count) < _MIN_EXAMPLES:
         return NO_GUESSES
 
-    candidates, clues = _Guesser.learn(source, target, seen, threads).propose(hidden)
-    hits = np.isin(hidden[:, None] << 32 | candidates, answers.sources << 32 | answers.targets)
-    if hits.sum() < _FEWEST_HITS:
+    candidates, features = _CandidateGenerator.fit(source, target, training, threads).generate(held_out)
+    is_correct = np.isin(held_out[:, None] << 32 | candidates, references.sources << 32 | references.targets)
+    if is_correct.sum() < _MIN_EXAMPLES:
         return NO_GUESSES
-    weights = _fit_odds(clues.reshape(hits.size, -1), hits.ravel())
-    guesser = _Guesser.learn(source, target, known, threads)
-    floors, found = _chances_to_beat(source, target, answers, tokens), []
-    for phrases in np.split(lacking, range(_AT_ONCE, len(lacking), _AT_ONCE)):
-        candidates, clues = guesser.propose(phrases)
-        chances = _sigmoid(clues @ weights)
-        ranks = np.argsort(np.argsort(-chances, axis=1), axis=1)
-        rows, _ = kept = np.nonzero((ranks < _KEPT) & (chances > floors[phrases, None]))
-        found.append((source.keys[phrases[rows]], target.keys[candidates[kept]], chances[kept]))
-    return Guesses(*map(np.concatenate, zip(*found, strict=True)))
+    weights = _fit_logistic_regression(features.reshape(is_correct.size, -1), is_correct.ravel())
+
+    generator = _CandidateGenerator.fit(source, target, dictionary, threads)
+    thresholds = _probability_thresholds(source, target, references, tokens)
+    batches = []
+    for phrases in np.split(oov_phrases, range(_BATCH_SIZE, len(oov_phrases), _BATCH_SIZE)):
+        candidates, features = generator.generate(phrases)
+        probabilities = _sigmoid(features @ weights)
+        ranks = np.argsort(np.argsort(-probabilities, axis=1), axis=1)
+        rows, columns = np.nonzero((ranks < _CANDIDATES_KEPT) & (probabilities > thresholds[phrases, None]))
+        source_keys = source.keys[phrases[rows]]
+        target_keys = target.keys[candidates[rows, columns]]
+        batches.append((source_keys, target_keys, probabilities[rows, columns]))
+    return InducedPairs(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
-class _Guesser:
-    source: Space
-    target: Space
-    meanings: tuple[Array, Array]
-    """Of both sides, in one space."""
-    crowding: Array
+class _CandidateGenerator:
+    """A cross-lingual embedding space, in which source phrases find their translation candidates."""
+
+    source: PhraseEmbeddings
+    target: PhraseEmbeddings
+    source_vectors: Array
+    target_vectors: Array
+    """The context vectors of each side, mapped into the shared space."""
+    hubness: Array
     """How near each target is to its nearest sources. One that is near to many says little (Conneau et al. 2018)."""
-    seeds: _Known
+    seeds: _Dictionary
     """The best entry of each source."""
-    taken: Array
+    target_confidences: Array
     """For each target, how surely it is the translation of something else."""
     threads: int
 
     @classmethod
-    def learn(cls, source: Space, target: Space, known: _Known, threads: int) -> "_Guesser":
-        sure = known.where(known.certainties > _LEAST_SEED)
-        rarer = np.minimum(source.counts[sure.sources], target.counts[sure.targets])
-        trust = np.sqrt(sure.certainties * np.log1p(rarer), dtype=np.float32)[:, None]
-        maps = _correlate(trust * source.meanings[sure.sources], trust * target.meanings[sure.targets])
-        sources, targets = unit_length(source.meanings @ maps[0]), unit_length(target.meanings @ maps[1])
-        some = sources[:: len(sources) // 4000 + 1]
-        crowding = products(targets, some, nearest(targets, some, 10, threads)).mean(axis=1)
-        ranked = sure.where(np.argsort(-sure.certainties, kind="stable"))
-        seeds, taken = ranked.where(np.unique(ranked.sources, return_index=True)[1]), np.zeros(len(targets), np.float32)
-        np.maximum.at(taken, known.targets, known.certainties)
-        return cls(source, target, (sources, targets), crowding, seeds, taken, threads)
+    def fit(
+        cls, source: PhraseEmbeddings, target: PhraseEmbeddings, dictionary: _Dictionary, threads: int
+    ) -> "_CandidateGenerator":
+        """Map both sides into one space, with the confident entries of `dictionary` as the seed dictionary."""
+        confident = dictionary.select(dictionary.confidences > _MIN_SEED_CONFIDENCE)
+        min_counts = np.minimum(source.counts[confident.sources], target.counts[confident.targets])
+        weights = np.sqrt(confident.confidences * np.log1p(min_counts), dtype=np.float32)[:, None]
+        source_map, target_map = _fit_cca(
+            weights * source.contexts[confident.sources], weights * target.contexts[confident.targets]
+        )
+        source_vectors = unit_length(source.contexts @ source_map)
+        target_vectors = unit_length(target.contexts @ target_map)
 
-    def propose(self, phrases: Array) -> tuple[Array, Array]:
-        """Targets [phrases, candidates], and their clues [phrases, candidates, clues]."""
-        source, target, seeds = self.source, self.target, self.seeds
-        meanings, spellings = self.meanings[0][phrases], source.spellings[phrases]
+        sample = source_vectors[:: len(source_vectors) // _HUBNESS_SAMPLE + 1]
+        neighbours = nearest(target_vectors, sample, _HUBNESS_NEIGHBOURS, threads)
+        hubness = neighbour_similarities(target_vectors, sample, neighbours).mean(axis=1)
+
+        ranked = confident.select(np.argsort(-confident.confidences, kind="stable"))
+        seeds = ranked.select(np.unique(ranked.sources, return_index=True)[1])
+        target_confidences = np.zeros(len(target_vectors), np.float32)
+        np.maximum.at(target_confidences, dictionary.targets, dictionary.confidences)
+        return cls(source, target, source_vectors, target_vectors, hubness, seeds, target_confidences, threads)
+
+    def generate(self, phrases: Array) -> tuple[Array, Array]:
+        """Return the candidate targets [phrases, candidates], and their features [phrases, candidates, features]."""
+        source = self.source
+        target = self.target
+        vectors = self.source_vectors[phrases]
+        spellings = source.spellings[phrases]
+
         # "puppies" is spelt like "puppy", and so its translation may be like that word's.
-        kin = nearest(spellings, source.spellings[seeds.sources], _KIN, self.threads)
-        kinship = np.maximum(products(spellings, source.spellings, seeds.sources[kin]), 0)[:, :, None] ** 3
-        kin_spellings, kin_meanings = (
-            (kinship * own[seeds.targets[kin]]).sum(axis=1) for own in (target.spellings, self.meanings[1])
+        similar_seeds = nearest(spellings, source.spellings[self.seeds.sources], _SPELLING_NEIGHBOURS, self.threads)
+        similarities = neighbour_similarities(spellings, source.spellings, self.seeds.sources[similar_seeds])
+        seed_weights = np.maximum(similarities, 0)[:, :, None] ** 3
+        seed_targets = self.seeds.targets[similar_seeds]
+        seed_spellings = (seed_weights * target.spellings[seed_targets]).sum(axis=1)
+        seed_vectors = (seed_weights * self.target_vectors[seed_targets]).sum(axis=1)
+
+        queries = np.hstack([vectors + seed_vectors, _SPELLING_WEIGHT * (spellings + seed_spellings)])
+        points = np.hstack([self.target_vectors, _SPELLING_WEIGHT * target.spellings])
+        candidates = nearest(queries, points, _CANDIDATES_RETRIEVED, self.threads)
+
+        context_similarity = neighbour_similarities(vectors, self.target_vectors, candidates)
+        spelling_similarity = neighbour_similarities(spellings, target.spellings, candidates)
+        source_log_counts = np.log(source.counts[phrases])[:, None]
+        target_log_counts = np.log(target.counts)[candidates]
+        log_frequency_ratio = target_log_counts - source_log_counts - np.log(target.counts.sum() / source.counts.sum())
+        source_is_bigram = source.is_bigram[phrases, None]
+        target_is_bigram = target.is_bigram[candidates]
+        features = (
+            context_similarity,
+            context_similarity * source_log_counts,
+            context_similarity - context_similarity.max(axis=1, keepdims=True),
+            self.hubness[candidates],
+            spelling_similarity,
+            spelling_similarity**2,
+            neighbour_similarities(seed_spellings, target.spellings, candidates),
+            neighbour_similarities(seed_vectors, self.target_vectors, candidates),
+            source_log_counts,
+            log_frequency_ratio,
+            abs(log_frequency_ratio),
+            self.target_confidences[candidates],
+            source_is_bigram,
+            target_is_bigram,
+            source_is_bigram & target_is_bigram,
+            1,  # the bias
         )
-        queries = np.hstack([meanings + kin_meanings, _SPELLING_SHARE * (spellings + kin_spellings)])
-        points = np.hstack([self.meanings[1], _SPELLING_SHARE * target.spellings])
-        found = nearest(queries, points, _CANDIDATES, self.threads)
-
-        use, look = products(meanings, self.meanings[1], found), products(spellings, target.spellings, found)
-        counts, theirs = np.log(source.counts[phrases])[:, None], np.log(target.counts)[found]
-        ratio = theirs - counts - np.log(target.counts.sum() / source.counts.sum())
-        is_pair, gives_pair = source.is_pair[phrases, None], target.is_pair[found]
-        clues = (
-            *(use, use * counts, use - use.max(axis=1, keepdims=True), self.crowding[found]),
-            *(look, look**2, products(kin_spellings, target.spellings, found)),
-            products(kin_meanings, self.meanings[1], found),
-            *(counts, ratio, abs(ratio), self.taken[found], is_pair, gives_pair, is_pair & gives_pair, 1),
-        )
-        return found, np.stack(np.broadcast_arrays(*clues), axis=2, dtype=np.float32)
+        return candidates, np.stack(np.broadcast_arrays(*features), axis=2, dtype=np.float32)
 
 
-def _correlate(sources: Array, targets: Array) -> tuple[Array, Array]:
-    """A map for each side into one space, where rows that go together agree the most: canonical correlation."""
+def _fit_cca(sources: Array, targets: Array) -> tuple[Array, Array]:
+    """Return a map for each side into the space where paired rows agree most, by canonical correlation analysis."""
     whitening = []
     for side in (sources, targets):
-        squares, directions = np.linalg.eigh(side.T @ side)
-        whitening.append(directions / np.sqrt(squares + _RIDGE * squares.mean() + 1e-6))
-    left, agreements, right = np.linalg.svd((sources @ whitening[0]).T @ (targets @ whitening[1]))
-    return whitening[0] @ left * agreements**2, whitening[1] @ right.T * agreements**2
+        eigenvalues, eigenvectors = np.linalg.eigh(side.T @ side)
+        whitening.append(eigenvectors / np.sqrt(eigenvalues + _CCA_RIDGE * eigenvalues.mean() + 1e-6))
+    left, correlations, right = np.linalg.svd((sources @ whitening[0]).T @ (targets @ whitening[1]))
+    return whitening[0] @ left * correlations**2, whitening[1] @ right.T * correlations**2
 
 
-def _fit_odds(clues: Array, hits: Array) -> Array:
-    """Logistic regression, by Newton's method, with a slight pull towards zero."""
-    weights, pull = np.zeros(clues.shape[1]), 0.1 * np.eye(clues.shape[1])
-    for _ in range(12):
-        chances = _sigmoid(clues @ weights)
-        curvature = (clues.T * (chances * (1 - chances))) @ clues + pull
-        weights += np.linalg.solve(curvature, (hits - chances) @ clues - pull @ weights)
+def _fit_logistic_regression(features: Array, labels: Array) -> Array:
+    """Return the weights of an L2-regularised logistic regression, found by Newton's method."""
+    weights = np.zeros(features.shape[1])
+    penalty = _L2_PENALTY * np.eye(features.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        probabilities = _sigmoid(features @ weights)
+        hessian = (features.T * (probabilities * (1 - probabilities))) @ features + penalty
+        gradient = (labels - probabilities) @ features - penalty @ weights
+        weights += np.linalg.solve(hessian, gradient)
     return weights
 
 
-def _sigmoid(odds: Array) -> Array:
-    return np.exp(-np.logaddexp(0, -odds))
+def _sigmoid(logits: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -logits))
 
 
-def _chances_to_beat(source: Space, target: Space, answers: _Known, tokens: Sequence[str]) -> Array:
-    """For each source phrase. A word without a guess is copied, which may be right for most that have a capital."""
-    is_name = np.array([tokens[key & 0xFFFFFFFF][:1].isupper() for key in source.keys.tolist()]) & ~source.is_pair
-    names = answers.where(is_name[answers.sources])
-    copied = np.sum(source.keys[names.sources] == target.keys[names.targets]) / (len(np.unique(names.sources)) + 1)
-    return np.select([source.is_pair, is_name], [_LEAST_CHANCE_OF_A_PAIR, max(copied, _LEAST_CHANCE)], _LEAST_CHANCE)
+def _probability_thresholds(
+    source: PhraseEmbeddings, target: PhraseEmbeddings, references: _Dictionary, tokens: Sequence[str]
+) -> Array:
+    """Return for each source phrase the probability that a candidate must beat.
+
+    An OOV word without a candidate is copied, which may be right for most that have a capital.
+    """
+    is_capitalized = np.array([tokens[key & 0xFFFFFFFF][:1].isupper() for key in source.keys.tolist()])
+    is_name = is_capitalized & ~source.is_bigram
+    names = references.select(is_name[references.sources])
+    copied_names = np.sum(source.keys[names.sources] == target.keys[names.targets])
+    copy_rate = copied_names / (len(np.unique(names.sources)) + 1)
+    name_threshold = max(copy_rate, _MIN_WORD_PROBABILITY)
+    return np.select([source.is_bigram, is_name], [_MIN_BIGRAM_PROBABILITY, name_threshold], _MIN_WORD_PROBABILITY)

@@ -1,7 +1,7 @@
-"""Finding near vectors by their bits.
+"""Approximate nearest neighbours by locality-sensitive hashing (LSH).
 
-Each bit says on which side of a random plane a vector lies, so the share in which two differ is about their angle
-over pi (Charikar 2002). Comparing bits takes a small part of the time of a product.
+Each bit of a hash says on which side of a random hyperplane a vector lies, so the share of bits in which two differ is
+about their angle over pi (Charikar 2002). A Hamming distance takes a small part of the time of a dot product.
 """
 
 import numpy as np
@@ -10,36 +10,43 @@ from dragoman.core import heap
 from dragoman.core.kernels import Array, count_bits, kernel
 from dragoman.core.threads import in_parallel
 
-_WORDS = 16  # of 64 bits
-_QUERIES_AT_ONCE, _POINTS_AT_ONCE = 256, 512  # those points' bits stay in the cache
+_HASH_WORDS = 16  # of 64 bits
+_QUERIES_PER_JOB = 256
+_POINTS_PER_BLOCK = 512  # whose hashes stay in the cache
+_QUERIES_PER_MATMUL = 32
 
 
 def nearest(queries: Array, points: Array, count: int, threads: int) -> Array:
-    """[queries, count or all]: for each, about the nearest `points` by angle, in no order."""
-    planes = np.random.default_rng(0).standard_normal((points.shape[1], 64 * _WORDS), np.float32)
-    asked, stored = (np.packbits(own @ planes > 0, axis=1).view(np.int64) for own in (queries, points))
-    found = np.empty((len(queries), min(count, len(points))), heap.ENTRY)
-    found["priority"] = np.inf
-    blocks = (slice(start, start + _QUERIES_AT_ONCE) for start in range(0, len(queries), _QUERIES_AT_ONCE))
-    in_parallel(lambda rows: _scan(asked[rows], stored, found[rows]), blocks, threads)
-    return np.ascontiguousarray(found["index"])
+    """Return [queries, count or all]: for each query, about the nearest `points` by cosine, in no order."""
+    hyperplanes = np.random.default_rng(0).standard_normal((points.shape[1], 64 * _HASH_WORDS), np.float32)
+    query_hashes = np.packbits(queries @ hyperplanes > 0, axis=1).view(np.int64)
+    point_hashes = np.packbits(points @ hyperplanes > 0, axis=1).view(np.int64)
+    heaps = np.empty((len(queries), min(count, len(points))), heap.ENTRY)
+    heaps["priority"] = np.inf
+    jobs = (slice(start, start + _QUERIES_PER_JOB) for start in range(0, len(queries), _QUERIES_PER_JOB))
+    in_parallel(lambda rows: _hamming_top_k(query_hashes[rows], point_hashes, heaps[rows]), jobs, threads)
+    return np.ascontiguousarray(heaps["index"])
 
 
-def products(queries: Array, points: Array, neighbours: Array) -> Array:
-    """[queries, neighbours]: of each query with the points that its row of `neighbours` names."""
-    starts = range(0, max(len(queries), 1), 32)
-    return np.vstack([(points[neighbours[at : at + 32]] @ queries[at : at + 32, :, None])[..., 0] for at in starts])
+def neighbour_similarities(queries: Array, points: Array, neighbours: Array) -> Array:
+    """Return [queries, neighbours]: each query's dot product with the points that its row of `neighbours` names."""
+    blocks = []
+    for start in range(0, max(len(queries), 1), _QUERIES_PER_MATMUL):
+        rows = slice(start, start + _QUERIES_PER_MATMUL)
+        blocks.append((points[neighbours[rows]] @ queries[rows, :, None])[..., 0])
+    return np.vstack(blocks)
 
 
 @kernel
-def _scan(queries: Array, points: Array, found: Array) -> None:
-    """Each row of `found` is a heap, with the farthest on top."""
-    for first in range(0, len(points), _POINTS_AT_ONCE):
+def _hamming_top_k(queries: Array, points: Array, heaps: Array) -> None:
+    """Keep each query's nearest points by Hamming distance in its row of `heaps`, with the farthest on top."""
+    for first in range(0, len(points), _POINTS_PER_BLOCK):
         for row in range(len(queries)):
-            query, best = queries[row], found[row]
-            for point in range(first, min(first + _POINTS_AT_ONCE, len(points))):
+            query = queries[row]
+            best = heaps[row]
+            for point in range(first, min(first + _POINTS_PER_BLOCK, len(points))):
                 distance = 0
-                for word in range(_WORDS):
+                for word in range(_HASH_WORDS):
                     distance += count_bits(query[word] ^ points[point, word])
                 if distance < best[0].priority:
                     heap.sink(best, len(best), 0, distance, point)
