@@ -1,4 +1,4 @@
-"""To Moses and from it."""
+"""The import of Moses systems, and the export of models as such."""
 
 import gzip
 import json
@@ -20,7 +20,7 @@ INI = """[input-factors]
 UnknownWordPenalty
 WordPenalty
 PhraseDictionaryMemory name=TM num-features=1 path=table input-factor=0 output-factor=0
-LexicalReordering num-features=3 type=wbe-msd-backward-f-allff path=turns
+LexicalReordering num-features=3 type=wbe-msd-backward-f-allff path=reordering
 Distortion
 [weight]
 WordPenalty0= 0
@@ -29,7 +29,7 @@ LexicalReordering0= 1 1 1
 Distortion0= 0.5
 """
 TABLE = "red ||| rot ||| 0.5 ||| 0-0\nred ||| rotes ||| 0.25\ncar ||| Auto ||| 1 ||| 0-0 ||| 1 1 1 ||| |||\n"
-FILES = {"moses.ini": INI, "table": TABLE, "turns": "car ||| 0.5 0.25 0.25\n", "text": "red car 7\n\n"}
+FILES = {"moses.ini": INI, "table": TABLE, "reordering": "car ||| 0.5 0.25 0.25\n", "text": "red car 7\n\n"}
 
 
 def write_system(folder, change=lambda text: text):
@@ -39,7 +39,7 @@ def write_system(folder, change=lambda text: text):
 
 
 def parse_nbest(lines):
-    """(line, text) to the names and values of the features, and the total."""
+    """Return the features' names and values, and the total, by line number and text."""
     rows = ([field.strip() for field in line.split("|||")] for line in lines)
     return {
         (int(number), text): ([word if word.endswith("=") else float(word) for word in features.split()], float(total))
@@ -53,12 +53,13 @@ def test_scores_and_features_equal_those_of_moses(cli, shared):
     expected = [float(line.split("\t")[1]) for line in read_lines(oracle / "1best.scores.tsv")]
     assert [json.loads(line)["score"] for line in best] == pytest.approx(expected, abs=0.002)
 
-    ours = parse_nbest(cli("translate", oracle / "moses.ini", oracle / "input.en", "--nbest", 30).out.splitlines())
-    theirs = parse_nbest(read_lines(oracle / "nbest10.txt.gz"))
-    same = [key for key in theirs if key in ours and abs(ours[key][1] - theirs[key][1]) < 0.002]
-    assert len(same) > 0.97 * len(theirs)
+    actual = parse_nbest(cli("translate", oracle / "moses.ini", oracle / "input.en", "--nbest", 30).out.splitlines())
+    moses = parse_nbest(read_lines(oracle / "nbest10.txt.gz"))
+    matching = [key for key in moses if key in actual and abs(actual[key][1] - moses[key][1]) < 0.002]
+    assert len(matching) > 0.97 * len(moses)
     # Two derivations of one text can tie.
-    assert sum(ours[key][0] != pytest.approx(theirs[key][0], abs=0.002) for key in same) < 0.01 * len(same)
+    mismatches = sum(actual[key][0] != pytest.approx(moses[key][0], abs=0.002) for key in matching)
+    assert mismatches < 0.01 * len(matching)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_scores_and_features_equal_those_of_moses(cli, shared):
 def test_a_small_system_scores_as_worked_out_by_hand(cli, tmp_path, change):
     lines = cli("translate", write_system(tmp_path, change), tmp_path / "text", "--json", "--nbest", 2).out.splitlines()
     first, blank = map(json.loads, lines)
-    assert [(one["translation"], one["score"]) for one in first["nbest"]] == [
+    assert [(entry["translation"], entry["score"]) for entry in first["nbest"]] == [
         ("rot Auto 7", pytest.approx(-100 - 2 * 0.693147, abs=1e-5)),
         ("rotes Auto 7", pytest.approx(-100 - 3 * 0.693147, abs=1e-5)),
     ]
@@ -99,8 +100,8 @@ def test_a_small_system_scores_as_worked_out_by_hand(cli, tmp_path, change):
         ("||| 0.25\n", "||| 0.25 0.5\n", "table, line 2"),
         ("||| 0.25\n", "||| -1.4\n", "not logs"),
         ("0.5 ||| 0-0", "0.5 ||| 0-1", "table, line 1: expected links"),
-        ("0.25 0.25", "0.25", "turns, line 1"),
-        ("car ||| 0.5", "bus ||| 0.5", "turns has none of the phrases"),
+        ("0.25 0.25", "0.25", "reordering, line 1"),
+        ("car ||| 0.5", "bus ||| 0.5", "reordering has none of the phrases"),
         ("rotes", "r\udcf6tlich", "table, line 2: not UTF-8 text. Convert it"),
         ("red |||", "\0 |||", "binary format"),
     ],
@@ -120,9 +121,10 @@ def test_an_export_scores_as_its_model_does_and_holds_no_mark_that_moses_reads(c
         assert not re.search(r"[|\[\]]|</?s>|<unk>", "".join(line.split(" ||| ")[:2]))
     cli("export", moses / "moses.ini", "--format", "dragoman", "-o", tmp_path / "back")
     texts = [source for source, _ in make_pairs(40, seed=1) if not re.search(r"\d", source)]
-    ours, *others = (dragoman.load(model).nbest(texts, 1) for model in (tmp_path / "m", moses, tmp_path / "back"))
-    for other in others:
-        assert [own[0].score for own in other] == pytest.approx([own[0].score for own in ours], abs=1e-4)
+    original, *copies = (dragoman.load(model).nbest(texts, 1) for model in (tmp_path / "m", moses, tmp_path / "back"))
+    expected = [nbest[0].score for nbest in original]
+    for nbest_lists in copies:
+        assert [nbest[0].score for nbest in nbest_lists] == pytest.approx(expected, abs=1e-4)
 
 
 def test_tokenize_and_detokenize_go_around_an_export_of_raw_text(cli, phrase_model, tmp_path):
@@ -132,11 +134,8 @@ def test_tokenize_and_detokenize_go_around_an_export_of_raw_text(cli, phrase_mod
     cli("tokenize", phrase_model, text, "-o", tmp_path / "tokens")
     cli("translate", tmp_path / "moses", tmp_path / "tokens", "-o", tmp_path / "translated")
     expected = "Es spät. Zahl 417 Euro bis Tag 28.\n\nDas rot bicycle ist fertig!\n"
-    assert (
-        cli("detokenize", phrase_model, text, tmp_path / "translated").out
-        == cli("translate", phrase_model, text).out
-        == expected
-    )
+    assert cli("detokenize", phrase_model, text, tmp_path / "translated").out == expected
+    assert cli("translate", phrase_model, text).out == expected
 
 
 def test_a_moses_system_with_two_language_models_is_tuned_into_a_folder(cli, tmp_path):

@@ -36,9 +36,14 @@ def test_no_command_of_the_engine_imports_torch(tmp_path):
         "evaluate m c",
         "score m c",
         "info m",
+        "tune m c --steps 1",
+        "export m --format moses",
+        "translate m-moses/moses.ini c.en",
+        "tokenize m c.en",
+        "align c --from en --to de",
+        "lm train c.de -o lm",
+        "lm perplexity lm c.de",
     ]
-    commands += ["tune m c --steps 1", "export m --format moses", "translate m-moses/moses.ini c.en", "tokenize m c.en"]
-    commands += ["align c --from en --to de", "lm train c.de -o lm", "lm perplexity lm c.de"]
     result = subprocess.run(
         [sys.executable, "-c", WITHOUT_TORCH, *commands], cwd=tmp_path, capture_output=True, text=True
     )
@@ -53,20 +58,21 @@ def test_splitting_into_words_is_undone_and_each_is_found_again():
         words = split_words(text, pretokenized=False)
         assert detokenize(words) == text
         assert without_stray_joiners(words) == words or re.search("['’]", text)
-        assert spaced_places(text, words) == [detokenize(words[: at + 1]).count(" ") for at in range(len(words))]
+        assert spaced_places(text, words) == [detokenize(words[: i + 1]).count(" ") for i in range(len(words))]
 
 
 def test_a_script_without_spaces_is_translated_both_ways(tmp_path):
-    signs, rng = {word: chr(0x4E00 + number) for number, word in enumerate(LEXICON)}, random.Random(0)
+    signs = {word: chr(0x4E00 + number) for number, word in enumerate(LEXICON)}
+    rng = random.Random(0)
     sentences = [rng.sample(list(signs), 5) for _ in range(600)]
     pairs = [(" ".join(words).capitalize() + ".", "".join(map(signs.get, words)) + "。") for words in sentences]
-    for name, own in (("there", pairs), ("back", [pair[::-1] for pair in pairs])):
-        translator = train_phrases(write_sides(tmp_path / name, own[20:]), tmp_path / f"{name}-model")
-        assert translator.translate(source for source, _ in own[:20]) == [target for _, target in own[:20]]
+    for name, corpus in (("there", pairs), ("back", [pair[::-1] for pair in pairs])):
+        translator = train_phrases(write_sides(tmp_path / name, corpus[20:]), tmp_path / f"{name}-model")
+        assert translator.translate(source for source, _ in corpus[:20]) == [target for _, target in corpus[:20]]
 
 
-def test_slots_follow_their_links_when_the_order_changes(tmp_path):
-    pairs = [(f"Pay {one} euros by day {one + 500}", f"Bis Tag {one + 500} zahl {one} Euro") for one in range(60)]
+def test_placeholders_follow_their_links_when_the_order_changes(tmp_path):
+    pairs = [(f"Pay {n} euros by day {n + 500}", f"Bis Tag {n + 500} zahl {n} Euro") for n in range(60)]
     translator = train_phrases(write_sides(tmp_path / "c", pairs), tmp_path / "m")
     (best,) = translator.nbest(["Pay {sum} euros by day 3"], 1)[0]
     assert best.text == "Bis Tag 3 zahl {sum} Euro"
@@ -80,36 +86,36 @@ def test_a_word_that_touches_a_copied_span_is_translated_and_still_touches_it(ph
     assert phrase_translator.translate(["red " + "a" * 230]) == ["rot " + "a" * 230]
 
 
-def test_an_unknown_word_is_copied_in_its_own_case(phrase_translator):
+def test_an_oov_word_is_copied_in_its_own_case(phrase_translator):
     assert phrase_translator.translate(["Marta is late.", "the iPad is Red"]) == ["Marta ist spät.", "das iPad ist rot"]
 
 
 def test_weights_times_features_is_the_score_and_links_count_words_between_spaces(cli, phrase_model, tmp_path):
     (tmp_path / "text").write_text("🎂 It’s late,  Marta. Pay 417 euros!\n\n", encoding="utf-8")
     weights = json.loads(cli("info", phrase_model, "--json").out)["weights"]
-    line, blank = map(
-        json.loads, cli("translate", phrase_model, tmp_path / "text", "--json", "--nbest", 8).out.splitlines()
-    )
+    output = cli("translate", phrase_model, tmp_path / "text", "--json", "--nbest", 8).out
+    line, blank = map(json.loads, output.splitlines())
     assert line["translation"] == "🎂 Es spät, Marta. Zahl 417 Euro!"
-    assert line["alignment"] == [[place, place] for place in range(7)]
-    assert len({one["translation"] for one in line["nbest"]}) == 8
-    for one in (*line["nbest"], blank):
+    assert line["alignment"] == [[position, position] for position in range(7)]
+    assert len({entry["translation"] for entry in line["nbest"]}) == 8
+    for entry in (*line["nbest"], blank):
         products = (
             weight * value
-            for name, own in weights.items()
-            for weight, value in zip(own, one["features"][name], strict=True)
+            for name, feature_weights in weights.items()
+            for weight, value in zip(feature_weights, entry["features"][name], strict=True)
         )
-        assert sum(products) == pytest.approx(one["score"], abs=1e-4)
+        assert sum(products) == pytest.approx(entry["score"], abs=1e-4)
 
     listed = cli("translate", phrase_model, tmp_path / "text", "--nbest", 8).out.splitlines()
-    assert [float(row.split(" ||| ")[3]) for row in listed] == [one["score"] for one in (*line["nbest"], blank)]
+    assert [float(row.split(" ||| ")[3]) for row in listed] == [entry["score"] for entry in (*line["nbest"], blank)]
     assert re.findall(r"(\w+)=", listed[0]) == list(weights)[:-1]
 
 
 def test_the_best_path_of_a_lattice_is_the_translation(cli, phrase_model, tmp_path):
     (tmp_path / "text").write_text("\npay 417 euros by bicycle\n")
     output = cli("translate", phrase_model, tmp_path / "text", "--json", "--lattices", tmp_path / "lattices").out
-    best, lattice = json.loads(output.splitlines()[1]), json.loads((tmp_path / "lattices").read_text())
+    best = json.loads(output.splitlines()[1])
+    lattice = json.loads((tmp_path / "lattices").read_text())
     paths = {0: (0, [])}
     for arc in lattice["arcs"]:
         score, words = paths[arc["from"]]
@@ -127,17 +133,17 @@ def test_a_given_pair_gets_a_probability(phrase_translator):
 
 def test_the_threads_change_nothing_and_the_same_command_leaves_a_model_alone(tmp_path):
     rng = random.Random(0)
-    corpus = write_sides(
-        tmp_path / "c", [(one, other.replace("rot", rng.choice(["rot", "rote"]))) for one, other in make_pairs(1500)]
-    )
+    pairs = [(source, target.replace("rot", rng.choice(["rot", "rote"]))) for source, target in make_pairs(1500)]
+    corpus = write_sides(tmp_path / "c", pairs)
     stored = []
     for folder, threads in (("one", 1), ("three", 3), ("three", 2)):
         train_phrases(corpus, tmp_path / folder, threads=threads)
         stored.append({path.name: path.read_bytes() for path in (tmp_path / folder).iterdir()})
     assert stored[1] == stored[2]
     assert len(json.loads(stored[0]["weights.json"])["tried"]) > 1
-    for own in stored:
-        own["weights.json"], own["log.jsonl"] = json.loads(own["weights.json"])["tried"], None  # they hold times
+    for files in stored:  # these two hold times
+        files["weights.json"] = json.loads(files["weights.json"])["tried"]
+        files["log.jsonl"] = None
     assert stored[0] == stored[1]
     with pytest.raises(DragomanError, match="differs in: seed"):
         train_phrases(corpus, tmp_path / "one", seed=2)
@@ -165,7 +171,7 @@ def test_a_truncated_file_is_named(phrase_model, tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "array"),
     [
-        *(("phrases", own) for own in ("entry_offsets", "target_words", "reordering_rows", "link_values")),
+        *(("phrases", array) for array in ("entry_offsets", "target_words", "reordering_rows", "link_values")),
         ("ngrams0", "states"),
     ],
 )
