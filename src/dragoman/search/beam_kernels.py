@@ -1,4 +1,4 @@
-"""A step of beam search, compiled: for a small network it would otherwise take longer than the network."""
+"""The compiled kernels of a beam search step, which in NumPy would take longer than a small network does."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,82 +15,104 @@ Scores = NDArray[np.floating[Any]]
 
 kernel: Callable[[Any], Any] = jit(nogil=True, error_model="numpy")
 brief_kernel: Callable[[Any], Any] = jit(error_model="numpy")
-"""Keeps the GIL, since getting it back would take longer than the kernel does."""
+"""The decorator of a kernel that keeps the GIL, since getting it back would take longer than the kernel does."""
 
-_BLOCK = 64
+_BLOCK_SIZE = 64
 
 
 @kernel
-def extend(
-    scores: Scores, tokens: Ints | None, totals: Scores, prefixes: Ints, best: Scores, parents: Ints, extended: Ints
+def extend_beam(
+    scores: Scores,
+    tokens: Ints | None,
+    totals: Scores,
+    prefixes: Ints,
+    next_totals: Scores,
+    parents: Ints,
+    next_prefixes: Ints,
 ) -> None:
-    """Fill the last three with each sentence's best extensions by a token other than EOS.
+    """Fill the last three arguments with each sentence's top-k extensions by a token other than EOS, the best first.
 
     `tokens` names the columns of `scores` [active, hypotheses, columns], unless those are the whole vocabulary.
     """
     active, hypotheses, columns = scores.shape
-    beam, length = best.shape[1], prefixes.shape[2]
+    beam = next_totals.shape[1]
+    length = prefixes.shape[2]
     for row in range(active):
-        for place in range(beam):
-            best[row, place], parents[row, place], extended[row, place, length] = -np.inf, 0, PAD
+        for rank in range(beam):
+            next_totals[row, rank] = -np.inf
+            parents[row, rank] = 0
+            next_prefixes[row, rank, length] = PAD
         for hypothesis in range(hypotheses):
-            own, total = scores[row, hypothesis], totals[row, hypothesis]
-            for start in range(0, columns, _BLOCK):
-                # Hardly any block holds a score that makes the list, and this finds that out a vector at a time.
-                size, highest = min(_BLOCK, columns - start), np.float32(-np.inf)
+            token_scores = scores[row, hypothesis]
+            total = totals[row, hypothesis]
+            for start in range(0, columns, _BLOCK_SIZE):
+                # Hardly any block holds a score that enters the beam, and this finds that out a vector at a time.
+                size = min(_BLOCK_SIZE, columns - start)
+                block_max = np.float32(-np.inf)
                 for offset in range(size):
-                    highest = larger(highest, own[np.uintp(start + offset)])
-                for column in range(start, start + size if total + highest > best[row, beam - 1] else start):
-                    candidate, place = total + own[np.uintp(column)], beam - 1
-                    if candidate > best[row, place] and column != EOS:
-                        while place and candidate > best[row, place - 1]:
-                            best[row, place], parents[row, place] = best[row, place - 1], parents[row, place - 1]
-                            extended[row, place, length] = extended[row, place - 1, length]
-                            place -= 1
-                        best[row, place], parents[row, place] = candidate, hypothesis
-                        extended[row, place, length] = column if tokens is None else tokens[row, hypothesis, column]
-        for place in range(beam):
+                    block_max = larger(block_max, token_scores[np.uintp(start + offset)])
+                stop = start + size if total + block_max > next_totals[row, beam - 1] else start
+                for column in range(start, stop):
+                    candidate = total + token_scores[np.uintp(column)]
+                    rank = beam - 1
+                    if candidate > next_totals[row, rank] and column != EOS:
+                        while rank and candidate > next_totals[row, rank - 1]:
+                            next_totals[row, rank] = next_totals[row, rank - 1]
+                            parents[row, rank] = parents[row, rank - 1]
+                            next_prefixes[row, rank, length] = next_prefixes[row, rank - 1, length]
+                            rank -= 1
+                        next_totals[row, rank] = candidate
+                        parents[row, rank] = hypothesis
+                        next_prefixes[row, rank, length] = column if tokens is None else tokens[row, hypothesis, column]
+        for rank in range(beam):
             for position in range(length):
-                extended[row, place, position] = prefixes[row, parents[row, place], position]
+                next_prefixes[row, rank, position] = prefixes[row, parents[row, rank], position]
 
 
 @brief_kernel
-def settle(
+def finish_hypotheses(
     totals: Scores,
-    endings: Scores,
+    eos_totals: Scores,
     length: int,
     active: Ints,
-    limits: Ints,
-    finished: Scores,
+    max_lengths: Ints,
+    finished_scores: Scores,
     length_penalty: float,
-    needed: int,
+    nbest: int,
 ) -> tuple[list[tuple[int, int]], list[int]]:
-    """The (row, hypothesis) pairs that end here, and the rows that go on.
+    """Return the (row, hypothesis) pairs that end at this step, and the rows whose search goes on.
 
-    `limits` and the descending scores of the `finished` [sentences, beam] are by sentence, and `active`
-    gives each row's.
+    `max_lengths` and the descending `finished_scores` [sentences, beam] are indexed by sentence, and `active`
+    gives each row's sentence. `finished_scores` is updated in place.
     """
-    beam, ended, going = finished.shape[1], [], []
+    beam = finished_scores.shape[1]
+    ended = []
+    open_rows = []
     for row in range(len(active)):
         sentence = active[row]
-        may_go_on = length <= limits[sentence]
-        for hypothesis in range(endings.shape[1]):
+        may_continue = length <= max_lengths[sentence]
+        for hypothesis in range(eos_totals.shape[1]):
             # A hypothesis may end if that is among the `beam` best things to do, or if it has to.
-            total, better = endings[row, hypothesis], 0
+            total = eos_totals[row, hypothesis]
+            better_count = 0
             for other in range(totals.shape[1]):
-                better += totals[row, other] > total
-            for other in range(endings.shape[1]):
-                better += endings[row, other] > total
-            if total > -np.inf and (better < beam or not may_go_on):
+                better_count += totals[row, other] > total
+            for other in range(eos_totals.shape[1]):
+                better_count += eos_totals[row, other] > total
+            if total > -np.inf and (better_count < beam or not may_continue):
                 score = total / length**length_penalty
-                if needed == beam or score > finished[sentence, needed - 1]:
+                if nbest == beam or score > finished_scores[sentence, nbest - 1]:
                     ended.append((row, hypothesis))
-                for place in range(beam):
-                    if score > finished[sentence, place]:
-                        score, finished[sentence, place] = finished[sentence, place], score
+                for rank in range(beam):
+                    if score > finished_scores[sentence, rank]:
+                        score, finished_scores[sentence, rank] = finished_scores[sentence, rank], score
         # No score is positive, so at best a hypothesis keeps its total up to the longest length allowed.
-        as_it_stands = totals[row, 0] / length**length_penalty
-        at_best = totals[row, 0] / (limits[sentence] + 1) ** length_penalty
-        if may_go_on and as_it_stands > finished[sentence, beam - 1] and at_best > finished[sentence, needed - 1]:
-            going.append(row)
-    return ended, going
+        current_score = totals[row, 0] / length**length_penalty
+        upper_bound = totals[row, 0] / (max_lengths[sentence] + 1) ** length_penalty
+        if (
+            may_continue
+            and current_score > finished_scores[sentence, beam - 1]
+            and upper_bound > finished_scores[sentence, nbest - 1]
+        ):
+            open_rows.append(row)
+    return ended, open_rows

@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
 
 
 class Joints(NamedTuple):
-    """The subwords that show that a word goes on, which it must not at either end of a term."""
+    """What tells word boundaries among subwords. A term must have a boundary at both of its ends."""
 
     inner: Set[int] = frozenset()
     """The tokens that do not end a word."""
@@ -46,6 +46,8 @@ class Joints(NamedTuple):
 
 
 class _ConstraintState(NamedTuple):
+    """How far a hypothesis has come with its constraints."""
+
     missing: tuple[int, ...]
     """The indices of the terms that are yet to be begun."""
     remaining_tokens: tuple[int, ...] = ()
@@ -57,12 +59,16 @@ class _ConstraintState(NamedTuple):
 
 
 class _Transition(NamedTuple):
+    """A token that may come next, and the state that it leads to."""
+
     token: int
     rival: int | None
     state: _ConstraintState
 
 
 class _PartialHypothesis(NamedTuple):
+    """An unfinished translation in the beam."""
+
     guided_score: float
     """The log-probability, with the terms' tokens made cheaper. Search ranks by this."""
     log_probability: float
@@ -76,11 +82,11 @@ class _PartialHypothesis(NamedTuple):
 
 
 class _ConstraintAutomaton:
-    """Tracks which of a sentence's terms a hypothesis has written."""
+    """An automaton that tracks which of a sentence's terms a hypothesis has written."""
 
-    def __init__(self, terms: Sequence[Wanted], joints: Joints) -> None:
+    def __init__(self, terms: Sequence[Wanted], boundaries: Joints) -> None:
         self._terms = terms
-        self._joints = joints
+        self._boundaries = boundaries
         self.start = _ConstraintState(tuple(range(len(terms))))
 
     def unmet_tokens(self, state: _ConstraintState) -> int:
@@ -92,7 +98,7 @@ class _ConstraintAutomaton:
         if state.remaining_tokens:
             token, *rest = state.remaining_tokens
             yield _Transition(token, None, _ConstraintState(state.missing, tuple(rest), state.has_rival, not rest))
-        elif last_token not in self._joints.inner:
+        elif last_token not in self._boundaries.inner:
             # Equal terms are written in their order, so only the first of them can begin.
             first_indices = {self._terms[index]: index for index in reversed(state.missing)}
             for term, index in first_indices.items():
@@ -104,13 +110,13 @@ class _ConstraintAutomaton:
 
     def after_free_token(self, state: _ConstraintState, token: int) -> _ConstraintState | None:
         """Return the state after a token that is no part of a term, or None if that token may not come."""
-        is_barred = state.remaining_tokens or (state.ends_term and token in self._joints.continuing)
+        is_barred = state.remaining_tokens or (state.ends_term and token in self._boundaries.continuing)
         return None if is_barred else _ConstraintState(state.missing)
 
 
-def missing_terms(tokens: Sequence[int], terms: Sequence[Wanted], joints: Joints) -> tuple[int, ...]:
+def missing_terms(tokens: Sequence[int], terms: Sequence[Wanted], boundaries: Joints) -> tuple[int, ...]:
     """Return the indices of the fewest terms that `tokens` lack, if each must be whole words apart from the others."""
-    automaton = _ConstraintAutomaton(terms, joints)
+    automaton = _ConstraintAutomaton(terms, boundaries)
     states = [automaton.start]
     for last_token, token in zip([BOS, *tokens], tokens, strict=False):
         successors = set[_ConstraintState]()
@@ -132,12 +138,12 @@ class ConstrainedSearch:
     device: torch.device
     beam: int
     length_penalty: float
-    joints: Joints
+    boundaries: Joints
 
     @torch.inference_mode()
     def __call__(self, source: Sequence[int], limit: int, terms: Sequence[Wanted]) -> list[Hypothesis]:
         """Return the finished hypotheses, the best first. They may be longer than `limit` by the terms' tokens."""
-        automaton = _ConstraintAutomaton(terms, self.joints)
+        automaton = _ConstraintAutomaton(terms, self.boundaries)
         term_tokens = automaton.unmet_tokens(automaton.start)
         width = self.beam + term_tokens
         max_length = limit + term_tokens

@@ -1,6 +1,7 @@
-"""Language models as scorers of a translator's tokens.
+"""Shallow fusion (Gulcehre et al. 2015): language models as scorers of a translator's tokens.
 
-A slot stands for text that is unknown here, and every translation has it. So it costs nothing, and is read as UNK.
+A placeholder stands for text that is unknown here, and every translation has it. So it costs nothing, and the
+language model reads it as UNK.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -17,20 +18,30 @@ from dragoman.core.vocabulary import BOS, EOS, UNK
 from dragoman.ngram.model import NgramModel
 from dragoman.search.log_linear import force_by_steps
 
-_ROOT, _ASTRAY = 0, 1  # between words, and within one that the model lacks
-_UNKNOWN, _END = 0, 1
+# The first nodes of the trie of subwords.
+_ROOT = 0  # between words
+_WITHIN_OOV = 1  # within a word that the model lacks
+_FIRST_NODE = 2
+
+# The first rows of the table of words.
+_OOV_WORD = 0
+_EOS_WORD = 1
+_FIRST_WORD = 2
 
 
 class Renumbered:
-    """A scorer that has the same tokens under other `ids` [tokens]."""
+    """An adapter for a scorer that has the translator's tokens under other `ids` [tokens]."""
 
-    def __init__(self, scorer: Scorer[Any], ids: Tensor, slots: range) -> None:
-        self._scorer, self._ids, self._slots = scorer, ids, slice(slots.start, slots.stop)
-        self.start, self.select = scorer.start, scorer.select
+    def __init__(self, scorer: Scorer[Any], ids: Tensor, placeholder_ids: range) -> None:
+        self._scorer = scorer
+        self._ids = ids
+        self._placeholders = slice(placeholder_ids.start, placeholder_ids.stop)
+        self.start = scorer.start
+        self.select = scorer.select
 
     def step(self, state: Any, tokens: Tensor) -> Tensor:
         scores = self._scorer.step(state, self._ids[tokens]).index_select(2, self._ids)
-        scores[:, :, self._slots] = 0
+        scores[:, :, self._placeholders] = 0
         return scores
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
@@ -39,61 +50,78 @@ class Renumbered:
 
 @dataclass
 class NgramState:
-    histories: Ints  # [sentences, hypotheses]: the model's states
-    nodes: Ints  # [sentences, hypotheses]: how far the present word has come
+    """The state of an `NgramScorer`. Both arrays are [sentences, hypotheses]."""
+
+    lm_states: Ints
+    trie_nodes: Ints
+    """How far the current word has come."""
 
 
 class NgramScorer:
-    """A model of whole words. A word's last token bears its score, and the others cost nothing."""
+    """An n-gram model of words as a scorer of subwords. A word's last token bears its score, and the rest are free."""
 
     def __init__(
         self,
         model: NgramModel,
         spellings: Mapping[tuple[int, ...], Sequence[int]],
-        tokens: int,
-        inner: Collection[int],
-        slots: range,
+        vocabulary_size: int,
+        inner_ids: Collection[int],
+        placeholder_ids: range,
         device: torch.device,
     ) -> None:
-        """`spellings` has the tokens of the model's words, and of any that are one word to the tokens' owner.
+        """`spellings` gives the tokens of each of the model's words, or of a run that the translator takes for one.
 
-        Tokens that are `inner` do not end a word.
+        `inner_ids` are the tokens that do not end a word.
         """
-        self._model, self._device, self._inner = model, device, set(inner)
-        self._costs = np.ones(tokens, np.float32)
-        self._costs[[token for token in (*inner, *slots) if token < tokens]] = 0
-        self._children: dict[tuple[int, int], int] = {}  # a trie of the beginnings of words
-        self._phrases = Ragged.from_rows([(UNK,), (EOS,), *spellings])
-        self._words: dict[tuple[int, int], int] = {(_ROOT, EOS): _END}  # their rows in that
-        for word, (*beginning, last) in enumerate(spellings.values(), 2):
+        self._model = model
+        self._device = device
+        self._inner_ids = set(inner_ids)
+        self._bears_score = np.ones(vocabulary_size, np.float32)
+        self._bears_score[[token for token in (*inner_ids, *placeholder_ids) if token < vocabulary_size]] = 0
+        self._words = Ragged.from_rows([(UNK,), (EOS,), *spellings])
+        # An edge of the trie is (node, token). It leads to another node, or ends a word.
+        self._children: dict[tuple[int, int], int] = {}
+        self._word_by_edge: dict[tuple[int, int], int] = {(_ROOT, EOS): _EOS_WORD}
+        for word, (*prefix, last_token) in enumerate(spellings.values(), _FIRST_WORD):
             node = _ROOT
-            for token in beginning:
-                node = self._children.setdefault((node, token), len(self._children) + 2)
-            self._words[node, last] = word
-        ends = np.array(sorted((*place, word) for place, word in self._words.items()))
-        self._ends = Ragged(ends[:, 1:], np.searchsorted(ends[:, 0], np.arange(len(self._children) + 3)))
+            for token in prefix:
+                node = self._children.setdefault((node, token), _FIRST_NODE + len(self._children))
+            self._word_by_edge[node, last_token] = word
+        final_edges = np.array(sorted((*edge, word) for edge, word in self._word_by_edge.items()))
+        node_count = _FIRST_NODE + len(self._children)
+        offsets = np.searchsorted(final_edges[:, 0], np.arange(node_count + 1))
+        self._completions = Ragged(final_edges[:, 1:], offsets)  # for each node, rows of (token, word)
 
     def start(self, sources: Ragged) -> NgramState:
         shape = (len(sources), 1)
         return NgramState(np.full(shape, self._model.unigrams[BOS]["next_state"]), np.full(shape, _ROOT))
 
     def step(self, state: NgramState, tokens: Tensor) -> Tensor:
-        places = list(zip(state.nodes.ravel().tolist(), tokens.ravel().tolist(), strict=True))
-        nodes = np.array([self._children.get(at, _ASTRAY) if at[1] in self._inner else _ROOT for at in places])
-        _, after = self._query(state.histories.ravel(), np.array([self._words.get(at, _UNKNOWN) for at in places]))
-        histories = np.where((nodes == _ROOT) & (tokens.cpu().numpy().ravel() != BOS), after, state.histories.ravel())
-        state.histories, state.nodes = histories.reshape(tokens.shape), nodes.reshape(tokens.shape)
+        edges = list(zip(state.trie_nodes.ravel().tolist(), tokens.ravel().tolist(), strict=True))
+        nodes = np.array(
+            [self._children.get(edge, _WITHIN_OOV) if edge[1] in self._inner_ids else _ROOT for edge in edges]
+        )
+        words = np.array([self._word_by_edge.get(edge, _OOV_WORD) for edge in edges])
+        _, states_after_word = self._score_words(state.lm_states.ravel(), words)
+        ends_word = (nodes == _ROOT) & (tokens.cpu().numpy().ravel() != BOS)
+        lm_states = np.where(ends_word, states_after_word, state.lm_states.ravel())
+        state.lm_states = lm_states.reshape(tokens.shape)
+        state.trie_nodes = nodes.reshape(tokens.shape)
 
-        scores = self._query(histories, np.full(len(places), _UNKNOWN))[0].astype(np.float32)[:, None] * self._costs
-        ends = self._ends.take(nodes)
-        scores[ends.rows, ends.values[:, 0]] = self._query(histories[ends.rows], ends.values[:, 1])[0]
+        oov_scores, _ = self._score_words(lm_states, np.full(len(edges), _OOV_WORD))
+        scores = oov_scores.astype(np.float32)[:, None] * self._bears_score  # [sentences * hypotheses, vocabulary]
+        completions = self._completions.take(nodes)
+        word_scores, _ = self._score_words(lm_states[completions.rows], completions.values[:, 1])
+        scores[completions.rows, completions.values[:, 0]] = word_scores
         return torch.from_numpy(scores).unflatten(0, tokens.shape).to(self._device)
 
     def select(self, state: NgramState, sentences: Ints, parents: Ints) -> None:
-        state.histories, state.nodes = (own[sentences[:, None], parents] for own in (state.histories, state.nodes))
+        state.lm_states = state.lm_states[sentences[:, None], parents]
+        state.trie_nodes = state.trie_nodes[sentences[:, None], parents]
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         return force_by_steps(self, sources, targets, self._device)
 
-    def _query(self, histories: Ints, words: Ints) -> tuple[np.ndarray, Ints]:
-        return self._model.score_phrases(histories, self._phrases.take(words))
+    def _score_words(self, lm_states: Ints, words: Ints) -> tuple[np.ndarray, Ints]:
+        """Return the log-probability of each word after its state, and the states that follow."""
+        return self._model.score_phrases(lm_states, self._words.take(words))
