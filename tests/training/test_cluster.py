@@ -1,4 +1,4 @@
-"""Two workers on loopback, under torchrun."""
+"""Data-parallel training and back-translation in a process group of two, on loopback under torchrun."""
 
 import json
 import os
@@ -23,27 +23,34 @@ from pathlib import Path
 import dragoman
 from dragoman.cli.app import app
 from dragoman.engines.neural.translator import NeuralTranslator
-from dragoman.training.steps import Learner
+from dragoman.training.steps import Replica
 
-folder, settings, steps, model = Path(sys.argv[1]), json.loads(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
-rank, attempt = int(os.environ["RANK"]), int(os.environ["TORCHELASTIC_RESTART_COUNT"])
-differentiate, translate = Learner.differentiate, NeuralTranslator.translate
+folder = Path(sys.argv[1])
+settings = json.loads(sys.argv[2])
+steps = int(sys.argv[3])
+model = sys.argv[4]
+rank = int(os.environ["RANK"])
+attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+forward_backward = Replica.forward_backward
+translate = NeuralTranslator.translate
 
 def note(**facts):
     with open(folder / f"notes{rank}", "a") as notes:
         print(json.dumps({"attempt": attempt, **facts}), file=notes)
 
-def noted_step(self, order):
-    if (attempt, rank, order.step) in ((0, 1, 9), (1, 0, 19)):
+def noted_step(self, shard):
+    if (attempt, rank, shard.step) in ((0, 1, 9), (1, 0, 19)):
         os.kill(os.getpid(), signal.SIGKILL)
-    note(step=order.step, batches=len(order.batches))
-    return differentiate(self, order)
+    note(step=shard.step, batches=len(shard.micro_batches))
+    return forward_backward(self, shard)
 
 def noted_translation(self, texts, **options):
-    note(lines=len(texts := list(texts)))
+    texts = list(texts)
+    note(lines=len(texts))
     return translate(self, texts, **options)
 
-Learner.differentiate, NeuralTranslator.translate = noted_step, noted_translation
+Replica.forward_backward = noted_step
+NeuralTranslator.translate = noted_translation
 if rank:  # as on a machine that has none of the files
     os.chdir(folder / "elsewhere")
 options = {"source": "en", "target": "de", "settings": settings, "threads": 1, "device": "cpu"}
@@ -55,8 +62,8 @@ app(["backtranslate", model, "train.en", "-o", "made", "--device=cpu", "--precis
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, model):
-    """The follower is killed in step 9 and the leader in step 19, and torchrun starts both again each time."""
-    folder = tmp_path_factory.mktemp("team")
+    """Rank 1 is killed in step 9 and rank 0 in step 19, and torchrun starts both again each time."""
+    folder = tmp_path_factory.mktemp("group")
     write_sides(folder / "train", make_pairs(300))
     (folder / "elsewhere").mkdir()
     (folder / "model").symlink_to(model)
@@ -88,22 +95,20 @@ def test_two_workers_take_the_step_of_one_process_on_the_joined_batch(folder):
     assert [notes(folder, rank, "step")[0]["batches"] for rank in (0, 1)] == [2, 1]
     assert alone["mean.embedding.weight"].abs().max() > 1e-4
     for name in alone:
-        torch.testing.assert_close(
-            together[name], alone[name], rtol=1e-4, atol=1e-8 if name.startswith(("mean", "square")) else 1e-4
-        )
+        is_moment = name.startswith(("mean", "square"))
+        torch.testing.assert_close(together[name], alone[name], rtol=1e-4, atol=1e-8 if is_moment else 1e-4)
 
 
 def test_a_killed_worker_costs_no_step_that_was_checkpointed(folder):
     _, *taken = ((note["attempt"], note["step"]) for note in notes(folder, 0, "step"))
-    assert taken == [
-        (attempt, step) for attempt, steps in enumerate((range(10), range(9, 19), range(19, STEPS))) for step in steps
-    ]
+    steps_by_attempt = (range(10), range(9, 19), range(19, STEPS))
+    assert taken == [(attempt, step) for attempt, steps in enumerate(steps_by_attempt) for step in steps]
     train_tiny(folder / "train", folder / "straight", SETTINGS, steps=STEPS, threads=1)
     straight, killed = (load_file(folder / name / "weights.safetensors") for name in ("straight", "killed"))
     torch.testing.assert_close(killed, straight, rtol=0, atol=2e-3)
 
 
-def test_back_translation_is_shared_out_and_only_the_leader_writes(folder, model):
+def test_back_translation_is_shared_out_and_only_rank_0_writes(folder, model):
     english = lines_of(folder / "made.en")
     assert lines_of(folder / "made.de") == dragoman.load(model, precision="fp32").translate(english)
     assert sum(note["lines"] for note in notes(folder, 1, "lines")) == len(english) // 2 > 100

@@ -70,7 +70,8 @@ def test_a_pretrained_model_scores_alike_and_is_fine_tuned_on_a_gpu(pretrained, 
 
 @pytest.mark.parametrize("arch", ["conv", "rnn", "transformer", "xl", "dynconv"])
 def test_a_language_model_trains_on_a_gpu_and_scores_there_as_on_a_cpu(cli, corpus, tmp_path, arch):
-    text, model = f"{corpus}.de", tmp_path / "lm"
+    text = f"{corpus}.de"
+    model = tmp_path / "lm"
     assert cli("lm", "train", text, "-o", model, "--arch", arch, "--steps=5", "--set=width=32").status == 0
     on_cpu, on_gpu = (cli("lm", "score", model, text, "--device", device).out.split() for device in ("cpu", "cuda"))
     assert list(map(float, on_gpu)) == pytest.approx(list(map(float, on_cpu)), rel=1e-2) and on_gpu
@@ -98,11 +99,12 @@ ALL_REDUCE = """
 import torch
 from dragoman.training.process_group import Team
 
-team = Team(torch.device("cuda:0"))
-team.add_up(values := torch.ones(3, device="cuda:0"))
-team.copy_from_leader({"on a GPU": values, "on a CPU": torch.ones(1)})
+group = Team(torch.device("cuda:0"))
+values = torch.ones(3, device="cuda:0")
+group.all_reduce(values)
+group.broadcast({"on a GPU": values, "on a CPU": torch.ones(1)})
 print(values.sum().item())
-team.disband()
+group.disband()
 """
 
 

@@ -1,4 +1,4 @@
-"""Ctrl-C as a request to stop at the end of the step."""
+"""Graceful interruption: Ctrl-C is taken as a request to stop at the end of the step."""
 
 import signal
 import threading
@@ -8,22 +8,22 @@ from contextlib import contextmanager
 
 @contextmanager
 def deferred_interruption() -> Iterator[threading.Event]:
-    """An event that SIGINT or SIGTERM sets. A second signal takes its usual course at once."""
+    """Yield an event that SIGINT or SIGTERM sets. A second signal takes its usual course at once."""
     requested = threading.Event()
     # Only the main thread can handle signals; elsewhere the event just stays clear.
-    kinds = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    usual = {kind: signal.getsignal(kind) for kind in kinds}
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous_handlers = {signal_number: signal.getsignal(signal_number) for signal_number in signals}
 
     def restore() -> None:
-        for kind, handler in usual.items():
-            signal.signal(kind, handler)
+        for signal_number, handler in previous_handlers.items():
+            signal.signal(signal_number, handler)
 
     def request(*_: object) -> None:
         requested.set()
         restore()
 
-    for kind in kinds:
-        signal.signal(kind, request)
+    for signal_number in signals:
+        signal.signal(signal_number, request)
     try:
         yield requested
     finally:

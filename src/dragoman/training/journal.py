@@ -1,4 +1,4 @@
-"""What training tells the user, and what it writes in its log."""
+"""The progress bar of training, and its log in JSON Lines."""
 
 import json
 import os
@@ -19,7 +19,7 @@ CHECKPOINT = "checkpoint.safetensors"
 
 @contextmanager
 def training_bar(title: str = "Training") -> Iterator[Callable[[str, float | None], None]]:
-    """Gives a function that shows a status, and the share that is done if that is known."""
+    """Show a progress bar, and yield a function that sets its status and the share that is done, if that is known."""
     columns = (TextColumn(title), BarColumn(24), TextColumn("{task.description}"))
     bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal)
     task = bar.add_task("", total=None)
@@ -31,7 +31,7 @@ class Journal:
     """A progress bar where there is a terminal, and a file with a JSON object on each line."""
 
     def __init__(self, path: Path, keep_bytes: int) -> None:
-        """What the log holds beyond `keep_bytes` came after the checkpoint, and will be done again."""
+        """The log is cut to `keep_bytes`, since the rest came after the checkpoint and will be done again."""
         self._path = path
         with explain_write_errors(path), path.open("ab") as log:
             self.size = log.truncate(min(keep_bytes, log.tell()))
@@ -45,7 +45,8 @@ class Journal:
         self._bar.__exit__(None, None, None)
 
     def write(self, event: str, **values: Any) -> None:
-        rounded = {name: float(f"{v:.6g}") if isinstance(v, float) else v for name, v in values.items()}
+        """Append a whole line to the log, or nothing."""
+        rounded = {name: float(f"{value:.6g}") if isinstance(value, float) else value for name, value in values.items()}
         line = json.dumps({"event": event, **rounded}).encode() + b"\n"
         with explain_write_errors(self._path):
             try:
@@ -58,21 +59,25 @@ class Journal:
 
 
 def read_log(folder: Path, fields: Sequence[str]) -> list[dict[str, float]]:
-    """The entries that have any of `fields`, with those and the seconds. A last line may still be being written."""
-    if not (path := folder / LOG).is_file():
+    """Return the `fields` and the seconds of each entry in a model's log that has any of those fields."""
+    path = folder / LOG
+    if not path.is_file():
         raise DragomanError(f"{folder} has no {LOG}. Give the folder of a model that was trained or tuned there.")
+    log = []
     with explain_damage(path):
-        entries = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1] if line.strip()]
-        found = [{name: float(own[name]) for name in fields if name in own} for own in entries]
-        log = [
-            values | {"seconds": float(own["seconds"])} for values, own in zip(found, entries, strict=True) if values
-        ]
+        *lines, _unfinished = path.read_bytes().split(b"\n")  # training may still be writing
+        entries = [json.loads(line) for line in lines if line.strip()]
+        for entry in entries:
+            values = {name: float(entry[name]) for name in fields if name in entry}
+            if values:
+                log.append(values | {"seconds": float(entry["seconds"])})
     if not log:
         raise DragomanError(f"{path} has nothing to draw yet. Let the training go on for a while.")
     return log
 
 
-def time_left(seconds: float | None) -> str:
+def format_time_left(seconds: float | None) -> str:
+    """Describe the time that is left for a status line. None stands for a run without a budget."""
     if seconds is None:
         return "until converged"
     minutes, rest = divmod(round(seconds), 60)

@@ -1,4 +1,4 @@
-"""How far training has come, and the learning rate that goes with that."""
+"""The learning rate schedule, the times of validation, and early stopping."""
 
 import math
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from dragoman.core.budget import Budget
 from dragoman.training.workers import Validation
 
 _VALIDATIONS = 12  # in a run of known length
-_MOST_STEPS_UNVALIDATED = 1000
-_STEPS_ASSUMED = 4000  # only to turn the share of warm-up into steps when the length is unknown
+_MAX_VALIDATION_INTERVAL = 1000
+_ASSUMED_STEPS = 4000  # only to turn the share of warm-up into steps when the length is unknown
 _COOLDOWN = 0.3  # after convergence, as a share of the steps until then
-_LEAST_GAIN = 0.005  # in loss per label
+_MIN_LOSS_GAIN = 0.005  # in loss per label
 
 
 @dataclass
-class Position:
-    """All that a resumed run needs to know, besides tensors."""
+class TrainerState:
+    """All that a resumed run needs to know, besides tensors. The fields' names are the keys in a checkpoint."""
 
     step: int = 0
     epoch: int = 0
@@ -31,41 +31,54 @@ class Position:
 
 
 class Schedule:
-    def __init__(self, budget: Budget, position: Position, warmup: float, patience: int, epoch_steps: int) -> None:
-        self._budget, self._position, self._warmup, self._patience = budget, position, warmup, patience
-        self._open_interval = min(max(epoch_steps, 100), _MOST_STEPS_UNVALIDATED)
-        self._earlier_seconds = position.seconds
+    """A linear warm-up and a linear decay, over a budget of steps or of time.
+
+    Without a budget, the learning rate stays at its peak until validation stops improving, and then cools down.
+    """
+
+    def __init__(self, budget: Budget, state: TrainerState, warmup: float, patience: int, epoch_steps: int) -> None:
+        self._budget = budget
+        self._state = state
+        self._warmup = warmup
+        self._patience = patience
+        self._open_ended_interval = min(max(epoch_steps, 100), _MAX_VALIDATION_INTERVAL)
+        self._earlier_seconds = state.seconds
         # A first run's clock is stretched so that the schedule begins now, not when the command did.
-        self._origin = 0.0 if position.step else budget.elapsed()
+        self._start_seconds = 0.0 if state.step else budget.elapsed()
         self._validated_progress = self.progress() or 0.0
 
     def seconds(self) -> float:
-        """Time spent, in this run and in those that it resumes."""
+        """Return the time spent, in this run and in those that it resumes."""
         return self._earlier_seconds + self._budget.elapsed()
 
     def progress(self) -> float | None:
-        """From 0 to 1, or None while the end is unknown."""
-        step, converged = self._position.step, self._position.converged_step
+        """Return the share of training that is done, or None while the end is unknown."""
+        step = self._state.step
+        converged = self._state.converged_step
         if self._budget.steps:
             return min(1.0, step / self._budget.steps)
         if self._budget.seconds is not None:
-            span = self._budget.seconds - self._origin
-            return min(1.0, (self.seconds() - self._origin) / span) if span > 0 else 1.0
+            span = self._budget.seconds - self._start_seconds
+            return min(1.0, (self.seconds() - self._start_seconds) / span) if span > 0 else 1.0
         return None if converged is None else min(1.0, step / math.ceil(converged * (1 + _COOLDOWN)))
 
     def seconds_left(self) -> float | None:
-        if (progress := self.progress()) is None:
+        """Estimate the time until the end, if that is known."""
+        progress = self.progress()
+        if progress is None:
             return None
-        return (self.seconds() - self._origin) * (1 - progress) / max(progress, 1e-9)
+        return (self.seconds() - self._start_seconds) * (1 - progress) / max(progress, 1e-9)
 
     def finished(self, share: float = 1.0) -> bool:
-        return self._position.step > 0 and (self.progress() or 0.0) >= share
+        """Tell whether a `share` of the schedule is done, and at least one step."""
+        return self._state.step > 0 and (self.progress() or 0.0) >= share
 
-    def rate(self) -> float:
-        """The share of the peak learning rate for the next step."""
-        step, progress = self._position.step, self.progress()
+    def lr_scale(self) -> float:
+        """Return the share of the peak learning rate for the next step."""
+        step = self._state.step
+        progress = self.progress()
         if progress is None:
-            return min(1.0, (step + 1) / max(1.0, self._warmup * _STEPS_ASSUMED))
+            return min(1.0, (step + 1) / max(1.0, self._warmup * _ASSUMED_STEPS))
         if self._budget.steps:
             progress = (step + 0.5) / self._budget.steps  # so that neither end wastes a step at rate zero
         elif not self._budget.is_timed:
@@ -75,27 +88,28 @@ class Schedule:
         return (1 - progress) / (1 - self._warmup)
 
     def validation_due(self) -> bool:
-        steps = self._position.step - self._position.validated_step
+        """Tell whether to validate before the next step."""
+        steps = self._state.step - self._state.validated_step
         if self._budget.steps:
-            return steps >= min(max(self._budget.steps / _VALIDATIONS, 50), _MOST_STEPS_UNVALIDATED)
+            return steps >= min(max(self._budget.steps / _VALIDATIONS, 50), _MAX_VALIDATION_INTERVAL)
         if self._budget.seconds is not None:
             progress = self.progress() or 0.0
-            due = (
-                progress - self._validated_progress >= 1 / _VALIDATIONS and steps >= 100
-            ) or steps >= _MOST_STEPS_UNVALIDATED
-            return due and progress < 1 - 0.5 / _VALIDATIONS  # one that ran into the last would make the run late
-        return steps >= self._open_interval
+            is_time = progress - self._validated_progress >= 1 / _VALIDATIONS and steps >= 100
+            is_due = is_time or steps >= _MAX_VALIDATION_INTERVAL
+            return is_due and progress < 1 - 0.5 / _VALIDATIONS  # one that ran into the last would make the run late
+        return steps >= self._open_ended_interval
 
     def record(self, validation: Validation) -> None:
-        """Note a validation. Converged means that neither loss nor accuracy has gained for a while."""
-        position = self._position
-        lower_loss = position.best_loss is None or validation.loss < position.best_loss - _LEAST_GAIN
+        """Record a validation. Training has converged once neither loss nor accuracy has improved for a while."""
+        state = self._state
+        lower_loss = state.best_loss is None or validation.loss < state.best_loss - _MIN_LOSS_GAIN
         if lower_loss:
-            position.best_loss = validation.loss
-        gained = lower_loss or validation.accuracy > position.best_accuracy
-        position.best_accuracy = max(position.best_accuracy, validation.accuracy)
-        position.validations_without_gain = 0 if gained else position.validations_without_gain + 1
-        position.validated_step, self._validated_progress = position.step, self.progress() or 0.0
+            state.best_loss = validation.loss
+        gained = lower_loss or validation.accuracy > state.best_accuracy
+        state.best_accuracy = max(state.best_accuracy, validation.accuracy)
+        state.validations_without_gain = 0 if gained else state.validations_without_gain + 1
+        state.validated_step = state.step
+        self._validated_progress = self.progress() or 0.0
         open_ended = not (self._budget.steps or self._budget.is_timed)
-        if open_ended and position.converged_step is None and position.validations_without_gain >= self._patience:
-            position.converged_step = position.step
+        if open_ended and state.converged_step is None and state.validations_without_gain >= self._patience:
+            state.converged_step = state.step

@@ -1,4 +1,4 @@
-"""What can be set about training, whatever the network."""
+"""The hyperparameters of training that every network shares."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ from dragoman.core.settings import SettingsGroup
 
 
 class TrainingSettings(SettingsGroup):
+    """The settings of batching, the optimiser, the schedule and checkpoints."""
+
     batch_tokens: int = Field(default=1500, ge=1)
     """Tokens in each update: the mean of the two sides, padding included."""
     micro_batches: int = Field(default=1, ge=1, le=4096)

@@ -1,4 +1,4 @@
-"""One update of a network, by one process or by a team that shares out its micro-batches."""
+"""One training step, in a single process or data-parallel over a process group."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self, cast
@@ -15,95 +15,109 @@ from dragoman.training.batches import Examples, count_labels
 from dragoman.training.optimizer import Optimizer
 from dragoman.training.process_group import LEADER, Team
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.workers import Gradients, Network, Share, Workers, compute_gradients
+from dragoman.training.workers import Gradients, Network, WorkerPool, compute_gradients
 
-_STEPS_A_RELEASE = 100  # the step after a release is slow, since it faults its pages in again
-_STEPS_A_COPY = 200  # of the leader's weights, since processors of two makes round differently
+_MEMORY_RELEASE_INTERVAL = 100  # steps; the one after a release is slow, since it faults its pages in again
+_BROADCAST_INTERVAL = 200  # steps; replicas drift apart, since processors of two makes round differently
 
 
-class Order(NamedTuple):
-    """One process's part in a step."""
+class StepShard(NamedTuple):
+    """One process's part in a training step."""
 
     step: int
-    """From 0."""
-    rate: float
-    labels: int
-    """In all the processes' batches."""
-    batches: Sequence[Examples]
+    """The number of the step, from 0."""
+    lr_scale: float
+    total_labels: int
+    """The number of labels in the micro-batches of all the processes."""
+    micro_batches: Sequence[Examples]
 
     def to_bytes(self) -> bytes:
-        shape = len(self.batches), len(self.batches[0]) if self.batches else 0
-        columns = [array for batch in self.batches for column in batch for array in (column.values, column.offsets)]
-        arrays = [np.array([self.step, self.rate, self.labels, *shape], np.float64), *columns]
-        return safetensors.numpy.save({str(place): array for place, array in enumerate(arrays)})
+        """Serialise the shard as a header, followed by the values and the offsets of each column."""
+        column_count = len(self.micro_batches[0]) if self.micro_batches else 0
+        header = [self.step, self.lr_scale, self.total_labels, len(self.micro_batches), column_count]
+        arrays: list[np.ndarray] = [np.array(header, np.float64)]
+        for micro_batch in self.micro_batches:
+            for column in micro_batch:
+                arrays += [column.values, column.offsets]
+        return safetensors.numpy.save({str(index): array for index, array in enumerate(arrays)})
 
     @classmethod
-    def parse(cls, content: bytes) -> Self:
-        named = safetensors.numpy.load(content)
-        arrays = (named[str(place)] for place in range(len(named)))
-        step, rate, labels, batches, columns = next(arrays).tolist()
-        read = [tuple(Ragged(next(arrays), next(arrays)) for _ in range(int(columns))) for _ in range(int(batches))]
-        return cls(int(step), rate, int(labels), read)
+    def from_bytes(cls, content: bytes) -> Self:
+        """Read what `to_bytes` wrote."""
+        by_index = safetensors.numpy.load(content)
+        arrays = (by_index[str(index)] for index in range(len(by_index)))
+        step, lr_scale, total_labels, batch_count, column_count = next(arrays).tolist()
+        micro_batches = [
+            tuple(Ragged(next(arrays), next(arrays)) for _ in range(int(column_count))) for _ in range(int(batch_count))
+        ]
+        return cls(int(step), lr_scale, int(total_labels), micro_batches)
 
 
-class Learner:
-    """A network and its optimiser. Each process of a team has one, and all make the same update."""
+class Replica:
+    """A copy of a network with its optimiser. Each process of a group has one, and all make the same update."""
 
     def __init__(
-        self, network: nn.Module, settings: TrainingSettings, seed: int, workers: Workers, team: Team | None
+        self, network: nn.Module, settings: TrainingSettings, seed: int, workers: WorkerPool, group: Team | None
     ) -> None:
-        self.network, self.optimizer = network.train(), Optimizer(network, settings, workers)
-        self._settings, self._seed, self._workers, self._team = settings, seed, workers, team
+        self.network = network.train()
+        self.optimizer = Optimizer(network, settings, workers)
+        self._settings = settings
+        self._seed = seed
+        self._workers = workers
+        self._group = group
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]
-        self._is_in_step = False
+        self._is_synchronized = False
 
     def tensors(self) -> dict[str, Tensor]:
+        """Return the live weights and optimiser state, under their names in a checkpoint."""
         return {**self.network.state_dict(prefix="weights."), **self.optimizer.state()}
 
-    def deal(self, step: int, rate: float, batches: Sequence[Examples]) -> Order:
-        """Send each follower its order, and keep the leader's."""
-        labels, size = sum(map(count_labels, batches)), self._team.size if self._team else 1
-        own, *others = (Order(step, rate, labels, batches[rank::size]) for rank in range(size))
-        for rank, order in enumerate(others, LEADER + 1):
-            cast(Team, self._team).send(order.to_bytes(), rank)
-        return own
+    def scatter(self, step: int, lr_scale: float, micro_batches: Sequence[Examples]) -> StepShard:
+        """Send each worker process its shard of a step, and return that of rank 0."""
+        total_labels = sum(map(count_labels, micro_batches))
+        world_size = self._group.size if self._group else 1
+        shards = [
+            StepShard(step, lr_scale, total_labels, micro_batches[rank::world_size]) for rank in range(world_size)
+        ]
+        if self._group:
+            for rank in self._group.followers:
+                self._group.send(shards[rank].to_bytes(), rank)
+        return shards[LEADER]
 
-    def follow(self) -> None:
-        """Carry out the leader's orders, until an empty one."""
-        assert self._team
-        while content := self._team.receive():
-            order = Order.parse(content)
-            self.update(order, self.differentiate(order)[1])
-
-    def differentiate(self, order: Order) -> tuple[float, list[Gradients]]:
-        """The loss per label of the whole team's batches, and its gradient as terms to be added."""
-        team, settings = self._team, self._settings
-        if team and (not self._is_in_step or order.step % _STEPS_A_COPY == 0):
-            team.copy_from_leader(self.tensors())
-            self._is_in_step = True
-        loss, terms = compute_gradients(
+    def forward_backward(self, shard: StepShard) -> tuple[float, list[Gradients]]:
+        """Return the loss per label over all the processes' shards, and partial gradients that sum to its gradient."""
+        group = self._group
+        if group and (not self._is_synchronized or shard.step % _BROADCAST_INTERVAL == 0):
+            group.broadcast(self.tensors())
+            self._is_synchronized = True
+        loss, partial_gradients = compute_gradients(
             cast(Network, self.network),
-            order.batches,
+            shard.micro_batches,
             self._workers,
-            smoothing=settings.label_smoothing,
-            dtype=DTYPES[settings.precision],
-            seed=(self._seed, order.step),
-            share=Share(team.rank, team.size, order.labels) if team else None,
+            smoothing=self._settings.label_smoothing,
+            dtype=DTYPES[self._settings.precision],
+            seed=(self._seed, shard.step),
+            rank=group.rank if group else 0,
+            world_size=group.size if group else 1,
+            total_labels=shard.total_labels,
         )
-        return self._over_team(team, loss, terms) if team else (loss, terms)
+        return self._all_reduce(group, loss, partial_gradients) if group else (loss, partial_gradients)
 
-    def update(self, order: Order, gradients: list[Gradients]) -> None:
-        self.optimizer.step(gradients, order.rate, order.step + 1)
-        if (order.step + 1) % _STEPS_A_RELEASE == 0:
+    def update(self, shard: StepShard, partial_gradients: list[Gradients]) -> None:
+        """Take the optimiser's step."""
+        self.optimizer.step(partial_gradients, shard.lr_scale, shard.step + 1)
+        if (shard.step + 1) % _MEMORY_RELEASE_INTERVAL == 0:
             release_free_memory()
 
-    def _over_team(self, team: Team, loss: float, terms: list[Gradients]) -> tuple[float, list[Gradients]]:
-        """All in one message, with the loss at its end."""
+    def _all_reduce(
+        self, group: Team, loss: float, partial_gradients: list[Gradients]
+    ) -> tuple[float, list[Gradients]]:
+        """Sum the gradients over the processes in one flat buffer, which has the loss at its end."""
         sizes = [weight.numel() for weight in self._weights]
-        flat = torch.zeros(sum(sizes) + 1, device=self._weights[0].device)
-        sums = [part.view_as(weight) for part, weight in zip(flat[:-1].split(sizes), self._weights, strict=True)]
-        for term in terms:
-            torch._foreach_add_(sums, [term[weight] for weight in self._weights])
-        flat[-1] = loss
-        team.add_up(flat)
-        return float(flat[-1]), [dict(zip(self._weights, sums, strict=True))]
+        buffer = torch.zeros(sum(sizes) + 1, device=self._weights[0].device)
+        sums = [part.view_as(weight) for part, weight in zip(buffer[:-1].split(sizes), self._weights, strict=True)]
+        for gradients in partial_gradients:
+            torch._foreach_add_(sums, [gradients[weight] for weight in self._weights])
+        buffer[-1] = loss
+        group.all_reduce(buffer)
+        return float(buffer[-1]), [dict(zip(self._weights, sums, strict=True))]

@@ -12,18 +12,23 @@ from toy import LEXICON, make_pairs, run_cli, train_tiny, write_sides
 import dragoman
 from dragoman import DragomanError, Exact, Sampling
 from dragoman.core.translator import Attention
-from dragoman.engines.neural.attention import align_by_attention, attention_of_words
+from dragoman.engines.neural.attention import align_by_attention, word_attention
 from dragoman.plots.heat_map import draw_attention
 from dragoman.text.characters import SLOTS
 from dragoman.text.placeholders import Masked
 
 SOURCES, TARGETS = map(list, zip(*make_pairs(40, seed=5), strict=True))
-QUIET = {"width": 32, "encoder_layers": 1, "decoder_layers": 1, "batch_tokens": 400, "dropout": 0}
-QUIET |= {"token_dropout": 0, "subword_dropout": 0, "precision": "fp32", "embedding_learning_rate": 0.02}
+SMALL_WITHOUT_DROPOUT = {"width": 32, "encoder_layers": 1, "decoder_layers": 1, "batch_tokens": 400, "dropout": 0}
+SMALL_WITHOUT_DROPOUT |= {
+    "token_dropout": 0,
+    "subword_dropout": 0,
+    "precision": "fp32",
+    "embedding_learning_rate": 0.02,
+}
 
 
 def train(corpus, output, arch, steps, **settings):
-    options = {"arch": arch, "steps": steps, "threads": 1, "settings": QUIET | settings}
+    options = {"arch": arch, "steps": steps, "threads": 1, "settings": SMALL_WITHOUT_DROPOUT | settings}
     return dragoman.train(corpus, source="en", target="de", output=output, **options)
 
 
@@ -43,19 +48,19 @@ def folder(tmp_path_factory, model):
     return folder
 
 
-def share_right(translations):
-    return np.mean([ours == wanted for ours, wanted in zip(translations, TARGETS, strict=True)])
+def accuracy(translations):
+    return np.mean([translation == target for translation, target in zip(translations, TARGETS, strict=True)])
 
 
 @pytest.mark.parametrize("precision", ["auto", "bf16", "int8"])
 @pytest.mark.parametrize("arch", ["rnn", "dynconv"])
 def test_each_architecture_learns_to_translate(folder, arch, precision):
     translator = dragoman.load(folder / arch, precision=precision)
-    found = [best for (best,) in translator.nbest(SOURCES, 1)]
-    assert share_right(one.text for one in found) > 0.6
-    right = [row for row, one in enumerate(found) if one.text == TARGETS[row]]
-    forced = translator.score([SOURCES[row] for row in right], [TARGETS[row] for row in right])
-    assert np.median(np.abs(np.array(forced) - [found[row].log_probability for row in right])) < 0.01
+    translations = [best for (best,) in translator.nbest(SOURCES, 1)]
+    assert accuracy(translation.text for translation in translations) > 0.6
+    correct = [row for row, translation in enumerate(translations) if translation.text == TARGETS[row]]
+    forced = translator.score([SOURCES[row] for row in correct], [TARGETS[row] for row in correct])
+    assert np.median(np.abs(np.array(forced) - [translations[row].log_probability for row in correct])) < 0.01
 
 
 @pytest.mark.parametrize("arch", ["rnn", "dynconv", "transformer"])
@@ -63,22 +68,24 @@ def test_words_are_linked_to_their_translations(cli, folder, model, tmp_path, ar
     texts = ["The red car is closed.  Pay 12 euros by day! 😀", "Hi, come back at night", "", "42"]
     (tmp_path / "text").write_text("\n".join(texts), encoding="utf-8")
     lines = cli("translate", model if arch == "transformer" else folder / arch, tmp_path / "text", "--json").out
-    right = []
-    for text, found in zip(texts, map(json.loads, lines.splitlines()), strict=True):
-        sources, targets = ([word.strip(".,!").lower() for word in own.split()] for own in (text, found["translation"]))
-        assert sorted(target for _, target in found["alignment"]) == list(range(len(targets)))
-        right += [
-            LEXICON.get(sources[one], sources[one]).lower() == targets[other] for one, other in found["alignment"]
-        ]
-    assert np.mean(right) > 0.7
+    is_correct = []
+    for text, result in zip(texts, map(json.loads, lines.splitlines()), strict=True):
+        sources = [word.strip(".,!").lower() for word in text.split()]
+        targets = [word.strip(".,!").lower() for word in result["translation"].split()]
+        assert sorted(target for _, target in result["alignment"]) == list(range(len(targets)))
+        for source, target in result["alignment"]:
+            is_correct.append(LEXICON.get(sources[source], sources[source]).lower() == targets[target])
+    assert np.mean(is_correct) > 0.7
 
 
-def test_attention_is_summed_over_a_words_tokens_and_a_slot_is_linked_to_itself():
+def test_attention_is_summed_over_a_words_tokens_and_a_placeholder_is_linked_to_itself():
     weights = np.array([[0.3, 0.3, 0.4, 0], [0.1, 0.1, 0.8, 0], [1, 0, 0, 0], [0.25] * 4])
-    read, written = ["▁lo", "west", "▁car", SLOTS[0]], ["tief", "ste", SLOTS[0], "wagen"]
-    found = attention_of_words(Masked(["LOWEST car ", ""], ["%s"]), "TIEFSTE %s WAGEN", read, written, weights)
-    assert found.weights == pytest.approx(np.array([[0.4, 0.6, 0], [0, 0, 1], [0.5, 0.25, 0.25]]))
-    assert align_by_attention(found) == ((0, 2), (1, 0), (2, 1))
+    source = Masked(["LOWEST car ", ""], ["%s"])
+    source_tokens = ["▁lo", "west", "▁car", SLOTS[0]]
+    target_tokens = ["tief", "ste", SLOTS[0], "wagen"]
+    attention = word_attention(source, "TIEFSTE %s WAGEN", source_tokens, target_tokens, weights)
+    assert attention.weights == pytest.approx(np.array([[0.4, 0.6, 0], [0, 0, 1], [0.5, 0.25, 0.25]]))
+    assert align_by_attention(attention) == ((0, 2), (1, 0), (2, 1))
 
 
 def test_a_word_that_draws_attention_from_everywhere_does_not_take_every_link():
@@ -90,13 +97,13 @@ def test_a_word_that_draws_attention_from_everywhere_does_not_take_every_link():
 def test_an_ensemble_scores_the_weighted_sum_of_what_each_member_gives_alone(folder, model):
     others = [folder / name for name in ("rnn", "dynconv", "ngram", "lm")]
     ensemble = dragoman.load(model, with_models=others)
-    assert share_right(ensemble.translate(SOURCES)) > 0.9
+    assert accuracy(ensemble.translate(SOURCES)) > 0.9
     ((best, *rest),) = ensemble.nbest(["the red car"], 3, details=True)
     assert list(best.features) == ["Neural0", "Neural1", "Neural2", "LM0", "LM1"]
-    for one in (best, *rest):
-        assert np.dot([1 / 3] * 3 + [0.05] * 2, list(one.features.values())) == pytest.approx(
-            [one.log_probability], abs=1e-3
-        )
+    weights = [1 / 3] * 3 + [0.05] * 2
+    for candidate in (best, *rest):
+        weighted_sum = np.dot(weights, list(candidate.features.values()))
+        assert weighted_sum == pytest.approx([candidate.log_probability], abs=1e-3)
     alone = [dragoman.load(member).score(["the red car"], [best.text])[0] for member in (model, *others[:2])]
     alone += [
         dragoman.load_language_model(member).perplexity([best.text], "")["log_probability"] for member in others[2:]
@@ -117,7 +124,7 @@ def test_tuning_finds_the_better_member_and_is_remembered_for_just_that_set(cli,
     moved = shutil.copytree(folder / "dynconv", tmp_path / "moved")
     after = dragoman.load(tmp_path / "tuned", with_models=[moved, members[1]])
     assert min(after.weights) > 0 and after.weights[1] > 0.5
-    assert share_right(after.translate(SOURCES)) > share_right(before.translate(SOURCES))
+    assert accuracy(after.translate(SOURCES)) > accuracy(before.translate(SOURCES))
     assert dragoman.load(tmp_path / "tuned", with_models=[moved]).weights == [0.5, 0.5]
 
 
@@ -142,13 +149,14 @@ def test_models_that_cannot_be_joined_are_told_why(folder, model, phrase_model, 
 def test_init_takes_the_architecture_of_its_model(folder, corpus, tmp_path):
     options = {"source": "en", "target": "de", "steps": 2, "init": folder / "rnn"}
     dragoman.train(corpus, output=tmp_path / "child", **options)
-    assert share_right(dragoman.load(folder / "rnn", with_models=[tmp_path / "child"]).translate(SOURCES)) > 0.6
+    assert accuracy(dragoman.load(folder / "rnn", with_models=[tmp_path / "child"]).translate(SOURCES)) > 0.6
     with pytest.raises(DragomanError, match="is of `arch` rnn"):
         dragoman.train(corpus, output=tmp_path / "other", arch="dynconv", **options)
 
 
 def test_sampling_varies_with_the_line_and_the_seed_but_not_with_the_batches(model, translator):
-    texts, method = ["the red car is closed"] * 12, Sampling(temperature=2)
+    texts = ["the red car is closed"] * 12
+    method = Sampling(temperature=2)
     whole, parts = (dragoman.load(model, search=method) for _ in range(2))
     drawn = whole.translate(texts)
     assert len(set(drawn)) > 6
@@ -158,9 +166,9 @@ def test_sampling_varies_with_the_line_and_the_seed_but_not_with_the_batches(mod
 
 
 def test_exact_search_says_whether_it_finished(cli, model, translator, tmp_path):
-    found = dragoman.load(model, search=Exact(), length_penalty=0).nbest(SOURCES[:8], 2)
-    beams = dragoman.load(model, length_penalty=0).nbest(SOURCES[:8], 2)
-    for exact, beam in zip(found, beams, strict=True):
+    exact_lists = dragoman.load(model, search=Exact(), length_penalty=0).nbest(SOURCES[:8], 2)
+    beam_lists = dragoman.load(model, length_penalty=0).nbest(SOURCES[:8], 2)
+    for exact, beam in zip(exact_lists, beam_lists, strict=True):
         assert exact[0].exact and exact[0].score >= beam[0].score - 1e-4 and beam[0].exact is None
     (tmp_path / "text").write_text("42\nthe red car\n")
     outcome = cli("translate", model, tmp_path / "text", "--search=exact", "--nodes=2", "--json")
@@ -171,19 +179,24 @@ def test_exact_search_says_whether_it_finished(cli, model, translator, tmp_path)
 
 
 def test_a_model_of_whole_words_replaces_unknown_ones(cli, tmp_path):
-    rng, rare = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    rare = {}
     pairs = [(source.lower(), target.lower()) for source, target in make_pairs(2500)]
     for row in range(0, len(pairs), 3):
         name = "".join(rng.choice(list("abcdeilmnorst"), 9))
-        rare[name], (source, target) = name[::-1], (side.split() for side in pairs[row])
-        place = rng.integers(len(source))
-        source[place:place], target[place:place] = [name], [rare[name]]
+        rare[name] = name[::-1]
+        source, target = (side.split() for side in pairs[row])
+        position = rng.integers(len(source))
+        source.insert(position, name)
+        target.insert(position, rare[name])
         pairs[row] = " ".join(source), " ".join(target)
     train(write_sides(tmp_path / "train", pairs), tmp_path / "m", "rnn", 300, units="words")
     names = list(rare)[:20]
-    for unknown, wanted in [(None, rare.get), ("copy", str), ("mark", lambda _: "<unk>")]:
-        found = dragoman.load(tmp_path / "m", unknown=unknown).translate(f"the {name} is closed" for name in names)
-        assert np.mean([ours == f"das {wanted(name)} ist zu" for ours, name in zip(found, names, strict=True)]) > 0.6
+    for unknown, replace in [(None, rare.get), ("copy", str), ("mark", lambda _: "<unk>")]:
+        translator = dragoman.load(tmp_path / "m", unknown=unknown)
+        translations = translator.translate(f"the {name} is closed" for name in names)
+        expected = [f"das {replace(name)} ist zu" for name in names]
+        assert np.mean(np.equal(translations, expected)) > 0.6
     assert dragoman.load(tmp_path / "m").translate(["the carmelite is red"]) == ["das carmelite ist rot"]
     assert "no other engine loads" in cli("export", tmp_path / "m", "--format=ctranslate2").err
 

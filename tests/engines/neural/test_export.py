@@ -20,17 +20,22 @@ EN_DE = ["--from", "en", "--to", "de"]
 def test_ctranslate2_gives_our_scores(cli, model, pretrained, tmp_path, kind):
     folder = model if kind == "ours" else pretrained(kind)
     assert cli("export", folder, "--format", "ctranslate2", "-o", tmp_path / "out", *EN_DE).status == 0
-    pipeline, pairs = open_model(resolve(folder), "en", "de").pipeline, make_pairs(8)
-    names = [token_names(pipeline, side) for side in (pipeline.source_vocabulary, pipeline.target_vocabulary)]
+    pipeline = open_model(resolve(folder), "en", "de").pipeline
+    pairs = make_pairs(8)
+    source_names = token_names(pipeline, pipeline.source_vocabulary)
+    target_names = token_names(pipeline, pipeline.target_vocabulary)
     encoded = [pipeline.encode_pair(*pair) for pair in pairs]
-    sides = [[[names[side][token] for token in pair[side]] for pair in encoded] for side in (0, 1)]
-    theirs = [sum(result.log_probs) for result in ctranslate2.Translator(str(tmp_path / "out")).score_batch(*sides)]
-    ours = dragoman.load(folder, source="en", target="de", precision="fp32").score(*zip(*pairs, strict=True))
-    assert theirs == pytest.approx(ours, abs=2e-3)
+    sources = [[source_names[token] for token in source] for source, _ in encoded]
+    targets = [[target_names[token] for token in target] for _, target in encoded]
+    results = ctranslate2.Translator(str(tmp_path / "out")).score_batch(sources, targets)
+    ctranslate2_scores = [sum(result.log_probs) for result in results]
+    our_scores = dragoman.load(folder, source="en", target="de", precision="fp32").score(*zip(*pairs, strict=True))
+    assert ctranslate2_scores == pytest.approx(our_scores, abs=2e-3)
 
 
 def test_tokenize_and_detokenize_around_ctranslate2_equal_translate(cli, model, tmp_path):
-    text, tokens = tmp_path / "text", tmp_path / "tokens"
+    text = tmp_path / "text"
+    tokens = tmp_path / "tokens"
     text.write_text("The shop is closed. Come back at 9.\n\n-\nYou have %d files in {folder} 🎂\nRED CAR\n", "utf-8")
     cli("export", model, "--format", "ctranslate2", "-o", tmp_path / "out")
     sources = [line.split(" ") for line in cli("tokenize", model, text).out.splitlines()]
@@ -43,7 +48,9 @@ def test_tokenize_and_detokenize_around_ctranslate2_equal_translate(cli, model, 
 
 
 def test_the_exported_codes_split_pretokenized_text_as_the_model_does(cli, corpus, tmp_path):
-    model, out, text = tmp_path / "m", tmp_path / "m-ctranslate2", tmp_path / "text"
+    model = tmp_path / "m"
+    out = tmp_path / "m-ctranslate2"
+    text = tmp_path / "text"
     cli("train", corpus, *EN_DE, "-o", model, "--steps", 1, "--pretokenized", "--set=width=32")
     text.write_text("the closed cakeshop is reopened\n")
     cli("export", model, "--format", "ctranslate2")

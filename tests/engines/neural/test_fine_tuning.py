@@ -1,4 +1,4 @@
-"""`train --init`, from a model of ours and from a pretrained one."""
+"""Fine-tuning with `train --init`, from a model of ours and from a pretrained one."""
 
 import json
 import logging
@@ -30,7 +30,8 @@ def test_our_model_learns_a_new_term_and_keeps_the_rest(model, tmp_path):
 
 @pytest.mark.parametrize("kind", ["t5-1.1", "marian-two-vocabularies"])
 def test_a_pretrained_model_becomes_an_ordinary_folder(cli, pretrained, corpus, tmp_path, kind):
-    parent, sides = shutil.copytree(pretrained(kind), tmp_path / "parent"), list(zip(*make_pairs(30, 7), strict=True))
+    parent = shutil.copytree(pretrained(kind), tmp_path / "parent")
+    sides = list(zip(*make_pairs(30, 7), strict=True))
     before = sum(dragoman.load(parent, source="en", target="de").score(*sides))
     trained = fine_tune(corpus, parent, tmp_path / "m", 40, {"learning_rate": 0.03})
     shutil.rmtree(parent)
@@ -47,15 +48,16 @@ def test_a_pretrained_model_becomes_an_ordinary_folder(cli, pretrained, corpus, 
 
 
 def test_fine_tuning_resumes_without_its_parent(pretrained, corpus, tmp_path, monkeypatch):
-    parent, settings = shutil.copytree(pretrained("t5"), tmp_path / "parent"), {"checkpoint_seconds": 0}
+    parent = shutil.copytree(pretrained("t5"), tmp_path / "parent")
+    settings = {"checkpoint_seconds": 0}
     fine_tune(corpus, parent, tmp_path / "straight", 8, settings)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("dragoman.training.trainer._Trainer.report", lambda self, *_: 1 / (self.position.step - 5))
+        patch.setattr("dragoman.training.trainer._Trainer.report", lambda self, *_: 1 / (self.state.step - 5))
         fine_tune(corpus, parent, tmp_path / "broken", 8, settings)
     shutil.rmtree(parent)
     fine_tune(corpus, parent, tmp_path / "broken", 8, settings)
-    ours, expected = (load_file(tmp_path / name / "weights.safetensors") for name in ("broken", "straight"))
-    torch.testing.assert_close(ours, expected, atol=0, rtol=0)
+    resumed, expected = (load_file(tmp_path / name / "weights.safetensors") for name in ("broken", "straight"))
+    torch.testing.assert_close(resumed, expected, atol=0, rtol=0)
     with pytest.raises(DragomanError, match="differs in: init"):
         fine_tune(corpus, pretrained("marian"), tmp_path / "broken", 9, settings)
 

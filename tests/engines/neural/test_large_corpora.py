@@ -30,11 +30,14 @@ def little_memory(monkeypatch):
 
 
 def test_a_spool_and_its_views_act_as_lists(little_memory):
-    rng, items, spooled = random.Random(0), [], Spool()
+    rng = random.Random(0)
+    items = []
+    spooled = Spool()
     for _ in range(700):
         items.append(("".join(rng.choices("a\n\t\0ü😀\udc80", k=rng.randrange(20))), "b"))
         spooled.append(items[-1])
-        assert spooled[place := rng.randrange(-len(items), len(items))] == items[place]
+        index = rng.randrange(-len(items), len(items))
+        assert spooled[index] == items[index]
     assert list(spooled) == items and list(spooled[650:5:-7][2:]) == items[650:5:-7][2:]
     assert list(joined([spooled[:3], [], items[:2], spooled])) == items[:3] + items[:2] + items
     assert list(sample(spooled, 50)) == list(sample(items, 50))
@@ -43,11 +46,13 @@ def test_a_spool_and_its_views_act_as_lists(little_memory):
 def test_duplicates_go_but_the_usual_translation_keeps_its_lead():
     rng = random.Random(0)
     pairs = [(f"source {rng.randrange(60)}", f"target {int(rng.expovariate(2))}") for _ in range(300)]
-    counts, corpus = Counter(pairs), corpus_of(pairs)
+    counts = Counter(pairs)
+    corpus = corpus_of(pairs)
     kept = list(clean([corpus], CleaningSettings()).pairs)
     for (source, target), count in counts.items():
-        rivals = [own for (other, _), own in counts.items() if other == source]
-        assert kept.count((source, target)) == 1 + (count == max(rivals) > min(rivals))
+        rival_counts = [rival_count for (other, _), rival_count in counts.items() if other == source]
+        is_usual = count == max(rival_counts) > min(rival_counts)
+        assert kept.count((source, target)) == (2 if is_usual else 1)
     assert list(dict.fromkeys(kept)) == list(counts) and len(counts) < len(kept)
     assert corpus.skipped["a duplicate"].count == len(pairs) - len(kept)
     assert list(clean([corpus_of(pairs)], CleaningSettings(keep_duplicates=True)).pairs) == pairs
@@ -60,7 +65,7 @@ def test_the_folder_lists_what_cleaning_dropped(cli, tmp_path):
     outcome = cli("train", first, second, "--from=en", "--to=de", "--steps=1", *TINY_FLAGS, "-o", tmp_path / "m")
     assert "1 skipped: a duplicate" in outcome.err
     dropped = [json.loads(line) for line in lines_of(tmp_path / "m" / "dropped.jsonl")]
-    assert [(own["corpus"][-4:], own["line"], own["reason"], own["source"]) for own in dropped] == [
+    assert [(entry["corpus"][-4:], entry["line"], entry["reason"], entry["source"]) for entry in dropped] == [
         ("a.de", len(pairs) + 1, "an empty side", ""),
         ("b.de", 1, "very different lengths", "Hi"),
         ("b.de", 2, "a duplicate", pairs[3][0]),
@@ -69,17 +74,28 @@ def test_the_folder_lists_what_cleaning_dropped(cli, tmp_path):
 
 def test_a_large_corpus_is_encoded_once_and_an_epoch_has_each_pair_once(little_memory, tmp_path, monkeypatch):
     pairs = list(dict.fromkeys(make_pairs(500)))[:450]
-    corpus, dev = write_sides(tmp_path / "train", pairs), write_sides(tmp_path / "dev", make_pairs(9, seed=1))
-    settings, slices, usual = {"slot_lessons": 0, "subword_dropout": 0, "batch_tokens": 5000}, [], Mixture.__call__
-    monkeypatch.setattr(Mixture, "__call__", lambda *arguments: slices.append(usual(*arguments)) or slices[-1])
+    corpus = write_sides(tmp_path / "train", pairs)
+    dev = write_sides(tmp_path / "dev", make_pairs(9, seed=1))
+    settings = {"slot_lessons": 0, "subword_dropout": 0, "batch_tokens": 5000}
+    slices = []
+    make_slice = Mixture.__call__
+
+    def record_slice(*arguments):
+        slices.append(make_slice(*arguments))
+        return slices[-1]
+
+    monkeypatch.setattr(Mixture, "__call__", record_slice)
     train_tiny(corpus, tmp_path / "m", settings, dev=dev, steps=10)
     pipeline = read_neural_model(tmp_path / "m").pipeline
-    seen = [pair for own in slices[:5] for pair in zip(*(side.to_lists() for side in own), strict=True)]
+    seen = []
+    for sources, targets in slices[:5]:
+        seen += zip(sources.to_lists(), targets.to_lists(), strict=True)
     assert sorted(seen) == sorted(pipeline.encode_pair(*pair) for pair in pairs)
     assert [len(sources) for sources, _ in slices[:5]] == [90] * 5
 
     first, *others = sorted((tmp_path / "m" / "encoded").iterdir())
-    written, times = first.read_bytes(), [path.stat().st_mtime_ns for path in others]
+    written = first.read_bytes()
+    times = [path.stat().st_mtime_ns for path in others]
     first.write_bytes(written[:-9])
     with pytest.raises(DragomanError, match="Delete the folder encoded"):
         train_tiny(corpus, tmp_path / "m", settings, dev=dev, steps=12)
@@ -94,7 +110,8 @@ def test_the_text_of_a_corpus_is_not_held_in_memory(little_memory, tmp_path, mon
     pairs = [(f"{number} {'word ' * 150}", f"{number} {'Wort ' * 150}") for number in range(4000)]
     path = write_sides(tmp_path / "train", pairs)
     if form == "table":
-        (path := tmp_path / "train.tsv").write_text("en\tde\n" + "".join(f"{en}\t{de}\n" for en, de in pairs))
+        path = tmp_path / "train.tsv"
+        path.write_text("en\tde\n" + "".join(f"{en}\t{de}\n" for en, de in pairs))
     read_corpora([path], Direction("en", "de"))  # which loads the names of languages
     tracemalloc.start()
     try:

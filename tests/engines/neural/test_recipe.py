@@ -15,7 +15,7 @@ from dragoman.engines.neural.recipe import choose_settings
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.runtime.machine import Machine
 from dragoman.runtime.overrides import Overrides
-from dragoman.training.schedule import Position, Schedule
+from dragoman.training.schedule import Schedule, TrainerState
 from dragoman.training.workers import Validation
 
 MACHINE = Machine(torch.device("cpu"), threads=2, precision="fp32", speed=1e11)
@@ -62,21 +62,21 @@ def test_the_manual_lists_every_setting(request):
 def test_a_timed_schedule_rises_falls_and_ends_on_time(monkeypatch):
     now = 10.0  # spent on preparing the text
     monkeypatch.setattr(time, "monotonic", lambda: now)
-    schedule = Schedule(Budget(110, started=0), Position(step=0), warmup=0.1, patience=4, epoch_steps=10)
+    schedule = Schedule(Budget(110, started=0), TrainerState(step=0), warmup=0.1, patience=4, epoch_steps=10)
     seen = []
     for now in (15, 20, 65, 110):  # noqa: B007
-        seen += [schedule.rate(), schedule.seconds_left()]
+        seen += [schedule.lr_scale(), schedule.seconds_left()]
     assert seen == pytest.approx([0.5, 95, 1, 90, 0.5, 45, 0, 0])
 
 
 def test_with_no_budget_training_cools_down_once_validation_stops_gaining():
-    position = Position()
-    schedule = Schedule(Budget(), position, warmup=0.05, patience=2, epoch_steps=100)
+    state = TrainerState()
+    schedule = Schedule(Budget(), state, warmup=0.05, patience=2, epoch_steps=100)
     rates = []
     while not schedule.finished():
         if schedule.validation_due():
-            schedule.record(Validation(loss=max(5 - position.step / 100, 2), accuracy=0.5, labels=100))
-        rates.append(schedule.rate())
-        position.step += 1
-    assert position.converged_step == 500
+            schedule.record(Validation(loss=max(5 - state.step / 100, 2), accuracy=0.5, labels=100))
+        rates.append(schedule.lr_scale())
+        state.step += 1
+    assert state.converged_step == 500
     assert rates[499] == 1 > rates[550] > rates[-1] > 0

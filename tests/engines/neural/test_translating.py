@@ -7,7 +7,7 @@ import pytest
 from toy import CARRIED, make_pairs, reference
 
 import dragoman
-from dragoman.engines.neural.inference import _batches
+from dragoman.engines.neural.inference import _batch_by_length
 from dragoman.text.characters import SLOTS
 
 
@@ -92,24 +92,23 @@ def test_a_batch_of_a_phrase_based_model_equals_its_sentences_one_by_one(phrase_
 
 def test_long_sentences_go_in_smaller_batches_and_none_is_lost():
     sources = [(length,) * length for length in range(200, 0, -1)]
-    batches = [[sources[index] for index in batch] for batch in _batches(sources, 8)]
+    batches = [[sources[index] for index in batch] for batch in _batch_by_length(sources, 8)]
     assert [source for batch in batches for source in batch] == sources
     assert max(len(batch) * len(batch[0]) for batch in batches) <= 8 * 32
     assert max(map(len, batches)) == 8
 
 
 def test_threads_may_share_a_translator(any_model):
-    translator, texts = (
-        dragoman.load(any_model, batch_size=4, threads=2),
-        [source for source, _ in make_pairs(60, seed=4)],
-    )
+    translator = dragoman.load(any_model, batch_size=4, threads=2)
+    texts = [source for source, _ in make_pairs(60, seed=4)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(translator.translate, [texts] * 8)) == [translator.translate(texts)] * 8
 
 
 def test_progress_is_told_up_to_the_whole_and_an_error_in_it_ends_the_work(any_model):
     translator = dragoman.load(any_model, batch_size=2, threads=2)
-    texts, shares = [source for source, _ in make_pairs(40, seed=5)], []
+    texts = [source for source, _ in make_pairs(40, seed=5)]
+    shares = []
     expected = translator.translate(texts, progress=shares.append)
     assert 0 < min(shares) < 0.2 < max(shares) == 1
 

@@ -1,4 +1,4 @@
-"""A network's attention between tokens, as attention between the words that a reader sees."""
+"""Word alignment from a network's cross-attention, which is first summed from tokens to the words of the text."""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -11,45 +11,64 @@ from dragoman.text.characters import SLOTS
 from dragoman.text.placeholders import Masked, as_filled
 from dragoman.text.words import split_at_spaces
 
-_UNCLAIMED = 0.1  # or the only glance at a word would count as much as a long look
+_SMOOTHING = 0.1  # without it, the only glance at a word would count as much as a long look
 
 
 def align_by_attention(attention: Attention) -> tuple[tuple[int, int], ...]:
-    """Link each target word to the source word that it has the best claim to."""
-    links = ((int(row.argmax()), target) for target, row in enumerate(claims(attention.weights)) if row.any())
+    """Link each target word to the source word of whose attention it has the largest share, as (source, target)."""
+    shares = normalize_by_source(attention.weights)
+    links = ((int(row.argmax()), target) for target, row in enumerate(shares) if row.any())
     return tuple(sorted(links))
 
 
-def claims(weights: Array) -> Array:
-    """Each target's share of all the attention that a source gets, from `weights` [targets, sources].
+def normalize_by_source(weights: Array) -> Array:
+    """Return each target's share of all the attention that a source gets, from `weights` [targets, sources].
 
     Some words draw attention whatever is being written, and would otherwise take the links of the others.
     """
     weights = weights / weights.sum(axis=1, keepdims=True).clip(1e-30)
-    return weights / (weights.sum(axis=0) + _UNCLAIMED)
+    return weights / (weights.sum(axis=0) + _SMOOTHING)
 
 
-def attention_of_words(
-    source: Masked, translation: str, read: Sequence[str], written: Sequence[str], weights: Array
+def word_attention(
+    source: Masked, translation: str, source_tokens: Sequence[str], target_tokens: Sequence[str], weights: Array
 ) -> Attention:
-    """`weights` is [written, read]. A slot is linked to itself, whatever the network looked at."""
-    weights, spans = weights.copy(), dict(zip(SLOTS, source.spans, strict=False))
-    for row, token in enumerate(written):
-        if token in spans and token in read:
-            weights[row] = np.eye(len(read))[read.index(token)]
-    sources, targets = split_at_spaces(source.whole), split_at_spaces(translation)
-    in_sources = _shares([spans.get(token, token) for token in read], sources)
-    in_targets = _shares([as_filled(spans.get(token, token)) for token in written], targets)
-    summed = in_targets.T @ weights @ in_sources
-    return Attention(sources, targets, summed / summed.sum(axis=1, keepdims=True).clip(1e-30))
+    """Sum the attention `weights` [target tokens, source tokens] over the tokens of each word.
+
+    A placeholder is linked to itself, whatever the network looked at.
+    """
+    weights = weights.copy()
+    spans = dict(zip(SLOTS, source.spans, strict=False))
+    for row, token in enumerate(target_tokens):
+        if token in spans and token in source_tokens:
+            weights[row] = np.eye(len(source_tokens))[source_tokens.index(token)]
+    source_words = split_at_spaces(source.whole)
+    target_words = split_at_spaces(translation)
+    source_overlap = _token_overlap([spans.get(token, token) for token in source_tokens], source_words)
+    target_overlap = _token_overlap([as_filled(spans.get(token, token)) for token in target_tokens], target_words)
+    summed = target_overlap.T @ weights @ source_overlap  # [target words, source words]
+    return Attention(source_words, target_words, summed / summed.sum(axis=1, keepdims=True).clip(1e-30))
 
 
-def _shares(tokens: Sequence[str], words: Sequence[str]) -> Array:
-    """[tokens, words]: how much of each token is in each word. Marks, case and what was put back may differ."""
-    spelt, wanted = ([own.casefold() for own in side] for side in (tokens, words))
-    token_of, word_of = (np.repeat(np.arange(len(side)), [len(own) for own in side]) for side in (spelt, wanted))
-    shares, left, right = np.zeros((len(tokens), len(words))), "".join(spelt), "".join(wanted)
-    blocks = [(0, 0, len(left))] if left == right else SequenceMatcher(None, left, right, False).get_matching_blocks()
-    for start, other, size in blocks:
-        np.add.at(shares, (token_of[start : start + size], word_of[other : other + size]), 1)
-    return shares / shares.sum(axis=1, keepdims=True).clip(1)
+def _token_overlap(tokens: Sequence[str], words: Sequence[str]) -> Array:
+    """Return [tokens, words]: the share of each token's characters that are in each word.
+
+    The two spellings are matched loosely, since subword marks, case and restored placeholders may differ.
+    """
+    tokens = [token.casefold() for token in tokens]
+    words = [word.casefold() for word in words]
+    token_of_character = np.repeat(np.arange(len(tokens)), [len(token) for token in tokens])
+    word_of_character = np.repeat(np.arange(len(words)), [len(word) for word in words])
+    token_text = "".join(tokens)
+    word_text = "".join(words)
+    matches: Sequence[tuple[int, int, int]]
+    if token_text == word_text:
+        matches = [(0, 0, len(token_text))]
+    else:
+        matches = SequenceMatcher(None, token_text, word_text, autojunk=False).get_matching_blocks()
+    counts = np.zeros((len(tokens), len(words)))
+    for token_start, word_start, size in matches:
+        rows = token_of_character[token_start : token_start + size]
+        columns = word_of_character[word_start : word_start + size]
+        np.add.at(counts, (rows, columns), 1)
+    return counts / counts.sum(axis=1, keepdims=True).clip(1)

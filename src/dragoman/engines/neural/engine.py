@@ -157,21 +157,24 @@ class NeuralEngine(Engine):
         return TokenLines(opened.pipeline, opened.manifest.habits.longest_source)
 
     def rescorer(self, model: ModelRef, options: LoadOptions) -> Rescorer:
-        """The translator scores each source given its candidate, if the lists' languages are its own reversed."""
-        source, target = options.source, options.target
+        """Score each candidate given its source, or the reverse if the lists' languages are the model's reversed."""
+        source = options.source
+        target = options.target
         has_one_direction = model.run and not model.run.directions
         opened = open_model(model, None, None) if has_one_direction else open_model(model, source, target)
         run = opened.manifest.run
         translator = NeuralTranslator(opened, InferenceOptions(options.precision, shortlist=False), threads=1)
-        crossed = [distance(asked, known) for asked, known in ((source, run.target), (target, run.source)) if asked]
-        is_reverse = bool(crossed) and None not in crossed
+        crossed = ((source, run.target), (target, run.source))
+        distances = [distance(requested, trained) for requested, trained in crossed if requested]
+        is_reverse = bool(distances) and None not in distances
         if not is_reverse:
             run.require_languages(source, target)
 
         def score(sources: Sequence[str], sentences: Array, candidates: Sequence[str]) -> dict[str, Array]:
-            sides = [sources[sentence] for sentence in sentences], candidates
-            values = translator.score_prefixes(*(sides[::-1] if is_reverse else sides)).sum(axis=1, keepdims=True)
-            return {REVERSE_SCORE if is_reverse else FORWARD_SCORE: values}
+            repeated_sources = [sources[sentence] for sentence in sentences]
+            if is_reverse:
+                return {REVERSE_SCORE: translator.score_prefixes(candidates, repeated_sources).sum(1, keepdims=True)}
+            return {FORWARD_SCORE: translator.score_prefixes(repeated_sources, candidates).sum(1, keepdims=True)}
 
         return Rescorer(score, run.pretokenized, run.direction.reversed() if is_reverse else run.direction)
 

@@ -34,6 +34,8 @@ class Ensemble:
 
 
 class _TunedEnsembles(BaseModel):
+    """The content of ensembles.json."""
+
     sets: list[list[tuple[str, PositiveFloat]]] = []
     """For each set of models that has been tuned, their fingerprints and weights."""
 
@@ -46,9 +48,12 @@ def open_ensemble(lead: NeuralModel, folder: Path, members: Sequence[ModelRef]) 
     if members and (folder / ENSEMBLES).exists():
         fingerprints = _fingerprints(folder, members)
         for tuned in read_json(folder / ENSEMBLES, _TunedEnsembles).sets:
-            if _is_of(tuned, fingerprints):
-                totals = [sum(weight for key, weight in tuned if key == wanted) for wanted in fingerprints]
-                weights = [total / fingerprints.count(key) for total, key in zip(totals, fingerprints, strict=True)]
+            if _has_same_models(tuned, fingerprints):
+                # Copies of one model cannot be told apart, so they share their weights evenly.
+                weights = [
+                    sum(weight for key, weight in tuned if key == fingerprint) / fingerprints.count(fingerprint)
+                    for fingerprint in fingerprints
+                ]
     names = [f"{kind}{kinds[:index].count(kind)}" for index, kind in enumerate(kinds)]
     return Ensemble(opened, names, weights)
 
@@ -57,11 +62,11 @@ def store_ensemble_weights(folder: Path, members: Sequence[ModelRef], weights: S
     """Store the weights in the lead's `folder`, in place of any earlier ones for the same set of models."""
     fingerprints = _fingerprints(folder, members)
     earlier = read_json(folder / ENSEMBLES, _TunedEnsembles).sets if (folder / ENSEMBLES).exists() else []
-    kept = [tuned for tuned in earlier if not _is_of(tuned, fingerprints)]
+    kept = [tuned for tuned in earlier if not _has_same_models(tuned, fingerprints)]
     write_json(folder / ENSEMBLES, _TunedEnsembles(sets=[*kept, list(zip(fingerprints, weights, strict=True))]))
 
 
-def _is_of(tuned: list[tuple[str, float]], fingerprints: list[str]) -> bool:
+def _has_same_models(tuned: list[tuple[str, float]], fingerprints: list[str]) -> bool:
     return sorted(key for key, _ in tuned) == sorted(fingerprints)
 
 
@@ -76,6 +81,7 @@ def _fingerprints(folder: Path, members: Sequence[ModelRef]) -> list[str]:
 
 
 def _open_member(lead: NeuralModel, folder: Path, member: ModelRef) -> NeuralModel | Scorer[Any]:
+    """Open a translator or a language model, and refuse one whose direction or vocabulary is not the lead's."""
     run = lead.manifest.run
     member = member.engine.network(member)
     if member.kind.architecture not in NEURAL_ARCHITECTURES:
@@ -94,5 +100,6 @@ def _open_member(lead: NeuralModel, folder: Path, member: ModelRef) -> NeuralMod
 
 
 def _vocabulary_of(pipeline: Pipeline) -> tuple[object, ...]:
+    """Return all that must be equal for two models to read and write the same token ids."""
     vocabularies = pipeline.source_vocabulary.tokens, pipeline.target_vocabulary.tokens
     return *vocabularies, pipeline.target_tokens, pipeline.pretokenized, list(pipeline.prompt_ids)

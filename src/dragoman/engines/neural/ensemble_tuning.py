@@ -1,4 +1,4 @@
-"""Minimum error rate training of the weights of a neural translator and the models that are joined to it."""
+"""MERT (Och 2003) for the weights of an ensemble: a neural translator, and the models that are joined to it."""
 
 import logging
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 
 _ROUNDS = 4
 _NBEST = 8  # few weights need few candidates, and each is dear
-_PAIRS_TO_TRUST = 500
-_PAIRS_TO_TIME_BY = 40  # fewer would not fill the batches, and would make it look slow
+_MIN_RELIABLE_PAIRS = 500
+_TIMING_PAIRS = 40  # fewer would not fill the batches, and would make it look slow
 
 
 def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], job: TuningJob) -> list[float]:
@@ -33,16 +33,16 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
     translator.warm_up()
     if budget.is_timed and len(pairs) > FEWEST_PAIRS:
         trial = Budget()
-        _list_candidates(translator, sample(pairs, _PAIRS_TO_TIME_BY), settings.tuning_nbest)
-        seconds_per_pair = trial.elapsed() / _PAIRS_TO_TIME_BY
+        _decode_nbest(translator, sample(pairs, _TIMING_PAIRS), settings.tuning_nbest)
+        seconds_per_pair = trial.elapsed() / _TIMING_PAIRS
         affordable = int(budget.seconds_left() / min(max_rounds, 3) / seconds_per_pair)
         pairs = list(sample(pairs, max(affordable, FEWEST_PAIRS)))
-    if len(pairs) < _PAIRS_TO_TRUST:
+    if len(pairs) < _MIN_RELIABLE_PAIRS:
         logger.warning(f"Weights from {len(pairs):,} pairs may do worse on other text than untuned ones. Compare them.")
 
     def translate(weights: Array) -> NBest:
         translator.weights = weights.tolist()
-        return _list_candidates(translator, pairs, settings.tuning_nbest)
+        return _decode_nbest(translator, pairs, settings.tuning_nbest)
 
     initial = np.array(translator.weights)
     free = np.ones(len(initial), bool)
@@ -64,7 +64,7 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
     return max(rounds, key=attrgetter("bleu")).weights.tolist()
 
 
-def _list_candidates(translator: NeuralTranslator, pairs: Sequence[Pair], n: int) -> NBest:
+def _decode_nbest(translator: NeuralTranslator, pairs: Sequence[Pair], n: int) -> NBest:
     """Translate `pairs`. The values are normalised for length as the scores are, so those are their weighted sums."""
     nbest_lists = translator.nbest((source for source, _ in pairs), n, details=True)
     candidates = list(chain.from_iterable(nbest_lists))

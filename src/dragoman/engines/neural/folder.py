@@ -1,6 +1,5 @@
-"""The folder of a neural translator: JSON, text and safetensors."""
+"""Reading and writing the folder of a neural translator, which holds only JSON, text and safetensors."""
 
-from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
@@ -35,31 +34,35 @@ class CorpusStatistics(BaseModel):
     """What the training pairs look like, which bounds what search may do."""
 
     longest_source: int
-    """Tokens. A longer sentence is translated in pieces."""
+    """The most tokens in a source. A longer sentence is translated in pieces."""
     length_ratio: float
-    """Target tokens for each source token."""
+    """The number of target tokens for each source token."""
     doubles: list[int] | None
     """The tokens that stand twice running in some targets, if all that the model learnt from is known."""
 
 
 class NeuralManifest(BaseModel):
-    """Fixed when training begins."""
+    """The manifest of a neural translator, which is fixed when training begins."""
 
     dragoman_format: int = FORMAT_VERSION
     architecture: Architecture = "transformer"
     run: Run
     training_pairs: int
     most_pairs: int | None = None
-    """That each part of the mixture gave. `training_pairs`, if None."""
+    """The most pairs that were taken from any part of the training data. None stands for `training_pairs`."""
     settings: NeuralSettings
     habits: CorpusStatistics
+    """The statistics of the training corpus."""
     family: str | None = None
-    """Of the pretrained model that this is, or descends from."""
+    """The family of the pretrained model that this is, or descends from."""
     dialect: Dialect = OURS
+    """The model config: the variant of the Transformer, where a pretrained model's differs from ours."""
     has_shortlist: bool = False
 
 
-class _BpeText(BaseModel):
+class _StoredBpePipeline(BaseModel):
+    """The stored form of a `BpePipeline`, but for its merges, which are only counted here."""
+
     merges: int
     source_pieces: list[str]
     target_pieces: list[str]
@@ -69,7 +72,9 @@ class _BpeText(BaseModel):
     languages: Languages = Languages()
 
 
-class _PieceText(BaseModel):
+class _StoredPiecePipeline(BaseModel):
+    """The stored form of a pretrained model's `PiecePipeline`, with the names of its segmenters' files."""
+
     source_pieces: list[str]
     target_pieces: list[str]
     source_segmenter: _SegmenterFile
@@ -81,32 +86,39 @@ _Dictionary = RootModel[dict[str, str]]
 
 
 def read_neural_manifest(folder: Path) -> NeuralManifest:
+    """Read the manifest of a neural translator, and refuse any other kind of model."""
     require_kind(folder, "This command needs a neural translator.", *NEURAL_ARCHITECTURES)
     return read_json(folder / MANIFEST, NeuralManifest)
 
 
 def read_pipeline(folder: Path, manifest: NeuralManifest) -> Pipeline:
-    language, pretokenized = base_language(manifest.run.source), manifest.run.pretokenized
+    """Read a model's text pipeline, set to the direction that its manifest has."""
+    language = base_language(manifest.run.source)
+    pretokenized = manifest.run.pretokenized
     if manifest.family:
-        pieces = read_json(folder / TEXT, _PieceText)
-        read = cache(partial(_read_segmenter, folder))
-        source = Side(read(pieces.source_segmenter), pieces.source_pieces)
-        target = Side(read(pieces.target_segmenter), pieces.target_pieces)
+        pieces = read_json(folder / TEXT, _StoredPiecePipeline)
+        segmenters = {}
+        for name in dict.fromkeys([pieces.source_segmenter, pieces.target_segmenter]):  # the sides may share one
+            with explain_damage(folder / name, RuntimeError):
+                segmenters[name] = Segmenter.parse(name, (folder / name).read_bytes())
+        source = Side(segmenters[pieces.source_segmenter], pieces.source_pieces)
+        target = Side(segmenters[pieces.target_segmenter], pieces.target_pieces)
         return PiecePipeline(source, target, pieces.prompt, language, pretokenized=pretokenized)
-    text = read_json(folder / TEXT, _BpeText)
+    stored = read_json(folder / TEXT, _StoredBpePipeline)
     with explain_damage(folder / CODES, DragomanError):
         *lines, unfinished = (folder / CODES).read_bytes().decode().replace("\r\n", "\n").split("\n")
         codes = Codes.parse(lines, CODES)
-        if unfinished or len(codes.merges) != text.merges:
-            raise ValueError(f"{len(codes.merges)} of {text.merges} merges")
-    codes = WholeWords() if manifest.settings.units == "words" else codes
-    subwords = Subwords(codes, text.source_pieces, text.target_pieces, text.by_language, text.tags)
-    pipeline = BpePipeline(subwords, text.casing, language, pretokenized=pretokenized, languages=text.languages)
-    return pipeline_towards(pipeline, manifest.run.direction)
+        if unfinished or len(codes.merges) != stored.merges:
+            raise ValueError(f"{len(codes.merges)} of {stored.merges} merges")
+    if manifest.settings.units == "words":
+        codes = WholeWords()
+    subwords = Subwords(codes, stored.source_pieces, stored.target_pieces, stored.by_language, stored.tags)
+    pipeline = BpePipeline(subwords, stored.casing, language, pretokenized=pretokenized, languages=stored.languages)
+    return pipeline_for_direction(pipeline, manifest.run.direction)
 
 
-def pipeline_towards(pipeline: AnyPipeline, direction: Direction) -> AnyPipeline:
-    """A pipeline of several target languages needs a tag for this one."""
+def pipeline_for_direction(pipeline: AnyPipeline, direction: Direction) -> AnyPipeline:
+    """Return the pipeline set to `direction`. One of several target languages must have a tag for this one."""
     if not isinstance(pipeline, BpePipeline):
         pipeline.language = base_language(direction.source)
         return pipeline
@@ -118,7 +130,7 @@ def pipeline_towards(pipeline: AnyPipeline, direction: Direction) -> AnyPipeline
 
 
 def borrow_pipeline(name: str, request: BaseRun) -> tuple[BpePipeline, dict[str, Any]]:
-    """Of the translator that the setting `vocabulary` names, with the settings that it was made by."""
+    """Return the pipeline of the translator that the setting `vocabulary` names, and the settings that it fixes."""
     folder = network_of(name).path
     manifest = read_neural_manifest(folder)
     pipeline = read_pipeline(folder, manifest)
@@ -133,12 +145,8 @@ def borrow_pipeline(name: str, request: BaseRun) -> tuple[BpePipeline, dict[str,
     return pipeline, manifest.settings.model_dump(include=fixed)
 
 
-def _read_segmenter(folder: Path, name: str) -> Segmenter:
-    with explain_damage(folder / name, RuntimeError):
-        return Segmenter.parse(name, (folder / name).read_bytes())
-
-
 def read_shortlist(folder: Path, pipeline: Pipeline) -> Shortlist:
+    """Read a model's lexical shortlist, and check it against the vocabularies of `pipeline`."""
     with explain_damage(folder / SHORTLIST, safetensors.SafetensorError):
         shortlist = Shortlist(**safetensors.numpy.load_file(folder / SHORTLIST))
         shortlist.check(len(pipeline.source_vocabulary), pipeline.target_tokens)
@@ -146,33 +154,37 @@ def read_shortlist(folder: Path, pipeline: Pipeline) -> Shortlist:
 
 
 def read_dictionary(folder: Path, manifest: NeuralManifest) -> dict[str, str]:
+    """Read the dictionary for OOV words. It is empty for a model of subwords, which has no such words."""
     return read_json(folder / DICTIONARY, _Dictionary).root if manifest.settings.units == "words" else {}
 
 
 def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
+    """Return the content of each file that stores `pipeline`, by name."""
     if isinstance(pipeline, PiecePipeline):
-        source, target = pipeline.source, pipeline.target
+        source = pipeline.source
+        target = pipeline.target
         pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces, "prompt": pipeline.prompt}
         names = {"source_segmenter": source.segmenter.name, "target_segmenter": target.segmenter.name}
         segmenters = {side.segmenter.name: side.segmenter.content for side in (source, target)}
-        return {TEXT: _PieceText.model_validate(pieces | names).model_dump_json(), **segmenters}
+        return {TEXT: _StoredPiecePipeline.model_validate(pieces | names).model_dump_json(), **segmenters}
     assert isinstance(pipeline, BpePipeline)
     subwords = pipeline.subwords
-    text = _BpeText(
+    stored = _StoredBpePipeline(
         merges=len(subwords.codes.merges),
         source_pieces=list(subwords.source_pieces),
         target_pieces=list(subwords.target_pieces),
         casing=dict(pipeline.casing),
-        by_language={name: list(own) for name, own in subwords.by_language.items()},
+        by_language={language: list(writable) for language, writable in subwords.by_language.items()},
         tags=list(subwords.tags),
         languages=pipeline.languages,
     )
-    return {TEXT: text.model_dump_json(exclude_defaults=True), CODES: "\n".join([*subwords.codes.lines(), ""])}
+    return {TEXT: stored.model_dump_json(exclude_defaults=True), CODES: "\n".join([*subwords.codes.lines(), ""])}
 
 
 def write_all_but_weights(
     folder: Path, manifest: NeuralManifest, pipeline: Pipeline, shortlist: Shortlist | None, dictionary: dict[str, str]
 ) -> None:
+    """Write the files of a model that are fixed before training begins."""
     write_json(folder / MANIFEST, manifest)  # first: it marks the folder as ours
     for name, content in pipeline_files(pipeline).items():
         write_atomically(folder / name, content)

@@ -1,4 +1,4 @@
-"""Networks and other scorers at work on token ids: in batches, on every thread."""
+"""Batched inference on token ids: search, forced decoding and attention, shared out over a thread pool."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -27,166 +27,200 @@ from dragoman.training.batches import group_by_length, take
 
 Tokens = Sequence[int]
 
-_TOKENS_SCORED_AT_ONCE = 2000
-_ROWS_AT_ONCE = {"cpu": 192, "cuda": 3072}
-_ROWS_FOR_ONE_THREAD = 24  # so few are not worth reading the weights twice for
-_ENCODER_ROWS = 2  # a source takes about the memory of this many hypotheses
-_LEAST_CONSTRAINED_BEAM = 10
-_USUAL_LENGTH = 32  # tokens; longer sentences go in smaller batches
-_MOST_HYPOTHESES = 4096  # whatever batch size is asked for: more would only take memory
+_SCORING_BATCH_TOKENS = 2000
+# A row is one hypothesis in the decoder.
+_ROWS_PER_BATCH = {"cpu": 192, "cuda": 3072}
+_MIN_ROWS_PER_THREAD = 24  # fewer are not worth reading the weights twice for
+_ROWS_PER_SOURCE = 2  # the encoder's states for a source take about the memory of this many hypotheses
+_MAX_ROWS = 4096  # whatever batch size is asked for: more would only take memory
+_MIN_CONSTRAINED_BEAM = 10
+_TYPICAL_LENGTH = 32  # tokens; longer sentences go in smaller batches
 _SPARE_TOKENS = 4  # a translation may be this much longer than twice the usual
 
 
 @dataclass(frozen=True)
 class InferenceOptions:
-    """How to run a network."""
+    """How to optimise a network for inference."""
 
     precision: str = "auto"
     shortlist: bool | None = None
-    """By default as the model's settings say, but only in int8: the others give the model's own probabilities."""
+    """Whether to use the lexical shortlist.
+
+    By default the model's settings decide, but only in int8. The other precisions give the model's own probabilities.
+    """
 
 
 @dataclass(frozen=True)
-class Query:
-    """What to search for."""
+class SearchOptions:
+    """The parameters of one search."""
 
     weights: Sequence[float]
-    """Of the first model, and of each that was joined to it."""
+    """The log-linear weights of the lead model, and of each member of its ensemble."""
     beam: int
-    n: int
+    nbest: int
     length_penalty: float
     method: Sampling | Exact | None = None
-    first_number: int = 0
-    """Of the sources, which tells samples apart."""
+    """Beam search, if None."""
+    first_sentence_number: int = 0
+    """The number of the first source. A sentence's number seeds its samples."""
 
 
 class SearchResult(NamedTuple):
+    """The outcome of the search for one source."""
+
     hypotheses: list[Hypothesis]
     exact: bool | None = None
-    """From exact search: whether it finished."""
+    """Whether exact search finished. None after any other kind."""
 
 
 class InferenceSession:
+    """A lead model and the members of its ensemble, ready to decode and to score token ids."""
+
     def __init__(
         self,
         model: NeuralModel,
-        others: Sequence[NeuralModel | Scorer[Any]],
-        tuning: InferenceOptions | None,
+        members: Sequence[NeuralModel | Scorer[Any]],
+        options: InferenceOptions | None,
         threads: int,
         batch_size: int | None,
     ) -> None:
-        """Tuning takes the networks apart. With none, they run as they are."""
-        pipeline, self._habits, self._batch_size = model.pipeline, model.manifest.habits, batch_size
-        self._network, self._prompt = _tuned(model, tuning), len(pipeline.prompt_ids)
-        self._scorers = [
-            self._network,
-            *(_tuned(one, tuning) if isinstance(one, NeuralModel) else one for one in others),
-        ]
-        self._device = device = self._network.device
+        """With `options`, the networks are taken apart and optimised for inference. Without, they run as they are."""
+        pipeline = model.pipeline
+        self._statistics = model.manifest.habits
+        self._batch_size = batch_size
+        self._prompt_length = len(pipeline.prompt_ids)
+        self._network = _prepare_network(model, options)
+        self._scorers: list[Scorer[Any]] = [self._network]
+        for member in members:
+            self._scorers.append(_prepare_network(member, options) if isinstance(member, NeuralModel) else member)
+        self._device = self._network.device
         self._guard = Guard(
             pipeline.target_tokens,
             pipeline.slot_ids,
-            self._habits.doubles,
+            self._statistics.doubles,
             pipeline.inner_ids,
-            device,
+            self._device,
             pipeline.unwritable_ids,
-            writes_unknown=model.manifest.settings.units == "words",
+            allows_unk=model.manifest.settings.units == "words",
         )
-        self.joints = Joints(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
-        self._crew = Crew(threads if device.type == "cpu" else 1, lends_to_torch=computes_in_torch(self._network))
+        self.word_boundaries = Joints(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
+        pool_size = threads if self._device.type == "cpu" else 1
+        self._pool = Crew(pool_size, lends_to_torch=computes_in_torch(self._network))
 
-    def search(self, sources: Sequence[Tokens], query: Query, progress: Progress | None = None) -> list[SearchResult]:
-        scorer, device = self._scorer(query), self._device
-        method, n, penalty = query.method, query.n, query.length_penalty
-        rows = n if isinstance(method, Sampling) else max(query.beam, n)
+    def search(
+        self, sources: Sequence[Tokens], options: SearchOptions, progress: Progress | None = None
+    ) -> list[SearchResult]:
+        """Decode each source. Exact search begins from what beam search finds."""
+        scorer = self._log_linear(options)
+        device = self._device
+        method = options.method
+        nbest = options.nbest
+        length_penalty = options.length_penalty
+        width = nbest if isinstance(method, Sampling) else max(options.beam, nbest)
         # An n-best list needs the whole beam, since several hypotheses may read the same.
-        beam_search = BeamSearch(scorer, device, rows, penalty, 1 if n == 1 else None)
-        size = min(self._batch_size or _ROWS_AT_ONCE[device.type] // (rows + _ENCODER_ROWS), _MOST_HYPOTHESES // rows)
-        found: dict[int, SearchResult] = {}
+        beam_search = BeamSearch(scorer, device, width, length_penalty, 1 if nbest == 1 else None)
+        results: dict[int, SearchResult] = {}
 
         def search_batch(batch: Sequence[int]) -> None:
-            limits = list(map(self._limit, own := [sources[index] for index in batch]))
+            batch_sources = [sources[index] for index in batch]
+            max_lengths = list(map(self._max_length, batch_sources))
             if isinstance(method, Sampling):
-                numbers = [query.first_number + index for index in batch]
-                results = Sampler(scorer, device, method, n, penalty)(Ragged.from_rows(own), limits, numbers)
+                sampler = Sampler(scorer, device, method, nbest, length_penalty)
+                sentence_numbers = [options.first_sentence_number + index for index in batch]
+                nbest_lists = sampler(Ragged.from_rows(batch_sources), max_lengths, sentence_numbers)
             else:
-                results = beam_search(Ragged.from_rows(own), limits)
-            for index, source, limit, hypotheses in zip(batch, own, limits, results, strict=True):
+                nbest_lists = beam_search(Ragged.from_rows(batch_sources), max_lengths)
+            for index, max_length, hypotheses in zip(batch, max_lengths, nbest_lists, strict=True):
                 if isinstance(method, Exact):
-                    found[index] = SearchResult(
-                        *ExactSearch(scorer, device, method.nodes, penalty, n)(source, limit, hypotheses)
-                    )
+                    exact_search = ExactSearch(scorer, device, method.nodes, length_penalty, nbest)
+                    results[index] = SearchResult(*exact_search(sources[index], max_length, hypotheses))
                 else:
-                    found[index] = SearchResult(hypotheses)
+                    results[index] = SearchResult(hypotheses)
             if progress:
-                progress(len(found) / len(sources))
+                progress(len(results) / len(sources))
 
-        batches = list(_batches(sources, 1 if isinstance(method, Exact) else size))
+        batch_size = self._batch_size or _ROWS_PER_BATCH[device.type] // (width + _ROWS_PER_SOURCE)
+        batch_size = 1 if isinstance(method, Exact) else min(batch_size, _MAX_ROWS // width)
+        batches = list(_batch_by_length(sources, batch_size))
         if len(batches) == 1:  # it is dealt out, so that the threads have about the same to do
-            count = min(self._crew.threads, len(sources), math.ceil(len(sources) * rows / _ROWS_FOR_ONE_THREAD))
+            count = min(self._pool.threads, len(sources), math.ceil(len(sources) * width / _MIN_ROWS_PER_THREAD))
             batches = [batches[0][first::count] for first in range(count)]
-        self._crew.map(search_batch, batches)
-        return [found[index] for index in range(len(sources))]
+        self._pool.map(search_batch, batches)
+        return [results[index] for index in range(len(sources))]
 
-    def constrain(
-        self, sources: Sequence[Tokens], terms: Sequence[Sequence[Wanted]], query: Query
+    def constrained_search(
+        self, sources: Sequence[Tokens], constraints: Sequence[Sequence[Wanted]], options: SearchOptions
     ) -> list[SearchResult]:
-        """As `search`, for translations that hold the `terms` of each source."""
-        width = max(query.beam, query.n, _LEAST_CONSTRAINED_BEAM)
-        search = ConstrainedSearch(self._scorer(query), self._device, width, query.length_penalty, self.joints)
-        jobs = list(zip(sources, terms, strict=True))
-        return list(self._crew.map(lambda job: SearchResult(search(job[0], self._limit(job[0]), job[1])), jobs))
+        """Decode each source into translations that meet its lexical `constraints`."""
+        beam = max(options.beam, options.nbest, _MIN_CONSTRAINED_BEAM)
+        scorer = self._log_linear(options)
+        search = ConstrainedSearch(scorer, self._device, beam, options.length_penalty, self.word_boundaries)
+        jobs = [(source, self._max_length(source), terms) for source, terms in zip(sources, constraints, strict=True)]
+        return [SearchResult(hypotheses) for hypotheses in self._pool.map(lambda job: search(*job), jobs)]
 
     def force(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
-        """For each pair, [models]: the log-probability that each gives its target."""
-        return self._each(pairs, lambda *batch: torch.stack([one.force(*batch) for one in self._scorers], dim=1))
+        """Return for each pair [models]: the log-probability that each model gives the target, by forced decoding."""
+        return self._map_pairs(
+            lambda *batch: torch.stack([scorer.force(*batch) for scorer in self._scorers], dim=1), pairs
+        )
 
-    def force_open(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
-        """For each pair, [2]: the first network's log-probability of the target's tokens, and of an end after them."""
+    def force_prefixes(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
+        """Return for each pair [2]: the lead's log-probability of the target's tokens, and of EOS after them."""
 
-        def compute(sources: Ragged, targets: Ragged) -> Tensor:
-            lengths = torch.from_numpy(np.stack([targets.lengths, np.ones(len(targets), int)], axis=1).ravel())
-            return torch.segment_reduce(self._network.force_each(sources, targets).cpu(), "sum", lengths=lengths).view(
-                -1, 2
-            )
+        def score_batch(sources: Ragged, targets: Ragged) -> Tensor:
+            token_scores = self._network.force_each(sources, targets).cpu()
+            segment_lengths = np.stack([targets.lengths, np.ones(len(targets), int)], axis=1).ravel()
+            return torch.segment_reduce(token_scores, "sum", lengths=torch.from_numpy(segment_lengths)).view(-1, 2)
 
-        return self._each(pairs, compute)
+        return self._map_pairs(score_batch, pairs)
 
-    def attend(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
-        """For each pair, [target tokens, source tokens less the prompt]: the first network's attention."""
-        padded = zip(self._each(pairs, self._network.attention), pairs, strict=True)
-        return [own[: len(target), self._prompt : len(source)] for own, (source, target) in padded]
+    def attention(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
+        """Return for each pair [target tokens, source tokens after the prompt]: the lead's cross-attention."""
+        padded = self._map_pairs(self._network.attention, pairs)
+        return [
+            weights[: len(target), self._prompt_length : len(source)]
+            for weights, (source, target) in zip(padded, pairs, strict=True)
+        ]
 
-    def _scorer(self, query: Query) -> LogLinear:
-        return LogLinear([*zip(query.weights, self._scorers, strict=True), (1.0, self._guard)])
+    def _log_linear(self, options: SearchOptions) -> LogLinear:
+        return LogLinear([*zip(options.weights, self._scorers, strict=True), (1.0, self._guard)])
 
-    def _limit(self, source: Tokens) -> int:
-        return math.ceil(2 * self._habits.length_ratio * (len(source) - self._prompt)) + _SPARE_TOKENS
+    def _max_length(self, source: Tokens) -> int:
+        return math.ceil(2 * self._statistics.length_ratio * (len(source) - self._prompt_length)) + _SPARE_TOKENS
 
-    def _each(self, pairs: Sequence[tuple[Tokens, Tokens]], compute: Callable[..., Tensor]) -> list[Tensor]:
+    def _map_pairs(self, compute: Callable[..., Tensor], pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
+        """Apply `compute` to batches of sources and targets, and return its rows in the order of `pairs`."""
         examples = tuple(Ragged.from_rows([pair[side] for pair in pairs]) for side in (0, 1))
-        groups, results = group_by_length(examples, _TOKENS_SCORED_AT_ONCE), dict[int, Tensor]()
-        batches = self._crew.map(torch.no_grad()(lambda rows: compute(*take(examples, rows)).cpu()), groups)
-        for rows, batch in zip(groups, batches, strict=True):
-            results.update(zip(rows.tolist(), batch, strict=True))
+        batches = group_by_length(examples, _SCORING_BATCH_TOKENS)
+        # Each thread has its own gradient mode.
+        compute_batch = torch.no_grad()(lambda rows: compute(*take(examples, rows)).cpu())
+        results: dict[int, Tensor] = {}
+        for rows, outputs in zip(batches, self._pool.map(compute_batch, batches), strict=True):
+            results.update(zip(rows.tolist(), outputs, strict=True))
         return [results[index] for index in range(len(pairs))]
 
 
-def _tuned(model: NeuralModel, tuning: InferenceOptions | None) -> EncoderDecoder:
+def _prepare_network(model: NeuralModel, options: InferenceOptions | None) -> EncoderDecoder:
+    """Return the model's network in evaluation mode, and optimised for inference if there are `options`."""
     network = model.network.eval()
-    if not tuning:
+    if not options:
         return network
-    precision = choose_precision(tuning.precision, network)
-    usually_narrows = precision == "int8" and model.manifest.settings.shortlist
-    narrows = usually_narrows if tuning.shortlist is None else tuning.shortlist
-    return tune(network, precision, model.shortlist if narrows else None)
+    precision = choose_precision(options.precision, network)
+    uses_shortlist = options.shortlist
+    if uses_shortlist is None:
+        uses_shortlist = precision == "int8" and model.manifest.settings.shortlist
+    return tune(network, precision, model.shortlist if uses_shortlist else None)
 
 
-def _batches(sources: Sequence[Tokens], size: int) -> Iterator[Sequence[int]]:
-    """The longest first. Capped by tokens too, so that the memory needed does not depend on what the input holds."""
+def _batch_by_length(sources: Sequence[Tokens], batch_size: int) -> Iterator[Sequence[int]]:
+    """Yield batches of indices into `sources`, the longest first.
+
+    They are capped by tokens too, so that the memory needed does not depend on what the input holds.
+    """
     order = sorted(range(len(sources)), key=lambda index: (len(sources[index]), sources[index]), reverse=True)
     start = 0
     while start < len(order):
-        count = max(1, size * _USUAL_LENGTH // max(len(sources[order[start]]), _USUAL_LENGTH))
+        longest = len(sources[order[start]])
+        count = max(1, batch_size * _TYPICAL_LENGTH // max(longest, _TYPICAL_LENGTH))
         yield order[start : start + count]
         start += count

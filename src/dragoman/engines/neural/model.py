@@ -1,4 +1,4 @@
-"""A model in memory: what is known of it, its text pipeline and its network."""
+"""A neural model in memory, and how it is built and read from a folder."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,20 +22,22 @@ from dragoman.text.pipeline import Pipeline
 
 @dataclass(frozen=True)
 class NeuralModel:
+    """A network with its manifest, its text pipeline and the tables that go with it."""
+
     manifest: NeuralManifest
     pipeline: Pipeline
     network: EncoderDecoder
     shortlist: Shortlist | None = None
     dictionary: dict[str, str] = field(default_factory=dict)
-    """Of a model of whole words: a translation for each source word, rare ones too."""
+    """A translation for each source word, with which a model of whole words replaces OOV words."""
 
 
 def build_network(manifest: NeuralManifest, pipeline: Pipeline) -> EncoderDecoder:
-    """With the initial weights of the run's seed. The caller's own random state is left alone."""
+    """Build a network with the initial weights of the run's seed. The caller's random state is left alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(manifest.run.seed)
-        tokens = (len(pipeline.target_vocabulary), pipeline.target_tokens)
-        network = build_translator(manifest.architecture, manifest.settings, *tokens, manifest.dialect)
+        vocabulary_sizes = (len(pipeline.target_vocabulary), pipeline.target_tokens)
+        network = build_translator(manifest.architecture, manifest.settings, *vocabulary_sizes, manifest.dialect)
     network.start_id = pipeline.start_id
     return network
 
@@ -43,10 +45,11 @@ def build_network(manifest: NeuralManifest, pipeline: Pipeline) -> EncoderDecode
 def read_neural_model(
     folder: Path, source: str | None = None, target: str | None = None, *, weights: bool = True
 ) -> NeuralModel:
-    """The languages choose among the model's directions."""
+    """Read a model folder. The languages choose among its directions. Without `weights`, the network is untrained."""
     manifest = read_neural_manifest(folder)
     direction = manifest.run.choose_direction(source, target)
-    manifest.run.source, manifest.run.target = direction.source, direction.target
+    manifest.run.source = direction.source
+    manifest.run.target = direction.target
     pipeline = read_pipeline(folder, manifest)
     network = build_network(manifest, pipeline)
     if weights:

@@ -12,11 +12,11 @@ from dragoman.text.cleaning import CleaningSettings
 from dragoman.training.settings import TrainingSettings
 from dragoman.translators.segments import MAX_BEAM
 
-_BLOCKS = {"heads", "feed_forward"}
-_OWN: dict[Architecture, set[str]] = {
-    "transformer": {*_BLOCKS, "shortlist"},
+_BLOCK_SETTINGS = {"heads", "feed_forward"}
+_SETTINGS_BY_ARCHITECTURE: dict[Architecture, set[str]] = {
+    "transformer": {*_BLOCK_SETTINGS, "shortlist"},
     "rnn": set(RecurrentSettings.model_fields),
-    "dynconv": {*_BLOCKS, "window"},
+    "dynconv": {*_BLOCK_SETTINGS, "window"},
 }
 
 
@@ -29,6 +29,8 @@ class NeuralSettings(
     PipelineSettings,
     CleaningSettings,
 ):
+    """The settings of a neural translator's data, text pipeline, network, training and search."""
+
     beam: int = Field(default=5, ge=1, le=MAX_BEAM)
     """The beam that the model translates with, unless it is told another."""
     length_penalty: float = Field(default=1.0, ge=0, le=5)
@@ -42,5 +44,5 @@ class NeuralSettings(
 
 
 def foreign_settings(architecture: Architecture) -> set[str]:
-    """Those that mean nothing to `architecture`."""
-    return set().union(*_OWN.values()) - _OWN[architecture]
+    """Return the names of the settings that only other architectures have."""
+    return set().union(*_SETTINGS_BY_ARCHITECTURE.values()) - _SETTINGS_BY_ARCHITECTURE[architecture]

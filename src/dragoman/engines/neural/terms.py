@@ -1,4 +1,4 @@
-"""Making a network's translations hold the terms of a glossary.
+"""Terminology enforcement: making a network's translations hold the terms of a glossary.
 
 Constrained decoding fits the neighbouring words to a term. But a small network that is made to write a strange word can
 lose its place, and drop or repeat part of the sentence. So its attention also gives a draft, which is its own
@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from dragoman.core.kernels import Array
-from dragoman.engines.neural.attention import claims
-from dragoman.engines.neural.inference import InferenceSession, Query, SearchResult
+from dragoman.engines.neural.attention import normalize_by_source
+from dragoman.engines.neural.inference import InferenceSession, SearchOptions, SearchResult
 from dragoman.search.beam import Hypothesis
 from dragoman.search.constrained import Joints, Wanted, missing_terms
 from dragoman.text.pipeline import Pipeline, Sentence, Term
@@ -23,40 +23,44 @@ _MAX_CHANGE_DISTANCE = 2  # words on each side of a term, such as its article an
 _Word = tuple[int, ...]
 
 
-def with_terms(
+def enforce_terms(
     session: InferenceSession,
     pipeline: Pipeline,
     sentences: Sequence[Sentence],
-    found: Sequence[SearchResult],
-    query: Query,
+    unconstrained_results: Sequence[SearchResult],
+    options: SearchOptions,
 ) -> list[SearchResult]:
-    """Return the search results `found`, after decoding again with constraints each sentence that lacks a term."""
-    results = list(found)
+    """Return the search results, after constrained decoding of each sentence whose translation lacks a term."""
+    results = list(unconstrained_results)
     revisions: dict[int, _Revision] = {}
-    for row, (sentence, result) in enumerate(zip(sentences, found, strict=True)):
+    for row, (sentence, result) in enumerate(zip(sentences, unconstrained_results, strict=True)):
         if sentence.terms and result.hypotheses:
-            revision = _Revision(session.joints, pipeline, sentence, result.hypotheses[0])
-            nbest = result.hypotheses[: query.n]
+            revision = _Revision(session.word_boundaries, pipeline, sentence, result.hypotheses[0])
+            nbest = result.hypotheses[: options.nbest]
             results[row] = SearchResult(nbest)
-            if any(missing_terms(hypothesis.tokens, revision.constraints, session.joints) for hypothesis in nbest):
+            if any(
+                missing_terms(hypothesis.tokens, revision.constraints, session.word_boundaries) for hypothesis in nbest
+            ):
                 revisions[row] = revision
     if not revisions:
         return results
     pairs = [(sentences[row].ids, revision.unconstrained.tokens) for row, revision in revisions.items()]
-    for revision, attention in zip(revisions.values(), session.attend(pairs), strict=True):
-        revision.make_draft(claims(attention.numpy()))
+    for revision, attention in zip(revisions.values(), session.attention(pairs), strict=True):
+        revision.make_draft(normalize_by_source(attention.numpy()))
     sources = [source for source, _ in pairs]
-    constrained = session.constrain(sources, [revision.constraints for revision in revisions.values()], query)
+    constrained = session.constrained_search(
+        sources, [revision.constraints for revision in revisions.values()], options
+    )
     for (row, revision), result in zip(revisions.items(), constrained, strict=True):
-        results[row] = SearchResult(revision.choose(result.hypotheses, session, query) or results[row].hypotheses)
+        results[row] = SearchResult(revision.choose(result.hypotheses, session, options) or results[row].hypotheses)
     return results
 
 
 class _Revision:
     """The work of putting one sentence's terms into its unconstrained translation."""
 
-    def __init__(self, joints: Joints, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis) -> None:
-        self._joints = joints
+    def __init__(self, boundaries: Joints, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis) -> None:
+        self._boundaries = boundaries
         self._pipeline = pipeline
         self._sentence = sentence
         self.unconstrained = unconstrained
@@ -74,7 +78,7 @@ class _Revision:
         terms = self._sentence.terms
         words = self._split_words(self.unconstrained.tokens)
         word_attention = np.add.reduceat(attention, np.cumsum([0, *map(len, words[:-1])]))
-        for index in missing_terms(self.unconstrained.tokens, self.constraints, self._joints):
+        for index in missing_terms(self.unconstrained.tokens, self.constraints, self._boundaries):
             positions = _aligned_words(word_attention, terms[index]) if index < len(terms) else []
             if not positions:
                 continue
@@ -88,9 +92,11 @@ class _Revision:
             self._inserted_words.update(self._split_words(spelling))
             word_attention[positions] = 0
         draft = [token for word in words for token in word]
-        self._draft = None if missing_terms(draft, self.constraints, self._joints) else draft
+        self._draft = None if missing_terms(draft, self.constraints, self._boundaries) else draft
 
-    def choose(self, hypotheses: list[Hypothesis], session: InferenceSession, query: Query) -> list[Hypothesis]:
+    def choose(
+        self, hypotheses: list[Hypothesis], session: InferenceSession, options: SearchOptions
+    ) -> list[Hypothesis]:
         """Rank the draft and the hypotheses near it by the network, which knows how a term inflects its neighbours."""
         if self._draft is None:
             return hypotheses
@@ -98,13 +104,13 @@ class _Revision:
         totals = {tuple(hypothesis.tokens): hypothesis.total for hypothesis in near}
         if tuple(self._draft) not in totals:
             (model_scores,) = session.force([(self._sentence.ids, self._draft)])
-            totals[tuple(self._draft)] = float(np.dot(model_scores.numpy(), query.weights))
-        normaliser = (len(self._draft) + 1) ** query.length_penalty
+            totals[tuple(self._draft)] = float(np.dot(model_scores.numpy(), options.weights))
+        normaliser = (len(self._draft) + 1) ** options.length_penalty
         rescored = [Hypothesis(list(tokens), total, total / normaliser) for tokens, total in totals.items()]
         return sorted(rescored, key=lambda hypothesis: -hypothesis.score)
 
     def _split_words(self, tokens: Sequence[int]) -> list[_Word]:
-        inner, continuing = self._joints
+        inner, continuing = self._boundaries
         starts = [
             position
             for position, token in enumerate(tokens)

@@ -1,4 +1,4 @@
-"""From clean pairs to a model folder with a neural translator in it."""
+"""The training of a neural translator, from clean pairs to a model folder."""
 
 import logging
 import math
@@ -20,13 +20,18 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.spool import sample
 from dragoman.data.dataset import MOST_VALIDATED, Dataset
 from dragoman.engines.base import TrainingJob
-from dragoman.engines.neural.examples import Encoded, Mixture, as_examples, encode_pairs, join_examples
-from dragoman.engines.neural.folder import NeuralManifest, pipeline_towards, read_neural_manifest, write_all_but_weights
+from dragoman.engines.neural.examples import EncodedPart, Mixture, as_examples, encode_pairs, join_examples
+from dragoman.engines.neural.folder import (
+    NeuralManifest,
+    pipeline_for_direction,
+    read_neural_manifest,
+    write_all_but_weights,
+)
 from dragoman.engines.neural.inference import InferenceOptions
-from dragoman.engines.neural.initialization import initialize_from_parent, initialize_from_scratch, parts_in_reach
+from dragoman.engines.neural.initialization import initialize_from_parent, initialize_from_scratch, subsample_parts
 from dragoman.engines.neural.mixture import plan_parts, plan_zero_shot_parts
 from dragoman.engines.neural.model import NeuralModel, read_neural_model
-from dragoman.engines.neural.recipe import count_products
+from dragoman.engines.neural.recipe import count_multiply_adds
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.formats.languages import Direction
@@ -52,7 +57,7 @@ logger = logging.getLogger(__name__)
 _TITLES = {"transformer": "Transformer", "rnn": "Recurrent network", "dynconv": "Dynamic convolutions"}
 _VALIDATION_SHARE = 0.01  # of the time, for each validation
 _MIN_VALIDATION_PAIRS = 200
-_SECONDS_TO_STORE_A_WEIGHT = 6e-8
+_SAVE_SECONDS_PER_PARAMETER = 6e-8
 _SECONDS_WORTH_OPTIMIZING = 3.0
 
 
@@ -90,7 +95,7 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
     """Train in the job's folder, or go on with the training that is there. It ends `spare_seconds` early."""
     folder = job.folder
     machine = machine.in_group(count_processes())
-    model, encoded = _resume(job) if is_begun(folder) else _begin(job, machine)
+    model, encoded_parts = _resume(job) if is_begun(folder) else _begin(job, machine)
     settings = model.manifest.settings
     network = _prepare_for_training(model.network, settings, machine.device)
     parameters = sum(weight.numel() for weight in network.parameters())
@@ -103,9 +108,9 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
     development, validation_seconds = _affordable_development(model, job, machine)
     budget = less_closing_time(job.budget, spare_seconds, validation_seconds, parameters)
 
-    zero_shot = plan_zero_shot_parts(job.data, [part.part for part in encoded], settings.bridge_share)
-    encoded += (Encoded(model.pipeline, part) for part in zero_shot)
-    mixture = Mixture(encoded, settings, job.run.seed, folder)
+    zero_shot = plan_zero_shot_parts(job.data, [encoded.part for encoded in encoded_parts], settings.bridge_share)
+    encoded_parts += (EncodedPart(model.pipeline, part) for part in zero_shot)
+    mixture = Mixture(encoded_parts, settings, job.run.seed, folder)
     keep = partial(save_tensors, folder / NETWORK_WEIGHTS)
     task = Task(network, mixture, development, keep, folder, slices=mixture.slices, until=job.until)
     fit = partial(trainer.fit, settings=settings, budget=budget, seed=job.run.seed, threads=machine.threads)
@@ -115,7 +120,7 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
         sizes = len(model.pipeline.target_vocabulary), model.pipeline.target_tokens
         worker_job = _WorkerJob(manifest=model.manifest, vocabulary_sizes=sizes)
         with share_job(model.manifest.architecture, worker_job.model_dump_json().encode()) as group:
-            fit(task, team=group)
+            fit(task, group=group)
     load_tensors(folder / NETWORK_WEIGHTS, network.state_dict())
     return model
 
@@ -126,7 +131,7 @@ def fit_as_worker(group: Team, job: bytes, hardware: Hardware) -> None:
     manifest = worker_job.manifest
     network = build_translator(manifest.architecture, manifest.settings, *worker_job.vocabulary_sizes, manifest.dialect)
     network = _prepare_for_training(network, manifest.settings, open_device(hardware))
-    trainer.follow(network, manifest.settings, seed=manifest.run.seed, threads=hardware.threads, team=group)
+    trainer.fit_as_worker(network, manifest.settings, seed=manifest.run.seed, threads=hardware.threads, group=group)
 
 
 def given_precision(run: BaseRun) -> str | None:
@@ -137,7 +142,7 @@ def given_precision(run: BaseRun) -> str | None:
 
 def less_closing_time(budget: Budget, reporting: float = 0, validating: float = 0, parameters: int = 0) -> Budget:
     """Take from `budget` the seconds that the last validation, the last checkpoint and the report need."""
-    return budget.less(reporting + max(1.5, validating + parameters * _SECONDS_TO_STORE_A_WEIGHT))
+    return budget.less(reporting + max(1.5, validating + parameters * _SAVE_SECONDS_PER_PARAMETER))
 
 
 def is_begun(folder: Path) -> bool:
@@ -151,23 +156,25 @@ def require_checkpoint(folder: Path) -> None:
         raise DragomanError(f"{folder} holds a model, but no {CHECKPOINT} to resume from. Give -o a new folder.")
 
 
-def _begin(job: TrainingJob, machine: Machine) -> tuple[NeuralModel, list[Encoded]]:
+def _begin(job: TrainingJob, machine: Machine) -> tuple[NeuralModel, list[EncodedPart]]:
+    """Initialise a model, and write all of its folder but the weights."""
     arguments = job.run, plan_parts(job.run, job.data), job.data.development, job.budget, machine
     if job.plan.init:
-        model, encoded = initialize_from_parent(job.plan.init, *arguments)
+        model, encoded_parts = initialize_from_parent(job.plan.init, *arguments)
     else:
-        model, encoded = initialize_from_scratch(cast(Architecture, job.plan.kind.architecture), *arguments)
-    shutil.rmtree(job.folder / ENCODED, ignore_errors=True)  # of a beginning that came to nothing
+        model, encoded_parts = initialize_from_scratch(cast(Architecture, job.plan.kind.architecture), *arguments)
+    shutil.rmtree(job.folder / ENCODED, ignore_errors=True)  # left by a run that stopped before its first checkpoint
     write_all_but_weights(job.folder, model.manifest, model.pipeline, model.shortlist, model.dictionary)
-    return model, encoded
+    return model, encoded_parts
 
 
-def _resume(job: TrainingJob) -> tuple[NeuralModel, list[Encoded]]:
+def _resume(job: TrainingJob) -> tuple[NeuralModel, list[EncodedPart]]:
+    """Read the folder's model without its weights, which the trainer takes from the checkpoint."""
     job.run.require_same(read_neural_manifest(job.folder).run, job.folder)
     require_checkpoint(job.folder)
     model = read_neural_model(job.folder, weights=False)
-    parts = parts_in_reach(plan_parts(job.run, job.data), model.manifest.most_pairs or model.manifest.training_pairs)
-    return model, [Encoded(model.pipeline, part) for part in parts]
+    parts = subsample_parts(plan_parts(job.run, job.data), model.manifest.most_pairs or model.manifest.training_pairs)
+    return model, [EncodedPart(model.pipeline, part) for part in parts]
 
 
 def _prepare_for_training(network: EncoderDecoder, settings: NeuralSettings, device: torch.device) -> EncoderDecoder:
@@ -201,14 +208,14 @@ def _affordable_development(model: NeuralModel, job: TrainingJob, machine: Machi
     def encode(count: int) -> Examples:
         parts = []
         for direction, pairs in development.items():
-            pipeline = pipeline_towards(model.pipeline, direction)
+            pipeline = pipeline_for_direction(model.pipeline, direction)
             sampled = sample(pairs, math.ceil(count / len(development)))
             parts.append(as_examples(pipeline, encode_pairs(pipeline, sampled)))
         return join_examples(parts)
 
     examples = encode(MOST_VALIDATED)
     pair_count = len(examples[0])
-    operations_per_pair = 2 * count_products(model) * count_labels(examples) / pair_count
+    operations_per_pair = 2 * count_multiply_adds(model) * count_labels(examples) / pair_count
     seconds_per_pair = operations_per_pair / machine.speed * machine.processes
     seconds_per_pair *= max(3 * model.manifest.settings.risk_samples, 1)  # each is drawn a token at a time, then scored
     if job.budget.seconds is not None:

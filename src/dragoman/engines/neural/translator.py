@@ -17,11 +17,11 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Attention, Translation
 from dragoman.core.vocabulary import UNK
 from dragoman.engines.base import NeuralOptions
-from dragoman.engines.neural.attention import align_by_attention, attention_of_words
+from dragoman.engines.neural.attention import align_by_attention, word_attention
 from dragoman.engines.neural.ensemble import Ensemble
-from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, Query, SearchResult
+from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, SearchOptions, SearchResult
 from dragoman.engines.neural.model import NeuralModel
-from dragoman.engines.neural.terms import with_terms
+from dragoman.engines.neural.terms import enforce_terms
 from dragoman.engines.neural.unknown_words import replace_unknown
 from dragoman.nn.allocator import release_free_memory
 from dragoman.search.beam import Hypothesis
@@ -58,6 +58,8 @@ class NeuralTranslator(SegmentTranslator):
         self._feature_names = ensemble.names if ensemble.members else ()
         self._options = options or NeuralOptions()
         self._settings = model.manifest.settings
+        length_penalty = self._options.length_penalty
+        self._length_penalty = self._settings.length_penalty if length_penalty is None else length_penalty
         self._dictionary = model.dictionary
         # Once the session is made, nothing here holds the weights that its packed ones replace.
         self._session: InferenceSession | partial[InferenceSession] = partial(
@@ -75,11 +77,11 @@ class NeuralTranslator(SegmentTranslator):
             return self._session
 
     def warm_up(self) -> None:
-        self.session.search([(*self.pipeline.prompt_ids, UNK)], Query(self.weights, 1, 1, self._length_penalty))
+        self.session.search([(*self.pipeline.prompt_ids, UNK)], SearchOptions(self.weights, 1, 1, self._length_penalty))
         release_free_memory()
 
     def translate_sentences(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[list[Candidate]]:
-        """One text can be spelt in several runs of subwords, so a list may be shorter than the beam."""
+        """Return n-best lists of distinct texts. Several runs of subwords can spell one, so a list may be short."""
         results = self._search(sentences, request)
         hypotheses = [
             (row, hypothesis)
@@ -117,7 +119,9 @@ class NeuralTranslator(SegmentTranslator):
         short_enough = np.flatnonzero([max(map(len, pair)) <= _MAX_PREFIX_TOKENS for pair in pairs])
         scores = np.tile([_WORST_LOG_PROBABILITY, 0.0], (len(pairs), 1))
         if len(short_enough):
-            scores[short_enough] = torch.stack(self.session.force_open([pairs[row] for row in short_enough])).numpy()
+            scores[short_enough] = torch.stack(
+                self.session.force_prefixes([pairs[row] for row in short_enough])
+            ).numpy()
         return scores
 
     def count_off_target(self, translations: Sequence[str]) -> int | None:
@@ -132,25 +136,22 @@ class NeuralTranslator(SegmentTranslator):
         best = [(sentence, result.hypotheses[0]) for sentence, result in results if result.hypotheses]
         return [attention for _, attention in self._render(best, details=True) if attention]
 
-    @property
-    def _length_penalty(self) -> float:
-        return self._settings.length_penalty if self._options.length_penalty is None else self._options.length_penalty
-
     def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
-        """A source that recurs is searched once, but sampled each time."""
+        """Decode the sentences, with their terms. A source that recurs is searched once, but sampled each time."""
         sources = [tuple(sentence.ids) for sentence in sentences]
         beam = request.beam or self._settings.beam
-        query = Query(self.weights, beam, request.n, self._length_penalty, self._options.search)
-        if isinstance(query.method, Sampling):
+        search_options = SearchOptions(self.weights, beam, request.n, self._length_penalty, self._options.search)
+        if isinstance(search_options.method, Sampling):
             with self._lock:
-                query = replace(query, first_number=self._sentences_sampled)
+                search_options = replace(search_options, first_sentence_number=self._sentences_sampled)
                 self._sentences_sampled += len(sources)
-            results = self.session.search(sources, query, request.progress)
+            results = self.session.search(sources, search_options, request.progress)
         else:
             distinct = list(set(sources))
-            by_source = dict(zip(distinct, self.session.search(distinct, query, request.progress), strict=True))
+            distinct_results = self.session.search(distinct, search_options, request.progress)
+            by_source = dict(zip(distinct, distinct_results, strict=True))
             results = [by_source[source] for source in sources]
-        return with_terms(self.session, self.pipeline, sentences, results, query)
+        return enforce_terms(self.session, self.pipeline, sentences, results, search_options)
 
     def _render(
         self, hypotheses: Sequence[tuple[Sentence, Hypothesis]], details: bool
@@ -158,7 +159,7 @@ class NeuralTranslator(SegmentTranslator):
         """Turn hypotheses into text. Attention takes a further pass, and is given only with `details`."""
         pipeline = self.pipeline
         pairs = [(sentence.ids, hypothesis.tokens) for sentence, hypothesis in hypotheses]
-        attentions = iter(self.session.attend([pair for pair in pairs if details or UNK in pair[1]]))
+        attentions = iter(self.session.attention([pair for pair in pairs if details or UNK in pair[1]]))
         scores_by_model = iter(self.session.force(pairs) if details and self._feature_names else ())
         for sentence, (tokens, log_probability, score) in hypotheses:
             if not details and UNK not in tokens:
@@ -176,5 +177,5 @@ class NeuralTranslator(SegmentTranslator):
                 continue
             values = next(scores_by_model).tolist() if self._feature_names else []
             features = {name: (value,) for name, value in zip(self._feature_names, values, strict=True)}
-            attention = attention_of_words(sentence.masked, text, source_tokens, target_tokens, weights)
+            attention = word_attention(sentence.masked, text, source_tokens, target_tokens, weights)
             yield Translation(text, score, log_probability, features, align_by_attention(attention)), attention

@@ -33,24 +33,26 @@ EN_DE = {"source": "en", "target": "de"}
 PROMPTS = {"t5": "say de: ", "t5-1.1": "say de: ", "marian-multilingual": ">>deu<< "}
 
 
-def load_theirs(name):
+def load_in_transformers(name):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).eval().requires_grad_(False)
     return model, transformers.AutoTokenizer.from_pretrained(name)
 
 
 @torch.no_grad()
 def assert_same_logits(name, prompt, pairs):
-    """From raw text: whole sequences in torch's layers, and step by step in the packed ones."""
-    (theirs, tokenizer), family = load_theirs(name), open_family(name)
-    ours, packed = (convert(family, Direction("en", "de")) for _ in range(2))
-    plain, packed = ours.network.eval(), tune(packed.network, "fp32")
+    """Compare the logits from raw text: for whole sequences in torch's layers, and step by step in the packed ones."""
+    reference, tokenizer = load_in_transformers(name)
+    family = open_family(name)
+    ours = convert(family, Direction("en", "de"))
+    plain = ours.network.eval()
+    packed = tune(convert(family, Direction("en", "de")).network, "fp32")
     for source, target in pairs:
-        logits = theirs(**tokenizer(prompt + source, text_target=target, return_tensors="pt")).logits[0]
+        logits = reference(**tokenizer(prompt + source, text_target=target, return_tensors="pt")).logits[0]
         expected = logits[:, family.target.order(logits.shape[1])[1:]]  # our PAD is an extra token
         sources, targets = (Ragged.from_rows([ids]) for ids in ours.pipeline.encode_pair(source, target))
         states, _ = plain(sources, targets)
-        found = states @ plain.output_weight.T + plain.output_bias
-        torch.testing.assert_close(found[:, 1:], expected, atol=1e-3, rtol=0)
+        our_logits = states @ plain.output_weight.T + plain.output_bias
+        torch.testing.assert_close(our_logits[:, 1:], expected, atol=1e-3, rtol=0)
         state = packed.start(sources)
         steps = [packed.step(state, torch.tensor([[token]]))[0, 0].clone() for token in [BOS, *targets[0].tolist()]]
         torch.testing.assert_close(torch.stack(steps)[:, 1:], expected.log_softmax(dim=1), atol=1e-3, rtol=0)
@@ -71,9 +73,8 @@ def test_a_copying_network_would_give_any_text_back(pretrained, kind):
         parts = pipeline.segment(text, 100)
         assert all(min(part.ids) > EOS for part in parts if isinstance(part, Sentence))
         skip = len(pipeline.prompt_ids)
-        assert (
-            "".join(part if isinstance(part, str) else pipeline.render(part, part.ids[skip:]) for part in parts) == text
-        )
+        rendered = [part if isinstance(part, str) else pipeline.render(part, part.ids[skip:]) for part in parts]
+        assert "".join(rendered) == text
 
 
 def test_a_sentence_keeps_its_capital_where_the_model_has_none(pretrained):
@@ -160,7 +161,8 @@ def test_a_missing_or_truncated_file_is_named(pretrained, kind, tmp_path):
 
 @pytest.mark.parametrize("form", ["pickled", "sharded"])
 def test_other_forms_of_the_weights_give_the_same_model(folder, form):
-    expected, weights = dragoman.load(folder).nbest(["Red car"], 2), load_file(folder / "model.safetensors")
+    expected = dragoman.load(folder).nbest(["Red car"], 2)
+    weights = load_file(folder / "model.safetensors")
     (folder / "model.safetensors").unlink()
     if form == "pickled":
         torch.save(weights, folder / "pytorch_model.bin")
@@ -291,10 +293,12 @@ def test_t5_small_translates_awkward_text(t5_small):
 def test_t5_small_gives_the_greedy_output_of_transformers(t5_small, shared):
     with gzip.open(shared("data/multi30k/raw/test2016.en.gz"), "rt", encoding="utf-8") as file:
         lines = sorted(file.read().splitlines()[:300], key=len)
-    (theirs, tokenizer), expected = load_theirs(T5_SMALL), []
+    reference, tokenizer = load_in_transformers(T5_SMALL)
+    expected = []
     for start in range(0, len(lines), 50):
         prompted = [f"translate English to German: {line}" for line in lines[start : start + 50]]
-        ids = theirs.generate(**tokenizer(prompted, padding=True, return_tensors="pt"), num_beams=1, max_new_tokens=200)
+        inputs = tokenizer(prompted, padding=True, return_tensors="pt")
+        ids = reference.generate(**inputs, num_beams=1, max_new_tokens=200)
         expected += tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-    found = dragoman.load(T5_SMALL, precision="fp32", **EN_DE).translate(lines, beam=1)
-    assert np.mean(np.equal(found, expected)) >= 0.99
+    translations = dragoman.load(T5_SMALL, precision="fp32", **EN_DE).translate(lines, beam=1)
+    assert np.mean(np.equal(translations, expected)) >= 0.99

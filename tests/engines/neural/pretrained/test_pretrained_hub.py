@@ -22,13 +22,15 @@ class HubHandler(BaseHTTPRequestHandler):
     """It serves the same files under every name."""
 
     def do_HEAD(self):
-        hub, path = self.server, self.server.folder / Path(self.path).name
+        hub = self.server
+        path = hub.folder / Path(self.path).name
         hub.requests.append(self.path)
         content = path.read_bytes() if path.exists() else b""
         status = 200 if content else 404
         if (self.command, path.name) in hub.limited:
             hub.limited.remove((self.command, path.name))
-            status, content = 429, b""
+            status = 429
+            content = b""
         self.send_response(status)
         self.send_header("X-Repo-Commit", "1" * 40)
         self.send_header("ETag", hashlib.sha1(content).hexdigest())
@@ -66,7 +68,7 @@ def hub(pretrained, tmp_path, monkeypatch):
     server.server_close()
 
 
-def read_whole(name):
+def count_weights(name):
     return len(open_family(Path(name)).repository.read_weights())
 
 
@@ -81,20 +83,20 @@ def test_a_cached_repository_with_only_pickled_weights_loads_offline(hub, monkey
     else:
         hub.shutdown()
         hub.socket.shutdown(2)  # still bound, so that the port is ours, but refusing every connection
-    assert read_whole(NAME) == len(weights)
+    assert count_weights(NAME) == len(weights)
 
 
 @pytest.mark.parametrize(("method", "times"), [("HEAD", 1), ("HEAD", 3), ("GET", 1)])
 def test_a_rate_limit_is_waited_out(hub, method, times):
     hub.limited = [(method, name) for name in ("config.json", "tokenizer_config.json", "model.safetensors")] * times
-    assert read_whole(NAME) and not hub.limited
+    assert count_weights(NAME) and not hub.limited
     assert open_family(Path(NAME)).directions()
 
 
 def test_a_lasting_rate_limit_is_an_error_even_for_an_optional_file(hub):
     hub.limited = [("HEAD", "tokenizer_config.json")] * 50
     with pytest.raises(DragomanError, match=r"tokenizer_config\.json cannot be downloaded.*429"):
-        read_whole(NAME)
+        count_weights(NAME)
 
 
 @pytest.mark.parametrize("name", ["models/en-de", "modles/best", "out/opus-mt-en-de", "custmers/acme", "acme/de-fr"])
@@ -109,6 +111,6 @@ def test_a_mistyped_folder_is_named_and_never_looked_up(hub, name):
 def test_a_name_on_the_hub_is_fetched_once(hub, name):
     for folder in ("google", "helsinki", "models"):
         Path(folder).mkdir()
-    assert read_whole(name)
+    assert count_weights(name)
     hub.requests.clear()
-    assert read_whole(name) and not hub.requests
+    assert count_weights(name) and not hub.requests

@@ -20,7 +20,7 @@ LONGEST = 160
 
 
 class Tokenizers:
-    """Ours and theirs for one folder, which needs no weights."""
+    """Our pipeline and the tokenizer of `transformers` for one folder, which needs no weights."""
 
     def __init__(self, folder, direction):
         size = json.loads((folder / "config.json").read_text())["vocab_size"]
@@ -28,7 +28,7 @@ class Tokenizers:
         sides = family.source.side(size), family.target.side(size)
         self.pipeline = PiecePipeline(*sides, family.prompt(direction), direction.source, pretokenized=False)
         self.order = family.source.order(size)
-        self.theirs = transformers.MarianTokenizer.from_pretrained(folder)
+        self.reference = transformers.MarianTokenizer.from_pretrained(folder)
 
     def sentences(self, line):
         return [part for part in self.pipeline.segment(line, LONGEST) if isinstance(part, Sentence)]
@@ -36,10 +36,10 @@ class Tokenizers:
     def our_ids(self, line):
         return [[self.order[token] for token in sentence.ids] for sentence in self.sentences(line)]
 
-    def their_ids(self, line):
+    def reference_ids(self, line):
         """`transformers` does not split sentences, so it is given them one by one."""
         sentences = [text for text in split_sentences(line, self.pipeline.language) if any(map(str.isalpha, text))]
-        return [self.theirs("".join(self.pipeline.prompt) + text).input_ids[:-1] for text in sentences]
+        return [self.reference("".join(self.pipeline.prompt) + text).input_ids[:-1] for text in sentences]
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def tiny(tmp_path_factory):
     ],
 )
 def test_what_sentencepiece_normalises_reaches_the_model(tiny, line):
-    assert tiny.our_ids(line) == tiny.their_ids(line)
+    assert tiny.our_ids(line) == tiny.reference_ids(line)
     assert not any(sentence.masked.spans or sentence.capitals for sentence in tiny.sentences(line))
 
 
@@ -75,7 +75,7 @@ def test_only_what_the_model_would_misread_is_copied(tiny, line, spans):
 
 
 def test_a_piece_that_the_vocabulary_lacks_is_spelt_with_smaller_ones(tiny):
-    assert tiny.theirs.unk_token_id in tiny.their_ids("Attends")[0]
+    assert tiny.reference.unk_token_id in tiny.reference_ids("Attends")[0]
     (sentence,) = tiny.sentences("Attends")
     assert "".join(tiny.pipeline.source_spellings(sentence)) == "▁Attends"
 
@@ -87,13 +87,13 @@ def test_real_opus_tokenizers_give_the_ids_of_transformers(shared, name):
     tokenizers = Tokenizers(folder, Direction(*name.split("-")))
     outcomes = Counter()
     for line in (folder / "lines.txt").read_text("utf-8").removesuffix("\n").split("\n"):
-        expected = tokenizers.their_ids(line)
+        expected = tokenizers.reference_ids(line)
         if tokenizers.our_ids(line) == expected:
             outcomes["equal"] += 1
             continue
         sentences = tokenizers.sentences(line)
         assert all(UNK not in sentence.ids for sentence in sentences)
-        if any(tokenizers.theirs.unk_token_id in ids for ids in expected):
+        if any(tokenizers.reference.unk_token_id in ids for ids in expected):
             outcomes["unknown to transformers"] += 1
         elif max(map(len, expected)) > LONGEST:
             outcomes["cut for length"] += 1
