@@ -1,4 +1,4 @@
-"""The network of a recurrent feature: one layer that reads events, and perhaps the source."""
+"""The network of a recurrent feature: a one-layer RNN language model over events, which may also see the source."""
 
 from typing import Literal
 
@@ -19,86 +19,105 @@ from dragoman.nn.mixers.cells import RecurrentSettings, Transition
 from dragoman.nn.output_layers import ClassSoftmax
 
 
-class Shape(SettingsGroup):
+class FeatureNetworkConfig(SettingsGroup):
+    """The model config of a `FeatureNetwork`. Its field names are keys of the feature's stored description."""
+
     tokens: int = Field(ge=1)
+    """The size of the vocabulary."""
     width: int = Field(ge=2)
+    """The size of the hidden state. Embeddings are half as wide."""
     cell: Literal["elman", "lstm", "gru"]
     source: Literal["sentence", "window"] | None = None
+    """What a joint model sees of the source."""
     source_tokens: int = Field(default=0, ge=0)
+    """The size of the source vocabulary."""
     reach: int = Field(default=2, ge=0)
+    """The number of words on each side of a source window's centre."""
     normalised: bool = True
-    """If not, a token's score is its logit, and all are zero before training."""
+    """Whether there is a softmax. If not, a token's score is its logit, and all are zero before training."""
     dropout: float = 0
     token_dropout: float = 0
 
 
 class FeatureNetwork(nn.Module):
-    """A `Network` for the trainer. It always runs on the CPU, beside the decoder.
+    """The RNN language model, or with a source input the joint model, of Auli et al. (2013).
 
-    Its examples are the sources, the place in those of each event and of the end, and the events.
+        h' = cell(drive(embedding(event)) + source_drive(source vector), h)
+
+    It is a `Network` for the trainer, and always runs on the CPU, beside the decoder. Its examples have three columns:
+    the sources, the source position of each event and of the end, and the events.
     """
 
-    def __init__(self, shape: Shape, counts: Tensor) -> None:
+    def __init__(self, config: FeatureNetworkConfig, token_counts: Tensor) -> None:
         super().__init__()
-        self.shape, narrow = shape, shape.width // 2
-        self.embedding = Embedding(shape.tokens, narrow, 0, shape.token_dropout, positions=False)
-        self.transition = Transition(shape.width, RecurrentSettings.model_validate({"cell": shape.cell}))
-        self.drive = nn.Linear(narrow, self.transition.drive_width, bias=False)
-        self.readout = nn.Linear(shape.width, narrow, bias=False)
+        self.config = config
+        embedding_width = config.width // 2
+        self.embedding = Embedding(config.tokens, embedding_width, 0, config.token_dropout, positions=False)
+        self.transition = Transition(config.width, RecurrentSettings.model_validate({"cell": config.cell}))
+        self.drive = nn.Linear(embedding_width, self.transition.drive_width, bias=False)
+        self.readout = nn.Linear(config.width, embedding_width, bias=False)
         nn.init.zeros_(self.readout.weight)
-        self.output = ClassSoftmax(counts, narrow) if shape.normalised else None
+        self.output = ClassSoftmax(token_counts, embedding_width) if config.normalised else None
         self.source: SentenceInput | WindowInput | None = None
-        if shape.source == "sentence":
-            self.source = SentenceInput(shape.source_tokens, narrow)
-        elif shape.source == "window":
-            self.source = WindowInput(shape.source_tokens, -(-narrow // 2), shape.reach, shape.token_dropout)
+        if config.source == "sentence":
+            self.source = SentenceInput(config.source_tokens, embedding_width)
+        elif config.source == "window":
+            word_width = (embedding_width + 1) // 2
+            self.source = WindowInput(config.source_tokens, word_width, config.reach, config.token_dropout)
         if self.source:
             self.source_drive = nn.Linear(self.source.width, self.transition.drive_width, bias=False)
 
-    def forward(self, sources: Ragged, places: Ragged, events: Ragged) -> tuple[Tensor, Tensor]:
-        """The states [tokens, width] that predict each token of each event and then EOS, and those labels."""
-        lengths, rate = events.lengths, self.shape.dropout * self.training
+    def forward(self, sources: Ragged, positions: Ragged, events: Ragged) -> tuple[Tensor, Tensor]:
+        """Return the states [tokens, width] that predict each token of each event and then EOS, and those labels."""
+        lengths = events.lengths
         labels = np.full((lengths.max() + 1, len(events), events.values.shape[1]), PAD)  # [time, sentences, bag]
-        labels[events.places, events.rows], labels[lengths, np.arange(len(events)), 0] = events.values, EOS
+        labels[events.places, events.rows] = events.values
+        labels[lengths, np.arange(len(events)), 0] = EOS
         previous = np.roll(labels, 1, axis=0)
-        previous[0], previous[0, :, 0] = PAD, BOS
-        drives = self.read(previous)
+        previous[0] = PAD
+        previous[0, :, 0] = BOS
+        cell_inputs = self.embed_events(previous)
         if self.source:
-            rows = np.zeros(labels.shape[:2], np.int64)
-            rows[places.places, places.rows] = self.source.rows(sources, places.rows, places.values)
-            drives = drives + F.embedding(torch.from_numpy(rows), self.read_sources(sources))
+            source_rows = np.zeros(labels.shape[:2], np.int64)
+            source_rows[positions.places, positions.rows] = self.source.rows(sources, positions.rows, positions.values)
+            cell_inputs = cell_inputs + F.embedding(torch.from_numpy(source_rows), self.embed_sources(sources))
 
-        blank = torch.zeros(len(events), self.shape.width)
-        advance, state, outputs = self.transition.over(len(labels), blank), self.transition.first_state(blank), []
-        for drive in drives.unbind():
-            state = advance(drive, state)
+        zeros = torch.zeros(len(events), self.config.width)
+        step = self.transition.over(len(labels), zeros)
+        state = self.transition.first_state(zeros)
+        outputs = []
+        for cell_input in cell_inputs.unbind():
+            state = step(cell_input, state)
             outputs.append(state[0])
-        states = self.readout(dropped(torch.cat(outputs), rate))
-        real = np.flatnonzero(labels != PAD)
-        return states.index_select(0, torch.from_numpy(real // labels.shape[2])), torch.from_numpy(labels.ravel()[real])
+        states = self.readout(dropped(torch.cat(outputs), self.config.dropout * self.training))
+        unpadded = np.flatnonzero(labels != PAD)
+        state_rows = torch.from_numpy(unpadded // labels.shape[2])  # the tokens of a bag share one state
+        return states.index_select(0, state_rows), torch.from_numpy(labels.ravel()[unpadded])
 
-    def read(self, events: Array) -> Tensor:
-        """What `events` [..., bag] feed to the cell: [..., drive width]."""
+    def embed_events(self, events: Array) -> Tensor:
+        """Return the cell's input [..., drive width] for `events` [..., bag], whose tokens' embeddings are summed."""
         tokens = torch.from_numpy(events).long().flatten(0, -2)
         vectors = (self.embedding(tokens) * (tokens != PAD)[:, :, None]).sum(dim=1)
-        return self.drive(dropped(vectors, self.shape.dropout * self.training)).unflatten(0, events.shape[:-1])
+        return self.drive(dropped(vectors, self.config.dropout * self.training)).unflatten(0, events.shape[:-1])
 
-    def read_sources(self, sources: Ragged) -> Tensor:
-        """What each row of the source input feeds to the cell."""
+    def embed_sources(self, sources: Ragged) -> Tensor:
+        """Return what each row of the source input adds to the cell's input: [rows, drive width]."""
         assert self.source
-        return self.source_drive(dropped(self.source(sources), self.shape.dropout * self.training))
+        return self.source_drive(dropped(self.source(sources), self.config.dropout * self.training))
 
     def loss(self, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        """Return the training loss of `labels` under the class-factored softmax."""
         assert self.output
         return self.output.loss(states, self.embedding.weight, labels, smoothing)
 
     def judge(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Score `labels` for validation. The first tensor holds their log-probabilities."""
         assert self.output
         return self.output.judge(states, self.embedding.weight, labels)
 
-    def totals(self, events: Ragged) -> Tensor:
-        """[sentences]: the summed logits, of a network that reads single tokens and no source."""
+    def sum_logits(self, events: Ragged) -> Tensor:
+        """Return each sentence's unnormalised score, for a network that reads single tokens and no source."""
         states, labels = self(events, events, events)
-        sentences = np.nonzero(np.arange(events.lengths.max() + 1)[:, None] <= events.lengths)[1]
+        _, sentences = np.nonzero(np.arange(events.lengths.max() + 1)[:, None] <= events.lengths)
         logits = (states * F.embedding(labels, self.embedding.weight)).sum(dim=1)
         return logits.new_zeros(len(events)).index_add(0, torch.from_numpy(sentences), logits)

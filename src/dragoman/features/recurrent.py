@@ -1,7 +1,8 @@
-"""A recurrent network as a feature. Hypotheses recombine as usual, and the winner keeps its state (Auli and Gao 2014).
+"""A recurrent network as a feature of the phrase decoder (Auli and Gao 2014).
 
-A state is a run of events. The network steps only when something follows a state, and once for all that does, so the
-many candidates that leave the beam cost no step.
+Hypothesis recombination ignores the network, and the winner keeps its hidden state. A feature state stands for a
+history of events. The network steps only when something follows a history, and once for all that does, so the many
+hypotheses that fall out of the beam cost no step.
 """
 
 from dataclasses import dataclass
@@ -12,133 +13,164 @@ import torch
 from dragoman.core.kernels import Array, digest_columns
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.features.events import EventEncoder, TokenMap, affiliations
+from dragoman.features.inference import InferenceNetwork, RnnNodes
+from dragoman.features.key_index import KeyIndex, ensure_capacity
 from dragoman.features.network import FeatureNetwork
-from dragoman.features.numbering import Numbering, with_room
-from dragoman.features.reading import Inventory, Reading, affiliations
-from dragoman.features.stepping import Nodes, Stepper
 from dragoman.ngram.model import NO_CONTEXT, NgramModel, first_state
 from dragoman.phrase.features import Extended, Phrases
 
-_BEGUN, _RESET = range(2)  # the first two states, and the first two nodes
-_NODES_A_WORD = 64  # room to begin with
+# The first two states, and the first two nodes. Future costs are estimated from the reset state.
+_SENTENCE_START, _RESET = range(2)
+_INITIAL_NODES_PER_WORD = 64
 
 
-class _Histories:
-    """The states of a batch of sentences. Each is a node and the event that it scored; and a node is the network's
-    state after a state's event, with a row of the source input."""
+class _HistoryCache:
+    """The histories of a batch of sentences, as a prefix tree whose states and nodes alternate.
 
-    def __init__(self, stepper: Stepper, bag: int, sources: Ragged, seen: Array | None) -> None:
-        self.sources, self._stepper, self._seen = sources, stepper, seen
-        self._states, self._node_numbers = Numbering(2), Numbering(2)
-        self._nodes = Nodes(
-            *(with_room(own, _NODES_A_WORD * len(sources.values) + 3, 2) for own in stepper.first_nodes)
-        )
-        self._parents, self._events = np.array([_BEGUN, _RESET]), np.zeros((2, bag), np.int64)
-        self._events[_BEGUN, 0], self._values = BOS, np.zeros(2, np.float32)
+    A state is a parent node and an event that the node has scored. A node is the network's hidden state after it has
+    read a state's event, together with a row of the source input.
+    """
 
-    def extend(self, states: Array, events: Ragged, rows: Array) -> tuple[Array, Array]:
-        """The score of each event, and the state after each run. `rows` of the source input go with the events."""
-        states, reached, known = states.copy(), np.empty(len(rows), np.int64), self._states.count
-        going, lengths = np.arange(len(states)), events.lengths
-        for place in range(lengths.max(initial=0)):
-            going = going[lengths[going] > place]
-            at = events.offsets[going] + place
-            states[going] = reached[at] = self._after(self._step(states[going], rows[at]), events.values[at])
+    def __init__(self, network: InferenceNetwork, bag_size: int, sources: Ragged, source_inputs: Array | None) -> None:
+        self.sources = sources
+        self._network = network
+        self._source_inputs = source_inputs
+        self._node_index = KeyIndex(first_id=2)
+        capacity = _INITIAL_NODES_PER_WORD * len(sources.values) + 3
+        self._nodes = RnnNodes(*(ensure_capacity(array, capacity, 2) for array in network.initial_nodes))
+        self._state_index = KeyIndex(first_id=2)
+        self._parents = np.array([_SENTENCE_START, _RESET])
+        self._events = np.zeros((2, bag_size), np.int64)
+        self._events[_SENTENCE_START, 0] = BOS
+        self._scores = np.zeros(2, np.float32)
 
-        fresh = slice(known, self._states.count)
-        real = np.nonzero(self._events[fresh] != PAD)
-        scores = self._stepper.score(self._nodes, self._parents[fresh][real[0]], self._events[fresh][real])
-        self._values = with_room(self._values, fresh.stop, known)
-        self._values[fresh] = np.bincount(real[0], scores)
-        return self._values[reached], states
+    def extend(self, states: Array, events: Ragged, source_rows: Array) -> tuple[Array, Array]:
+        """Append each row of `events` to its state. Return the score of each event, and the state after each row."""
+        states = states.copy()
+        event_states = np.empty(len(source_rows), np.int64)
+        first_new = self._state_index.next_id
+        active = np.arange(len(states))
+        lengths = events.lengths
+        for step in range(lengths.max(initial=0)):
+            active = active[lengths[active] > step]
+            indices = events.offsets[active] + step
+            nodes = self._nodes_after(states[active], source_rows[indices])
+            states[active] = event_states[indices] = self._states_after(nodes, events.values[indices])
 
-    def _step(self, states: Array, rows: Array) -> Array:
-        first = self._node_numbers.count
-        nodes, fresh = self._node_numbers(states << 32 | rows)
-        self._nodes, own = Nodes(*(with_room(part, first + len(fresh), first) for part in self._nodes)), states[fresh]
-        self._stepper.advance(self._nodes, self._parents[own], self._events[own], self._seen, rows[fresh], first)
+        new = slice(first_new, self._state_index.next_id)
+        rows, columns = np.nonzero(self._events[new] != PAD)
+        token_scores = self._network.score(self._nodes, self._parents[new][rows], self._events[new][rows, columns])
+        self._scores = ensure_capacity(self._scores, new.stop, first_new)
+        self._scores[new] = np.bincount(rows, token_scores)
+        return self._scores[event_states], states
+
+    def _nodes_after(self, states: Array, source_rows: Array) -> Array:
+        """Return the node after each state, and step the network for those that are not cached."""
+        first_new = self._node_index.next_id
+        nodes, new = self._node_index.add(states << 32 | source_rows)
+        self._nodes = RnnNodes(*(ensure_capacity(array, first_new + len(new), first_new) for array in self._nodes))
+        parents = self._parents[states[new]]
+        events = self._events[states[new]]
+        self._network.step(self._nodes, parents, events, self._source_inputs, source_rows[new], first_new)
         return nodes
 
-    def _after(self, nodes: Array, events: Array) -> Array:
-        first = self._states.count
-        states, fresh = self._states(digest_columns(nodes, events.T))
-        self._parents, self._events = (
-            with_room(own, self._states.count, first) for own in (self._parents, self._events)
-        )
-        self._parents[first : self._states.count], self._events[first : self._states.count] = (
-            nodes[fresh],
-            events[fresh],
-        )
+    def _states_after(self, nodes: Array, events: Array) -> Array:
+        """Return the state of each node and event, and record those that are new."""
+        first_new = self._state_index.next_id
+        states, new = self._state_index.add(digest_columns(nodes, events.T))
+        count = self._state_index.next_id
+        self._parents = ensure_capacity(self._parents, count, first_new)
+        self._events = ensure_capacity(self._events, count, first_new)
+        self._parents[first_new:count] = nodes[new]
+        self._events[first_new:count] = events[new]
         return states
 
 
 class RecurrentFeature:
+    """A `PhraseFeature` whose value is a `FeatureNetwork`'s score of the translation."""
+
     width = 1
 
-    def __init__(self, network: FeatureNetwork, reading: Reading, source_inventory: Inventory, precision: str) -> None:
-        self._network, self._stepper = network, Stepper(network, precision)
-        self._reading, self._source_inventory = reading, source_inventory
+    def __init__(self, network: FeatureNetwork, encoder: EventEncoder, source_map: TokenMap, precision: str) -> None:
+        self._network = network
+        self._inference_network = InferenceNetwork(network, precision)
+        self._reading = encoder
+        self._source_map = source_map
 
     @torch.inference_mode()
-    def start(self, sources: Ragged) -> tuple[_Histories, Array]:
-        tokens = source_tokens(sources, self._source_inventory)
-        seen = self._network.read_sources(tokens).numpy() if self._network.source else None
-        return _Histories(self._stepper, self._reading.bag, sources, seen), np.full(len(sources), _BEGUN)
+    def start(self, sources: Ragged) -> tuple[_HistoryCache, Array]:
+        source_inputs = None
+        if self._network.source:
+            source_inputs = self._network.embed_sources(self._source_map.encode(sources)).numpy()
+        memory = _HistoryCache(self._inference_network, self._reading.bag_size, sources, source_inputs)
+        return memory, np.full(len(sources), _SENTENCE_START)
 
-    def estimate(self, memory: _Histories, phrases: Phrases) -> Array:
+    def estimate(self, memory: _HistoryCache, phrases: Phrases) -> Array:
         return self.extend(memory, np.full(len(phrases), _RESET), phrases, np.zeros(len(phrases), bool)).values
 
-    def extend(self, memory: _Histories, states: Array, phrases: Phrases, closing: Array) -> Extended:
-        events, values, states = self.score_events(memory, states, phrases, closing)
-        return Extended(events.sums(values)[:, None], states, np.zeros_like(states))
+    def extend(self, memory: _HistoryCache, states: Array, phrases: Phrases, closing: Array) -> Extended:
+        events, scores, states = self.score_events(memory, states, phrases, closing)
+        return Extended(events.sums(scores)[:, None], states, np.zeros_like(states))
 
     def score_events(
-        self, memory: _Histories, states: Array, phrases: Phrases, closing: Array
+        self, memory: _HistoryCache, states: Array, phrases: Phrases, closing: Array
     ) -> tuple[Ragged, Array, Array]:
-        """Each phrase's events, the score of each of those, and the states after the phrases."""
-        events, log_shares = self._reading(memory.sources, phrases).closed(closing)
-        rows = np.zeros(len(log_shares), np.int64)
+        """Return each phrase's events, with EOS where it is `closing`; the score of each event; and the new states."""
+        events, log_shares = self._reading.encode(memory.sources, phrases)
+        log_shares = Ragged(log_shares, events.offsets).closed(0, closing).values
+        eos_event = np.full((1, self._reading.bag_size), PAD, np.int32)
+        eos_event[0, 0] = EOS
+        events = events.closed(eos_event, closing)
+
+        source_rows = np.zeros(len(log_shares), np.int64)
         if source := self._network.source:
-            places = source_places(memory.sources, phrases, closing) if self._network.shape.source == "window" else rows
-            rows = source.rows(memory.sources, phrases.sentences[events.rows], places)
-        values, states = memory.extend(states, events, rows)
-        return events, values + log_shares if self._network.output else values, states
+            is_window = self._network.config.source == "window"
+            positions = source_positions(memory.sources, phrases, closing) if is_window else source_rows
+            source_rows = source.rows(memory.sources, phrases.sentences[events.rows], positions)
+        scores, states = memory.extend(states, events, source_rows)
+        if self._network.output:
+            scores = scores + log_shares
+        return events, scores, states
 
 
 @dataclass(frozen=True, eq=False)
 class SplitByOrder:
-    """Each word's n-gram score and its network's score, filed by the length of the n-gram that matched."""
+    """A `PhraseFeature` that splits the n-gram model's score and the RNN's by the order of the n-gram that matched.
+
+    Tuning can then trust the RNN more where the n-gram model backed off. A state holds the RNN's in its upper 32 bits,
+    and the n-gram model's in the lower.
+    """
 
     ngrams: NgramModel
-    network: RecurrentFeature
+    rnn: RecurrentFeature
 
     @property
     def width(self) -> int:
-        """Those of the n-gram model come first."""
+        """One value for each order of the n-gram model's score, then as many of the RNN's."""
         return 2 * self.ngrams.order
 
-    def start(self, sources: Ragged) -> tuple[_Histories, Array]:
-        memory, states = self.network.start(sources)
+    def start(self, sources: Ragged) -> tuple[_HistoryCache, Array]:
+        memory, states = self.rnn.start(sources)
         return memory, states << 32 | first_state(self.ngrams)
 
-    def estimate(self, memory: _Histories, phrases: Phrases) -> Array:
+    def estimate(self, memory: _HistoryCache, phrases: Phrases) -> Array:
         states = np.full(len(phrases), _RESET << 32 | NO_CONTEXT)
         return self.extend(memory, states, phrases, np.zeros(len(phrases), bool)).values
 
-    def extend(self, memory: _Histories, states: Array, phrases: Phrases, closing: Array) -> Extended:
-        words, order = phrases.words.closed(EOS, closing), self.ngrams.order
-        counted, orders, contexts = self.ngrams.score_each(states & 0xFFFFFFFF, words)
-        _, learnt, histories = self.network.score_events(memory, states >> 32, phrases, closing)
-        cells = words.rows * order + orders - 1
-        values = [np.bincount(cells, own, len(phrases) * order).reshape(-1, order) for own in (counted, learnt)]
-        return Extended(np.hstack(values), histories << 32 | contexts, np.zeros_like(states))
+    def extend(self, memory: _HistoryCache, states: Array, phrases: Phrases, closing: Array) -> Extended:
+        words = phrases.words.closed(EOS, closing)
+        order = self.ngrams.order
+        ngram_scores, matched_orders, ngram_states = self.ngrams.score_each(states & 0xFFFFFFFF, words)
+        _, rnn_scores, rnn_states = self.rnn.score_events(memory, states >> 32, phrases, closing)
+        cells = words.rows * order + matched_orders - 1
+        values = [
+            np.bincount(cells, scores, len(phrases) * order).reshape(-1, order) for scores in (ngram_scores, rnn_scores)
+        ]
+        return Extended(np.hstack(values), rnn_states << 32 | ngram_states, np.zeros_like(states))
 
 
-def source_tokens(sources: Ragged, inventory: Inventory) -> Ragged:
-    return Ragged(inventory.tokens[inventory.known(sources.values)], sources.offsets)
-
-
-def source_places(sources: Ragged, phrases: Phrases, closing: Array) -> Array:
-    """Where each word comes from, and each end."""
+def source_positions(sources: Ragged, phrases: Phrases, closing: Array) -> Array:
+    """Return the source position that each target word is affiliated with, and the source's end for each EOS."""
     ends = sources.lengths[phrases.sentences[closing]]
     return Ragged(affiliations(phrases), phrases.words.offsets).closed(ends, closing).values

@@ -1,4 +1,4 @@
-"""What a joint model (Auli et al. 2013) sees of the source. Each makes vectors, and picks one for each event."""
+"""What a joint model (Auli et al. 2013) sees of the source. Each input makes vectors, and picks one for each event."""
 
 import numpy as np
 import torch
@@ -10,54 +10,66 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.nn.embedding import Embedding
 
-_MOST_ANALYSED = 100_000  # sentences
+_MAX_LSA_SENTENCES = 100_000
 
 
 class SentenceInput(nn.Module):
-    """The whole sentence, by latent semantic analysis of its tf-idf counts."""
+    """One vector for the whole sentence, by latent semantic analysis (LSA) of its tf-idf counts."""
 
     projection: Tensor
 
-    def __init__(self, tokens: int, width: int) -> None:
+    def __init__(self, vocabulary_size: int, width: int) -> None:
         super().__init__()
         self.width = width
-        self.register_buffer("projection", torch.zeros(tokens, width))
+        self.register_buffer("projection", torch.zeros(vocabulary_size, width))
 
-    def analyse(self, sources: Ragged) -> None:
-        sources, tokens = sources.take(np.arange(min(len(sources), _MOST_ANALYSED))), len(self.projection)
-        cells, counts = np.unique(sources.rows * tokens + sources.values, return_counts=True)
-        rows, columns = np.divmod(cells, tokens)
-        rarities = np.log((len(sources) + 1) / np.maximum(np.bincount(columns, minlength=tokens), 1))
-        values = counts * rarities[columns]
-        units, shape = torch.from_numpy(values / np.sqrt(np.bincount(rows, values**2))[rows]), (len(sources), tokens)
-        matrix = torch.sparse_coo_tensor(
-            torch.from_numpy(np.stack([rows, columns])), units.float(), shape, check_invariants=True
-        )
-        directions = torch.svd_lowrank(matrix, min(self.width, *shape), niter=4)[2]
-        self.projection[:, : directions.shape[1]] = directions * torch.from_numpy(rarities)[:, None]
+    def fit_lsa(self, sources: Ragged) -> None:
+        """Set the projection from a truncated SVD of the tf-idf matrix of `sources`."""
+        sources = sources.take(np.arange(min(len(sources), _MAX_LSA_SENTENCES)))
+        vocabulary_size = len(self.projection)
+        cells, term_counts = np.unique(sources.rows * vocabulary_size + sources.values, return_counts=True)
+        rows, columns = np.divmod(cells, vocabulary_size)
+        idf = np.log((len(sources) + 1) / np.maximum(np.bincount(columns, minlength=vocabulary_size), 1))
+        tf_idf = term_counts * idf[columns]
+        normalised = torch.from_numpy(tf_idf / np.sqrt(np.bincount(rows, tf_idf**2))[rows])
+        indices = torch.from_numpy(np.stack([rows, columns]))
+        shape = (len(sources), vocabulary_size)
+        matrix = torch.sparse_coo_tensor(indices, normalised.float(), shape, check_invariants=True)
+        _, _, directions = torch.svd_lowrank(matrix, min(self.width, *shape), niter=4)
+        self.projection[:, : directions.shape[1]] = directions * torch.from_numpy(idf)[:, None]
 
     def forward(self, sources: Ragged) -> Tensor:
-        tokens, offsets = (torch.from_numpy(own).long() for own in (sources.values, sources.offsets[:-1]))
+        """Return the vectors [sentences, width]."""
+        tokens = torch.from_numpy(sources.values).long()
+        offsets = torch.from_numpy(sources.offsets[:-1]).long()
         return F.normalize(F.embedding_bag(tokens, self.projection, offsets)) * self.width**0.5
 
-    def rows(self, sources: Ragged, sentences: Array, places: Array) -> Array:
+    def rows(self, sources: Ragged, sentences: Array, positions: Array) -> Array:
+        """Return the row of `forward`'s result that each event sees, given its sentence and source position."""
         return sentences
 
 
 class WindowInput(nn.Module):
-    """The words around the one that the next target word comes from. The end comes from the place after the last."""
+    """The embeddings of the source words around the one that the next target word is affiliated with.
 
-    def __init__(self, tokens: int, width: int, reach: int, token_dropout: float) -> None:
+    The end of the translation is affiliated with the position after the last source word.
+    """
+
+    def __init__(self, vocabulary_size: int, word_width: int, radius: int, token_dropout: float) -> None:
         super().__init__()
-        self.reach, self.width = reach, (2 * reach + 1) * width
-        self.embedding = Embedding(tokens, width, 0, token_dropout, positions=False)
+        self.radius = radius
+        self.width = (2 * radius + 1) * word_width
+        self.embedding = Embedding(vocabulary_size, word_width, 0, token_dropout, positions=False)
 
     def forward(self, sources: Ragged) -> Tensor:
-        ended = sources.closed(EOS, np.ones(len(sources), bool))
-        around = np.arange(len(ended.values))[:, None] + np.arange(-self.reach, self.reach + 1)
-        starts, ends = (edges[ended.rows, None] for edges in (ended.offsets[:-1], ended.offsets[1:]))
-        tokens = np.where(around < starts, BOS, ended.values[around.clip(starts, ends - 1)])
+        """Return the vectors [source words + sentences, width]: one for each word, and one for each sentence's end."""
+        with_eos = sources.closed(EOS, np.ones(len(sources), bool))
+        windows = np.arange(len(with_eos.values))[:, None] + np.arange(-self.radius, self.radius + 1)
+        starts = with_eos.offsets[:-1][with_eos.rows, None]
+        ends = with_eos.offsets[1:][with_eos.rows, None]
+        tokens = np.where(windows < starts, BOS, with_eos.values[windows.clip(starts, ends - 1)])
         return self.embedding(torch.from_numpy(tokens).long()).flatten(1)
 
-    def rows(self, sources: Ragged, sentences: Array, places: Array) -> Array:
-        return sources.offsets[sentences] + sentences + places
+    def rows(self, sources: Ragged, sentences: Array, positions: Array) -> Array:
+        """Return the row of `forward`'s result that each event sees, given its sentence and source position."""
+        return sources.offsets[sentences] + sentences + positions

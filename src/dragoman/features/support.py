@@ -1,4 +1,4 @@
-"""How far the lexicon and the phrase table bear out whole translations, whichever system made them."""
+"""Adequacy features: how far the lexicon and the phrase table bear out whole translations, from whichever system."""
 
 import numpy as np
 
@@ -11,73 +11,92 @@ from dragoman.phrase.features import Phrases
 from dragoman.phrase.lexicon import Lexicon
 from dragoman.phrase.table import PhraseTable
 
-_LEAST_PROBABILITY = 1e-3  # of a word that nothing explains
-_UNCOVERED = -10.0
-_DIAGONAL = 4.0  # as in fast_align
-_BACKWARD, _FORWARD = 0, 2  # columns of the table's scores
+_PROBABILITY_FLOOR = 1e-3  # of a word that nothing explains
+_UNCOVERED_WORD_SCORE = -10.0
+_DIAGONAL_TENSION = 4.0  # as in fast_align
+_BACKWARD = 0  # the column of p(source | target) among the phrase table's scores
+_FORWARD = 2  # that of p(target | source)
 
 
-def weigh_words(lexicon: Lexicon, sources: Ragged, sentences: Array, words: Ragged) -> tuple[Array, Ragged]:
-    """Values [translations, 2], and a guess at their links. `sentences` ascend.
+def weigh_words(lexicon: Lexicon, sources: Ragged, sentences: Array, translations: Ragged) -> tuple[Array, Ragged]:
+    """Return the lexical scores [translations, 2] of whole translations, and a guess at their word alignments.
 
-    The values sum the log-probability of each source word, then of each target word, given its best partner.
+    The scores sum the log-probability of each source word, then of each target word, given its best partner.
+    `sentences` holds the source index of each translation, in ascending order.
     """
-    values, partners = np.zeros((len(words), 2)), np.full(len(words.values), -1)
-    for source, rows in zip(sources, _rows_of(sentences, len(sources)), strict=True):
-        own = words.take(rows)
-        if not len(source) or not len(own.values):
-            values[rows] = np.log(_LEAST_PROBABILITY) * np.stack([np.full(len(rows), len(source)), own.lengths], 1)
+    scores = np.zeros((len(translations), 2))
+    aligned_to = np.full(len(translations.values), -1)
+    boundaries = np.searchsorted(sentences, np.arange(1, len(sources)))
+    for source, rows in zip(sources, np.split(np.arange(len(sentences)), boundaries), strict=True):
+        targets = translations.take(rows)
+        if not len(source) or not len(targets.values):
+            scores[rows] = np.log(_PROBABILITY_FLOOR) * np.stack([np.full(len(rows), len(source)), targets.lengths], 1)
             continue
-        distinct, numbers = np.unique(own.values, return_inverse=True)
-        table = lexicon.look_up(source, distinct[:, None])  # [distinct, source, 2]
-        table[(distinct[:, None] == source) & ~lexicon.knows(source) & (source != UNK)] = 1  # a copy
-        backward = np.zeros((len(own), len(source)), np.float32)
-        backward[own.lengths > 0] = np.maximum.reduceat(table[numbers, :, 0], own.offsets[:-1][own.lengths > 0])
-        values[rows, 0] = np.log(backward + _LEAST_PROBABILITY).sum(axis=1)
-        values[rows, 1] = own.sums(np.log(table[..., 1].max(axis=1) + _LEAST_PROBABILITY)[numbers])
+        word_types, type_ids = np.unique(targets.values, return_inverse=True)
+        probabilities = lexicon.look_up(source, word_types[:, None])  # [target word types, source words, 2]
+        is_copied_oov = (word_types[:, None] == source) & ~lexicon.knows(source) & (source != UNK)
+        probabilities[is_copied_oov] = 1
+        has_words = targets.lengths > 0
+        best_backward = np.zeros((len(targets), len(source)), np.float32)
+        best_backward[has_words] = np.maximum.reduceat(probabilities[type_ids, :, 0], targets.offsets[:-1][has_words])
+        best_forward = probabilities[..., 1].max(axis=1)
+        scores[rows, 0] = np.log(best_backward + _PROBABILITY_FLOOR).sum(axis=1)
+        scores[rows, 1] = targets.sums(np.log(best_forward + _PROBABILITY_FLOOR)[type_ids])
 
-        offsides = ((own.places + 0.5) / own.lengths[own.rows])[:, None] - (np.arange(len(source)) + 0.5) / len(source)
-        merits = np.sqrt(table.prod(axis=2))[numbers] * np.exp(-_DIAGONAL * abs(offsides))
-        first = words.offsets[rows[0]]
-        partners[first : first + len(numbers)] = np.where(
-            merits.max(axis=1) > _LEAST_PROBABILITY, merits.argmax(axis=1), -1
-        )
-    linked = partners >= 0
-    links = np.stack([partners, words.places], axis=1)[linked].astype(np.int32)
-    return values, Ragged(links, np.append(0, np.cumsum(linked))[words.offsets])
+        target_positions = (targets.places + 0.5) / targets.lengths[targets.rows]
+        source_positions = (np.arange(len(source)) + 0.5) / len(source)
+        diagonal_prior = np.exp(-_DIAGONAL_TENSION * abs(target_positions[:, None] - source_positions))
+        link_scores = np.sqrt(probabilities.prod(axis=2))[type_ids] * diagonal_prior
+        has_partner = link_scores.max(axis=1) > _PROBABILITY_FLOOR
+        first_word = translations.offsets[rows[0]]
+        aligned_to[first_word : first_word + len(type_ids)] = np.where(has_partner, link_scores.argmax(axis=1), -1)
+    is_aligned = aligned_to >= 0
+    links = np.stack([aligned_to, translations.places], axis=1)[is_aligned].astype(np.int32)
+    return scores, Ragged(links, np.append(0, np.cumsum(is_aligned))[translations.offsets])
 
 
 def cover_with_phrases(table: PhraseTable, sources: Ragged, translations: Phrases) -> Array:
-    """[translations, 2]: the log-probability of the best way to cut the source, then the target, into sides of phrase
-    pairs that the two hold. A word that is left over costs a fixed amount, or half if it is copied."""
-    words, values = translations.words, np.empty((len(translations), 2))
-    room = np.empty((2, max(sources.lengths.max(), words.lengths.max()) + 1, MAX_PHRASE_LENGTH + 1))
-    sides = sources.values.astype(np.int32), sources.offsets, words.values.astype(np.int32), words.offsets
-    _cover(table, *sides, translations.sentences, room, values)
-    return values
+    """Return the phrase coverage scores [translations, 2] of whole translations.
 
-
-def _rows_of(sentences: Array, count: int) -> list[Array]:
-    return np.split(np.arange(len(sentences)), np.searchsorted(sentences, np.arange(1, count)))
+    They are the log-probability of the best segmentation of the source, then of the target, into the sides of phrase
+    pairs that the two sentences hold. An uncovered word costs a fixed amount, or half of that if it is copied.
+    """
+    targets = translations.words
+    scores = np.empty((len(translations), 2))
+    max_length = max(sources.lengths.max(), targets.lengths.max())
+    span_scores = np.empty((2, max_length + 1, MAX_PHRASE_LENGTH + 1))
+    _score_coverage(
+        table,
+        sources.values.astype(np.int32),
+        sources.offsets,
+        targets.values.astype(np.int32),
+        targets.offsets,
+        translations.sentences,
+        span_scores,
+        scores,
+    )
+    return scores
 
 
 @kernel
-def _cover(
+def _score_coverage(
     table: PhraseTable,
-    sources: Array,
+    source_words: Array,
     source_offsets: Array,
-    words: Array,
-    offsets: Array,
+    target_words: Array,
+    target_offsets: Array,
     sentences: Array,
-    room: Array,
-    values: Array,
+    span_scores: Array,
+    scores: Array,
 ) -> None:
-    """`room` is [side, start, length]: the best score of each span."""
+    """Fill in `scores`. `span_scores` [side, start, length] is scratch space for the best score of each span."""
+    source_spans = span_scores[0]
+    target_spans = span_scores[1]
     for row in range(len(sentences)):
-        source = sources[source_offsets[sentences[row]] : source_offsets[sentences[row] + 1]]
-        target = words[offsets[row] : offsets[row + 1]]
-        _clear(room[0], source, target)
-        _clear(room[1], target, source)
+        source = source_words[source_offsets[sentences[row]] : source_offsets[sentences[row] + 1]]
+        target = target_words[target_offsets[row] : target_offsets[row + 1]]
+        _reset_spans(source_spans, source, target)
+        _reset_spans(target_spans, target, source)
         for start in range(len(source)):
             node = ROOT
             for length in range(1, min(MAX_PHRASE_LENGTH, len(source) - start) + 1):
@@ -86,35 +105,39 @@ def _cover(
                     break
                 for entry in range(table.entry_offsets[node], table.entry_offsets[node + 1]):
                     phrase = table.target_words[table.target_offsets[entry] : table.target_offsets[entry + 1]]
-                    for place in range(len(target) - len(phrase) + 1):
-                        if target[place] == phrase[0] and _begins_with(target[place:], phrase):
-                            room[0, start, length] = max(room[0, start, length], table.scores[entry, _BACKWARD])
-                            room[1, place, len(phrase)] = max(
-                                room[1, place, len(phrase)], table.scores[entry, _FORWARD]
-                            )
-        values[row, 0], values[row, 1] = _best_cut(room[0], len(source)), _best_cut(room[1], len(target))
+                    size = len(phrase)
+                    for j in range(len(target) - size + 1):
+                        if target[j] == phrase[0] and _starts_with(target[j:], phrase):
+                            backward = table.scores[entry, _BACKWARD]
+                            forward = table.scores[entry, _FORWARD]
+                            source_spans[start, length] = max(source_spans[start, length], backward)
+                            target_spans[j, size] = max(target_spans[j, size], forward)
+        scores[row, 0] = _best_segmentation(source_spans, len(source))
+        scores[row, 1] = _best_segmentation(target_spans, len(target))
 
 
 @inlined
-def _clear(spans: Array, words: Array, others: Array) -> None:
+def _reset_spans(spans: Array, words: Array, other_side: Array) -> None:
+    """Give each span of `words` the score that it has before any phrase pair covers it."""
     for start in range(len(words)):
         for length in range(spans.shape[1]):
-            spans[start, length] = _UNCOVERED if length == 1 else -np.inf
-        for other in others:
-            spans[start, 1] = _UNCOVERED / 2 if other == words[start] and other != UNK else spans[start, 1]
+            spans[start, length] = _UNCOVERED_WORD_SCORE if length == 1 else -np.inf
+        for other_word in other_side:
+            if other_word == words[start] and other_word != UNK:
+                spans[start, 1] = _UNCOVERED_WORD_SCORE / 2
 
 
 @inlined
-def _begins_with(words: Array, phrase: Array) -> bool:
-    at = 0
-    while at < len(phrase) and words[at] == phrase[at]:
-        at += 1
-    return at == len(phrase)
+def _starts_with(words: Array, phrase: Array) -> bool:
+    matched = 0
+    while matched < len(phrase) and words[matched] == phrase[matched]:
+        matched += 1
+    return matched == len(phrase)
 
 
 @inlined
-def _best_cut(spans: Array, size: int) -> float:
-    """The cells of length zero take the best score of all that follows each start."""
+def _best_segmentation(spans: Array, size: int) -> float:
+    """Return the Viterbi score of `size` words. The cells of length zero take the best score of each suffix."""
     spans[size, 0] = 0
     for start in range(size - 1, -1, -1):
         for length in range(1, min(spans.shape[1], size - start + 1)):

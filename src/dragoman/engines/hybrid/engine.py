@@ -77,9 +77,10 @@ class HybridEngine(Engine):
             train_hybrid(job)
 
     def load(self, model: ModelRef, options: LoadOptions) -> Translator:
-        """Options for a network go to the one that adds candidates to the hybrid's.
+        """Return the translator of the system that training chose.
 
-        Only sampling and exact search, which ask about a network's own probabilities, make it translate alone.
+        Options for a network go to the one that adds candidates to the hybrid's. Only sampling and exact search, which
+        ask about a network's own probabilities, make it translate alone.
         """
         folder = model.path
         flags = options.neural.flags
@@ -104,7 +105,7 @@ class HybridEngine(Engine):
         return find_part(model.path, FORWARD)
 
     def describe(self, model: ModelRef) -> dict[str, Any]:
-        """The description is that of the network if there is one, with the hybrid's own facts over it."""
+        """Describe the phrases and the network if there is one, with the hybrid's own facts over theirs."""
         from dragoman.engines.hybrid.loader import open_hybrid
 
         folder = model.path
@@ -164,8 +165,9 @@ def _sole_part(folder: Path, name: str, purpose: str) -> ModelRef:
     state = read_state(folder)
     if PART_FOLDERS.get(state.chosen) != name:
         scores = ", ".join(f"{system} {bleu:.1f}" for system, bleu in state.dev_bleu.items())
+        evidence = f" (BLEU: {scores})" if scores else ""
         raise DragomanError(
-            f"{purpose} can take only a part of {folder}, which translates worse than the whole"
-            f"{f' (BLEU: {scores})' if scores else ''}. If that part will do, name it: {part}."
+            f"{purpose} can take only a part of {folder}, which translates worse than the whole{evidence}. "
+            f"If that part will do, name it: {part}."
         )
     return part

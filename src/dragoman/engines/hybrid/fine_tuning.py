@@ -1,4 +1,4 @@
-"""Going on from a finished hybrid: its forward translator learns the new pairs, and all its other parts stay."""
+"""Fine-tuning a finished hybrid: its forward translator learns the new pairs, and all its other parts stay."""
 
 import logging
 from dataclasses import replace
@@ -17,7 +17,7 @@ from dragoman.engines.hybrid.folder import (
     read_hybrid_manifest,
     read_state,
 )
-from dragoman.engines.hybrid.settings import FORWARD, PASSES
+from dragoman.engines.hybrid.settings import FORWARD, PASSES, REVERSE
 from dragoman.engines.hybrid.tuner import Tuner
 from dragoman.engines.neural.training import fit_network, given_precision
 from dragoman.engines.phrase.training import can_tune
@@ -30,16 +30,19 @@ from dragoman.tuning.mert import FEWEST_PAIRS
 
 logger = logging.getLogger(__name__)
 
-_SHARE_FOR_THE_NETWORK = 0.8  # of the time; tuning the last pass takes the rest
+_NETWORK_SHARE = 0.8  # of the time; tuning the last pass takes the rest
 
 
 def fine_tune_hybrid(job: TrainingJob, parent: Path) -> None:
     """Make a hybrid in the job's folder from the one in `parent`, or go on with that work."""
-    folder, run, data, budget = job.folder, job.run, job.data, job.budget
+    folder = job.folder
+    run = job.run
+    data = job.data
+    budget = job.budget
     if (folder / MANIFEST).exists():
         run.require_same(read_hybrid_manifest(folder).run, folder)
     if not (folder / FEATURE_WEIGHTS).exists():
-        _inherit(folder, parent, run, data)
+        _copy_from_parent(folder, parent, run, data)
     state = read_state(folder)
     settings = current_settings(folder, state)
     if FORWARD in state.done and budget.size <= state.budget:
@@ -50,15 +53,15 @@ def fine_tune_hybrid(job: TrainingJob, parent: Path) -> None:
         f"Fine-tuning the network of {parent}. Its phrase table stays as it is; "
         "for that to learn the new pairs too, train without --init on the old and the new ones."
     )
-    network = folder / FORWARD
+    network_folder = folder / FORWARD
     parent_network = resolve(parent / FORWARD)
     plan = TrainingPlan(parent_network.kind, job.plan.requested, parent_network)
-    network_budget = budget.less((1 - _SHARE_FOR_THE_NETWORK) * (budget.seconds or 0))
-    with claim(network):
-        network_job = replace(job, folder=network, plan=plan, budget=network_budget)
+    network_budget = budget.less((1 - _NETWORK_SHARE) * (budget.seconds or 0))
+    with claim(network_folder):
+        network_job = replace(job, folder=network_folder, plan=plan, budget=network_budget)
         fit_network(network_job, measure_machine(job.hardware, given_precision(run)))
     if "nbest" in settings.passes and can_tune(data):
-        tuning_seconds = budget.seconds and (1 - _SHARE_FOR_THE_NETWORK) * budget.seconds
+        tuning_seconds = budget.seconds and (1 - _NETWORK_SHARE) * budget.seconds
         tuner = Tuner(folder, state, settings, data, "auto", run.seed, job.hardware.threads)
         tuner.tune("nbest", Budget(tuning_seconds, budget.steps))
     state.done[FORWARD] = budget.elapsed()
@@ -66,13 +69,13 @@ def fine_tune_hybrid(job: TrainingJob, parent: Path) -> None:
     write_json(folder / FEATURE_WEIGHTS, state)
 
 
-def _inherit(folder: Path, parent: Path, run: Run, data: Dataset) -> None:
+def _copy_from_parent(folder: Path, parent: Path, run: Run, data: Dataset) -> None:
     """Copy all of `parent` but its forward translator. The state comes last, and marks the copy as whole."""
     find_part(parent, FORWARD)
     manifest = read_hybrid_manifest(parent)
     state = read_state(parent)
     settings = current_settings(parent, state)
-    if FORWARD not in settings.needed or FORWARD not in state.done:
+    if FORWARD not in settings.required_features or FORWARD not in state.done:
         raise DragomanError(
             f"{parent} does not use a trained network. To fine-tune that alone, name {parent / FORWARD}."
         )
@@ -83,14 +86,13 @@ def _inherit(folder: Path, parent: Path, run: Run, data: Dataset) -> None:
             f"{parent} does better without its network, and it takes {FEWEST_PAIRS} development pairs to judge a "
             "fine-tuned one. Give them with --dev, or train without --init on the old and the new pairs."
         )
-    reverse_model = str(parent / "reverse") if "reverse" in settings.needed else None
+    reverse_model = str(parent / REVERSE) if REVERSE in settings.required_features else None
     settings = settings.model_copy(update={"forward_model": None, "reverse_model": reverse_model})
     chooses = manifest.chooses and not state.changes
     write_json(folder / MANIFEST, HybridManifest(run=run, settings=settings, chooses=chooses))
-    inherited = [PHRASES, *(name for name in settings.needed if name != FORWARD)]
+    inherited = [PHRASES, *(name for name in settings.required_features if name != FORWARD)]
     for name in inherited:
         copy_part(parent / name, folder / name)
     done = {name: 0.0 for name in state.done if name in (*inherited, *PASSES)}
-    write_json(
-        folder / FEATURE_WEIGHTS, state.model_copy(update={"done": done, "changes": {}, "dev_bleu": {}, "budget": 0})
-    )
+    state = state.model_copy(update={"done": done, "changes": {}, "dev_bleu": {}, "budget": 0})
+    write_json(folder / FEATURE_WEIGHTS, state)

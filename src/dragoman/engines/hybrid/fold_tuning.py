@@ -1,17 +1,16 @@
-"""Tuning the decoder's weights on the training corpus, where the development pairs are too few for so many."""
+"""MERT on folds of the training corpus, where the development pairs are too few for the decoder's weights."""
 
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from dragoman.core.budget import Budget
 from dragoman.core.kernels import Array
 from dragoman.core.threads import in_parallel
-from dragoman.engines.hybrid.features.folds import SHARPNESS, split_folds, tables_of
-from dragoman.engines.hybrid.features.likelihood import CountedSpec
+from dragoman.engines.hybrid.features.folds import SHARPNESS, build_fold_tables, split_folds
+from dragoman.engines.hybrid.features.likelihood import NgramSpec
 from dragoman.engines.hybrid.features.spec import TrainingContext
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.system import Hybrid
@@ -25,62 +24,77 @@ from dragoman.tuning.weights import flatten, unflatten
 
 logger = logging.getLogger(__name__)
 
-_MOST_WORDS, _WORDS_A_SECOND = 40_000, 1200  # through all the rounds, on one core
-_ROUNDS, _BEAM, _NBEST, _SENTENCES_AT_ONCE = 4, 20, 30, 128
+_MAX_WORDS = 40_000
+_WORDS_PER_SECOND = 1200  # through all the rounds, on one core
+_MAX_ROUNDS = 4
+_BEAM = 20
+_NBEST = 30
+_BATCH_SENTENCES = 128
 
-
-class _Batch(NamedTuple):
-    tables: Tables
-    pairs: AlignedCorpus
+_Batch = tuple[Tables, AlignedCorpus]
+"""Some pairs of a fold, after the tables that were counted without that fold."""
 
 
 def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget: Budget) -> Hybrid:
-    """The decoder's own weights, and those of the counted features in it, which are counted afresh for each fold.
+    """Tune the decoder's own weights and those of its n-gram features, which are estimated afresh for each fold.
 
     Any other feature has seen the whole corpus, and is left out. One that was trained for BLEU needs no tuning.
     """
-    settings, threads = context.settings, context.cpu.threads
-    others = [name for name in settings.applied("decoder") if not isinstance(FEATURES[name], CountedSpec)]
-    affordable = _WORDS_A_SECOND * threads * max(budget.seconds_left(), 1)
-    batches = _batches(context, int(min(affordable, _MOST_WORDS)))
-    if sum(len(batch.pairs.sources) for batch in batches) < FEWEST_PAIRS:
+    settings = context.settings
+    threads = context.cpu.threads
+    left_out = [name for name in settings.features_in("decoder") if not isinstance(FEATURES[name], NgramSpec)]
+    affordable_words = _WORDS_PER_SECOND * threads * max(budget.seconds_left(), 1)
+    batches = _make_batches(context, int(min(affordable_words, _MAX_WORDS)))
+    if sum(len(pairs.sources) for _, pairs in batches) < FEWEST_PAIRS:
         return hybrid
 
     def translate(weights: Array) -> NBest:
-        listed = in_parallel(partial(_list_batch, weights, settings), batches, threads)
-        sizes, values, counts = map(np.concatenate, zip(*listed, strict=True))
-        return NBest.of(np.repeat(np.arange(len(sizes)), sizes), values, counts)
+        decoded = in_parallel(partial(_decode_batch, weights, settings), batches, threads)
+        list_sizes, values, counts = map(np.concatenate, zip(*decoded, strict=True))
+        return NBest.of(np.repeat(np.arange(len(list_sizes)), list_sizes), values, counts)
 
-    neutral = hybrid.neutral_weights("decoder")
-    without_others = replace(hybrid, settings=settings.model_copy(update=dict.fromkeys(others, "off")))
-    tuned = without_others.neutral_weights("decoder")
-    climbing = settings.model_copy(update={"restarts": 1})  # over so many lists, BLEU has few false summits
-    start, free, rounds = [flatten(tuned)], hybrid.free_weights(tuned), min(rounds, _ROUNDS)
-    found = tune(
-        translate, start, free, climbing, rounds=rounds, seed=context.job.run.seed, threads=threads, budget=budget
+    reduced = replace(hybrid, settings=settings.model_copy(update=dict.fromkeys(left_out, "off")))
+    initial_weights = reduced.neutral_weights("decoder")
+    mert_settings = settings.model_copy(update={"restarts": 1})  # over so many lists, BLEU has few local optima
+    results = list(
+        tune(
+            translate,
+            [flatten(initial_weights)],
+            hybrid.tunable_mask(initial_weights),
+            mert_settings,
+            rounds=min(rounds, _MAX_ROUNDS),
+            seed=context.job.run.seed,
+            threads=threads,
+            budget=budget,
+        )
     )
-    best = max(tried := list(found), key=lambda one: one.bleu)
-    logger.info(f"On the training pairs, in folds, tuning took BLEU from {tried[0].bleu:.1f} to {best.bleu:.1f}.")
-    trained_for = {
+    best = max(results, key=lambda result: result.bleu)
+    logger.info(f"On the training pairs, in folds, tuning took BLEU from {results[0].bleu:.1f} to {best.bleu:.1f}.")
+    bleu_trained_weights = {
         FEATURES[name].weight_name: [1 / SHARPNESS] * hybrid.features[name].width
-        for name in others
+        for name in left_out
         if FEATURES[name].trains_for_bleu
     }
-    return hybrid.with_weights("decoder", neutral | unflatten(tuned, best.weights) | trained_for)
+    weights = hybrid.neutral_weights("decoder") | unflatten(initial_weights, best.weights) | bleu_trained_weights
+    return hybrid.with_weights("decoder", weights)
 
 
-def _batches(context: TrainingContext, most_words: int) -> list[_Batch]:
-    settings, batches = context.settings, list[_Batch]()
-    counted = [spec for name in settings.applied("decoder") if isinstance(spec := FEATURES[name], CountedSpec)]
-    for rest, pairs in split_folds(context, most_words):
-        tables = tables_of(context, rest)
-        tables = replace(tables, features=[spec.count(context, rest) for spec in counted])
+def _make_batches(context: TrainingContext, max_words: int) -> list[_Batch]:
+    specs = [FEATURES[name] for name in context.settings.features_in("decoder")]
+    ngram_specs = [spec for spec in specs if isinstance(spec, NgramSpec)]
+    batches = []
+    for rest, pairs in split_folds(context, max_words):
+        tables = build_fold_tables(context, rest)
+        tables = replace(tables, features=[spec.estimate_model(context, rest) for spec in ngram_specs])
         rows = np.arange(len(pairs.sources))
-        batches += (_Batch(tables, pairs.take(rows[own])) for own in share_out(len(rows), _SENTENCES_AT_ONCE, 1))
+        for batch_rows in share_out(len(rows), _BATCH_SENTENCES, 1):
+            batches.append((tables, pairs.take(rows[batch_rows])))
     return batches
 
 
-def _list_batch(weights: Array, settings: SearchSettings, batch: _Batch) -> tuple[Array, Array, Array]:
-    """The sizes of the lists, and their candidates' values and BLEU counts."""
-    found = Decoder(batch.tables, weights, settings).search(batch.pairs.sources, _BEAM, _NBEST)
-    return np.bincount(found.sentences), found.values, count_matches(found.words, batch.pairs.targets, found.sentences)
+def _decode_batch(weights: Array, settings: SearchSettings, batch: _Batch) -> tuple[Array, Array, Array]:
+    """Return the sizes of a batch's n-best lists, and their candidates' feature values and BLEU counts."""
+    tables, pairs = batch
+    derivations = Decoder(tables, weights, settings).search(pairs.sources, _BEAM, _NBEST)
+    counts = count_matches(derivations.words, pairs.targets, derivations.sentences)
+    return np.bincount(derivations.sentences), derivations.values, counts

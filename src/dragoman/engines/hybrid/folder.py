@@ -37,8 +37,10 @@ class HybridState(BaseModel):
     """What training and tuning have found so far."""
 
     chosen: System = "phrase"
+    """The system that translates."""
     dev_bleu: dict[System, float] = {}
     weights: dict[Pass, NamedWeights] = {}
+    """The log-linear weights of each pass that has been tuned."""
     changes: dict[str, Any] = {}
     """The settings that later tuning changed."""
     reranks: bool = True

@@ -1,4 +1,4 @@
-"""From a hybrid's folder to the system that translates."""
+"""Loading a hybrid, its features and its translator from a model folder."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ def load_hybrid_translator(folder: Path, options: LoadOptions) -> HybridTranslat
     hybrid = open_hybrid(folder, options.precision)
     if options.neural.flags:
         on_one_core = replace(options, hardware=Hardware(1, "cpu"), batch_size=None)
-        hybrid = replace(hybrid, proposer=NeuralEngine().load(find_part(folder, FORWARD), on_one_core))
+        hybrid = replace(hybrid, pool_translator=NeuralEngine().load(find_part(folder, FORWARD), on_one_core))
     return HybridTranslator(hybrid, batch_size=options.batch_size, threads=options.hardware.threads)
 
 
@@ -38,7 +38,8 @@ def open_hybrid(folder: Path, precision: str | None = "auto") -> Hybrid:
     settings = current_settings(folder, state)
     if not state.reranks:
         settings = settings.up_to("lattice")
-    hybrid = Hybrid(phrases, settings, load_features(folder, settings.needed, phrases, precision), state.weights)
+    features = load_features(folder, settings.required_features, phrases, precision)
+    hybrid = Hybrid(phrases, settings, features, state.weights)
     with explain_damage(folder / FEATURE_WEIGHTS):
         for pass_name, weights in state.weights.items():
             if feature_widths(weights) != feature_widths(hybrid.neutral_weights(pass_name)):

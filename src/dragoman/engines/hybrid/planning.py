@@ -26,8 +26,10 @@ def choose_features(
     settings: HybridSettings, data: Dataset, budget: Budget, cpu: Machine, *, chooses: bool
 ) -> HybridSettings:
     """Fill in the features that `settings` leave open. With time to spare, those are all that were found to help."""
-    is_scarce = count_words(data.training) <= MOST_WORDS_UNCOMPARED
-    has_time = is_scarce or choose_settings(data.training, budget, cpu, {})[1] > _EPOCHS_TO_SPARE
+    has_time = True
+    if count_words(data.training) > MOST_WORDS_UNCOMPARED:
+        _, epochs = choose_settings(data.training, budget, cpu, {})
+        has_time = epochs > _EPOCHS_TO_SPARE
     if has_time and (can_tune(data) or not chooses):
         settings = settings.with_defaults(
             class_ngram="decoder",
@@ -45,10 +47,10 @@ def choose_features(
 
 def list_stages(settings: HybridSettings) -> list[str]:
     """List the stages after the phrases. The translators come late, since the last takes up whatever time is left."""
-    features = [name for name in settings.needed if name not in TRANSLATORS]
-    if for_bleu := [name for name in features if FEATURES[name].trains_for_bleu]:
-        features.insert(features.index(for_bleu[0]), FOLDS)
-    translators = [name for name in settings.needed if name in TRANSLATORS]
+    features = [name for name in settings.required_features if name not in TRANSLATORS]
+    if trained_for_bleu := [name for name in features if FEATURES[name].trains_for_bleu]:
+        features.insert(features.index(trained_for_bleu[0]), FOLDS)
+    translators = [name for name in settings.required_features if name in TRANSLATORS]
     searches = [name for name in settings.passes if name != "nbest"]
     reranking = [name for name in settings.passes if name == "nbest"]
     if any(getattr(settings, name) in searches for name in translators):

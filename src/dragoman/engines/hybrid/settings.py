@@ -12,6 +12,7 @@ from dragoman.text.cleaning import CleaningSettings
 from dragoman.translators.segments import MAX_BEAM
 
 IntegrationMode = Literal["off", "nbest", "lattice", "decoder"]
+"""Where a feature is applied: in n-best rescoring, in lattice rescoring, or in the decoder itself."""
 Pass = Literal["decoder", "lattice", "nbest"]
 PASSES: tuple[Pass, ...] = ("decoder", "lattice", "nbest")
 
@@ -23,7 +24,7 @@ SETTINGS_OF_A_LONE_NETWORK = {"risk_samples", "risk_sharpness", "whole_lines"}
 
 
 class UseSettings(SettingsGroup):
-    """These can be changed by tuning again, as far as the features are there."""
+    """The integration mode of each feature. Tuning can change these, as far as the features have been trained."""
 
     class_ngram: IntegrationMode = "off"
     """A 6-gram model of the target's word classes."""
@@ -60,63 +61,67 @@ class UseSettings(SettingsGroup):
     feature_beam: int = Field(default=20, ge=1, le=MAX_BEAM)
     """The beam in place of `beam`, when a feature is in the decoder."""
 
-    def applied(self, way: IntegrationMode) -> list[str]:
-        return [name for name in _FEATURE_SETTINGS if getattr(self, name) == way]
+    def features_in(self, mode: IntegrationMode) -> list[str]:
+        """Return the names of the features that have this integration mode."""
+        return [name for name in _FEATURE_SETTINGS if getattr(self, name) == mode]
 
     @property
     def changes_decoder(self) -> bool:
+        """Whether the decoder's weights need tuning again, even if no feature is added to it."""
         return not self.phrase_probabilities
 
     @property
     def passes(self) -> list[Pass]:
-        """Those that have anything to do, beyond what the phrase-based model does."""
-        also = {"decoder": self.changes_decoder, "nbest": self.pooled}
-        return [name for name in PASSES if self.applied(name) or also.get(name)]
+        """The passes that have anything to do, beyond what the phrase-based model does."""
+        has_other_work = {"decoder": self.changes_decoder, "lattice": False, "nbest": self.pooled > 0}
+        return [name for name in PASSES if self.features_in(name) or has_other_work[name]]
 
     def up_to(self, last: Pass) -> Self:
-        """Without the features of later passes."""
-        later = PASSES[PASSES.index(last) + 1 :]
-        changes = {name: "off" for way in later for name in self.applied(way)}
-        return self.model_copy(update=changes | ({"pooled": 0} if later else {}))
+        """Return these settings without the work of the passes after `last`."""
+        later_passes = PASSES[PASSES.index(last) + 1 :]
+        changes = {name: "off" for later in later_passes for name in self.features_in(later)}
+        return self.model_copy(update=changes | ({"pooled": 0} if later_passes else {}))
 
-    def require_sense(self) -> None:
+    def require_consistent(self) -> None:
+        """Refuse settings that contradict each other."""
         if self.split_by_order and self.rnn == "off":
             raise DragomanError("`split_by_order` splits the score of `rnn`. Set that too, such as rnn=decoder.")
 
     @property
-    def needed(self) -> list[str]:
-        return [
-            name for name in _FEATURE_SETTINGS if getattr(self, name) != "off" or (name == "forward" and self.pooled)
-        ]
+    def required_features(self) -> list[str]:
+        """The names of the features that must be trained and loaded. Pooling needs the forward translator."""
+        return [name for name in _FEATURE_SETTINGS if getattr(self, name) != "off" or (name == FORWARD and self.pooled)]
 
 
 _FEATURE_SETTINGS = [name for name, field in UseSettings.model_fields.items() if field.default == "off"]
-"""In the order in which the features are trained."""
+"""The names of the features' settings, in the order in which the features are trained."""
 
 
 class FeatureSettings(UseSettings):
+    """The settings of a hybrid's features, with those that are fixed once the features are trained."""
+
     feature_cell: Literal["elman", "lstm", "gru"] = "gru"
     """The cell of the recurrent features."""
     feature_width: int = Field(default=192, ge=2, le=4096)
-    """Of their state. Their embeddings are half as wide."""
+    """The width of the recurrent features' state. Their embeddings are half as wide."""
     feature_epochs: float | None = Field(default=None, gt=0)
-    """The most passes over the corpus that each is trained for. By default 10, and fewer from 60,000 words up."""
+    """The most epochs that a recurrent feature is trained for. By default 10, and fewer from 60,000 words up."""
     source_reach: int = Field(default=2, ge=0, le=20)
     """The source words that `joint_window` sees on each side."""
     folds: int = Field(default=4, ge=2, le=100)
-    """To learn from its own translations of the corpus, the decoder takes each such part with tables of the others."""
+    """The parts that the corpus is split into, so that each can be decoded with tables from the others."""
     fold_tuning: bool = False
-    """Tune the decoder's weights on those, as a few hundred development pairs are too few for so many weights."""
+    """Tune the decoder's weights on the folds, as a few hundred development pairs are too few for so many."""
     training_nbest: int = Field(default=100, ge=2, le=MAX_BEAM)
-    """The length of those lists."""
+    """The length of the n-best lists for expected BLEU training."""
     reordering_objective: Literal["bleu", "likelihood"] = "bleu"
     """`sparse_reordering` is trained for expected `bleu`, or for the `likelihood` of each list's best candidate."""
     forward_model: str | None = None
     """The folder of a neural translator to copy in as `forward`, in place of training one."""
     reverse_model: str | None = None
-    """The same for `reverse`."""
+    """The folder of a neural translator to copy in as `reverse`, in place of training one."""
 
-    def given_model(self, translator: str) -> str | None:
+    def supplied_model(self, translator: str) -> str | None:
         """Return the folder that is copied in as `forward` or `reverse`, if that is not trained here."""
         return self.forward_model if translator == FORWARD else self.reverse_model
 
@@ -126,7 +131,7 @@ class FeatureSettings(UseSettings):
 
 
 class HybridSettings(FeatureSettings, PhraseSettings):
-    pass
+    """The settings of a hybrid's phrase-based model and of its features."""
 
 
 def names_a_hybrid(settings: Iterable[str]) -> bool:

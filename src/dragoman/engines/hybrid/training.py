@@ -1,4 +1,4 @@
-"""From clean pairs to a model folder with a hybrid in it, a stage at a time."""
+"""Training a hybrid from clean pairs, in resumable stages: the phrases, each feature, and each pass's tuning."""
 
 import logging
 import math
@@ -10,8 +10,8 @@ from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_write_errors
 from dragoman.engines.base import TrainingJob
+from dragoman.engines.hybrid.features.aligned_corpus import read_corpus, write_corpus
 from dragoman.engines.hybrid.features.expected_bleu import decode_corpus
-from dragoman.engines.hybrid.features.files import read_corpus, write_corpus
 from dragoman.engines.hybrid.features.spec import TrainingContext, part_run, sets_network_beam
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.folder import (
@@ -64,7 +64,7 @@ def train_hybrid(job: TrainingJob) -> None:
         write_json(folder / MANIFEST, _plan_manifest(job, machine))
     manifest = read_hybrid_manifest(folder)
     job.run.require_same(manifest.run, folder)
-    state = _state_for(folder, job.budget)
+    state = _state_to_resume(folder, job.budget)
     context = TrainingContext(job, current_settings(folder, state), machine)
     stage_names = [PHRASES, *list_stages(context.settings)]
     if state.done.keys() >= set(stage_names):
@@ -77,37 +77,39 @@ def train_hybrid(job: TrainingJob) -> None:
         write_json(folder / FEATURE_WEIGHTS, state)
 
     modes = {name: getattr(context.settings, name) for name in FEATURES}
-    uses = [f"{name} ({mode})" for name, mode in modes.items() if mode != "off"]
-    uses += ["pooled candidates"] if context.settings.pooled else []
-    logger.info(f"Training phrases, with {', '.join(uses) or 'no further feature'}.")
+    additions = [f"{name} ({mode})" for name, mode in modes.items() if mode != "off"]
+    if context.settings.pooled:
+        additions.append("pooled candidates")
+    logger.info(f"Training phrases, with {', '.join(additions) or 'no further feature'}.")
     run_stages([_make_stage(name, context, state) for name in stage_names], job.budget, state.done, save)
 
 
 def require_resumable(folder: Path, budget: Budget) -> None:
     """Refuse a hybrid that has training left to do, and lacks a file that this needs."""
-    state = _state_for(folder, budget)
+    state = _state_to_resume(folder, budget)
     settings = current_settings(folder, state)
     pending = [name for name in list_stages(settings) if name not in state.done]
     for name in TRANSLATORS:
-        if name in pending and not settings.given_model(name):
+        if name in pending and not settings.supplied_model(name):
             require_checkpoint(folder / name)
     if pending and PHRASES in state.done and not read_hybrid_manifest(folder).run.init:
         read_corpus(folder)
 
 
-def _state_for(folder: Path, budget: Budget) -> HybridState:
+def _state_to_resume(folder: Path, budget: Budget) -> HybridState:
     """Read the state, without the stages that a run with this `budget` has to do again."""
     state = read_state(folder) if (folder / FEATURE_WEIGHTS).exists() else HybridState()
     if budget.size > state.budget:  # the translators go on, and so the weights need tuning again
         state.done = {name: seconds for name, seconds in state.done.items() if name not in (*TRANSLATORS, *PASSES)}
         state.budget = budget.size
-    needed = current_settings(folder, state).needed
-    if any(FEATURES[name].trains_for_bleu and name not in state.done for name in needed):
+    features = current_settings(folder, state).required_features
+    if any(FEATURES[name].trains_for_bleu and name not in state.done for name in features):
         state.done.pop(FOLDS, None)  # its lists were only in memory
     return state
 
 
 def _plan_manifest(job: TrainingJob, machine: Machine) -> HybridManifest:
+    """Choose the settings that the user left open, and check them all."""
     requested = job.plan.requested
     settings = part_run(job, HybridSettings).settings(HybridSettings)
     if requested != "phrase":
@@ -116,13 +118,14 @@ def _plan_manifest(job: TrainingJob, machine: Machine) -> HybridManifest:
     if sets_network_beam(job):
         network_beam = job.run.settings(NeuralSettings).beam
         settings = settings.model_copy(update={"pooled": min(max(settings.pooled, network_beam), MAX_POOLED)})
-    settings.require_sense()
+    settings.require_consistent()
     for name in TRANSLATORS:
-        _check_given_model(settings, name, job.run)
+        _check_supplied_model(settings, name, job.run)
     return HybridManifest(run=job.run, settings=settings, chooses=requested == "auto" and bool(settings.pooled))
 
 
 def _make_stage(name: str, context: TrainingContext, state: HybridState) -> Stage:
+    """Return the stage called `name`, which is the phrases, the folds, a feature or a pass."""
     job = context.job
     if name == PHRASES:
         return Stage(name, partial(_train_phrases, job), partial(seconds_for_phrases, job.data.training))
@@ -168,15 +171,16 @@ def _train_feature(name: str, context: TrainingContext, budget: Budget) -> None:
     spec.train(folder, context, budget)
 
 
-def _check_given_model(settings: HybridSettings, name: str, run: Run) -> None:
-    given = settings.given_model(name)
-    if not given:
+def _check_supplied_model(settings: HybridSettings, name: str, run: Run) -> None:
+    """Refuse a `forward_model` or `reverse_model` that is not used, or that does not fit this run."""
+    model_name = settings.supplied_model(name)
+    if not model_name:
         return
-    if name not in settings.needed:
+    if name not in settings.required_features:
         raise DragomanError(f"`{name}_model` is for the feature `{name}`. Set that too, such as {name}=nbest.")
-    given_run = read_neural_manifest(network_of(given).path).run
-    wanted = run.direction if name == FORWARD else run.direction.reversed()
-    if not given_run.direction.matches(wanted):
-        raise DragomanError(f"{given} translates {given_run.direction}, and `{name}_model` needs {wanted}.")
-    if given_run.pretokenized != run.pretokenized:
-        raise DragomanError(f"{given} splits text differently. Train both with --pretokenized, or neither.")
+    model_run = read_neural_manifest(network_of(model_name).path).run
+    direction = run.direction if name == FORWARD else run.direction.reversed()
+    if not model_run.direction.matches(direction):
+        raise DragomanError(f"{model_name} translates {model_run.direction}, and `{name}_model` needs {direction}.")
+    if model_run.pretokenized != run.pretokenized:
+        raise DragomanError(f"{model_name} splits text differently. Train both with --pretokenized, or neither.")

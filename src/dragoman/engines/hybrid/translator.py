@@ -1,4 +1,4 @@
-"""A hybrid, assembled into a translator."""
+"""The translator of the hybrid engine."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ _MAX_SENTENCE_LENGTH = 100  # words; each candidate costs a network the square o
 
 
 class HybridTranslator(PhraseTranslator):
-    """The translator of the hybrid engine. Its candidates have the features of the last pass."""
+    """A phrase-based translator that runs all of a hybrid's passes. Its candidates have the last pass's features."""
 
     def __init__(self, hybrid: Hybrid, *, batch_size: int | None = None, threads: int) -> None:
         super().__init__(hybrid.model, batch_size=batch_size, threads=threads)
@@ -45,12 +45,14 @@ class HybridTranslator(PhraseTranslator):
         if self._last_pass == "nbest":
             return self._rerank(hybrid, sources, beam, n)
         derivations = hybrid.search(sources, beam, n)
-        values = hybrid.values(derivations)
-        candidates = self._candidates(sources, replace(derivations, totals=values @ flatten(self._weights)), values)
+        values = hybrid.feature_values(derivations)
+        derivations = replace(derivations, totals=values @ flatten(self._weights))
+        candidates = self._candidates(sources, derivations, values)
         return sorted(candidates, key=lambda numbered: -numbered[1].translation.score)
 
     def _rerank(self, hybrid: Hybrid, sources: Sources, beam: int | None, n: int) -> Iterator[tuple[int, Candidate]]:
-        pool, values, links = hybrid.pool(sources, beam, n)
+        """Yield the `n` best of each sentence's pool by the weights of the n-best pass, with the sentence's index."""
+        pool, values, links = hybrid.pool_candidates(sources, beam, n)
         totals = values @ flatten(self._weights)
         sentences = pool.sentences
         ranked = np.lexsort((-totals, sentences))

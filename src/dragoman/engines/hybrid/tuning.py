@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from itertools import takewhile
 from string import digits
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,117 +33,139 @@ from dragoman.tuning.weights import NamedWeights, feature_names, flatten, unflat
 logger = logging.getLogger(__name__)
 
 _DEFAULT_WEIGHTS = {spec.weight_name.rstrip(digits): spec.default_weight for spec in FEATURES.values()}
-"""By the names of the features, less their numbers."""
+"""The default weight of each feature, by its name less its number."""
 _DEFAULT_WEIGHTS["Language"] = _DEFAULT_WEIGHTS["RNN"]
-_BONUS_FOR_PHRASES = 1000.0
-_MOST_ROUNDS = 5  # they begin from tuned weights, and are dear
-_COST_OF_FEATURES = 2  # of those rounds, over all the rounds of the plain decoder
+_DECODER_CANDIDATE_BONUS = 1000.0  # large enough to rule out the candidates that only the network found
+_MAX_ROUNDS = 5  # they begin from tuned weights, and are expensive
+_RELATIVE_COST = 2  # of those rounds, over all the rounds of the plain decoder
 
 
-class Judged(NamedTuple):
-    """Sentences, and the BLEU counts [sentences, any] of some systems' translations of them, by name."""
+class SystemComparison(NamedTuple):
+    """Development sentences, and the BLEU counts [sentences, statistics] of some systems' translations of them."""
 
     sentences: Sequence[Sentence]
     references: Sequence[str]
     counts: dict[System, Array]
-    first_pass: Array
-    """The counts of the hybrid before it reranks."""
+    before_reranking: Array
+    """The counts of the hybrid without its n-best pass."""
 
 
 def tune_search(
-    hybrid: Hybrid, name: Pass, pairs: list[Pair], *, rounds: int, seed: int, threads: int, budget: Budget
+    hybrid: Hybrid, pass_name: Pass, pairs: list[Pair], *, rounds: int, seed: int, threads: int, budget: Budget
 ) -> Hybrid:
-    """The decoder's pass or the lattices'. The first round has the new features at zero, and so costs little."""
-    neutral, settings = hybrid.weights_of(name), hybrid.settings
-    free = hybrid.free_weights(neutral)
+    """Tune the decoder's pass or the lattices' by MERT (Och 2003). With no `rounds`, give it default weights.
+
+    The first round has the new features' weights at zero, and so costs little.
+    """
+    initial = hybrid.weights_of(pass_name)
     # The first pass's score is on a tenth of the others' scale, which would mislead MERT's angles.
-    scales = np.concatenate([[0.1 if key == FIRST_PASS else 1.0] * len(own) for key, own in neutral.items()])
-    start = flatten(neutral) * scales
+    scales = np.array([0.1 if name == FIRST_PASS else 1.0 for name in feature_names(initial)])
+    start = flatten(initial) * scales
 
-    def search(weights: Array) -> Search:
-        own = hybrid.with_weights(name, unflatten(neutral, weights / scales))
+    def search_with(weights: Array) -> Search:
+        weighted = hybrid.with_weights(pass_name, unflatten(initial, weights / scales))
 
-        def find(sources: Sources) -> tuple[Derivations, Array]:
-            found = own.search(sources, None, settings.tuning_nbest)
-            return found, (found.values if name == "decoder" else own.values(found)) / scales
+        def search(sources: Sources) -> tuple[Derivations, Array]:
+            derivations = weighted.search(sources, None, hybrid.settings.tuning_nbest)
+            values = derivations.values if pass_name == "decoder" else weighted.feature_values(derivations)
+            return derivations, values / scales
 
-        return find
+        return search
 
-    translate = list_candidates(hybrid.model, affordable(pairs, budget, threads, _COST_OF_FEATURES), threads, search)
-    options: dict[str, Any] = {"rounds": min(rounds, _MOST_ROUNDS), "seed": seed, "threads": threads}
+    translate = list_candidates(hybrid.model, affordable(pairs, budget, threads, _RELATIVE_COST), threads, search_with)
     with torch_threads(1):
         if not rounds:
-            usual = default_weights(neutral, translate(start).values)
-            return hybrid.with_weights(name, unflatten(neutral, usual))
-        tried = list(tune(translate, [start], free, settings, **options, budget=budget))
-    best = max(tried, key=lambda one: one.bleu)
-    logger.info(f"In the {name}, {len(tried)} rounds of tuning took BLEU from {tried[0].bleu:.1f} to {best.bleu:.1f}.")
-    return hybrid.with_weights(name, unflatten(neutral, best.weights / scales))
+            defaults = default_weights(initial, translate(start).values)
+            return hybrid.with_weights(pass_name, unflatten(initial, defaults))
+        tunable = hybrid.tunable_mask(initial)
+        rounds = min(rounds, _MAX_ROUNDS)
+        results = list(
+            tune(translate, [start], tunable, hybrid.settings, rounds=rounds, seed=seed, threads=threads, budget=budget)
+        )
+    best = max(results, key=lambda result: result.bleu)
+    logger.info(
+        f"In the {pass_name}, {len(results)} rounds of tuning took BLEU from {results[0].bleu:.1f} to {best.bleu:.1f}."
+    )
+    return hybrid.with_weights(pass_name, unflatten(initial, best.weights / scales))
 
 
 def tune_reranking(
     hybrid: Hybrid, pairs: list[Pair], *, tunes: bool, threads: int, budget: Budget
-) -> tuple[Hybrid, Judged]:
-    """The counts are the hybrid's, cross-validated, and those of the network if it adds candidates."""
-    pairs = [pairs[at] for at in np.random.default_rng(0).permutation(len(pairs))]  # time may run out before the last
-    sentences, _, references = zip(*encode_tuned(hybrid.phrases, pairs), strict=True)
-    lists, ranks = list_pools(hybrid, sentences, references, threads, budget.portion(0.9))
+) -> tuple[Hybrid, SystemComparison]:
+    """Fit the weights of the n-best pass, or unless it `tunes`, give it default ones.
+
+    The comparison has the hybrid's counts, cross-validated, and those of the network if it adds candidates.
+    """
+    order = np.random.default_rng(0).permutation(len(pairs))  # time may run out before the last
+    sentences, _, references = zip(*encode_tuned(hybrid.phrases, [pairs[index] for index in order]), strict=True)
+    lists, network_ranks = _decode_pools(hybrid, sentences, references, threads, budget.portion(0.9))
     neutral = hybrid.neutral_weights("nbest")
     if tunes and lists.sentences >= FEWEST_PAIRS:
-        weights, counts = fit_pool(lists, neutral, threads)
+        weights, counts = fit_pool_weights(lists, neutral, threads)
         logger.info(f"Reranking scores {bleu(counts.sum(0)):.1f} BLEU on {len(counts):,} pairs, by cross-validation.")
     else:
-        counts = best_counts(lists, weights := default_weights(neutral, lists.values))
-    listed, first_pass = slice(lists.sentences), best_counts(lists, flatten(neutral))
-    judged = Judged(sentences[listed], references[listed], {"hybrid": counts}, first_pass)
+        weights = default_weights(neutral, lists.values)
+        counts = best_counts(lists, weights)
+    comparison = SystemComparison(
+        sentences=sentences[: lists.sentences],
+        references=references[: lists.sentences],
+        counts={"hybrid": counts},
+        before_reranking=best_counts(lists, flatten(neutral)),
+    )
     if hybrid.settings.pooled:
-        judged.counts["transformer"] = lists.counts[ranks == 0]
-    return hybrid.with_weights("nbest", unflatten(neutral, weights)), judged
+        comparison.counts["transformer"] = lists.counts[network_ranks == 0]
+    return hybrid.with_weights("nbest", unflatten(neutral, weights)), comparison
 
 
-def fit_pool(lists: NBest, like: NamedWeights, threads: int) -> Fitted:
-    """With the network's candidates or without, whichever does better.
+def fit_pool_weights(lists: NBest, layout: NamedWeights, threads: int) -> Fitted:
+    """Fit reranking weights with the network's candidates and without, and return whichever does better.
 
-    A weak network may judge the decoder's candidates well. But it favours its own, which drives its weight down.
+    A weak network may score the decoder's candidates well. But it favours its own, which drives its weight down.
     """
-    fitted, names = fit_weights(lists, threads), feature_names(like)
-    if ORIGIN not in like:
-        return fitted
-    decoded = names.index(ORIGIN)
-    without = fit_weights(lists.only(lists.values[decoded] > 0), threads)
-    without.weights[decoded] = _BONUS_FOR_PHRASES
-    return max(fitted, without, key=lambda own: float(bleu(own.counts.sum(axis=0))))
+    with_network = fit_weights(lists, threads)
+    if ORIGIN not in layout:
+        return with_network
+    from_decoder = feature_names(layout).index(ORIGIN)
+    decoder_only = fit_weights(lists.only(lists.values[from_decoder] > 0), threads)
+    decoder_only.weights[from_decoder] = _DECODER_CANDIDATE_BONUS
+    return max(with_network, decoder_only, key=lambda fitted: float(bleu(fitted.counts.sum(axis=0))))
 
 
-def list_pools(
+def _decode_pools(
     hybrid: Hybrid, sentences: Sequence[Sentence], references: Sequence[str], threads: int, budget: Budget
 ) -> tuple[NBest, Array]:
-    """The lists of as many of the first sentences as there is time for, and each candidate's rank by the network."""
+    """Return the pools of as many leading sentences as there is time for, and each candidate's rank by the network."""
 
-    def list_batch(rows: slice) -> tuple[Array, Array, Array, Array] | None:
+    def decode_batch(rows: slice) -> tuple[Array, Array, Array, Array] | None:
         if rows.start >= 2 * FEWEST_PAIRS and budget.is_spent():
             return None
-        pool, values, _ = hybrid.pool(Sources.of(sentences[rows]), None, 1)
-        texts, pretokenized = (entry.text for entry in pool.entries), hybrid.phrases.pipeline.pretokenized
-        counts = count_text_matches(pretokenized, texts, references[rows], pool.sentences)
-        return pool.sentences + rows.start, values, counts, np.array([entry.rank for entry in pool.entries], float)
+        pool, values, _ = hybrid.pool_candidates(Sources.of(sentences[rows]), None, 1)
+        texts = (entry.text for entry in pool.entries)
+        counts = count_text_matches(hybrid.phrases.pipeline.pretokenized, texts, references[rows], pool.sentences)
+        network_ranks = np.array([entry.rank for entry in pool.entries], float)
+        return pool.sentences + rows.start, values, counts, network_ranks
 
     with torch_threads(1):
-        batches = takewhile(bool, in_parallel(list_batch, batches_of(sentences, threads), threads))
-    *columns, ranks = map(np.concatenate, zip(*batches, strict=True))
-    return NBest.of(*columns), ranks
+        batches = takewhile(bool, in_parallel(decode_batch, batches_of(sentences, threads), threads))
+    sentence_indices, values, counts, network_ranks = map(np.concatenate, zip(*batches, strict=True))
+    return NBest.of(sentence_indices, values, counts), network_ranks
 
 
 def default_weights(neutral: NamedWeights, values: Array) -> Array:
-    """For want of tuning. A bonus for each word makes up for what the new features charge for one on average."""
-    added = {
-        key: [0.0 if any(own) else _DEFAULT_WEIGHTS.get(key.rstrip(digits), 0.0)] * len(own)
-        for key, own in neutral.items()
-    }
-    if half := len(neutral.get(BY_ORDER, ())) // 2:
-        added[BY_ORDER] = [0.0] * half + [_DEFAULT_WEIGHTS["RNN"]] * half
-    changes, sums = flatten(added), values.sum(axis=1, dtype=float)
-    words = np.argmax([name.startswith("WordPenalty") for name in feature_names(neutral)])
-    changes[words] = -(changes @ sums) / min(sums[words], -1)
-    # A network favours its own candidates, however weak it is.
-    return flatten(neutral | {key: [_BONUS_FOR_PHRASES, 0.0] for key in neutral if key == ORIGIN}) + changes
+    """Return flat weights for when there is nothing to tune on, given feature `values` [weights, candidates].
+
+    Each new feature gets its default weight. A bonus for each word makes up for what they charge for one on average.
+    """
+    added = {}
+    for name, weights in neutral.items():
+        default = 0.0 if any(weights) else _DEFAULT_WEIGHTS.get(name.rstrip(digits), 0.0)
+        added[name] = [default] * len(weights)
+    if orders := len(neutral.get(BY_ORDER, ())) // 2:
+        added[BY_ORDER] = [0.0] * orders + [_DEFAULT_WEIGHTS["RNN"]] * orders
+    changes = flatten(added)
+    value_sums = values.sum(axis=1, dtype=float)
+    word_penalty = np.argmax([name.startswith("WordPenalty") for name in feature_names(neutral)])
+    changes[word_penalty] = -(changes @ value_sums) / min(value_sums[word_penalty], -1)
+    if ORIGIN in neutral:  # a network favours its own candidates, however weak it is
+        neutral = neutral | {ORIGIN: [_DECODER_CANDIDATE_BONUS, 0.0]}
+    return flatten(neutral) + changes

@@ -13,7 +13,7 @@ from dragoman.core.outputs import OutputFile
 from dragoman.core.scorer import Scorer
 from dragoman.engines.base import Engine, ExportFormat, LoadOptions, ModelRef, Rescorer
 from dragoman.engines.lm.job import LanguageModelJob
-from dragoman.engines.lm.ngram import NgramLanguageModel, count_ngram_model
+from dragoman.engines.lm.ngram import NgramLanguageModel, train_ngram_model
 from dragoman.engines.registry import is_arpa
 from dragoman.runtime.hardware import Hardware
 from dragoman.text.pipeline import Pipeline
@@ -43,10 +43,12 @@ class LanguageModelEngine(Engine):
         language_model = open_language_model(model, Hardware(1, "cpu"))
 
         def score(sources: Sequence[str], sentences: Array, candidates: Sequence[str]) -> dict[str, Array]:
-            # A model that remembers what came before would let a candidate learn from its rivals.
-            groups = [[text] for text in candidates] if language_model.remembers else [list(candidates)]
-            scored = (language_model.reader()(list(map(language_model.split, group))) for group in groups)
-            totals = [np.add.reduceat(scores.log_probabilities, scores.offsets[:-1]) for scores in scored]
+            # A model that has_memory what came before would let a candidate learn from its rivals.
+            groups = [[text] for text in candidates] if language_model.has_memory else [list(candidates)]
+            totals = []
+            for group in groups:
+                scores = language_model.reader()([language_model.split(text) for text in group])
+                totals.append(np.add.reduceat(scores.log_probabilities, scores.offsets[:-1]))
             return {"Language0": np.concatenate(totals)[:, None]}
 
         return Rescorer(score, language_model.pretokenized)
@@ -75,7 +77,7 @@ def open_language_model(model: ModelRef, hardware: Hardware) -> "NgramLanguageMo
 def train_language_model(job: LanguageModelJob) -> None:
     """Count an n-gram model or train a network, as the job's architecture says."""
     if job.architecture == "ngram":
-        count_ngram_model(job)
+        train_ngram_model(job)
         return
 
     from dragoman.engines.lm.training import train_neural_model

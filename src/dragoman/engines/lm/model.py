@@ -1,4 +1,4 @@
-"""What all language models share: their words, and perplexity."""
+"""The interface of a language model, with what all share: splitting text into words, and perplexity."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,52 +15,61 @@ from dragoman.text.words import split_line
 
 Sentences = Sequence[Sequence[str]]
 
-_LINES_AT_ONCE = 10_000
+_BATCH_LINES = 10_000
 
 
 @dataclass(frozen=True)
 class Scores:
-    """For each word of some sentences and for each one's end."""
+    """A language model's scores of each word of some sentences, and of each sentence's end."""
 
     log_probabilities: Array
-    known: Array
+    in_vocabulary: Array
+    """False for an out-of-vocabulary (OOV) word."""
     offsets: Array
-    """Where each sentence's begin."""
+    """Where each sentence's scores begin."""
     orders: Array | None = None
     """From an n-gram model: the length of the n-gram that matched."""
 
 
 class LanguageModel(ABC):
+    """A model of the probability of words, whatever units it reads them in."""
+
     pretokenized: bool
 
     @property
-    def remembers(self) -> bool:
+    def has_memory(self) -> bool:
         """Whether a sentence's score depends on those that were read before it."""
         return False
 
     @abstractmethod
     def reader(self) -> Callable[[Sentences], Scores]:
-        """A function that scores one text, some sentences at a time. It may remember those that came before."""
+        """Return a function that scores one text, some sentences at a time. It may remember those that came before."""
 
     def split(self, line: str) -> list[str]:
+        """Split a line into the words that are scored."""
         return split_line(line, self.pretokenized)
 
-    def read(self, lines: Iterable[str], name: str) -> Iterator[Scores]:
-        """Blank lines are no sentences."""
-        score, sentences = self.reader(), filter(None, map(self.split, lines))
-        if not (batch := list(islice(sentences, _LINES_AT_ONCE))):
-            raise no_text(name)
+    def score_text(self, lines: Iterable[str], name: str) -> Iterator[Scores]:
+        """Yield the scores of the lines that are not blank, a batch at a time. `name` is the text's, for errors."""
+        score = self.reader()
+        sentences = filter(None, map(self.split, lines))
+        batch = list(islice(sentences, _BATCH_LINES))
+        if not batch:
+            raise empty_text_error(name)
         while batch:
             yield score(batch)
-            batch = list(islice(sentences, _LINES_AT_ONCE))
+            batch = list(islice(sentences, _BATCH_LINES))
 
     def perplexity(self, lines: Iterable[str], name: str) -> dict[str, Any]:
-        """For each word and each end of a sentence, as KenLM gives it."""
-        totals, counts, sentences = np.zeros(2), np.zeros(2, np.int64), 0  # of unknown and of known words
-        for scores in self.read(lines, name):
+        """Return the perplexity of `lines` and the counts behind it. Ends of sentences count as words, as in KenLM."""
+        # Index 0 is for OOV words, and index 1 for the others.
+        totals = np.zeros(2)
+        counts = np.zeros(2, np.int64)
+        sentences = 0
+        for scores in self.score_text(lines, name):
             sentences += len(scores.offsets) - 1
-            totals += np.bincount(scores.known, scores.log_probabilities, 2)
-            counts += np.bincount(scores.known, minlength=2)
+            totals += np.bincount(scores.in_vocabulary, scores.log_probabilities, 2)
+            counts += np.bincount(scores.in_vocabulary, minlength=2)
         return {
             "perplexity": math.exp(min(-totals.sum() / counts.sum(), 700)),
             "perplexity_without_unknown": math.exp(min(-totals[1] / counts[1], 700)),
@@ -71,5 +80,6 @@ class LanguageModel(ABC):
         }
 
 
-def no_text(name: str) -> DragomanError:
+def empty_text_error(name: str) -> DragomanError:
+    """Return the error for a text that has no sentence."""
     return DragomanError(f"There is no text in {name}. Give a file with a sentence on each line.")

@@ -1,4 +1,4 @@
-"""Sentences drawn from a language model."""
+"""Sampling sentences from a language model."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,26 +20,35 @@ from dragoman.search.log_linear import LogLinear
 from dragoman.search.sampling import Sampler
 from dragoman.text.tokenizer import detokenize
 
-_MOST_AT_ONCE, _SCORES_AT_ONCE = 64, 2**21
+_MAX_BATCH_SIZE = 64
+_MAX_SCORES_PER_STEP = 2**21
 
 
-def sample_sentences(model: LanguageModel, count: int, method: Sampling, limit: int) -> Iterator[list[str]]:
-    """In batches. Each sentence is drawn by itself, has from one to `limit` tokens, and no unknown word."""
+def sample_sentences(model: LanguageModel, count: int, method: Sampling, max_tokens: int) -> Iterator[list[str]]:
+    """Yield `count` independent samples, in batches. Each has from one to `max_tokens` tokens, and no OOV word."""
     scorer: Scorer[Any]
+    threads: int | None
     if isinstance(model, NgramLanguageModel):
-        tokens, device, decode = len(model.vocabulary), torch.device("cpu"), model.vocabulary.decode
-        spellings: dict[tuple[int, ...], list[int]] = {(word,): [word] for word in range(SPECIALS, tokens)}
-        scorer = NgramScorer(model.ngrams, spellings, tokens, (), range(0), device)
+        vocabulary_size = len(model.vocabulary)
+        device = torch.device("cpu")
+        threads = 1
+        decode = model.vocabulary.decode
+        spellings: dict[tuple[int, ...], list[int]] = {(word,): [word] for word in range(SPECIALS, vocabulary_size)}
+        scorer = NgramScorer(model.ngrams, spellings, vocabulary_size, (), range(0), device)
     elif isinstance(model, NeuralLanguageModel):
-        scorer, device, decode = model.network, model.network.device, model.lexicon.decode
-        tokens = len(model.lexicon.vocabulary)
+        vocabulary_size = len(model.lexicon.vocabulary)
+        device = model.network.device
+        threads = model.threads
+        decode = model.lexicon.decode
+        scorer = model.network
     else:
         raise DragomanError("An interpolated model cannot be sampled from. Leave out --with.")
-    guarded = LogLinear([(1.0, scorer), (1.0, Guard(tokens, range(0), None, (), device))])
-    sample, join = Sampler(guarded, device, method), " ".join if model.pretokenized else detokenize
-    size = min(max(_SCORES_AT_ONCE // tokens, 1), _MOST_AT_ONCE)
-    for start in range(0, count, size):
-        numbers = range(start, min(start + size, count))
-        with torch_threads(model.threads if isinstance(model, NeuralLanguageModel) else 1):
-            drawn = sample(Ragged.from_rows([[]] * len(numbers)), [limit] * len(numbers), numbers)
-        yield [join(decode(one.tokens)) for (one,) in drawn]
+    guarded = LogLinear([(1.0, scorer), (1.0, Guard(vocabulary_size, range(0), None, (), device))])
+    sampler = Sampler(guarded, device, method)
+    join_words = " ".join if model.pretokenized else detokenize
+    batch_size = min(max(_MAX_SCORES_PER_STEP // vocabulary_size, 1), _MAX_BATCH_SIZE)
+    for start in range(0, count, batch_size):
+        indices = range(start, min(start + batch_size, count))
+        with torch_threads(threads):
+            samples = sampler(Ragged.from_rows([[]] * len(indices)), [max_tokens] * len(indices), indices)
+        yield [join_words(decode(hypothesis.tokens)) for (hypothesis,) in samples]

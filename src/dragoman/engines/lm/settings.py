@@ -5,20 +5,20 @@ from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.text.subwords import TextSettings
 from dragoman.training.settings import TrainingSettings
 
-_BLOCKS = {"heads", "feed_forward"}
-_OWN: dict[Architecture, set[str]] = {
+_BLOCK_SETTINGS = {"heads", "feed_forward"}
+_SETTINGS_BY_ARCHITECTURE: dict[Architecture, set[str]] = {
     "conv": {"window", "dilation"},
     "rnn": set(RecurrentSettings.model_fields),
-    "transformer": _BLOCKS,
-    "xl": {*_BLOCKS, "memory"},
-    "dynconv": {*_BLOCKS, "window"},
+    "transformer": _BLOCK_SETTINGS,
+    "xl": {*_BLOCK_SETTINGS, "memory"},
+    "dynconv": {*_BLOCK_SETTINGS, "window"},
 }
 
 
 class LanguageSettings(TrainingSettings, LanguageNetworkSettings, TextSettings):
-    pass
+    """The settings of a neural language model's training, network and vocabulary."""
 
 
 def foreign_lm_settings(architecture: Architecture) -> set[str]:
-    """Those that mean nothing to `architecture`."""
-    return {"freeze_embeddings"}.union(*_OWN.values()) - _OWN[architecture]
+    """Return the names of the settings that mean nothing to `architecture`."""
+    return {"freeze_embeddings"}.union(*_SETTINGS_BY_ARCHITECTURE.values()) - _SETTINGS_BY_ARCHITECTURE[architecture]

@@ -1,13 +1,13 @@
-"""From lines of text to a model folder with a neural language model in it."""
+"""Training a neural language model on lines of text, into a model folder."""
 
 import hashlib
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import EOS
 from dragoman.engines.lm.job import LanguageModelJob
-from dragoman.engines.lm.model import no_text
+from dragoman.engines.lm.model import empty_text_error
 from dragoman.engines.lm.neural import LanguageModelManifest, NeuralLanguageModel
 from dragoman.engines.lm.recipe import choose_lm_settings, choose_units
 from dragoman.engines.lm.settings import LanguageSettings, foreign_lm_settings
@@ -38,10 +38,14 @@ from dragoman.translators.segments import MAX_SCORED_TOKENS
 
 logger = logging.getLogger(__name__)
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.04, 2000
-_SHARE_FOR_A_VALIDATION, _FEWEST_VALIDATED, _MOST_VALIDATED = 0.002, 2000, 100_000  # of the time, and tokens
-_LINES_A_BLOCK, _FEWEST_LINES_SAMPLED = 100, 5000
-_LINES_TO_COUNT_BY = 2000
+_HELD_OUT_SHARE = 0.04
+_MAX_HELD_OUT_LINES = 2000
+_VALIDATION_TIME_SHARE = 0.002  # for one validation
+_MIN_VALIDATION_TOKENS = 2000
+_MAX_VALIDATION_TOKENS = 100_000
+_LINES_PER_BLOCK = 100
+_MIN_SAMPLED_LINES = 5000
+_LINES_FOR_TOKEN_ESTIMATE = 2000
 
 
 def train_neural_model(job: LanguageModelJob) -> None:
@@ -53,138 +57,150 @@ def train_neural_model(job: LanguageModelJob) -> None:
         raise DragomanError(
             f"--order and ARPA files are for --arch ngram. A model of --arch {architecture} is a folder."
         )
-    overrides = job.overrides.parse(LanguageSettings, foreign_lm_settings(architecture))
-    request = job.run.model_copy(update={"overrides": overrides.model_dump(exclude_unset=True)})
-    machine = measure_machine(job.hardware, given_precision(request))
+    requested = job.overrides.parse(LanguageSettings, foreign_lm_settings(architecture))
+    run = job.run.model_copy(update={"overrides": requested.model_dump(exclude_unset=True)})
+    machine = measure_machine(job.hardware, given_precision(run))
     if read_header(folder):
         require_kind(folder, "Give -o a new folder.", "neural-lm")
     with claim(folder):
         lines, held_out = _training_and_development(job.text, job.development)
         digest = hashlib.sha256("\n".join([*lines, "", *held_out]).encode()).hexdigest()
-        request = request.model_copy(update={"corpus": digest})
-        model, texts = (_resume if is_begun(folder) else _begin)(folder, architecture, lines, request, budget, machine)
-        settings, network = model.manifest.settings, model.network.to(machine.device)
+        run = run.model_copy(update={"corpus": digest})
+        if is_begun(folder):
+            model, texts = _resume(folder, architecture, lines, run, machine)
+        else:
+            model, texts = _initialize(folder, architecture, lines, run, budget, machine)
+        settings = model.manifest.settings
+        network = model.network.to(machine.device)
         parameters = sum(weight.numel() for weight in network.parameters())
         logger.info(
             f"{architecture}: {settings.layers} layers, width {settings.width}, {len(model.lexicon.vocabulary):,} "
             f"{settings.units}, {parameters / 1e6:.1f}M parameters; {settings.precision} on {machine.device}."
         )
 
-        seconds_a_token = 2 * parameters / machine.speed
-        affordable = _SHARE_FOR_A_VALIDATION * (budget.seconds or math.inf) / seconds_a_token
-        validated = _first_tokens(model, held_out, min(max(affordable, _FEWEST_VALIDATED), _MOST_VALIDATED))
-        arrange = partial(_passages, memory=settings.memory) if architecture == "xl" else lambda texts, _: (texts,)
+        seconds_per_token = 2 * parameters / machine.speed
+        affordable_tokens = _VALIDATION_TIME_SHARE * (budget.seconds or math.inf) / seconds_per_token
+        max_tokens = min(max(affordable_tokens, _MIN_VALIDATION_TOKENS), _MAX_VALIDATION_TOKENS)
+        validation = _encode(model.lexicon, map(model.split, held_out[: int(max_tokens)]))
+        validation = validation.take(np.flatnonzero(validation.offsets[:-1] < max_tokens))
+        make_examples = (
+            partial(_cut_passages, memory=settings.memory) if architecture == "xl" else lambda texts, _: (texts,)
+        )
         task = Task(
             network,
-            examples_of=lambda rng, _: arrange(texts, rng),
-            development=arrange(validated, np.random.default_rng(0)),
+            examples_of=lambda rng, _: make_examples(texts, rng),
+            development=make_examples(validation, np.random.default_rng(0)),
             keep=partial(save_tensors, folder / NETWORK_WEIGHTS),
             folder=folder,
             for_probabilities=True,
         )
-        validating_seconds = seconds_a_token * len(validated.values)
-        budget = less_closing_time(budget, validating_seconds, validating_seconds, parameters)
-        fit(task, settings, budget, seed=request.seed, threads=machine.threads)
+        validation_seconds = seconds_per_token * len(validation.values)
+        budget = less_closing_time(budget, validation_seconds, validation_seconds, parameters)
+        fit(task, settings, budget, seed=run.seed, threads=machine.threads)
 
     load_tensors(folder / NETWORK_WEIGHTS, network.eval().state_dict())
-    facts = model.perplexity(_scorable(model, held_out[: len(validated)]), "the development text")
-    logger.info(f"Perplexity {facts['perplexity']:.1f} on {facts['sentences']:,} development sentences.")
+    scorable = [
+        line
+        for line in held_out[: len(validation)]
+        if len(model.lexicon.encode(model.split(line))[0]) <= MAX_SCORED_TOKENS
+    ]
+    result = model.perplexity(scorable, "the development text")
+    logger.info(f"Perplexity {result['perplexity']:.1f} on {result['sentences']:,} development sentences.")
 
 
 def _training_and_development(text: NamedText, development: NamedText | None) -> tuple[list[str], list[str]]:
-    """What is held out is the end, so that its sentences keep their context."""
-    lines = _filled_lines(text)
+    """Return the lines of each. Without `development`, the end of `text` is held out, so that it keeps its context."""
+    lines = _nonblank_lines(text)
     if development:
-        return lines, _filled_lines(development)
-    if not (count := min(int(_HELD_OUT_SHARE * len(lines)), _MOST_HELD_OUT)):
+        return lines, _nonblank_lines(development)
+    count = min(int(_HELD_OUT_SHARE * len(lines)), _MAX_HELD_OUT_LINES)
+    if not count:
         logger.info("No line can be spared for development, so validation uses the training text.")
         return lines, lines
     logger.info(f"Holding out the last {count:,} of the {len(lines):,} lines for development.")
     return lines[:-count], lines[-count:]
 
 
-def _filled_lines(text: NamedText) -> list[str]:
-    if not (filled := [line for line in text.lines if split_line(line, pretokenized=True)]):
-        raise no_text(text.name)
-    return filled
+def _nonblank_lines(text: NamedText) -> list[str]:
+    lines = [line for line in text.lines if split_line(line, pretokenized=True)]
+    if not lines:
+        raise empty_text_error(text.name)
+    return lines
 
 
-def _begin(
-    folder: Path, architecture: Architecture, lines: list[str], request: BaseRun, budget: Budget, machine: Machine
+def _initialize(
+    folder: Path, architecture: Architecture, lines: list[str], run: BaseRun, budget: Budget, machine: Machine
 ) -> tuple[NeuralLanguageModel, Ragged]:
-    split, counted = partial(split_line, pretokenized=request.pretokenized), _blocks(lines, _LINES_TO_COUNT_BY)
-    tokens = sum(len(split(line)) + 1 for line in counted) * len(lines) / len(counted)
-    settings, epochs = choose_lm_settings(architecture, tokens, budget, machine, request.overrides)
-    in_reach = max(math.ceil(2 * epochs * len(lines)), _FEWEST_LINES_SAMPLED) if budget.is_timed else len(lines)
-    if in_reach < len(lines):
-        logger.warning(f"The time is too short for all the text, so about {in_reach:,} lines are used.")
-    sentences = list(map(split, _blocks(lines, in_reach)))
+    """Choose the settings and the vocabulary, and store them. Return the untrained model and the encoded text."""
+    split = partial(split_line, pretokenized=run.pretokenized)
+    sample = _sample_blocks(lines, _LINES_FOR_TOKEN_ESTIMATE)
+    tokens = sum(len(split(line)) + 1 for line in sample) * len(lines) / len(sample)
+    settings, epochs = choose_lm_settings(architecture, tokens, budget, machine, run.settings(LanguageSettings))
+    max_lines = max(math.ceil(2 * epochs * len(lines)), _MIN_SAMPLED_LINES) if budget.is_timed else len(lines)
+    if max_lines < len(lines):
+        logger.warning(f"The time is too short for all the text, so about {max_lines:,} lines are used.")
+    sentences = [split(line) for line in _sample_blocks(lines, max_lines)]
 
-    words = Counter(word for sentence in sentences for word in sentence)
-    changes: Mapping[str, Any] = {"units": request.overrides.get("units") or choose_units(words)}
+    word_counts = Counter(word for sentence in sentences for word in sentence)
     if settings.vocabulary:
-        pipeline, units = borrow_pipeline(settings.vocabulary, request)
+        pipeline, borrowed = borrow_pipeline(settings.vocabulary, run)
         if pipeline.languages.in_devanagari:
             raise DragomanError(f"{settings.vocabulary} writes Devanagari as Gujarati, and a language model does not.")
-        changes = {name: own for name, own in units.items() if name in type(settings).model_fields}
-        lexicon = Lexicon.of_translator(pipeline.subwords, words, pretokenized=request.pretokenized)
-    elif changes["units"] == "words":
-        lexicon = Lexicon.of_words(words, settings.words)
+        shared = {name: value for name, value in borrowed.items() if name in LanguageSettings.model_fields}
+        settings = settings.model_copy(update=shared)
+        lexicon = Lexicon.of_translator(pipeline.subwords, word_counts, pretokenized=run.pretokenized)
     else:
-        lexicon = Lexicon.of_subwords(words, settings.merges, settings.subword_threshold)
+        settings = settings.with_defaults(units=choose_units(word_counts))
+        if settings.units == "words":
+            lexicon = Lexicon.of_words(word_counts, settings.words)
+        else:
+            lexicon = Lexicon.of_subwords(word_counts, settings.merges, settings.subword_threshold)
     texts = _encode(lexicon, sentences)
 
-    settings = settings.model_copy(update=changes)
     manifest = LanguageModelManifest(
-        mixer=architecture, run=request, training_lines=min(in_reach, len(lines)), settings=settings
+        mixer=architecture, run=run, training_lines=min(max_lines, len(lines)), settings=settings
     )
     model = NeuralLanguageModel.build(manifest, lexicon, machine.threads, texts.joined(EOS))
-    model.write_all_but_weights(folder)
+    model.save_without_weights(folder)
     return model, texts
 
 
 def _resume(
-    folder: Path, architecture: Architecture, lines: list[str], request: BaseRun, budget: Budget, machine: Machine
+    folder: Path, architecture: Architecture, lines: list[str], run: BaseRun, machine: Machine
 ) -> tuple[NeuralLanguageModel, Ragged]:
+    """Return the folder's model, whose weights are in its checkpoint, and the encoded text that it began on."""
     manifest = read_json(folder / MANIFEST, LanguageModelManifest)
     if manifest.mixer != architecture:
         raise DragomanError(f"{folder} holds a model of --arch {manifest.mixer}. Give -o a new folder.")
-    request.require_same(manifest.run, folder)
+    run.require_same(manifest.run, folder)
     require_checkpoint(folder)
     model = NeuralLanguageModel.load(folder, weights=False, threads=machine.threads)
-    return model, _encode(model.lexicon, map(model.split, _blocks(lines, manifest.training_lines)))
+    return model, _encode(model.lexicon, map(model.split, _sample_blocks(lines, manifest.training_lines)))
 
 
-def _blocks(lines: list[str], count: int) -> list[str]:
-    """About `count` of `lines`, in runs from all over the text."""
+def _sample_blocks(lines: list[str], count: int) -> list[str]:
+    """Return about `count` of `lines`, in blocks from all over the text."""
     if count >= len(lines):
         return lines
-    starts = np.linspace(0, len(lines), math.ceil(count / _LINES_A_BLOCK), endpoint=False, dtype=int)
-    return [line for start in starts for line in lines[start : start + _LINES_A_BLOCK]]
+    starts = np.linspace(0, len(lines), math.ceil(count / _LINES_PER_BLOCK), endpoint=False, dtype=int)
+    return [line for start in starts for line in lines[start : start + _LINES_PER_BLOCK]]
 
 
 def _encode(lexicon: Lexicon, sentences: Iterable[list[str]]) -> Ragged:
+    """Return the ids of the sentences that are not too long to score."""
     texts = Ragged.from_rows([lexicon.encode(words)[0] for words in sentences])
-    if (too_long := texts.lengths > MAX_SCORED_TOKENS).all():
+    too_long = texts.lengths > MAX_SCORED_TOKENS
+    if too_long.all():
         raise DragomanError(f"Every line is over the limit of {MAX_SCORED_TOKENS} tokens. Give a sentence on each.")
     if too_long.any():
         logger.warning(f"{too_long.sum():,} of the lines have over {MAX_SCORED_TOKENS} tokens, and are left out.")
     return texts.take(np.flatnonzero(~too_long))
 
 
-def _scorable(model: NeuralLanguageModel, lines: list[str]) -> list[str]:
-    return [line for line in lines if len(model.lexicon.encode(model.split(line))[0]) <= MAX_SCORED_TOKENS]
-
-
-def _first_tokens(model: NeuralLanguageModel, lines: list[str], count: float) -> Ragged:
-    texts = _encode(model.lexicon, map(model.split, lines[: int(count)]))
-    return texts.take(np.flatnonzero(texts.offsets[:-1] < count))
-
-
-def _passages(texts: Ragged, rng: np.random.Generator, memory: int) -> Examples:
-    """Runs of sentences with EOS between them, about twice as long as the memory, and cut afresh each time."""
+def _cut_passages(texts: Ragged, rng: np.random.Generator, memory: int) -> Examples:
+    """Cut the text at random into passages for Transformer-XL: whole sentences, about twice as long as its memory."""
     ends = texts.offsets[1:] + np.arange(len(texts))  # where each EOS stands
-    marks = np.cumsum(rng.integers(memory, 3 * memory + 1, ends[-1] // memory + 1))
-    cuts = ends[np.unique(np.searchsorted(ends, marks).clip(max=len(ends) - 1))]
+    random_positions = np.cumsum(rng.integers(memory, 3 * memory + 1, ends[-1] // memory + 1))
+    cuts = ends[np.unique(np.searchsorted(ends, random_positions).clip(max=len(ends) - 1))]
     stream = np.delete(texts.joined(EOS), cuts)
     return (Ragged.from_lengths(stream, np.diff(cuts, prepend=-1) - 1),)

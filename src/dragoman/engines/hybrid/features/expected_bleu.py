@@ -1,4 +1,4 @@
-"""Training features for expected BLEU, on the decoder's lists. The feature's score is added to the decoder's."""
+"""Expected BLEU training of features on the decoder's n-best lists. The feature's score is added to the decoder's."""
 
 import logging
 import math
@@ -18,12 +18,12 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
-from dragoman.engines.hybrid.features.folds import Lists, decode, decode_folds
+from dragoman.engines.hybrid.features.folds import NBestBatch, decode_folds, decode_nbest
 from dragoman.engines.hybrid.features.likelihood import RecurrentSpec
 from dragoman.engines.hybrid.features.spec import FeatureSpec, TrainingContext
 from dragoman.engines.phrase.model import PhraseModel
+from dragoman.features.events import TokenMap
 from dragoman.features.network import FeatureNetwork
-from dragoman.features.reading import Inventory
 from dragoman.features.sparse_reordering import SparseReordering
 from dragoman.nn.tensor_files import save_tensors
 from dragoman.store.layout import NETWORK_WEIGHTS
@@ -36,26 +36,32 @@ from dragoman.tuning.expected_bleu import expected_bleu, likelihood_of_best
 
 logger = logging.getLogger(__name__)
 
-_OBJECTIVES = {"bleu": (expected_bleu, 0.25), "likelihood": (likelihood_of_best, 0.01)}  # and AdaGrad's rate
+_REORDERING_OBJECTIVES = {"bleu": (expected_bleu, 0.25), "likelihood": (likelihood_of_best, 0.01)}
+"""Each objective's function, and AdaGrad's learning rate for it."""
 _REORDERING_EPOCHS = 4
-_RNN_EPOCHS, _RNN_BATCH_TOKENS, _RNN_RATE, _RNN_NARROWER = 2, 200, 0.003, 3
+_RNN_EPOCHS = 2
+_RNN_BATCH_TOKENS = 200
+_RNN_LEARNING_RATE = 0.003
+_RNN_WIDTH_DIVISOR = 3  # it is narrower than the networks that are trained by likelihood
 _RNN_CANDIDATES = 30  # of a list's; the others hold next to no probability, and would take most of the time
 
 
 @dataclass(frozen=True, eq=False)
-class Decoded:
-    training: list[Lists]
-    development: list[Lists]
+class DecodedCorpus:
+    """The decoder's n-best lists of the training pairs and of the development pairs."""
+
+    training: list[NBestBatch]
+    development: list[NBestBatch]
 
 
 def decode_corpus(context: TrainingContext, budget: Budget) -> None:
     """Make the n-best lists that the features of this module learn from, and leave them in the context."""
-    development = [*chain.from_iterable(decode(context, context.phrases.decoder(), context.held_out))]
+    development = list(chain.from_iterable(decode_nbest(context, context.phrases.decoder(), context.held_out)))
     training = decode_folds(context, budget)
     if not (training and development):
         raise DragomanError("The pairs are too long to train a feature for BLEU on. Split them into sentences.")
-    logger.info(f"Decoded {sum(len(lists.references) for lists in training):,} training sentences in folds.")
-    context.decoded = Decoded(training, development)
+    logger.info(f"Decoded {sum(len(batch.references) for batch in training):,} training sentences in folds.")
+    context.decoded = DecodedCorpus(training, development)
 
 
 class SparseReorderingSpec(FeatureSpec):
@@ -70,70 +76,97 @@ class SparseReorderingSpec(FeatureSpec):
 
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
         """Keep the weights of the epoch with the highest expected BLEU on the development lists."""
-        decoded: Decoded = context.decoded
-        model = SparseReordering.blank(*context.corpus.sides, len(context.spellings))
-        objective, rate = _OBJECTIVES[context.settings.reordering_objective]
-        squares, rng, best = np.zeros_like(model.weights), np.random.default_rng(context.job.run.seed), -math.inf
+        decoded: DecodedCorpus = context.decoded
+        model = SparseReordering.untrained(*context.corpus.sides, len(context.spellings))
+        objective, learning_rate = _REORDERING_OBJECTIVES[context.settings.reordering_objective]
+        accumulators = np.zeros_like(model.weights)
+        rng = np.random.default_rng(context.job.run.seed)
+        best_bleu = -math.inf
 
-        def score(lists: Lists) -> Array:
-            return lists.scores + lists.turns_taken.sums(model.score(lists.turns)[lists.turns_taken.values])
+        def rescore(batch: NBestBatch) -> Array:
+            context_scores = model.score(batch.reordering_contexts)
+            return batch.scores + batch.context_ids.sums(context_scores[batch.context_ids.values])
 
-        def measure(batches: Sequence[Lists]) -> float:
-            expected = [expected_bleu(score(own), own.qualities, own.offsets)[0] for own in batches]
-            return 100 * np.concatenate(expected).mean()
+        def mean_expected_bleu(batches: Sequence[NBestBatch]) -> float:
+            by_batch = [expected_bleu(rescore(batch), batch.sentence_bleu, batch.offsets)[0] for batch in batches]
+            return 100 * np.concatenate(by_batch).mean()
 
         with Journal(folder / LOG, 0) as journal:
             for epoch in range(_REORDERING_EPOCHS + 1):
-                for lists in (decoded.training[at] for at in rng.permutation(len(decoded.training)) if epoch):
-                    taken, slopes = lists.turns_taken, objective(score(lists), lists.qualities, lists.offsets)[1]
-                    model.ascend(lists.turns, np.bincount(taken.values, slopes[taken.rows]), rate, squares)
-                trained, held_out = measure(decoded.training), measure(decoded.development)
-                figures = {"expected_bleu": trained, "dev_expected_bleu": held_out, "seconds": budget.elapsed()}
-                journal.write("validation", epoch=epoch, **figures, weights=int(np.count_nonzero(model.weights)))
-                logger.info(f"Epoch {epoch}: expected BLEU {trained:.2f}, and {held_out:.2f} in development.")
-                if held_out > best or epoch == 1:
-                    best = held_out
+                order = rng.permutation(len(decoded.training))
+                if epoch > 0:  # epoch 0 only measures the baseline
+                    for index in order:
+                        batch = decoded.training[index]
+                        _, gradients = objective(rescore(batch), batch.sentence_bleu, batch.offsets)
+                        context_gradients = np.bincount(batch.context_ids.values, gradients[batch.context_ids.rows])
+                        model.adagrad_step(batch.reordering_contexts, context_gradients, learning_rate, accumulators)
+                training_bleu = mean_expected_bleu(decoded.training)
+                dev_bleu = mean_expected_bleu(decoded.development)
+                journal.write(
+                    "validation",
+                    epoch=epoch,
+                    expected_bleu=training_bleu,
+                    dev_expected_bleu=dev_bleu,
+                    seconds=budget.elapsed(),
+                    weights=int(np.count_nonzero(model.weights)),
+                )
+                logger.info(f"Epoch {epoch}: expected BLEU {training_bleu:.2f}, and {dev_bleu:.2f} in development.")
+                if dev_bleu > best_bleu or epoch == 1:
+                    best_bleu = dev_bleu
                     save_arrays(folder / NETWORK_WEIGHTS, vars(model))
                 if budget.is_spent():
                     break
 
 
-class _ListedRisk(Risk):
-    """Its examples are the numbers of lists, and their references."""
-
-    def __init__(self, network: FeatureNetwork, candidates: "_Candidates") -> None:
-        super().__init__(sharpness=1)
-        self.network, self._candidates = network, candidates
-
-    def forward(self, *columns: Ragged) -> tuple[Tensor, Graded]:
-        own, rows = self._candidates, self._candidates.rows.take(columns[0].values)
-        scores = self.network.totals(own.tokens.take(rows.values)) + torch.from_numpy(own.scores[rows.values])
-        return scores, Graded(own.qualities[rows.values], rows.offsets, columns[1].lengths + 1)
-
-
 @dataclass(frozen=True, eq=False)
 class _Candidates:
+    """The top candidates of all the n-best lists, as the network's tokens."""
+
     rows: Ragged
-    """Of each list."""
+    """For each list, the rows of its candidates in the other fields."""
     tokens: Ragged
     scores: Array
-    qualities: Array
+    sentence_bleu: Array
 
     @classmethod
-    def of(cls, batches: Sequence[Lists], inventory: Inventory) -> Self:
-        kept = [np.flatnonzero(Ragged(own.scores, own.offsets).places < _RNN_CANDIDATES) for own in batches]
-        sizes = np.concatenate([np.diff(own.offsets) for own in batches]).clip(max=_RNN_CANDIDATES)
-        words = Ragged.join([own.words.take(rows) for own, rows in zip(batches, kept, strict=True)])
+    def from_batches(cls, batches: Sequence[NBestBatch], token_map: TokenMap) -> Self:
+        words = []
+        scores = []
+        sentence_bleu = []
+        for batch in batches:
+            top_rows = np.flatnonzero(Ragged(batch.scores, batch.offsets).places < _RNN_CANDIDATES)
+            words.append(batch.words.take(top_rows))
+            scores.append(batch.scores[top_rows])
+            sentence_bleu.append(batch.sentence_bleu[top_rows])
+        list_sizes = np.concatenate([np.diff(batch.offsets) for batch in batches]).clip(max=_RNN_CANDIDATES)
+        tokens = token_map.encode(Ragged.join(words))
         return cls(
-            Ragged.from_lengths(np.arange(len(words)), sizes),
-            replace(words, values=inventory.tokens[inventory.known(words.values), None]),
-            np.concatenate([own.scores[rows] for own, rows in zip(batches, kept, strict=True)]),
-            np.concatenate([own.qualities[rows] for own, rows in zip(batches, kept, strict=True)]),
+            Ragged.from_lengths(np.arange(len(tokens)), list_sizes),
+            replace(tokens, values=tokens.values[:, None]),
+            np.concatenate(scores),
+            np.concatenate(sentence_bleu),
         )
 
     def __deepcopy__(self, _: object) -> Self:
-        """The trainer copies its network to average the weights."""
+        """Share the candidates, when the trainer copies its network to average the weights."""
         return self
+
+
+class _NBestRisk(Risk):
+    """Minimum risk training over fixed n-best lists. Its examples are the indices of lists, and their references."""
+
+    def __init__(self, network: FeatureNetwork, candidates: _Candidates) -> None:
+        super().__init__(sharpness=1)
+        self.network = network
+        self._candidates = candidates
+
+    def forward(self, *columns: Ragged) -> tuple[Tensor, Graded]:
+        list_indices, references = columns
+        candidates = self._candidates
+        rows = candidates.rows.take(list_indices.values)
+        network_scores = self.network.sum_logits(candidates.tokens.take(rows.values))
+        scores = network_scores + torch.from_numpy(candidates.scores[rows.values])
+        return scores, Graded(candidates.sentence_bleu[rows.values], rows.offsets, references.lengths + 1)
 
 
 class BleuRnnSpec(RecurrentSpec):
@@ -142,25 +175,27 @@ class BleuRnnSpec(RecurrentSpec):
     trains_for_bleu = True
 
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
-        decoded: Decoded = context.decoded
-        untrained = self.initialize(folder, context, max(context.settings.feature_width // _RNN_NARROWER, 2))
-        candidates = _Candidates.of([*decoded.training, *decoded.development], untrained.reading.inventory)
-        examples = _numbered(decoded.training, 0)
-        development = _numbered(decoded.development, len(examples[0]))
+        decoded: DecodedCorpus = context.decoded
+        untrained = self.initialize(folder, context, max(context.settings.feature_width // _RNN_WIDTH_DIVISOR, 2))
+        candidates = _Candidates.from_batches([*decoded.training, *decoded.development], untrained.encoder.inventory)
+        examples = _list_examples(decoded.training, first_index=0)
+        development = _list_examples(decoded.development, first_index=len(examples[0]))
 
-        def keep(weights: Mapping[str, Tensor], summary: dict[str, Any]) -> None:
+        def save_weights(weights: Mapping[str, Tensor], summary: dict[str, Any]) -> None:
             renamed = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
             save_tensors(folder / NETWORK_WEIGHTS, renamed, summary)
 
-        network = _ListedRisk(untrained.network, candidates)
-        task = Task(network, lambda *_: examples, development, keep, folder, for_probabilities=True)
+        network = _NBestRisk(untrained.network, candidates)
+        task = Task(network, lambda *_: examples, development, save_weights, folder, for_probabilities=True)
         settings = TrainingSettings(
-            batch_tokens=_RNN_BATCH_TOKENS, learning_rate=_RNN_RATE, embedding_learning_rate=_RNN_RATE
+            batch_tokens=_RNN_BATCH_TOKENS, learning_rate=_RNN_LEARNING_RATE, embedding_learning_rate=_RNN_LEARNING_RATE
         )
         steps = math.ceil(_RNN_EPOCHS * count_labels(examples) / (2 * _RNN_BATCH_TOKENS))
         self.fit(task, context, settings, budget, steps)
 
 
-def _numbered(batches: Sequence[Lists], first: int) -> Examples:
-    references = Ragged.join([lists.references for lists in batches])
-    return Ragged(first + np.arange(len(references)), np.arange(len(references) + 1)), references
+def _list_examples(batches: Sequence[NBestBatch], first_index: int) -> Examples:
+    """Return the examples of `_NBestRisk` for these lists, which are numbered from `first_index`."""
+    references = Ragged.join([batch.references for batch in batches])
+    list_indices = Ragged(first_index + np.arange(len(references)), np.arange(len(references) + 1))
+    return list_indices, references

@@ -13,7 +13,7 @@ from dragoman.core.trie import Trie
 from dragoman.engines.hybrid.features.spec import TrainingContext
 from dragoman.engines.phrase.training import count_tables
 from dragoman.engines.phrase.translator import share_out
-from dragoman.features.orientations import distinct_turns
+from dragoman.features.orientations import distinct_contexts
 from dragoman.metrics.bleu_counts import count_matches, sentence_bleu
 from dragoman.phrase.decoder import Decoder, Tables
 from dragoman.phrase.expansion.entries import with_guesses
@@ -21,69 +21,89 @@ from dragoman.phrase.expansion.guessing import NO_GUESSES
 from dragoman.phrase.lexicon import AlignedCorpus
 
 SHARPNESS = 10.0
-"""The decoder's weights add up to one, and then the language model's is about a tenth."""
-_MOST_WORDS = 500_000  # that are decoded; each takes about a kilobyte in its lists
-_LONGEST = 100  # words
-_SENTENCES_A_STEP = 32  # of sparse reordering's training
-_BATCHES_A_CHECK = 4  # for each thread
+"""The factor from the decoder's scores to about log-probabilities.
+
+The decoder's weights add up to one, and then the language model's is about a tenth.
+"""
+_MAX_DECODED_WORDS = 500_000  # each takes about a kilobyte in its lists
+_MAX_SENTENCE_LENGTH = 100  # words
+_BATCH_SENTENCES = 32  # a batch is one step of sparse reordering's training
+_BATCHES_PER_TIME_CHECK = 4  # for each thread
 
 
-class Lists(NamedTuple):
-    """For a batch of sentences."""
+class NBestBatch(NamedTuple):
+    """The n-best lists of a batch of sentences, with what expected BLEU training needs of each candidate."""
 
     offsets: Array
+    """Where each sentence's candidates begin."""
     scores: Array
-    """The decoder's, scaled to be about log-probabilities."""
-    qualities: Array
+    """The decoder's scores, times `SHARPNESS`."""
+    sentence_bleu: Array
     words: Ragged
-    turns: Array
-    turns_taken: Ragged
+    reordering_contexts: Array
+    context_ids: Ragged
+    """For each candidate, its phrases' rows in `reordering_contexts`."""
     references: Ragged
 
 
-def split_folds(context: TrainingContext, most_words: int) -> Iterator[tuple[AlignedCorpus, AlignedCorpus]]:
-    """For each fold, the rest of the corpus and the pairs to decode. Later folds are left out beyond `most_words`.
+def split_folds(context: TrainingContext, max_words: int) -> Iterator[tuple[AlignedCorpus, AlignedCorpus]]:
+    """Yield for each fold the rest of the corpus, and the pairs to decode. Later folds are cut off at `max_words`.
 
-    The copies of a source stay together, as translation memories repeat themselves.
+    The copies of a source stay in one fold, as translation memories repeat themselves.
     """
-    corpus, lengths = context.corpus, context.corpus.sources.lengths
-    distinct, numbers = np.unique(Trie.of_rows(corpus.sources)[1], return_inverse=True)
-    ranks = np.random.default_rng(context.job.run.seed).permutation(len(distinct))[numbers]
-    order, folds = np.argsort(ranks, kind="stable"), ranks * context.settings.folds // len(distinct)
-    wanted = order[(np.cumsum(lengths[order]) <= most_words) & (lengths[order] <= _LONGEST)]
-    for fold in np.unique(folds[wanted]):
+    corpus = context.corpus
+    lengths = corpus.sources.lengths
+    distinct, source_ids = np.unique(Trie.of_rows(corpus.sources)[1], return_inverse=True)
+    ranks = np.random.default_rng(context.job.run.seed).permutation(len(distinct))[source_ids]
+    folds = ranks * context.settings.folds // len(distinct)
+    order = np.argsort(ranks, kind="stable")
+    to_decode = order[(np.cumsum(lengths[order]) <= max_words) & (lengths[order] <= _MAX_SENTENCE_LENGTH)]
+    for fold in np.unique(folds[to_decode]):
         rest = np.flatnonzero((folds != fold) | (len(distinct) == 1))
-        yield corpus.take(rest), corpus.take(wanted[folds[wanted] == fold])
+        yield corpus.take(rest), corpus.take(to_decode[folds[to_decode] == fold])
 
 
-def tables_of(context: TrainingContext, rest: AlignedCorpus) -> Tables:
-    """They take the same weights as the whole corpus's, but hold no guesses."""
+def build_fold_tables(context: TrainingContext, rest: AlignedCorpus) -> Tables:
+    """Count the decoder's tables from `rest`. They take the same weights as the whole corpus's, but hold no guesses."""
     tables, _ = count_tables(rest, context.mono, context.settings, context.cpu.threads, quiet=True)
     return with_guesses(tables, NO_GUESSES) if context.phrases.tables.expanded else tables
 
 
-def decode_folds(context: TrainingContext, budget: Budget) -> list[Lists]:
-    """With the weights as they are. If time is short, the later sentences are left out."""
-    settings, found = context.settings, list[Lists]()
-    for rest, pairs in split_folds(context, _MOST_WORDS):
-        for lists in decode(context, Decoder(tables_of(context, rest), context.phrases.weights, settings), pairs):
-            found += lists
+def decode_folds(context: TrainingContext, budget: Budget) -> list[NBestBatch]:
+    """Decode each fold with the tables of the others. If time is short, the later sentences are left out."""
+    batches: list[NBestBatch] = []
+    for rest, pairs in split_folds(context, _MAX_DECODED_WORDS):
+        decoder = Decoder(build_fold_tables(context, rest), context.phrases.weights, context.settings)
+        for new_batches in decode_nbest(context, decoder, pairs):
+            batches += new_batches
             if budget.is_spent():
-                return found
-    return found
+                return batches
+        del decoder  # or two folds' tables would be in memory at once
+    return batches
 
 
-def decode(context: TrainingContext, decoder: Decoder, pairs: AlignedCorpus) -> Iterator[list[Lists]]:
-    """A few batches at a time."""
-    settings, threads = context.settings, context.cpu.threads
-    usable = np.flatnonzero(pairs.sources.lengths <= _LONGEST)
+def decode_nbest(context: TrainingContext, decoder: Decoder, pairs: AlignedCorpus) -> Iterator[list[NBestBatch]]:
+    """Yield the n-best lists of the `pairs` that are not too long, a few batches at a time."""
+    settings = context.settings
+    threads = context.cpu.threads
+    short_enough = np.flatnonzero(pairs.sources.lengths <= _MAX_SENTENCE_LENGTH)
 
-    def list_batch(rows: slice) -> Lists:
-        sources, references = (side.take(usable[rows]) for side in pairs.sides)
-        found = decoder.search(sources, settings.feature_beam, settings.training_nbest)
-        offsets = np.searchsorted(found.sentences, np.arange(len(sources) + 1))
-        qualities = sentence_bleu(count_matches(found.words, references, found.sentences))
-        return Lists(offsets, SHARPNESS * found.totals, qualities, found.words, *distinct_turns(found), references)
+    def decode_batch(rows: slice) -> NBestBatch:
+        sources = pairs.sources.take(short_enough[rows])
+        references = pairs.targets.take(short_enough[rows])
+        derivations = decoder.search(sources, settings.feature_beam, settings.training_nbest)
+        contexts, context_ids = distinct_contexts(derivations)
+        return NBestBatch(
+            offsets=np.searchsorted(derivations.sentences, np.arange(len(sources) + 1)),
+            scores=SHARPNESS * derivations.totals,
+            sentence_bleu=sentence_bleu(count_matches(derivations.words, references, derivations.sentences)),
+            words=derivations.words,
+            reordering_contexts=contexts,
+            context_ids=context_ids,
+            references=references,
+        )
 
-    batches, step = share_out(len(usable), _SENTENCES_A_STEP, 1), _BATCHES_A_CHECK * threads
-    return (in_parallel(list_batch, batches[start : start + step], threads) for start in range(0, len(batches), step))
+    batches = share_out(len(short_enough), _BATCH_SENTENCES, 1)
+    step = _BATCHES_PER_TIME_CHECK * threads
+    for start in range(0, len(batches), step):
+        yield in_parallel(decode_batch, batches[start : start + step], threads)

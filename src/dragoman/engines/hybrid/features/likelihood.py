@@ -18,10 +18,10 @@ from dragoman.engines.hybrid.features.spec import FeatureSpec, TrainingContext, 
 from dragoman.engines.neural.recipe import dropout_for_epochs
 from dragoman.engines.neural.training import less_closing_time
 from dragoman.engines.phrase.model import PhraseModel
-from dragoman.features.counted import ClassNgrams, RecodedNgrams
-from dragoman.features.network import FeatureNetwork, Shape
-from dragoman.features.reading import Inventory, Kind, Reading
-from dragoman.features.recurrent import RecurrentFeature, source_places, source_tokens
+from dragoman.features.events import EventEncoder, EventKind, TokenMap
+from dragoman.features.network import FeatureNetwork, FeatureNetworkConfig
+from dragoman.features.ngram_features import ClassNgrams, RecodedNgrams
+from dragoman.features.recurrent import RecurrentFeature, source_positions
 from dragoman.features.source_inputs import SentenceInput, WindowInput
 from dragoman.ngram.model import NgramModel
 from dragoman.nn.cooccurrence import place_by_neighbours
@@ -35,30 +35,30 @@ from dragoman.training.journal import CHECKPOINT
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.trainer import Task, count_workers, fit
 
-DESCRIPTION = "feature.json"
-TOKENS = "tokens.safetensors"
+_DESCRIPTION_FILE = "feature.json"
+_TOKENS_FILE = "tokens.safetensors"
 
-_OPERATIONS = 130  # of the machine's useful ones, for each token and each square of the width
+_OPERATIONS_PER_TOKEN = 130  # of the machine's useful ones, times the square of the width
 
 
 @dataclass(frozen=True, kw_only=True)
-class CountedSpec(FeatureSpec):
+class NgramSpec(FeatureSpec):
     """An n-gram model of word classes or of minimum translation units."""
 
     model: type[RecodedNgrams]
 
-    def count(self, context: TrainingContext, corpus: AlignedCorpus) -> RecodedNgrams:
+    def estimate_model(self, context: TrainingContext, corpus: AlignedCorpus) -> RecodedNgrams:
         """Estimate the model from `corpus`, which may be a fold of the context's."""
-        return self.model.count(self.training_corpus(context, corpus), len(context.spellings))
+        return self.model.train(self.training_corpus(context, corpus), len(context.spellings))
 
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
-        feature = self.count(context, context.corpus)
-        save_arrays(folder / TOKENS, {"codes": feature.codes})
+        feature = self.estimate_model(context, context.corpus)
+        save_arrays(folder / _TOKENS_FILE, {"codes": feature.codes})
         feature.model.save(folder / NETWORK_WEIGHTS)
 
     def load(self, folder: Path, phrases: PhraseModel, precision: str | None) -> RecodedNgrams:
-        with explain_damage(folder / TOKENS):
-            codes = load_arrays(folder / TOKENS)["codes"]
+        with explain_damage(folder / _TOKENS_FILE):
+            codes = load_arrays(folder / _TOKENS_FILE)["codes"]
             require_form(codes, np.int64, None)
             if self.model is ClassNgrams:
                 require_indices(codes, 2**31)
@@ -66,49 +66,48 @@ class CountedSpec(FeatureSpec):
 
 
 class _Description(BaseModel):
-    kind: Kind
-    shape: Shape
+    """The stored description of a recurrent feature."""
+
+    kind: EventKind
+    shape: FeatureNetworkConfig
 
 
 class UntrainedNetwork(NamedTuple):
-    """A recurrent feature's network before training, and how it reads text."""
+    """A recurrent feature's network before training, and the encoders of its input."""
 
     network: FeatureNetwork
-    reading: Reading
-    source_inventory: Inventory
-
-    def examples_of(self, corpus: AlignedCorpus) -> Examples:
-        """Turn a corpus into the network's training examples."""
-        return _examples(self.reading, self.source_inventory, corpus)
+    encoder: EventEncoder
+    source_map: TokenMap
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecurrentSpec(FeatureSpec):
     """A recurrent model of the target (Auli et al. 2013), or of minimum translation units (Hu et al. 2014)."""
 
-    events: Kind = "words"
+    events: EventKind = "words"
     source_input: Literal["sentence", "window"] | None = None
     """What the network sees of the source."""
 
     def count_tokens(self, context: TrainingContext) -> float:
-        """Count the most tokens that the network is trained on."""
-        has_mono = self.learns_from_mono and len(context.mono) > 0
-        return context.epochs * count_labels((context.corpus.targets,)) * (1 + has_mono)
+        """Return the maximum number of tokens that the network is trained on. Monolingual text doubles it."""
+        tokens = context.epochs * count_labels((context.corpus.targets,))
+        return 2 * tokens if self.learns_from_mono and len(context.mono) else tokens
 
     def seconds_to_train(self, context: TrainingContext) -> float:
         """Estimate the time that training on `count_tokens` takes."""
-        return self.count_tokens(context) * _OPERATIONS * context.settings.feature_width**2 / context.cpu.speed
+        operations = self.count_tokens(context) * _OPERATIONS_PER_TOKEN * context.settings.feature_width**2
+        return operations / context.cpu.speed
 
     def estimate_seconds(self, context: TrainingContext, seconds_left: float) -> float:
         return 1.2 * self.seconds_to_train(context)
 
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
-        untrained = self.initialize(folder, context, context.settings.feature_width)
+        network, encoder, source_map = self.initialize(folder, context, context.settings.feature_width)
         corpus = self.training_corpus(context, context.corpus)
-        examples = untrained.examples_of(corpus)
-        development = untrained.examples_of(context.held_out)
-        keep = partial(save_tensors, folder / NETWORK_WEIGHTS)
-        task = Task(untrained.network, lambda *_: examples, development, keep, folder, for_probabilities=True)
+        examples = _encode_examples(encoder, source_map, corpus)
+        development = _encode_examples(encoder, source_map, context.held_out)
+        save_weights = partial(save_tensors, folder / NETWORK_WEIGHTS)
+        task = Task(network, lambda *_: examples, development, save_weights, folder, for_probabilities=True)
         tokens = self.count_tokens(context) * count_labels(examples) / count_labels((corpus.targets,))
         batch_tokens = int(np.clip(0.8 * math.sqrt(tokens), 400, 4000))
         steps = math.ceil(1.2 * tokens / batch_tokens)  # some of a batch is padding
@@ -126,57 +125,59 @@ class RecurrentSpec(FeatureSpec):
     def initialize(self, folder: Path, context: TrainingContext, width: int) -> UntrainedNetwork:
         """Build the network, and store all of the feature but its weights."""
         corpus = self.training_corpus(context, context.corpus)
-        reading = Reading.learn(self.events, corpus.sources, Phrases.of_corpus(corpus), context.spellings)
-        source_inventory = Inventory.count(corpus.sources.values, context.spellings)
-        sources, _, events = _examples(reading, source_inventory, corpus)
+        encoder = EventEncoder.learn(self.events, corpus.sources, Phrases.of_corpus(corpus), context.spellings)
+        source_map = TokenMap.learn(corpus.sources.values, context.spellings)
+        sources, _, events = _encode_examples(encoder, source_map, corpus)
         text = events.closed(EOS, np.ones(len(events), bool)).values[:, 0]
-        # The less text there is, the sooner a network learns it by heart.
-        dropout = dropout_for_epochs(context.epochs * width**2 / len(text), begins=0.05, slope=0.08, most=0.5)
-        dropout = 0 if self.trains_for_bleu else dropout
-        shape = Shape(
-            tokens=reading.inventory.size,
+        dropout = 0.0
+        if not self.trains_for_bleu:
+            # The less text there is, the sooner a network overfits.
+            dropout = dropout_for_epochs(context.epochs * width**2 / len(text), begins=0.05, slope=0.08, most=0.5)
+        config = FeatureNetworkConfig(
+            tokens=encoder.inventory.size,
             width=width,
             cell=context.settings.feature_cell,
             source=self.source_input,
-            source_tokens=source_inventory.size,
+            source_tokens=source_map.size,
             reach=context.settings.source_reach,
             normalised=not self.trains_for_bleu,
             dropout=dropout,
             token_dropout=dropout / 4,
         )
-        counts = np.bincount(events.values[events.values != PAD], minlength=shape.tokens)
+        counts = np.bincount(events.values[events.values != PAD], minlength=config.tokens)
         counts[EOS] = len(events)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(context.job.run.seed)
-            network = FeatureNetwork(shape, torch.from_numpy(counts).float())
+            network = FeatureNetwork(config, torch.from_numpy(counts).float())
             place_by_neighbours(network.embedding.weight.data, text)
             if isinstance(network.source, SentenceInput):
-                network.source.analyse(sources)
+                network.source.fit_lsa(sources)
             elif isinstance(network.source, WindowInput):
                 place_by_neighbours(network.source.embedding.weight.data, sources.joined(EOS))
-        source_arrays = {f"source_{name}": array for name, array in vars(source_inventory).items()}
-        save_arrays(folder / TOKENS, {**vars(reading.inventory), **source_arrays, "codes": reading.units})
-        write_json(folder / DESCRIPTION, _Description(kind=reading.kind, shape=shape))
-        return UntrainedNetwork(network, reading, source_inventory)
+        source_arrays = {f"source_{name}": array for name, array in vars(source_map).items()}
+        save_arrays(folder / _TOKENS_FILE, {**vars(encoder.inventory), **source_arrays, "codes": encoder.unit_digests})
+        write_json(folder / _DESCRIPTION_FILE, _Description(kind=encoder.kind, shape=config))
+        return UntrainedNetwork(network, encoder, source_map)
 
     def load(self, folder: Path, phrases: PhraseModel, precision: str | None) -> RecurrentFeature:
-        with explain_damage(folder / TOKENS):
-            arrays = load_arrays(folder / TOKENS)
-            description = read_json(folder / DESCRIPTION, _Description)
+        with explain_damage(folder / _TOKENS_FILE):
+            arrays = load_arrays(folder / _TOKENS_FILE)
+            description = read_json(folder / _DESCRIPTION_FILE, _Description)
             require_form(arrays["codes"], np.int64, None)
-            inventory = Inventory.from_arrays(arrays, "")
-            require_indices(inventory.tokens, description.shape.tokens)
-            source_inventory = Inventory.from_arrays(arrays, "source_")
-            require_indices(source_inventory.tokens, description.shape.source_tokens)
+            token_map = TokenMap.from_arrays(arrays)
+            require_indices(token_map.tokens, description.shape.tokens)
+            source_map = TokenMap.from_arrays(arrays, "source_")
+            require_indices(source_map.tokens, description.shape.source_tokens)
         with torch.random.fork_rng(devices=[]):
             network = FeatureNetwork(description.shape, torch.ones(description.shape.tokens))
         load_tensors(folder / NETWORK_WEIGHTS, network.state_dict())
-        reading = Reading(description.kind, len(phrases.pipeline.vocabulary), inventory, arrays["codes"])
-        return RecurrentFeature(network, reading, source_inventory, feature_precision(precision))
+        encoder = EventEncoder(description.kind, len(phrases.pipeline.vocabulary), token_map, arrays["codes"])
+        return RecurrentFeature(network, encoder, source_map, feature_precision(precision))
 
 
-def _examples(reading: Reading, source_inventory: Inventory, corpus: AlignedCorpus) -> Examples:
+def _encode_examples(encoder: EventEncoder, source_map: TokenMap, corpus: AlignedCorpus) -> Examples:
+    """Return the network's training examples: the sources, the source position of each event, and the events."""
     pairs = Phrases.of_corpus(corpus)
     closing = np.ones(len(corpus.sources), bool)
-    places = replace(corpus.targets.closed(0, closing), values=source_places(corpus.sources, pairs, closing))
-    return source_tokens(corpus.sources, source_inventory), places, reading(corpus.sources, pairs).tokens
+    positions = replace(corpus.targets.closed(0, closing), values=source_positions(corpus.sources, pairs, closing))
+    return source_map.encode(corpus.sources), positions, encoder.encode(corpus.sources, pairs).tokens

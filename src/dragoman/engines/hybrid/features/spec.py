@@ -1,4 +1,4 @@
-"""What a hybrid knows of a kind of feature, and what features are trained from."""
+"""The interface of a kind of feature, and the training context that features are learnt from."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ from dragoman.core.settings import SettingsGroup
 from dragoman.core.spool import sample
 from dragoman.core.vocabulary import SPECIALS
 from dragoman.engines.base import TrainingJob
-from dragoman.engines.hybrid.features.files import read_corpus
+from dragoman.engines.hybrid.features.aligned_corpus import read_corpus
 from dragoman.engines.hybrid.folder import PHRASES
 from dragoman.engines.hybrid.settings import HybridSettings, names_a_hybrid
 from dragoman.engines.phrase.model import PhraseModel, PhraseSettings, read_phrase_model
@@ -54,6 +54,7 @@ class TrainingContext:
 
     @cached_property
     def phrases(self) -> PhraseModel:
+        """The phrase-based model that the features are added to."""
         return read_phrase_model(self.job.folder / PHRASES)
 
     @cached_property
@@ -67,7 +68,7 @@ class TrainingContext:
 
     @property
     def mono(self) -> Ragged:
-        """The further text in the target language."""
+        """The monolingual text in the target language."""
         return self._texts[1]
 
     @cached_property
@@ -88,20 +89,9 @@ class TrainingContext:
 
     @cached_property
     def epochs(self) -> float:
-        """The most passes over the corpus that a recurrent feature is trained for."""
-        usual = _MAX_EPOCHS * min(_WORDS_FOR_MAX_EPOCHS / len(self.corpus.targets.values), 1) ** 0.3
-        return self.settings.feature_epochs or usual
-
-    def with_mono(self, corpus: AlignedCorpus) -> AlignedCorpus:
-        """Return `corpus` and some of the further text, as pairs without sources."""
-        if not len(self.mono):
-            return corpus
-        count = min(len(self.mono), _MAX_MONO_LINES_PER_PAIR * len(self.corpus.targets))
-        texts = self.mono.take(np.arange(count) * len(self.mono) // count)
-        empty_rows = np.zeros(count + 1, np.int64)
-        sources = Ragged.join([corpus.sources, Ragged(corpus.sources.values[:0], empty_rows)])
-        links = Ragged.join([corpus.links, Ragged(corpus.links.values[:0], empty_rows)])
-        return AlignedCorpus(sources, Ragged.join([corpus.targets, texts]), links)
+        """The maximum number of passes over the corpus that a recurrent feature is trained for."""
+        default = _MAX_EPOCHS * min(_WORDS_FOR_MAX_EPOCHS / len(self.corpus.targets.values), 1) ** 0.3
+        return self.settings.feature_epochs or default
 
 
 @dataclass(frozen=True)
@@ -115,7 +105,7 @@ class FeatureSpec(ABC):
     default_weight: float = 0.03
     """Its weight if there is nothing to tune on, beside a first pass whose language model has about 0.1."""
     learns_from_mono: bool = False
-    """Whether it models the target alone, and so learns from further text in that language."""
+    """Whether it models the target alone, and so learns from monolingual text in that language."""
 
     trains_for_bleu: ClassVar[bool] = False
     """Whether it learns from the decoder's n-best lists of the corpus, at a weight that then needs no tuning."""
@@ -135,21 +125,32 @@ class FeatureSpec(ABC):
         return math.inf
 
     def training_corpus(self, context: TrainingContext, corpus: AlignedCorpus) -> AlignedCorpus:
-        """Return `corpus`, with the further text if this feature learns from that."""
-        return context.with_mono(corpus) if self.learns_from_mono else corpus
+        """Return `corpus`, and if this feature learns from monolingual text, some of that as pairs without sources."""
+        mono = context.mono
+        if not self.learns_from_mono or not len(mono):
+            return corpus
+        count = min(len(mono), _MAX_MONO_LINES_PER_PAIR * len(context.corpus.targets))
+        texts = mono.take(np.arange(count) * len(mono) // count)
+        empty_rows = np.zeros(count + 1, np.int64)
+        sources = Ragged.join([corpus.sources, Ragged(corpus.sources.values[:0], empty_rows)])
+        links = Ragged.join([corpus.links, Ragged(corpus.links.values[:0], empty_rows)])
+        return AlignedCorpus(sources, Ragged.join([corpus.targets, texts]), links)
 
 
 def feature_precision(precision: str | None) -> str:
     """Resolve "auto". Hundreds of hypotheses are scored at once, so even a small network is bound by its matmuls."""
-    return ("int8" if HAS_FAST_INT8 else "fp32") if precision is None or precision == "auto" else precision
+    if precision is None or precision == "auto":
+        return "int8" if HAS_FAST_INT8 else "fp32"
+    return precision
 
 
 def sets_network_beam(job: TrainingJob) -> bool:
-    """Under `--arch auto`, `beam` is the network's unless another setting shows that the user has phrases in mind."""
+    """Tell whether the user's `beam` is the network's. Under `--arch auto` it is, unless a setting names a hybrid."""
     return job.plan.requested == "auto" and "beam" in job.run.overrides and not names_a_hybrid(job.run.overrides)
 
 
 def part_run(job: TrainingJob, group: type[SettingsGroup]) -> Run:
     """Return the run of the part of a hybrid whose settings are `group`. Only one engine gets the user's `beam`."""
     is_decoder = issubclass(group, PhraseSettings)
-    return job.run.restricted_to(group, without=["beam"] if is_decoder == sets_network_beam(job) else [])
+    gets_beam = is_decoder != sets_network_beam(job)
+    return job.run.restricted_to(group, without=[] if gets_beam else ["beam"])

@@ -1,19 +1,19 @@
 """The features that a hybrid can have."""
 
 from dragoman.engines.hybrid.features.expected_bleu import BleuRnnSpec, SparseReorderingSpec
-from dragoman.engines.hybrid.features.likelihood import CountedSpec, RecurrentSpec
+from dragoman.engines.hybrid.features.likelihood import NgramSpec, RecurrentSpec
 from dragoman.engines.hybrid.features.spec import FeatureSpec
 from dragoman.engines.hybrid.features.translator import TranslatorSpec
 from dragoman.engines.hybrid.settings import FORWARD, REVERSE
 from dragoman.engines.neural.engine import FORWARD_SCORE, REVERSE_SCORE
-from dragoman.features.counted import ClassNgrams, UnitNgrams
+from dragoman.features.ngram_features import ClassNgrams, UnitNgrams
 
 FEATURES: dict[str, FeatureSpec] = {
-    "class_ngram": CountedSpec("ClassNgram0", share=0.1, learns_from_mono=True, model=ClassNgrams),
+    "class_ngram": NgramSpec("ClassNgram0", share=0.1, learns_from_mono=True, model=ClassNgrams),
     "rnn": RecurrentSpec("RNN0", learns_from_mono=True),
     "joint_sentence": RecurrentSpec("JointSentence0", source_input="sentence"),
     "joint_window": RecurrentSpec("JointWindow0", source_input="window"),
-    "unit_ngram": CountedSpec("UnitNgram0", share=0.1, model=UnitNgrams),
+    "unit_ngram": NgramSpec("UnitNgram0", share=0.1, model=UnitNgrams),
     "unit_rnn": RecurrentSpec("UnitRNN0", events="units"),
     "unit_bag": RecurrentSpec("UnitBag0", events="bags"),
     "bleu_rnn": BleuRnnSpec("BleuRNN0", default_weight=0.1),
@@ -21,4 +21,4 @@ FEATURES: dict[str, FeatureSpec] = {
     REVERSE: TranslatorSpec(REVERSE_SCORE, share=3.0, default_weight=0.04, is_reverse=True),
     FORWARD: TranslatorSpec(FORWARD_SCORE, share=6.0, default_weight=0.04),
 }
-"""By the name of each one's setting, which is also that of its folder."""
+"""Each kind of feature by the name of its setting, which is also that of its folder."""

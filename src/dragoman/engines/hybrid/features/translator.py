@@ -30,64 +30,77 @@ from dragoman.text.word_pipeline import WordPipeline
 logger = logging.getLogger(__name__)
 
 _Prefix = tuple[int, tuple[int, ...], bool]
-"""Its sentence, its words, and whether it is finished."""
+"""A partial translation: the index of its sentence, its words, and whether it is finished."""
 
 
 @dataclass
-class _Prefixes:
-    """A state is a place in `known`."""
+class _PrefixCache:
+    """The partial translations of a batch that have been scored. A state is an index into `prefixes` and `scores`."""
 
     sources: Sources
-    known: list[_Prefix]
+    prefixes: list[_Prefix]
     scores: list[float]
-    places: dict[_Prefix, int] = field(default_factory=dict)
+    states: dict[_Prefix, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class TranslatorFeature:
-    """A phrase is worth what it adds to the score of the text so far, so the sum is right however subwords regroup."""
+    """A `PhraseFeature` whose value is a neural translator's log-probability.
+
+    A phrase is worth what it adds to the score of the text so far, so the sum is right however subwords regroup.
+    """
 
     translator: NeuralTranslator
     pipeline: WordPipeline
     reverse: bool
     width = 1
 
-    def start(self, sources: Ragged) -> tuple[_Prefixes, Array]:
+    def start(self, sources: Ragged) -> tuple[_PrefixCache, Array]:
         assert isinstance(sources, Sources)
-        rows = range(len(sources))
-        return _Prefixes(sources, [(row, (), False) for row in rows], [0.0] * len(rows)), np.array(rows)
+        empty_prefixes: list[_Prefix] = [(sentence, (), False) for sentence in range(len(sources))]
+        return _PrefixCache(sources, empty_prefixes, [0.0] * len(sources)), np.arange(len(sources))
 
-    def estimate(self, memory: _Prefixes, phrases: Phrases) -> Array:
-        """Out of its context, a phrase would be scored as a mistranslation of the sentence's first words."""
+    def estimate(self, memory: _PrefixCache, phrases: Phrases) -> Array:
+        """Return zeros: out of context, a phrase would be scored as a mistranslation of the sentence's first words."""
         return np.zeros((len(phrases), 1))
 
-    def extend(self, memory: _Prefixes, states: Array, phrases: Phrases, closing: Array) -> Extended:
+    def extend(self, memory: _PrefixCache, states: Array, phrases: Phrases, closing: Array) -> Extended:
+        signatures = np.zeros_like(states)
         if phrases.texts is not None:
-            return Extended(
-                self._score(memory.sources, phrases.sentences, phrases.texts, closing)[:, None], states, 0 * states
-            )
-        first, reached = len(memory.known), []
-        added = point_slots(self.pipeline, memory.sources, phrases).to_lists()
-        for state, words, closes in zip(states.tolist(), added, closing.tolist(), strict=True):
-            row, before, _ = memory.known[state]
-            reached.append(memory.places.setdefault(prefix := (row, (*before, *words), closes), len(memory.known)))
-            if reached[-1] == len(memory.known):
-                memory.known.append(prefix)
-        if fresh := memory.known[first:]:
-            rows, finished = np.array([row for row, *_ in fresh]), np.array([closes for *_, closes in fresh])
+            values = self._score(memory.sources, phrases.sentences, phrases.texts, closing)
+            return Extended(values[:, None], states, signatures)
+
+        first_new = len(memory.prefixes)
+        new_states = []
+        phrase_words = point_slots(self.pipeline, memory.sources, phrases).to_lists()
+        for state, words, is_finished in zip(states.tolist(), phrase_words, closing.tolist(), strict=True):
+            row, earlier_words, _ = memory.prefixes[state]
+            prefix = (row, (*earlier_words, *words), is_finished)
+            new_state = memory.states.setdefault(prefix, len(memory.prefixes))
+            if new_state == len(memory.prefixes):
+                memory.prefixes.append(prefix)
+            new_states.append(new_state)
+        if unscored := memory.prefixes[first_new:]:
+            rows = np.array([row for row, _, _ in unscored])
+            finished = np.array([is_finished for _, _, is_finished in unscored])
             sentences = [replace(sentence, capitals=False) for sentence in memory.sources.sentences]
-            texts = [self.pipeline.render_prefix(sentences[row], words) for row, words, _ in fresh]
+            texts = [self.pipeline.render_prefix(sentences[row], words) for row, words, _ in unscored]
             memory.scores += self._score(memory.sources, rows, texts, finished).tolist()
         scores = np.array(memory.scores)
-        return Extended((scores[reached] - scores[states])[:, None], np.array(reached), 0 * states)
+        return Extended((scores[new_states] - scores[states])[:, None], np.array(new_states), signatures)
 
     def _score(self, sources: Sources, rows: Array, texts: Sequence[str], finished: Array) -> Array:
-        wholes, values = [sentence.masked.whole for sentence in sources.sentences], np.zeros(len(rows))
-        scored = np.flatnonzero(finished | (not self.reverse))
-        sides = [wholes[row] for row in rows[scored]], [texts[at] for at in scored.tolist()]
-        begun, ended = self.translator.score_prefixes(*(sides[::-1] if self.reverse else sides)).T
-        values[scored] = begun + ended * finished[scored]
-        return values
+        """Score each text against the source in its row. A reverse model gives zero to those that are not finished."""
+        scorable = np.flatnonzero(finished | (not self.reverse))
+        source_texts = [sentence.masked.whole for sentence in sources.sentences]
+        inputs = [source_texts[row] for row in rows[scorable]]
+        outputs = [texts[index] for index in scorable.tolist()]
+        if self.reverse:
+            inputs, outputs = outputs, inputs
+        prefix_scores, eos_scores = self.translator.score_prefixes(inputs, outputs).T
+        scores = np.zeros(len(rows))
+        scores[scorable] = prefix_scores + eos_scores * finished[scorable]
+        return scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,13 +110,13 @@ class TranslatorSpec(FeatureSpec):
     is_reverse: bool = False
 
     def estimate_seconds(self, context: TrainingContext, seconds_left: float) -> float:
-        return 0 if context.settings.given_model(REVERSE if self.is_reverse else FORWARD) else math.inf
+        return 0 if context.settings.supplied_model(REVERSE if self.is_reverse else FORWARD) else math.inf
 
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
         name = REVERSE if self.is_reverse else FORWARD
-        if given := context.settings.given_model(name):
+        if model_name := context.settings.supplied_model(name):
             if not folder.exists():
-                copy_part(network_of(given).path, folder)
+                copy_part(network_of(model_name).path, folder)
             return
         job = context.job
         run = part_run(job, NeuralSettings)

@@ -10,7 +10,7 @@ from dragoman.store.layout import ALIGNED_CORPUS
 
 
 def write_corpus(folder: Path, corpus: AlignedCorpus, mono: Ragged) -> None:
-    """Store the aligned pairs, and the further text in the target language."""
+    """Store the aligned pairs, and the monolingual target text."""
     arrays = {}
     for name, rows in (vars(corpus) | {"mono": mono}).items():
         arrays[f"{name}_values"] = rows.values
@@ -19,15 +19,17 @@ def write_corpus(folder: Path, corpus: AlignedCorpus, mono: Ragged) -> None:
 
 
 def read_corpus(folder: Path) -> tuple[AlignedCorpus, Ragged]:
-    """Read the aligned pairs, and the further text in the target language, which format 5 lacks."""
+    """Read the aligned pairs, and the monolingual target text, which format 5 lacks."""
     with explain_damage(folder / ALIGNED_CORPUS, remedy="Training cannot go on without it. Give -o a new folder."):
         no_text = Ragged.from_rows([])
         arrays = {"mono_values": no_text.values, "mono_offsets": no_text.offsets} | load_arrays(folder / ALIGNED_CORPUS)
-        names = "sources", "targets", "links", "mono"
-        *parts, mono = (Ragged(arrays[f"{name}_values"], arrays[f"{name}_offsets"]) for name in names)
-        for part in (*parts, mono):
+        parts = {
+            name: Ragged(arrays[f"{name}_values"], arrays[f"{name}_offsets"])
+            for name in ("sources", "targets", "links", "mono")
+        }
+        for part in parts.values():
             require_offsets(part.offsets, len(part.values))
-        corpus = AlignedCorpus(*parts)
+        corpus = AlignedCorpus(parts["sources"], parts["targets"], parts["links"])
         for side in (0, 1):
             require_indices(corpus.linked_tokens(side), len(corpus.sides[side].values))
-        return corpus, mono
+        return corpus, parts["mono"]
