@@ -18,15 +18,15 @@ from dragoman.core.ragged import Ragged
 from dragoman.data.dataset import Dataset
 from dragoman.engines.base import TrainingJob, TrainingPlan
 from dragoman.engines.hybrid import planning
+from dragoman.engines.hybrid.features.aligned_corpus import read_corpus
 from dragoman.engines.hybrid.features.expected_bleu import SparseReorderingSpec
-from dragoman.engines.hybrid.features.files import read_corpus
 from dragoman.engines.hybrid.features.folds import decode_folds
 from dragoman.engines.hybrid.features.spec import TrainingContext
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.loader import open_hybrid
-from dragoman.engines.hybrid.selection import choose
+from dragoman.engines.hybrid.selection import choose_system
 from dragoman.engines.hybrid.settings import HybridSettings
-from dragoman.engines.hybrid.tuning import fit_pool
+from dragoman.engines.hybrid.tuning import fit_pool_weights
 from dragoman.engines.registry import KINDS
 from dragoman.lattice.nbest import NBest
 from dragoman.phrase.features import Phrases, Sources, score_whole
@@ -38,7 +38,7 @@ from dragoman.training.journal import read_log
 from dragoman.tuning.reranking import best_counts
 from dragoman.workflows.auto import revise_plan
 
-NAMES = {setting: spec.weight_name for setting, spec in FEATURES.items()}
+WEIGHT_NAMES = {setting: spec.weight_name for setting, spec in FEATURES.items()}
 SMALL = {"feature_width": 12, "training_nbest": 10, "folds": 2, "tuning_nbest": 10, "tuning_rounds": 2, "restarts": 0}
 EVERYTHING = {
     **dict.fromkeys(("rnn", "class_ngram", "unit_ngram", "sparse_reordering"), "decoder"),
@@ -61,13 +61,10 @@ def train_hybrid(corpus, output, settings, arch="hybrid", steps=3, **options):
 
 @pytest.fixture(scope="module")
 def full(tmp_path_factory, model):
-    """It has every feature."""
+    """The folder of a hybrid that has every feature."""
     folder = tmp_path_factory.mktemp("full")
-    train_hybrid(
-        write_sides(folder / "train", make_pairs(400)),
-        folder / "model",
-        TINY | EVERYTHING | {"forward_model": str(model)},
-    )
+    corpus = write_sides(folder / "train", make_pairs(400))
+    train_hybrid(corpus, folder / "model", TINY | EVERYTHING | {"forward_model": str(model)})
     return folder / "model"
 
 
@@ -78,20 +75,21 @@ def full_translator(full):
 
 def assert_weighted_sums(translator, weights):
     for candidates in translator.nbest(TEXTS, 4):
-        assert [one.score for one in candidates] == sorted((one.score for one in candidates), reverse=True)
-        assert len({one.text for one in candidates}) == len(candidates)
-        for one in candidates:
-            assert list(one.features) == list(weights)
-            assert sum(np.dot(weights[name], own) for name, own in one.features.items()) == pytest.approx(
-                one.score, abs=1e-3
-            )
+        scores = [candidate.score for candidate in candidates]
+        assert scores == sorted(scores, reverse=True)
+        assert len({candidate.text for candidate in candidates}) == len(candidates)
+        for candidate in candidates:
+            assert list(candidate.features) == list(weights)
+            weighted_sum = sum(np.dot(weights[name], values) for name, values in candidate.features.items())
+            assert weighted_sum == pytest.approx(candidate.score, abs=1e-3)
 
 
 def test_every_feature_is_stored_and_counts_in_the_pass_that_its_setting_names(full, full_translator, cli, tmp_path):
     facts = json.loads(cli("info", full, "--json").out)
     assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", 6)
-    for setting, name in (NAMES | {"rnn": "ByOrder0"}).items():
-        assert name in facts["weights"][EVERYTHING[setting]] and (full / setting / "weights.safetensors").exists()
+    for setting, name in (WEIGHT_NAMES | {"rnn": "ByOrder0"}).items():
+        assert name in facts["weights"][EVERYTHING[setting]]
+        assert (full / setting / "weights.safetensors").exists()
     assert_weighted_sums(full_translator, facts["weights"]["nbest"])
     sources, references = zip(*make_pairs(40, seed=5), strict=True)
     translations = full_translator.translate(sources)
@@ -100,17 +98,17 @@ def test_every_feature_is_stored_and_counts_in_the_pass_that_its_setting_names(f
     assert moved.translate(sources) == translations
 
 
-@pytest.mark.parametrize("way", ["decoder", "lattice", "nbest"])
-def test_tuning_a_copy_applies_the_features_in_another_way(full, way, cli, tmp_path):
-    changes = dict.fromkeys(NAMES, "off") | dict.fromkeys(("rnn", "forward", "reverse"), way)
+@pytest.mark.parametrize("mode", ["decoder", "lattice", "nbest"])
+def test_tuning_a_copy_changes_the_integration_mode_of_the_features(full, mode, cli, tmp_path):
+    changes = dict.fromkeys(WEIGHT_NAMES, "off") | dict.fromkeys(("rnn", "forward", "reverse"), mode)
     changes |= {"pooled": 0, "feature_beam": 2, "phrase_probabilities": False}
-    before, flags = (full / "weights.json").read_bytes(), [f"--set={name}={own}" for name, own in changes.items()]
+    before = (full / "weights.json").read_bytes()
+    flags = [f"--set={name}={value}" for name, value in changes.items()]
     assert cli("tune", full, full.with_name("dev"), "-o", tmp_path / "copy", "--steps=2", *flags).status == 0
     weights = json.loads(cli("info", tmp_path / "copy", "--json").out)["weights"]
-    assert {"ByOrder0", "Forward0", "Reverse0"} <= {*weights[way]} and weights["decoder"]["TranslationModel0"] == [
-        0
-    ] * 4
-    assert_weighted_sums(dragoman.load(tmp_path / "copy"), weights[way])
+    assert {"ByOrder0", "Forward0", "Reverse0"} <= {*weights[mode]}
+    assert weights["decoder"]["TranslationModel0"] == [0] * 4
+    assert_weighted_sums(dragoman.load(tmp_path / "copy"), weights[mode])
     assert (full / "weights.json").read_bytes() == before
     assert cli("plot", "weights", tmp_path / "copy", "-o", tmp_path / "orders.png").status == 0
     assert (tmp_path / "orders.png").read_bytes().startswith(b"\x89PNG")
@@ -118,26 +116,29 @@ def test_tuning_a_copy_applies_the_features_in_another_way(full, way, cli, tmp_p
 
 @pytest.mark.parametrize("name", ["forward", "reverse"])
 def test_a_translator_scores_phrase_by_phrase_what_it_scores_the_text(full, name):
-    hybrid, texts = open_hybrid(full, "fp32"), ["Bring 2 bags, pay 30 euros zebra.", "Good night"]
-    sources, feature = Sources.of(list(map(hybrid.phrases.pipeline.whole, texts))), hybrid.features[name]
-    found = hybrid.phrases.decoder().search(sources, 10, 5)
+    hybrid = open_hybrid(full, "fp32")
+    feature = hybrid.features[name]
+    texts = ["Bring 2 bags, pay 30 euros zebra.", "Good night"]
+    sources = Sources.of([hybrid.phrases.pipeline.whole(text) for text in texts])
+    derivations = hybrid.phrases.decoder().search(sources, 10, 5)
     lists = dragoman.load(full / "phrases").nbest(texts, 5, beam=10)
-    pairs = [(text, one.text) for text, own in zip(texts, lists, strict=True) for one in own]
+    pairs = [(text, candidate.text) for text, nbest in zip(texts, lists, strict=True) for candidate in nbest]
     sides = list(zip(*pairs, strict=True))
     expected = dragoman.load(full / name, precision="fp32").score(*(sides if name == "forward" else sides[::-1]))
-    assert found.force(feature)[:, 0] == pytest.approx(expected, abs=1e-3)
-    whole = Phrases.whole(sources, found.sentences, found.words, found.links, sides[1])
+    assert derivations.force(feature)[:, 0] == pytest.approx(expected, abs=1e-3)
+    whole = Phrases.whole(sources, derivations.sentences, derivations.words, derivations.links, sides[1])
     assert score_whole(feature, sources, whole)[:, 0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_networks_candidates_win_where_the_phrases_know_too_little(model, tmp_path):
-    known = [
-        pair
-        for pair in make_pairs(600)
-        if not {"door", "open", "red", "car", "the"} & {*pair[0].lower().strip(".!").replace(",", "").split()}
+    withheld_words = {"door", "open", "red", "car", "the"}
+    pairs = [
+        (source, target)
+        for source, target in make_pairs(600)
+        if withheld_words.isdisjoint(source.lower().strip(".!").replace(",", "").split())
     ]
     settings = {"forward": "nbest", "pooled": 2, "forward_model": str(model)}
-    translator = train_hybrid(write_sides(tmp_path / "train", known), tmp_path / "model", settings, arch="phrase")
+    translator = train_hybrid(write_sides(tmp_path / "train", pairs), tmp_path / "model", settings, arch="phrase")
     sources = ["The door is open", "THE RED CAR 12"]
     assert dragoman.load(tmp_path / "model/phrases").translate(sources)[0] == "The door ist open"
     (first,), (second,) = translator.nbest(sources, 1)
@@ -146,54 +147,64 @@ def test_the_networks_candidates_win_where_the_phrases_know_too_little(model, tm
 
 
 def test_a_hybrid_rescores_another_systems_lists_with_its_features(full, model, cli, tmp_path):
-    (source := tmp_path / "source").write_text("\n".join([*TEXTS, ""]), encoding="utf-8")
+    source = tmp_path / "source"
+    source.write_text("\n".join([*TEXTS, ""]), encoding="utf-8")
     assert cli("translate", model, source, "--nbest=3", "-o", tmp_path / "nbest").status == 0
     lines = cli("rescore", full, source, tmp_path / "nbest", "--nbest=1").out.splitlines()
-    chosen, listed = ([line.split(" ||| ")[:2] for line in own] for own in (lines, lines_of(tmp_path / "nbest")))
-    assert [int(number) for number, _ in chosen] == list(range(len(TEXTS))) and all(own in listed for own in chosen)
-    assert chosen[1][1] == "" and chosen[2][1].startswith("DAS TÜR IST OFFEN")
-    assert all(f"{name}=" in lines[0] for setting, name in NAMES.items() if setting != "sparse_reordering")
+    chosen = [line.split(" ||| ")[:2] for line in lines]
+    listed = [line.split(" ||| ")[:2] for line in lines_of(tmp_path / "nbest")]
+    assert [int(number) for number, _ in chosen] == list(range(len(TEXTS)))
+    assert all(candidate in listed for candidate in chosen)
+    assert chosen[1][1] == ""
+    assert chosen[2][1].startswith("DAS TÜR IST OFFEN")
+    assert all(f"{name}=" in lines[0] for setting, name in WEIGHT_NAMES.items() if setting != "sparse_reordering")
 
 
 @pytest.mark.parametrize("network_quality", [1, 10])
 def test_a_networks_own_candidates_are_left_out_only_if_they_are_bad(network_quality):
-    """It tells the decoder's good candidates from its bad ones, and gives its own the highest score of all."""
-    quality = np.column_stack(
-        [np.random.default_rng(0).integers(2, 10, (100, 5)), np.full(100, network_quality)]
-    ).ravel()
-    own = np.arange(600) % 6 == 5
+    """The network tells the decoder's good candidates from its bad ones, and gives its own the highest score of all."""
+    decoder_quality = np.random.default_rng(0).integers(2, 10, (100, 5))
+    quality = np.column_stack([decoder_quality, np.full(100, network_quality)]).ravel()
+    from_network = np.arange(600) % 6 == 5
+    values = np.column_stack([~from_network, from_network, np.where(from_network, 500, quality)])
     counts = np.column_stack([*[quality] * 4, *[np.full(600, 10)] * 5])
-    lists = NBest.of(np.arange(600) // 6, np.column_stack([~own, own, np.where(own, 500, quality)]), counts)
-    weights, _ = fit_pool(lists, {"Origin0": [0, 0], "Forward0": [0]}, 1)
+    lists = NBest.of(np.arange(600) // 6, values, counts)
+    weights, _ = fit_pool_weights(lists, {"Origin0": [0, 0], "Forward0": [0]}, 1)
     assert best_counts(lists, weights)[:, 0].tolist() == quality.reshape(100, 6).max(axis=1).tolist()
 
 
-def material_of(folder, corpus=None, **settings):
+def training_context(folder, corpus=None, **settings):
     hybrid = open_hybrid(folder, None)
     machine = Machine(torch.device("cpu"), 2, "fp32", 1e10)
     stored, mono = read_corpus(folder)
     job = TrainingJob(folder, None, hybrid.phrases.manifest.run, Dataset([], []), Budget(), Hardware(1))
     context = TrainingContext(job, HybridSettings(**settings), machine)
-    context._texts = corpus or stored, mono
+    context._texts = (corpus or stored, mono)
     return context
 
 
 def test_a_sentence_is_decoded_without_what_only_it_taught(full):
     """Each pair comes twice, and has words of its own: only a system that had seen it could match any of them."""
-    sides = (Ragged(np.arange(first, first + 40, dtype=np.int32), np.arange(0, 41, 2)) for first in (40, 80))
-    corpus = AlignedCorpus(*sides, Ragged(np.tile([[0, 0], [1, 1]], (20, 1)).astype(np.int16), np.arange(0, 41, 2)))
-    lists = decode_folds(material_of(full, corpus.take(np.arange(40) % 20), folds=3), Budget())
-    assert sorted(np.concatenate([own.references.values for own in lists])) == sorted([*range(80, 120)] * 2)
-    assert not np.concatenate([own.qualities for own in lists]).any()
+    offsets = np.arange(0, 41, 2)
+    sources = Ragged(np.arange(40, 80, dtype=np.int32), offsets)
+    targets = Ragged(np.arange(80, 120, dtype=np.int32), offsets)
+    links = Ragged(np.tile([[0, 0], [1, 1]], (20, 1)).astype(np.int16), offsets)
+    corpus = AlignedCorpus(sources, targets, links).take(np.arange(40) % 20)
+    batches = decode_folds(training_context(full, corpus, folds=3), Budget())
+    assert sorted(np.concatenate([batch.references.values for batch in batches])) == sorted([*range(80, 120)] * 2)
+    assert not np.concatenate([batch.sentence_bleu for batch in batches]).any()
 
 
-def swapped(count, seed):
+def pairs_with_swaps(count, seed):
     """Whether two words change places depends on the one before them, which no phrase pair of two words can see."""
-    rng, words, pairs = random.Random(seed), list(LEXICON), []
+    rng = random.Random(seed)
+    words = list(LEXICON)
+    pairs = []
     for _ in range(count):
-        first, *rest = rng.choice(words[:2]), *rng.sample(words[2:], 4)
-        order = [first, *(rest[1::-1] if first == words[0] else rest[:2]), *rest[2:]]
-        pairs.append((" ".join([first, *rest]), " ".join(map(LEXICON.get, order))))
+        first = rng.choice(words[:2])
+        rest = rng.sample(words[2:], 4)
+        reordered = [first, rest[1], rest[0], *rest[2:]] if first == words[0] else [first, *rest]
+        pairs.append((" ".join([first, *rest]), " ".join(map(LEXICON.get, reordered))))
     return pairs
 
 
@@ -201,35 +212,36 @@ def swapped(count, seed):
 def test_sparse_reordering_learns_what_the_dense_model_cannot(objective, tmp_path):
     settings = {"phrase_length": 1, "order": 1, "reordering": "none", "training_nbest": 40, "tuning_rounds": 0}
     settings |= {"sparse_reordering": "decoder", "reordering_objective": objective}
-    corpus = write_sides(tmp_path / "train", swapped(1500, 0) + [(word, own) for word, own in LEXICON.items()] * 5)
-    dev = write_sides(tmp_path / "swapped", swapped(60, 1))
+    corpus = write_sides(tmp_path / "train", pairs_with_swaps(1500, 0) + list(LEXICON.items()) * 5)
+    dev = write_sides(tmp_path / "swapped", pairs_with_swaps(60, 1))
     translator = train_hybrid(corpus, tmp_path / "model", settings, "phrase", None, dev=dev, pretokenized=True)
     log = read_log(tmp_path / "model/sparse_reordering", ["expected_bleu", "dev_expected_bleu"])
     assert log[-1]["expected_bleu"] > log[0]["expected_bleu"] + 10 < log[-1]["dev_expected_bleu"]
-    sources, references = zip(*swapped(50, 2), strict=True)
-    right = [
-        np.mean(np.equal(own.translate(sources), references))
-        for own in (dragoman.load(tmp_path / "model/phrases"), translator)
-    ]
-    assert right[0] < 0.7 and right[1] > 0.9
+    sources, references = zip(*pairs_with_swaps(50, 2), strict=True)
+    assert np.mean(np.equal(dragoman.load(tmp_path / "model/phrases").translate(sources), references)) < 0.7
+    assert np.mean(np.equal(translator.translate(sources), references)) > 0.9
 
 
-def with_articles(count, seed):
+def pairs_with_articles(count, seed):
     """The article depends on its noun, which a model of single words cannot see."""
-    rng, nouns = random.Random(seed), list(LEXICON)[1:9]
-    drawn = [rng.sample(nouns, 2) for _ in range(count)]
-    phrases = [
-        [(f"the {noun}", f"{('der', 'die')[nouns.index(noun) % 2]} {LEXICON[noun]}") for noun in own] for own in drawn
-    ]
-    return [tuple(map(" ".join, zip(*own, strict=True))) for own in phrases]
+    rng = random.Random(seed)
+    nouns = list(LEXICON)[1:9]
+    articles = {noun: ("der", "die")[index % 2] for index, noun in enumerate(nouns)}
+    pairs = []
+    for _ in range(count):
+        drawn = rng.sample(nouns, 2)
+        source = " ".join(f"the {noun}" for noun in drawn)
+        target = " ".join(f"{articles[noun]} {LEXICON[noun]}" for noun in drawn)
+        pairs.append((source, target))
+    return pairs
 
 
 def test_an_rnn_that_is_trained_for_bleu_learns_what_the_decoder_gets_wrong(tmp_path):
     settings = {"phrase_length": 1, "order": 1, "reordering": "none", "distortion_limit": 0}
     settings |= {"bleu_rnn": "nbest", "feature_width": 96}
-    corpus = write_sides(tmp_path / "train", with_articles(600, 0))
+    corpus = write_sides(tmp_path / "train", pairs_with_articles(600, 0))
     translator = train_hybrid(corpus, tmp_path / "model", settings, "phrase", 300, dev=None, pretokenized=True)
-    sources, references = zip(*with_articles(50, 1), strict=True)
+    sources, references = zip(*pairs_with_articles(50, 1), strict=True)
     assert np.mean(np.equal(dragoman.load(tmp_path / "model/phrases").translate(sources), references)) < 0.5
     assert np.mean(np.equal(translator.translate(sources), references)) > 0.9
 
@@ -243,18 +255,18 @@ def test_minimum_risk_raises_the_expected_bleu_of_a_translator(corpus, tmp_path)
     )
     log = read_log(tmp_path / "risk", ["dev_loss"])
     assert 0 < log[-1]["dev_loss"] < log[0]["dev_loss"] - 0.015 < 1
-    assert dragoman.load(tmp_path / "risk").score(["Yes"], ["Ja"]) != dragoman.load(tmp_path / "weak").score(
-        ["Yes"], ["Ja"]
-    )
+    weak_score = dragoman.load(tmp_path / "weak").score(["Yes"], ["Ja"])
+    assert dragoman.load(tmp_path / "risk").score(["Yes"], ["Ja"]) != weak_score
     with pytest.raises(DragomanError, match="`init`"):
         train_tiny(corpus, tmp_path / "none", {"risk_samples": 4})
 
 
 @pytest.fixture(scope="module")
 def auto(tmp_path_factory):
-    """What the default makes of a few seconds, if it is let."""
+    """The folder that `--arch auto` makes in a few seconds, when it is allowed to try a hybrid in so few."""
     folder = tmp_path_factory.mktemp("auto")
-    corpus, dev = write_sides(folder / "train", make_pairs(300)), write_sides(folder / "dev", make_pairs(80, seed=9))
+    corpus = write_sides(folder / "train", make_pairs(300))
+    dev = write_sides(folder / "dev", make_pairs(80, seed=9))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("dragoman.workflows.auto._MIN_SECONDS_FOR_BOTH", 0)
         run_cli("train", corpus, "--dev", dev, "--from=en", "--to=de", "-o", folder / "model", "--minutes=0.1")
@@ -266,28 +278,18 @@ def test_auto_keeps_the_single_engine_that_the_hybrid_cannot_beat_and_says_so(au
     assert facts["chosen"] == "phrase" and {*facts["dev_bleu"]} == {"phrase", "transformer", "hybrid"}
     assert facts["dev_bleu"]["phrase"] == max(facts["dev_bleu"].values()) and facts["parameters"]
     assert dragoman.load(auto).nbest(TEXTS, 2) == dragoman.load(auto / "phrases").nbest(TEXTS, 2)
-    again = cli(
-        "train",
-        auto.with_name("train"),
-        "--dev",
-        auto.with_name("dev"),
-        "--from=en",
-        "--to=de",
-        "-o",
-        auto,
-        "--minutes=0.1",
-    )
+    data = [auto.with_name("train"), "--dev", auto.with_name("dev")]
+    again = cli("train", *data, "--from=en", "--to=de", "-o", auto, "--minutes=0.1")
     assert again.status == 0 and "already complete" in again.err
 
 
 def test_what_needs_a_network_works_on_the_model_that_auto_made(auto, cli, tmp_path):
-    (text := tmp_path / "text").write_text("Good night.\n")
-    corpus, sampled = auto.with_name("train"), cli("translate", auto, text, "--search=sample")
-    assert (
-        sampled.out == cli("translate", auto / "forward", text, "--search=sample").out
-        and "without phrases" in sampled.err
-    )
-    common = corpus, "--from=en", "--to=de", "--steps=1"
+    text = tmp_path / "text"
+    text.write_text("Good night.\n")
+    sampled = cli("translate", auto, text, "--search=sample")
+    assert sampled.out == cli("translate", auto / "forward", text, "--search=sample").out
+    assert "without phrases" in sampled.err
+    common = [auto.with_name("train"), "--from=en", "--to=de", "--steps=1"]
     for command in (
         ("translate", auto / "forward", text, "--with", auto, "--length-penalty=0"),
         ("train", *common, "--arch=transformer", "--init", auto, "-o", tmp_path / "child"),
@@ -314,27 +316,26 @@ def test_a_gain_must_be_more_than_luck_and_few_pairs_are_not_trusted(caplog):
         return np.column_stack([*[matches] * 4, *[np.full(len(matches), 10)] * 5])
 
     caplog.set_level(logging.INFO, "dragoman")
-    even, lucky = np.tile([3, 7], 50), np.append(np.tile([7, 3], 49), [7, 4])
+    even = np.tile([3, 7], 50)
+    lucky = np.append(np.tile([7, 3], 49), [7, 4])
     engines = {"phrase": counts(even - 2), "transformer": counts(even)}
-    assert choose(engines | {"hybrid": counts(even + 1)}, trusted=True) == (
-        "hybrid",
-        {"phrase": 30, "transformer": 50, "hybrid": 60},
-    )
+    chosen, scores = choose_system(engines | {"hybrid": counts(even + 1)}, enough_pairs=True)
+    assert chosen == "hybrid"
+    assert scores == {"phrase": 30, "transformer": 50, "hybrid": 60}
     assert "hybrid 60.0, transformer 50.0, phrase 30.0" in caplog.text and "Chose hybrid" in caplog.text
-    assert choose(engines | {"hybrid": counts(lucky)}, trusted=True)[0] == "transformer"
-    assert choose(engines | {"hybrid": counts(even + 1)}, trusted=False)[0] == "phrase"
+    assert choose_system(engines | {"hybrid": counts(lucky)}, enough_pairs=True)[0] == "transformer"
+    assert choose_system(engines | {"hybrid": counts(even + 1)}, enough_pairs=False)[0] == "phrase"
 
 
 def test_the_stages_share_all_the_time_and_none_takes_more_than_it_needs():
     stages = planning.list_stages(HybridSettings(**EVERYTHING))
-    assert stages.index("folds") < stages.index("bleu_rnn") < stages.index("decoder") and stages[-2:] == [
-        "forward",
-        "nbest",
-    ]
+    assert stages.index("folds") < stages.index("bleu_rnn") < stages.index("decoder")
+    assert stages[-2:] == ["forward", "nbest"]
     needs = {"rnn": 5, "unit_bag": 500, "nbest": 20}
     shares = [FEATURES[name].share if name in FEATURES else 2 for name in stages]
     taken = dict(zip(stages, Budget(600).split(shares, [needs.get(name, np.inf) for name in stages]), strict=True))
-    assert sum(taken.values()) == pytest.approx(600, abs=0.1) and (taken["rnn"], taken["nbest"]) == (5, 20)
+    assert sum(taken.values()) == pytest.approx(600, abs=0.1)
+    assert (taken["rnn"], taken["nbest"]) == (5, 20)
     assert taken["forward"] == max(taken.values()) and taken["unit_bag"] < 100
     huge = Dataset([("word " * 1000, "Wort " * 1000)] * 4000, [])
     run = Run(source="en", target="de", pretokenized=False)
@@ -359,9 +360,8 @@ def test_after_a_crash_the_folder_translates_and_the_same_command_ends_as_an_unb
 
 def test_three_pairs_make_a_hybrid_with_every_feature(tmp_path):
     corpus = write_sides(tmp_path / "train", [("Good night", "Gute Nacht"), ("Good day", "Guten Tag"), ("Yes", "Ja")])
-    assert train_hybrid(corpus, tmp_path / "model", TINY | EVERYTHING, dev=None).translate(["Good night"]) == [
-        "Gute Nacht"
-    ]
+    translator = train_hybrid(corpus, tmp_path / "model", TINY | EVERYTHING, dev=None)
+    assert translator.translate(["Good night"]) == ["Gute Nacht"]
 
 
 @pytest.mark.parametrize(
@@ -377,18 +377,20 @@ def test_three_pairs_make_a_hybrid_with_every_feature(tmp_path):
     ],
 )
 def test_a_mistake_is_named_before_any_training(corpus, model, flags, message, cli, tmp_path):
-    outcome = cli(
-        "train", corpus, "--from=en", "--to=de", "-o", tmp_path / "model", *(own.format(model=model) for own in flags)
-    )
-    assert outcome.status == 2 and message in " ".join(outcome.err.split()) and not (tmp_path / "model").exists()
+    flags = [flag.format(model=model) for flag in flags]
+    outcome = cli("train", corpus, "--from=en", "--to=de", "-o", tmp_path / "model", *flags)
+    assert outcome.status == 2
+    assert message in " ".join(outcome.err.split())
+    assert not (tmp_path / "model").exists()
 
 
 def test_a_damaged_file_of_a_hybrid_is_named(full, tmp_path):
     copy = shutil.copytree(full, tmp_path / "copy")
     names = ["weights.json", "rnn/feature.json", "unit_bag/tokens.safetensors", "unit_ngram/tokens.safetensors"]
-    for name in [*names, *(f"{own}/weights.safetensors" for own in ("rnn", "unit_ngram", "sparse_reordering"))]:
-        whole = (copy / name).read_bytes()
-        (copy / name).write_bytes(whole[: len(whole) // 2])
+    names += [f"{feature}/weights.safetensors" for feature in ("rnn", "unit_ngram", "sparse_reordering")]
+    for name in names:
+        intact = (copy / name).read_bytes()
+        (copy / name).write_bytes(intact[: len(intact) // 2])
         with pytest.raises(DragomanError, match=name):
             open_hybrid(copy, None)
-        (copy / name).write_bytes(whole)
+        (copy / name).write_bytes(intact)

@@ -15,7 +15,7 @@ from dragoman.core.vocabulary import EOS
 from dragoman.engines.lm.mixture import InterpolatedModel
 from dragoman.engines.lm.ngram import NgramLanguageModel
 from dragoman.engines.lm.recipe import choose_units
-from dragoman.engines.lm.training import _passages
+from dragoman.engines.lm.training import _cut_passages
 from dragoman.text.lexicon import Lexicon
 from dragoman.text.subwords import Subwords
 from dragoman.text.words import split_words
@@ -28,7 +28,7 @@ BEST_PERPLEXITY = 8 ** (1 / 5)
 
 def write_text(path, count, seed):
     rng = random.Random(seed)
-    path.write_text("".join(f"a{own} and b{own} c{own}\n" for own in rng.choices(range(8), k=count)))
+    path.write_text("".join(f"a{n} and b{n} c{n}\n" for n in rng.choices(range(8), k=count)))
     return path
 
 
@@ -40,30 +40,21 @@ def folder(tmp_path_factory):
     flags = [folder / "train", "--pretokenized", "--dev", folder / "dev"]
     run_cli("lm", "train", *flags, "-o", folder / "ngram", "--order=2")
     for arch in ARCHITECTURES:
-        run_cli(
-            "lm",
-            "train",
-            *flags,
-            "-o",
-            folder / arch,
-            "--arch",
-            arch,
-            "--steps=100",
-            "--set=learning_rate=0.05",
-            *SMALL,
-        )
+        options = ["--arch", arch, "--steps=100", "--set=learning_rate=0.05", *SMALL]
+        run_cli("lm", "train", *flags, "-o", folder / arch, *options)
     return folder
 
 
-def measure(cli, *arguments):
+def measure_perplexity(cli, *arguments):
     return json.loads(cli("lm", "perplexity", *arguments, "--json").out)
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_each_architecture_learns_what_bigrams_cannot_and_no_more_than_there_is(cli, folder, arch):
-    ours, bigrams = (measure(cli, folder / name, folder / "test") for name in (arch, "ngram"))
-    assert ours["tokens"] == bigrams["tokens"] == 250
-    assert 0.97 * BEST_PERPLEXITY < ours["perplexity"] < 0.85 * bigrams["perplexity"]
+    neural = measure_perplexity(cli, folder / arch, folder / "test")
+    bigrams = measure_perplexity(cli, folder / "ngram", folder / "test")
+    assert neural["tokens"] == bigrams["tokens"] == 250
+    assert 0.97 * BEST_PERPLEXITY < neural["perplexity"] < 0.85 * bigrams["perplexity"]
     assert json.loads(cli("info", folder / arch, "--json").out)["mixer"] == arch
 
 
@@ -78,24 +69,22 @@ def test_only_xl_reads_a_sentence_in_the_light_of_those_before(folder):
     sentences = [line.split() for line in (folder / "test").read_text().splitlines()]
     for arch in ("xl", "rnn"):
         model = dragoman.load_language_model(folder / arch)
-        whole, read = model.reader()(sentences).log_probabilities, model.reader()
+        whole = model.reader()(sentences).log_probabilities
+        read = model.reader()
         in_parts = np.concatenate([read(part).log_probabilities for part in (sentences[:3], sentences[3:])])
         assert in_parts == pytest.approx(whole, abs=1e-4)
         assert np.allclose(model.reader()(sentences[1:2]).log_probabilities, whole[5:10], atol=1e-4) == (arch == "rnn")
 
 
 def test_the_fitted_weight_is_the_best_on_the_development_text(cli, folder, tmp_path):
-    (dev := tmp_path / "dev").write_text((folder / "dev").read_text() + "a1 and b2 c2\n" * 9)
-    fitted = measure(cli, folder / "conv", dev, "--with", folder / "ngram", "--dev", dev)
-    members, lines = (
-        [dragoman.load_language_model(folder / name) for name in ("conv", "ngram")],
-        dev.read_text().splitlines(),
-    )
+    dev = tmp_path / "dev"
+    dev.write_text((folder / "dev").read_text() + "a1 and b2 c2\n" * 9)
+    fitted = measure_perplexity(cli, folder / "conv", dev, "--with", folder / "ngram", "--dev", dev)
+    members = [dragoman.load_language_model(folder / name) for name in ("conv", "ngram")]
+    lines = dev.read_text().splitlines()
     weights = np.linspace(0.01, 0.99, 50)
-    grid = [
-        InterpolatedModel(members, np.array([one, 1 - one]), True).perplexity(lines, "")["perplexity"]
-        for one in weights
-    ]
+    mixtures = [InterpolatedModel(members, np.array([weight, 1 - weight]), True) for weight in weights]
+    grid = [mixture.perplexity(lines, "")["perplexity"] for mixture in mixtures]
     assert min(grid) - 0.01 < fitted["perplexity"] <= min(grid) + 1e-6 < min(grid[0], grid[-1])
     assert fitted["weights"][0] == pytest.approx(weights[np.argmin(grid)], abs=0.02)
 
@@ -104,26 +93,20 @@ def test_the_fitted_weight_is_the_best_on_the_development_text(cli, folder, tmp_
     "options", [["units=subwords", "merges=30"], ["units=words", "class_factored=true", "tied_embeddings=false"]]
 )
 def test_scores_are_for_the_words_that_an_ngram_model_has_whatever_the_units(cli, tmp_path, options):
-    (text := tmp_path / "text").write_text("\n".join(source for source, _ in make_pairs(200) * 2), encoding="utf-8")
-    (test := tmp_path / "test").write_text("It’s late, stop!\n\nThe жук car\n", encoding="utf-8")
+    text = tmp_path / "text"
+    text.write_text("\n".join(source for source, _ in make_pairs(200) * 2), encoding="utf-8")
+    test = tmp_path / "test"
+    test.write_text("It’s late, stop!\n\nThe жук car\n", encoding="utf-8")
     cli("lm", "train", text, "-o", tmp_path / "ngram")
-    cli(
-        "lm",
-        "train",
-        text,
-        "-o",
-        tmp_path / "m",
-        "--arch=conv",
-        "--steps=2",
-        *SMALL,
-        *(f"--set={own}" for own in options),
-    )
-    ours, theirs = (measure(cli, tmp_path / name, test) for name in ("m", "ngram"))
-    assert (ours["tokens"], ours["unknown"], ours["sentences"]) == (theirs["tokens"], 1, 2)
+    settings = [f"--set={option}" for option in options]
+    cli("lm", "train", text, "-o", tmp_path / "m", "--arch=conv", "--steps=2", *SMALL, *settings)
+    neural = measure_perplexity(cli, tmp_path / "m", test)
+    ngrams = measure_perplexity(cli, tmp_path / "ngram", test)
+    assert (neural["tokens"], neural["unknown"], neural["sentences"]) == (ngrams["tokens"], 1, 2)
     first, _, last = map(json.loads, cli("lm", "score", tmp_path / "m", test, "--json").out.splitlines())
     assert len(first["log_probabilities"]) == len(first["words"]) + 1
     total = first["log_probability"] + last["log_probability"]
-    assert ours["perplexity"] == pytest.approx(math.exp(-total / ours["tokens"]), rel=1e-4)
+    assert neural["perplexity"] == pytest.approx(math.exp(-total / neural["tokens"]), rel=1e-4)
 
 
 def test_an_unknown_word_gets_only_its_share_of_the_probability(folder):
@@ -136,8 +119,8 @@ def test_an_unknown_word_gets_only_its_share_of_the_probability(folder):
 def test_a_translators_tokens_are_put_with_the_words_that_they_begin_in():
     counts = {"l'homme": 20, "dort": 20}
     lexicon = Lexicon.of_translator(Subwords.learn(counts, {"de": counts}, 100, 1), counts, pretokenized=False)
-    ids, places = lexicon.encode(split_words("l'homme dort", pretokenized=False))
-    assert (lexicon.decode(ids), places) == (["l'homme", "dort"], [0, 2])
+    ids, word_positions = lexicon.encode(split_words("l'homme dort", pretokenized=False))
+    assert (lexicon.decode(ids), word_positions) == (["l'homme", "dort"], [0, 2])
 
 
 def test_an_ngram_model_knows_the_words_that_it_has_split_at_an_apostrophe():
@@ -150,7 +133,7 @@ def test_an_ngram_model_knows_the_words_that_it_has_split_at_an_apostrophe():
 def test_passages_are_the_whole_text_cut_between_sentences():
     rng = np.random.default_rng(0)
     texts = Ragged.from_rows([rng.integers(4, 9, length) for length in rng.integers(1, 30, 80)])
-    (first,), (second,) = (_passages(texts, rng, 20) for _ in range(2))
+    (first,), (second,) = (_cut_passages(texts, rng, 20) for _ in range(2))
     assert first.joined(EOS).tolist() == second.joined(EOS).tolist() == texts.joined(EOS).tolist()
     assert first.offsets.tolist() != second.offsets.tolist()
     assert 20 < first.lengths.mean() < 60
