@@ -7,10 +7,9 @@ of minimum risk. Results are kept in the work folder, so the command can be stop
 import argparse
 import json
 import logging
-import math
 import time
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean, stdev
 
@@ -21,10 +20,13 @@ import dragoman
 from dragoman.api.arguments import read_pairs
 from dragoman.core.budget import Budget
 from dragoman.data.dataset import Dataset
-from dragoman.engines.hybrid.features.expected_bleu import Decoded
-from dragoman.engines.hybrid.features.files import read_corpus, write_corpus
+from dragoman.engines.base import TrainingJob, TrainingPlan
+from dragoman.engines.hybrid.features.aligned_corpus import write_corpus
+from dragoman.engines.hybrid.features.expected_bleu import decode_corpus
 from dragoman.engines.hybrid.features.spec import TrainingContext
-from dragoman.engines.hybrid.settings import TRANSLATORS, HybridSettings
+from dragoman.engines.hybrid.features.table import FEATURES
+from dragoman.engines.hybrid.folder import PHRASES
+from dragoman.engines.hybrid.settings import FORWARD, REVERSE, TRANSLATORS, HybridSettings
 from dragoman.engines.hybrid.system import Hybrid
 from dragoman.engines.hybrid.translator import HybridTranslator
 from dragoman.engines.hybrid.tuning import tune_reranking, tune_search
@@ -32,13 +34,15 @@ from dragoman.engines.phrase.model import TuningState
 from dragoman.engines.phrase.training import default_phrase_weights, fit_phrases
 from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.engines.phrase.tuning import tune_model
+from dragoman.engines.registry import KINDS
 from dragoman.metrics.bleu import corpus_scores
 from dragoman.nn.allocator import claim_process, tune_allocator
 from dragoman.plots.orders import draw_weights_by_order
+from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import measure_machine
 from dragoman.store.manifest import Run
 
-BARE = {"phrase_probabilities": False}
+NO_PHRASE_SCORES = {"phrase_probabilities": False}
 # The title, the number of seeds, and the settings; or for a network alone, the samples of minimum risk.
 ROWS = [
     ("Phrases", 3, {}),
@@ -48,10 +52,10 @@ ROWS = [
     ("RNN split by order, decoder", 1, {"rnn": "decoder", "split_by_order": True}),
     ("Joint, sentence, decoder", 1, {"joint_sentence": "decoder"}),
     ("Joint, window, decoder", 1, {"joint_window": "decoder"}),
-    ("No phrase probabilities", 1, BARE),
-    ("No phrase probabilities, RNN", 1, BARE | {"rnn": "decoder"}),
-    ("No phrase probabilities, joint, window", 1, BARE | {"joint_window": "decoder"}),
-    ("No phrase probabilities, joint, sentence", 1, BARE | {"joint_sentence": "decoder"}),
+    ("No phrase probabilities", 1, NO_PHRASE_SCORES),
+    ("No phrase probabilities, RNN", 1, NO_PHRASE_SCORES | {"rnn": "decoder"}),
+    ("No phrase probabilities, joint, window", 1, NO_PHRASE_SCORES | {"joint_window": "decoder"}),
+    ("No phrase probabilities, joint, sentence", 1, NO_PHRASE_SCORES | {"joint_sentence": "decoder"}),
     ("Unit trigrams, n-best", 3, {"unit_ngram": "nbest"}),
     ("Unit RNN, n-best", 3, {"unit_rnn": "nbest"}),
     ("Unit bags, n-best", 3, {"unit_bag": "nbest"}),
@@ -70,27 +74,32 @@ SENTENCES_FOR_SPEED = 300
 
 
 class Bench:
-    def __init__(self, arguments):
-        self.arguments, self.work, self.threads = arguments, arguments.work, arguments.threads
-        training, self.development, self.test = (
-            read_pairs(arguments.corpus / name, "en", "de") for name in ("train", "val", "test2016")
-        )
-        self.data = Dataset(training[: arguments.pairs], self.development)
-        (self.work / "phrases").mkdir(parents=True, exist_ok=True)
+    """The systems for one size of corpus, which share a phrase-based model and the trained features."""
+
+    def __init__(self, arguments, pairs):
+        self.corpus = arguments.corpus
+        self.work = arguments.work / str(pairs)
+        self.threads = arguments.threads
+        self.minutes = dict(zip((FORWARD, REVERSE, "risk"), arguments.minutes, strict=True))
+        training = read_pairs(self.corpus / "train", "en", "de")
+        self.data = Dataset(training[:pairs], read_pairs(self.corpus / "val", "en", "de"))
+        self.test = read_pairs(self.corpus / "test2016", "en", "de")
+
+        (self.work / PHRASES).mkdir(parents=True, exist_ok=True)
         run = Run(source="en", target="de", pretokenized=True, seed=1, corpus=self.data.digest())
-        self.phrases = fit_phrases(
-            self.work / "phrases", run, self.data, Budget(), self.threads, partial(write_corpus, self.work)
-        )
-        machine = measure_machine(torch.device("cpu"), self.threads, None)
-        self.material = TrainingContext(
-            self.phrases, *read_corpus(self.work), self.development, HybridSettings(), machine, 1
-        )
+        keep_corpus = partial(write_corpus, self.work)
+        self.phrases = fit_phrases(self.work / PHRASES, run, self.data, Budget(), self.threads, keep_corpus)
+        hardware = Hardware(self.threads, "cpu")
+        job = TrainingJob(self.work, TrainingPlan(KINDS["hybrid"], "hybrid"), run, self.data, Budget(), hardware)
+        self.context = TrainingContext(job, HybridSettings(), measure_machine(hardware))
         self.baseline = cache(self.baseline)
 
     def measure(self, settings, seed):
-        translator = (
-            self.network(settings, seed) if isinstance(settings, int) else self.hybrid(HybridSettings(**settings), seed)
-        )
+        """Return the test BLEU of one row's system, and the ratio of its speed to the plain decoder's."""
+        if isinstance(settings, int):
+            translator = self.network(settings, seed)
+        else:
+            translator = self.hybrid(HybridSettings(**settings), seed)
         sources, references = zip(*self.test, strict=True)
         _, plain_speed = timed(PhraseTranslator(self.phrases, threads=self.threads), sources[:SENTENCES_FOR_SPEED])
         translations, speed = timed(translator, sources)
@@ -100,71 +109,83 @@ class Bench:
         }
 
     def baseline(self, seed):
+        """Return the phrase-based model as MERT tunes it with this seed."""
         if seed == 1:
             return self.phrases
-        (folder := self.work / f"tuning-{seed}").mkdir(exist_ok=True)
+        folder = self.work / f"tuning-{seed}"
+        folder.mkdir(exist_ok=True)
         stored = folder / "weights.json"
-        untuned = TuningState(weights=default_phrase_weights(self.phrases.manifest.settings))
-        state = TuningState.model_validate_json(stored.read_bytes()) if stored.exists() else untuned
-        model = replace(self.phrases, state=state)
-        return (
-            model
-            if stored.exists()
-            else tune_model(model, self.development, folder, Budget(), seed=seed, threads=self.threads)
+        if stored.exists():
+            return replace(self.phrases, state=TuningState.model_validate_json(stored.read_bytes()))
+        untuned = replace(
+            self.phrases, state=TuningState(weights=default_phrase_weights(self.phrases.manifest.settings))
         )
+        return tune_model(untuned, self.data.development, folder, Budget(), seed=seed, threads=self.threads)
 
     def hybrid(self, settings, seed):
-        features = {name: self.feature(name, settings.reordering_objective) for name in settings.needed}
-        hybrid, limits = (
-            Hybrid(self.baseline(seed), settings, features, {}),
-            {"threads": self.threads, "deadline": math.inf},
-        )
+        """Return the translator of the baseline with the features of `settings`, once each pass is tuned."""
+        features = {name: self.feature(name, settings.reordering_objective) for name in settings.required_features}
+        hybrid = Hybrid(self.baseline(seed), settings, features, {})
+        pairs = self.data.development
         for name in settings.passes:
             if name == "nbest":
-                hybrid, _ = tune_reranking(hybrid, self.development, tunes=True, **limits)
+                hybrid, _ = tune_reranking(hybrid, pairs, tunes=True, threads=self.threads, budget=Budget())
             else:
-                hybrid = tune_search(hybrid, name, self.development, rounds=settings.tuning_rounds, seed=seed, **limits)
+                rounds = settings.tuning_rounds
+                hybrid = tune_search(
+                    hybrid, name, pairs, rounds=rounds, seed=seed, threads=self.threads, budget=Budget()
+                )
         if settings.split_by_order:
             draw_weights_by_order(*hybrid.weights_by_order(), self.work / "orders.png")
         return HybridTranslator(hybrid, threads=self.threads)
 
-    def feature(self, name, objective):
-        folder = self.work / ("" if objective == "bleu" else objective) / name
-        if not (done := folder.with_suffix(".done")).exists():
+    def feature(self, name, reordering_objective="bleu"):
+        """Load a feature, after training it if no earlier row has."""
+        spec = FEATURES[name]
+        folder = self.work / ("" if reordering_objective == "bleu" else reordering_objective) / name
+        done = folder.with_suffix(".done")
+        if not done.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            material = replace(self.material, settings=HybridSettings(reordering_objective=objective))
             if name in TRANSLATORS:
-                self.train(folder, self.arguments.minutes[name == "reverse"], reverse=name == "reverse")
-            elif name in ("bleu_rnn", "sparse_reordering"):
-                (learn_bleu_rnn if name == "bleu_rnn" else learn_reordering)(folder, material, self.decoded, Budget())
+                self.train_transformer(folder, self.minutes[name], reverse=name == REVERSE)
             else:
-                count_ngrams(folder, material) if name in COUNTED else learn_network(folder, material, Budget())
+                if spec.trains_for_bleu and self.context.decoded is None:
+                    decode_corpus(self.context, Budget())
+                settings = HybridSettings(reordering_objective=reordering_objective)
+                spec.train(folder, replace(self.context, settings=settings), Budget())
             done.touch()
-        return read_features(folder.parent, [name], self.phrases, "auto")[name]
+        return spec.load(folder, self.phrases, "auto")
 
-    @cached_property
-    def decoded(self):
-        return Decoded.of(self.material, math.inf)
-
-    def network(self, samples, seed):
-        self.feature("forward", "bleu")
-        folder = self.work / (f"risk-{seed}" if samples else "forward")
-        if samples:
-            options = {"init": self.work / "forward", "settings": {"risk_samples": samples}, "seed": seed}
-            self.train(folder, self.arguments.minutes[2], **options)
+    def network(self, risk_samples, seed):
+        """Return the forward Transformer, fine-tuned by minimum risk training if there are `risk_samples`."""
+        self.feature(FORWARD)
+        folder = self.work / FORWARD
+        if risk_samples:
+            folder = self.work / f"risk-{seed}"
+            settings = {"risk_samples": risk_samples}
+            self.train_transformer(folder, self.minutes["risk"], init=self.work / FORWARD, settings=settings, seed=seed)
         return dragoman.load(folder, threads=self.threads)
 
-    def train(self, folder, minutes, reverse=False, **options):
-        (text := self.work / "train.tsv").write_text(
-            "".join(f"{en}\t{de}\n" for en, de in [("en", "de"), *self.data.training])
+    def train_transformer(self, folder, minutes, reverse=False, **options):
+        text = self.work / "train.tsv"
+        text.write_text("".join(f"{en}\t{de}\n" for en, de in [("en", "de"), *self.data.training]))
+        source, target = ("de", "en") if reverse else ("en", "de")
+        dragoman.train(
+            text,
+            source=source,
+            target=target,
+            dev=self.corpus / "val",
+            output=folder,
+            arch="transformer",
+            pretokenized=True,
+            minutes=minutes,
+            threads=self.threads,
+            **options,
         )
-        languages = dict(zip(("source", "target"), ("de", "en") if reverse else ("en", "de"), strict=True))
-        options |= {"arch": "transformer", "pretokenized": True, "threads": self.threads, **languages}
-        dragoman.train(text, dev=self.arguments.corpus / "val", output=folder, minutes=minutes, **options)
 
 
 def timed(translator, sources):
-    """The translations, and source words a second of processor time."""
+    """Return the translations, and the source words a second of processor time."""
     translator.warm_up()
     started = time.process_time()
     translations = translator.translate(sources)
@@ -187,7 +208,7 @@ def main():
 
     table = {row: [ROWS[row][0], str(ROWS[row][1])] for row in arguments.rows}
     for pairs in arguments.pairs:
-        bench = Bench(argparse.Namespace(**vars(arguments) | {"pairs": pairs, "work": arguments.work / str(pairs)}))
+        bench = Bench(arguments, pairs)
         for row, cells in table.items():
             title, seeds, settings = ROWS[row]
             paths = {seed: bench.work / f"{title} {seed}.json" for seed in range(1, seeds + 1)}
@@ -195,16 +216,16 @@ def main():
                 if not path.exists():
                     path.write_text(json.dumps(bench.measure(settings, seed)))
                     logging.info(f"{title}, seed {seed}: {path.read_text()}")
-            scores, ratios = (
-                [json.loads(path.read_text())[name] for path in paths.values()] for name in ("bleu", "ratio")
-            )
-            cells += [f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if seeds > 1 else ""), f"{mean(ratios):.2f}"]
-    header = ["System", "Seeds", *(name for pairs in arguments.pairs for name in (f"BLEU, {pairs:,} pairs", "Speed"))]
-    print(
-        describe_processor(),
-        *(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *table.values())),
-        sep="\n",
-    )
+            results = [json.loads(path.read_text()) for path in paths.values()]
+            scores = [result["bleu"] for result in results]
+            spread = f" ± {stdev(scores):.2f}" if seeds > 1 else ""
+            cells += [f"{mean(scores):.2f}{spread}", f"{mean(result['ratio'] for result in results):.2f}"]
+    header = ["System", "Seeds"]
+    for pairs in arguments.pairs:
+        header += [f"BLEU, {pairs:,} pairs", "Speed"]
+    print(describe_processor())
+    for cells in (header, ["---"] * len(header), *table.values()):
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
