@@ -6,9 +6,9 @@ from pathlib import Path
 
 from measuring import DRAGOMAN, Cost, describe_processor, measure
 
-from dragoman.align.aligner import Directions
+from dragoman.align.aligner import DirectionalAlignments
 from dragoman.align.gibbs import UNLINKED
-from dragoman.align.symmetry import Symmetrization, symmetrize
+from dragoman.align.symmetrization import Symmetrization, symmetrize
 from dragoman.core.ragged import Ragged
 from dragoman.formats.lines import read_bytes, read_lines
 
@@ -89,7 +89,7 @@ def main() -> None:
         reverse = directional_alignment(read_lines(reverse_file), read_lines(english)[: len(gold)], side=0)
         alignments_by_method = []
         for method in METHODS:
-            symmetrized = symmetrize(Directions(forward, reverse), method)
+            symmetrized = symmetrize(DirectionalAlignments(forward, reverse), method)
             alignments_by_method.append([set(map(tuple, links.tolist())) for links in symmetrized])
         print_row("eflomal", cost, alignments_by_method, gold)
 

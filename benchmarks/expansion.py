@@ -12,11 +12,11 @@ from measuring import describe_processor
 
 import dragoman
 from dragoman.api.arguments import read_pairs
-from dragoman.core.cooccurrence import unit_length
+from dragoman.core.cooccurrence import l2_normalize
 from dragoman.core.files import write_lines
 from dragoman.engines.phrase.model import read_phrase_model
 from dragoman.metrics.bleu import corpus_scores
-from dragoman.phrase.expansion.neighbours import nearest
+from dragoman.phrase.expansion.neighbours import nearest_neighbours
 
 PAIRS = 3000
 
@@ -28,7 +28,7 @@ def read_guesses(folder):
     decode = model.pipeline.vocabulary.decode
     entries = np.flatnonzero(table.scores[:, -1])
     entries = entries[np.argsort(-table.scores[entries, -2])]
-    sources = table.sources.spell(table.source_nodes(entries)).to_lists()
+    sources = table.sources.sequences(table.source_nodes(entries)).to_lists()
     targets = table.targets.take(entries).to_lists()
     guesses = defaultdict(list)
     for source, target in zip(sources, targets, strict=True):
@@ -56,11 +56,11 @@ def compare_search():
     """Compare the approximate nearest-neighbour search with the exact one, on 50,000 points in clusters."""
     rng = np.random.default_rng(0)
     centres = rng.standard_normal((2000, 456), np.float32)
-    points = unit_length(centres.repeat(25, axis=0) + 2 * rng.standard_normal((50_000, 456), np.float32))
-    nearest(centres[:1], points[:1], 1, 1)  # loads the kernels
+    points = l2_normalize(centres.repeat(25, axis=0) + 2 * rng.standard_normal((50_000, 456), np.float32))
+    nearest_neighbours(centres[:1], points[:1], 1, 1)  # loads the kernels
 
     started = time.perf_counter()
-    approximate = nearest(centres, points, 100, 1)
+    approximate = nearest_neighbours(centres, points, 100, 1)
     approximate_seconds = time.perf_counter() - started
 
     started = time.perf_counter()

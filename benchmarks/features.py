@@ -31,12 +31,12 @@ from dragoman.engines.hybrid.system import Hybrid
 from dragoman.engines.hybrid.translator import HybridTranslator
 from dragoman.engines.hybrid.tuning import tune_reranking, tune_search
 from dragoman.engines.phrase.model import TuningState
-from dragoman.engines.phrase.training import default_phrase_weights, fit_phrases
+from dragoman.engines.phrase.training import default_phrase_weights, train_phrase_model
 from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.engines.phrase.tuning import tune_model
 from dragoman.engines.registry import KINDS
 from dragoman.metrics.bleu import corpus_scores
-from dragoman.nn.allocator import claim_process, tune_allocator
+from dragoman.nn.allocator import claim_process, configure_allocator
 from dragoman.plots.orders import draw_weights_by_order
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import measure_machine
@@ -88,7 +88,7 @@ class Bench:
         (self.work / PHRASES).mkdir(parents=True, exist_ok=True)
         run = Run(source="en", target="de", pretokenized=True, seed=1, corpus=self.data.digest())
         keep_corpus = partial(write_corpus, self.work)
-        self.phrases = fit_phrases(self.work / PHRASES, run, self.data, Budget(), self.threads, keep_corpus)
+        self.phrases = train_phrase_model(self.work / PHRASES, run, self.data, Budget(), self.threads, keep_corpus)
         hardware = Hardware(self.threads, "cpu")
         job = TrainingJob(self.work, TrainingPlan(KINDS["hybrid"], "hybrid"), run, self.data, Budget(), hardware)
         self.context = TrainingContext(job, HybridSettings(), measure_machine(hardware))
@@ -203,7 +203,7 @@ def main():
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     claim_process()
-    tune_allocator()
+    configure_allocator()
     torch.set_num_threads(arguments.threads)
 
     table = {row: [ROWS[row][0], str(ROWS[row][1])] for row in arguments.rows}

@@ -21,8 +21,8 @@ from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction, base_language
 from dragoman.metrics.bleu import corpus_scores
 from dragoman.nn.mixers.attention import CrossAttention
-from dragoman.nn.packed.matmul import FORMATS
-from dragoman.nn.packed.selection import kernel_speeds
+from dragoman.nn.packed.kernel_selection import kernel_speeds
+from dragoman.nn.packed.matmul import PACKED_PRECISIONS
 from dragoman.text.token_lines import TokenLines
 
 WORKER = Path(__file__).with_name("translation_worker.py")
@@ -140,7 +140,7 @@ class Comparison:
         target_tokens = sum(len(line.split()) + 1 for line in peer.translations)
         decoder_rows = job["beam"] * target_tokens - (job["beam"] - 1) * len(peer.lines)
         operations = 2 * (source_tokens * self.source_weights + decoder_rows * self.target_weights)
-        peak_speed = job["threads"] * max(kernel_speeds(FORMATS[job["precision"]]).values())
+        peak_speed = job["threads"] * max(kernel_speeds(PACKED_PRECISIONS[job["precision"]]).values())
         seconds = statistics.median(worker.batch_seconds)
 
         if worker is peer:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
-from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, estimate_lm_scores
 from dragoman.phrase.features import NgramFeature
@@ -29,7 +29,7 @@ def random_tables(rng, reordering_models, has_second_lm):
     """Return the tables of a tiny model with random phrase pairs and scores."""
     sources = [[word] for word in SOURCE_WORDS * 2]
     sources += [rng.choices(SOURCE_WORDS, k=rng.randint(2, 3)) for _ in range(8)]
-    trie, nodes = Trie.of_rows(Ragged.from_rows(sources))
+    trie, nodes = Trie.from_rows(Ragged.from_rows(sources))
     targets = Ragged.from_rows([rng.choices(TARGET_WORDS, k=rng.randint(1, 2)) for _ in sources])
     uniform = np.random.default_rng(rng.getrandbits(32)).random
     rows = np.arange(len(sources))
@@ -42,13 +42,13 @@ def random_tables(rng, reordering_models, has_second_lm):
     language_models = []
     for order in (2, 3) if has_second_lm else (2,):
         text = Ragged.from_rows([rng.choices(TARGET_WORDS, k=5) for _ in range(9)])
-        language_models.append(NgramModel.compile(estimate(text, order)))
+        language_models.append(NgramModel.compile(estimate_kneser_ney(text, order)))
     main_lm, *further_lms = language_models
     lm_estimates = estimate_lm_scores(table.targets, main_lm)
     return Tables(table, reordering_models, main_lm, lm_estimates, list(map(NgramFeature, further_lms)))
 
 
-def derivations(table, sentence, distortion_limit, prefix=()):
+def enumerate_derivations(table, sentence, distortion_limit, prefix=()):
     """Yield each derivation that Moses allows, as (start, end, entry) for its phrases. An OOV's entry is None."""
     covered = {position for start, end, _ in prefix for position in range(start, end)}
     uncovered = [position for position in range(len(sentence)) if position not in covered]
@@ -57,7 +57,7 @@ def derivations(table, sentence, distortion_limit, prefix=()):
         return
     first_gap = uncovered[0]
     previous_end = prefix[-1][1] if prefix else 0
-    phrases = table.sources.spell(table.source_nodes(np.arange(table.size))).to_lists()
+    phrases = table.sources.sequences(table.source_nodes(np.arange(table.size))).to_lists()
     for start in uncovered:
         for end in range(start + 1, len(sentence) + 1):
             is_in_reach = abs(start - previous_end) <= distortion_limit
@@ -67,10 +67,10 @@ def derivations(table, sentence, distortion_limit, prefix=()):
                 if not entries and end - start == 1:
                     entries = [None]
                 for entry in entries:
-                    yield from derivations(table, sentence, distortion_limit, (*prefix, (start, end, entry)))
+                    yield from enumerate_derivations(table, sentence, distortion_limit, (*prefix, (start, end, entry)))
 
 
-def side_of(earlier, later):
+def orientation_of(earlier, later):
     """Return the orientation of the span `later` to the span `earlier`."""
     if later[0] >= earlier[1]:
         return MONOTONE if later[0] == earlier[1] else RIGHT
@@ -84,9 +84,9 @@ def reordering_values(table, model, first_column, steps):
     blocks = [(0, 0)]
     for index, (start, end, entry) in enumerate(steps):
         previous_start, previous_end, previous_entry = steps[index - 1] if index else SENTENCE_START
-        backward = forward = side_of((previous_start, previous_end), (start, end))
+        backward = forward = orientation_of((previous_start, previous_end), (start, end))
         if model.hierarchical:
-            backward = side_of(blocks[-1], (start, end))
+            backward = orientation_of(blocks[-1], (start, end))
             covered = {position for step in steps[:index] for position in range(*step[:2])}
             if forward == RIGHT and previous_end not in covered:
                 forward = MONOTONE
@@ -113,7 +113,7 @@ def enumerate_translations(tables, weights, sentence, distortion_limit):
     table = tables.table
     language_models = [tables.language_model, *(feature.model for feature in tables.features)]
     best_scores = {}
-    for steps in derivations(table, sentence, distortion_limit):
+    for steps in enumerate_derivations(table, sentence, distortion_limit):
         words = []
         distortion = 0
         previous_end = 0

@@ -20,7 +20,7 @@ from dragoman.nn.mixers.recurrent import Bidirectional, RecurrentStack
 from dragoman.nn.tensor_files import load_tensors, save_tensors
 from dragoman.runtime.hardware import Hardware
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.trainer import Task, count_workers, fit
+from dragoman.training.trainer import TrainingTask, count_worker_threads, fit
 
 Sentences = Sequence[Sequence[str]]
 
@@ -76,12 +76,12 @@ class Tagger(nn.Module):
         return self.encoder(words, Cache(lengths=lengths))[is_word]
 
     def forward(self, sentences: Ragged, tags: Ragged) -> tuple[Tensor, Tensor]:
-        return self.states(sentences), torch.from_numpy(tags.joined(EOS)).long()
+        return self.states(sentences), torch.from_numpy(tags.to_stream(EOS)).long()
 
     def loss(self, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
         return smoothed_cross_entropy(states, self.output.weight, labels, smoothing)
 
-    def judge(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         return label_log_probabilities(states, self.output.weight, labels)
 
     def learn(
@@ -94,12 +94,12 @@ class Tagger(nn.Module):
         )
         weights = folder / "weights.safetensors"
         threads = Hardware.choose(None).threads
-        workers = count_workers(torch.device("cpu"), threads)
+        workers = count_worker_threads(torch.device("cpu"), threads)
         # A batch's size counts every feature of every word.
         settings = TrainingSettings(
             batch_tokens=4000, micro_batches=workers, embedding_learning_rate=0.01, label_smoothing=0.02
         )
-        task = Task(self, lambda *_: examples, held_out, partial(save_tensors, weights), folder)
+        task = TrainingTask(self, lambda *_: examples, held_out, partial(save_tensors, weights), folder)
         fit(task, settings, budget, seed=1, threads=threads)
         load_tensors(weights, self.eval().state_dict())
 

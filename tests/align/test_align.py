@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from toy import LEXICON, make_pairs, parse_links, write_sides
 
-from dragoman.align.aligner import Directions
+from dragoman.align.aligner import DirectionalAlignments
 from dragoman.align.gibbs import UNLINKED
-from dragoman.align.symmetry import symmetrize
+from dragoman.align.symmetrization import symmetrize
 from dragoman.core.ragged import Ragged
 from dragoman.formats.lines import read_lines
 
@@ -39,13 +39,13 @@ def test_symmetrization_equals_atools(shared, method):
             for link in parse_links(line):
                 row[link[generated_side]] = link[1 - generated_side]
         sides.append(Ragged.from_rows(rows))
-    ours = [list(map(tuple, links.tolist())) for links in symmetrize(Directions(*sides), method)]
+    ours = [list(map(tuple, links.tolist())) for links in symmetrize(DirectionalAlignments(*sides), method)]
     assert ours == list(map(parse_links, read_lines(oracle / f"align.{method}.gz")))
 
 
 def test_each_symmetrization_holds_the_one_before():
     rng = np.random.default_rng(0)
-    sides = Directions(*(Ragged.from_rows(rng.integers(-1, 9, (50, 9))) for _ in range(2)))
+    sides = DirectionalAlignments(*(Ragged.from_rows(rng.integers(-1, 9, (50, 9))) for _ in range(2)))
     methods = ["intersection", "grow-diag", "grow-diag-final-and", "grow-diag-final", "union"]
     intersection, grown, final_and, final, union = (
         {(row, *link) for row, links in enumerate(symmetrize(sides, method)) for link in links.tolist()}

@@ -14,7 +14,7 @@ from toy import TINY_FLAGS, corpus_of, make_pairs, train_phrases, train_tiny, wr
 import dragoman
 from dragoman.core.ragged import Ragged
 from dragoman.data.dataset import prepare_dataset
-from dragoman.engines.neural.noise import Noise, NoiseSettings
+from dragoman.engines.neural.augmentation import AugmentationSettings, Augmenter
 from dragoman.text.bpe_pipeline import BpePipeline, PipelineSettings
 from dragoman.text.cleaning import CleaningSettings
 from dragoman.text.subwords import SLOT_IDS
@@ -100,11 +100,11 @@ def test_noise_respells_without_changing_the_text_and_teaches_slots_on_true_tran
     clean = [Ragged.from_rows(side) for side in zip(*(pipeline.encode_pair(*pair) for pair in pairs), strict=True)]
     subwords, rng = pipeline.subwords, np.random.default_rng(0)
 
-    respelt, _ = Noise(*clean, subwords, NoiseSettings(subword_dropout=0.5, slot_lessons=0))(*clean, rng)
+    respelt, _ = Augmenter(*clean, subwords, AugmentationSettings(subword_dropout=0.5, slot_lessons=0))(*clean, rng)
     assert len(respelt.values) > len(clean[0].values)
     assert [subwords.decode(row) for row in respelt] == [subwords.decode(row) for row in clean[0]]
 
-    lessons = Noise(*clean, subwords, NoiseSettings(slot_lessons=1))(*clean, rng)
+    lessons = Augmenter(*clean, subwords, AugmentationSettings(slot_lessons=1))(*clean, rng)
     slots = [[[token for token in row if token in SLOT_IDS] for row in side] for side in lessons]
     assert slots[0] == slots[1]  # the toy language keeps the order of words
     assert sum(map(bool, slots[0])) > len(pairs) / 4

@@ -20,7 +20,7 @@ from translate.storage import pypo
 from dragoman import DragomanError, Translation
 from dragoman.documents.docx import reader as docx_reader
 from dragoman.documents.inline import translate_passages
-from dragoman.documents.passages import Kind, Mark, Passage
+from dragoman.documents.passages import Mark, MarkKind, Passage
 
 RUSSIAN = "nplurals=3; plural=(n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2);"
 
@@ -252,11 +252,11 @@ def test_any_markup_comes_back_once_and_well_nested_whatever_the_links():
         for _ in range(rng.randint(0, 4)):
             if depth and rng.random() < 0.4:
                 key = object()
-                yield Mark(Kind.OPEN, None, key)
+                yield Mark(MarkKind.OPEN, None, key)
                 yield from random_parts(depth - 1)
-                yield Mark(Kind.CLOSE, None, key)
+                yield Mark(MarkKind.CLOSE, None, key)
             elif rng.random() < 0.3:
-                yield Mark(rng.choice([Kind.WORD, Kind.POINT, Kind.WRAP, Kind.EDGE]), None)
+                yield Mark(rng.choice([MarkKind.WORD, MarkKind.POINT, MarkKind.WRAP, MarkKind.EDGE]), None)
             else:
                 yield rng.choice(["red ", " car", "s", ", ", "\n", "東京", "{x1}"])
 
@@ -276,11 +276,11 @@ def test_any_markup_comes_back_once_and_well_nested_whatever_the_links():
         assert sorted(map(id, marks)) == sorted(id(part) for part in passage.original if isinstance(part, Mark))
         open_keys = []
         for mark in marks:
-            if mark.kind is Kind.OPEN:
+            if mark.kind is MarkKind.OPEN:
                 open_keys.append(mark.key)
-            elif mark.kind is Kind.CLOSE:
+            elif mark.kind is MarkKind.CLOSE:
                 assert open_keys.pop() is mark.key
-        if len(written) == 1 and not any(mark.kind is Kind.EDGE for mark in marks):
+        if len(written) == 1 and not any(mark.kind is MarkKind.EDGE for mark in marks):
             text = "".join(part for part in passage.parts if isinstance(part, str))
             assert text.count("Wort") == written[0].count("Wort")
 

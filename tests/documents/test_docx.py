@@ -12,7 +12,7 @@ from toy import Mirror, Rewriting
 
 from dragoman import DragomanError
 from dragoman.documents.files import translate_content
-from dragoman.documents.passages import Source
+from dragoman.documents.passages import SourceFile
 from dragoman.formats.languages import Direction
 
 
@@ -38,7 +38,7 @@ def package(body, extra_parts=()):
 
 def translate_package(content, translator=None, source="en", target="de"):
     translator = translator or Mirror()
-    document = Source(Path("a.docx"), content, Direction(source, target), None)
+    document = SourceFile(Path("a.docx"), content, Direction(source, target), None)
     return translate_content(document, lambda texts, _: [best for (best,) in translator.nbest(texts, 1)])
 
 

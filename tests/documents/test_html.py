@@ -11,13 +11,13 @@ from toy import Mirror, Rewriting
 
 from dragoman import DragomanError
 from dragoman.documents.files import translate_content
-from dragoman.documents.passages import Source
+from dragoman.documents.passages import SourceFile
 from dragoman.formats.languages import Direction
 
 
 def translate_page(page, translator=None, source="en", target="de"):
     translator = translator or Mirror()
-    document = Source(Path("a.html"), page.encode(), Direction(source, target), None)
+    document = SourceFile(Path("a.html"), page.encode(), Direction(source, target), None)
     return translate_content(document, lambda texts, _: [best for (best,) in translator.nbest(texts, 1)])
 
 

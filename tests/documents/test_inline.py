@@ -6,7 +6,7 @@ import pytest
 from toy import Mirror, Rewriting
 
 from dragoman.documents.inline import translate_passages
-from dragoman.documents.passages import Kind, Mark, Passage
+from dragoman.documents.passages import Mark, MarkKind, Passage
 from dragoman.documents.projection import Projection
 
 
@@ -15,7 +15,7 @@ def translate(passage, translator):
 
 
 def pair(name, *content):
-    return [Mark(Kind.OPEN, f"<{name}>", name), *content, Mark(Kind.CLOSE, f"</{name}>", name)]
+    return [Mark(MarkKind.OPEN, f"<{name}>", name), *content, Mark(MarkKind.CLOSE, f"</{name}>", name)]
 
 
 def test_an_empty_translation_loses_no_text_and_is_reported():
@@ -26,7 +26,7 @@ def test_an_empty_translation_loses_no_text_and_is_reported():
 
 
 def test_a_placeholder_that_the_translation_lacks_is_kept_and_reported():
-    passage = Passage(["Run ", Mark(Kind.WORD, "`ls`"), " now"])
+    passage = Passage(["Run ", Mark(MarkKind.WORD, "`ls`"), " now"])
     omissions = translate(passage, Rewriting(lambda _: "Los"))
     assert passage.spell() == "Los `ls`"
     assert ["left out" in omission.reason for omission in omissions] == [True]
@@ -64,14 +64,16 @@ def test_cutting_a_passage_loses_and_reorders_nothing(monkeypatch):
     rng = random.Random(0)
     for _ in range(300):
         texts = ["boat", " ", "Sails. Then ", "a" * 45, "東京。"]
-        parts = [rng.choice([*texts, Mark(Kind.POINT, "|"), Mark(Kind.WORD, "#")]) for _ in range(rng.randrange(30))]
+        parts = [
+            rng.choice([*texts, Mark(MarkKind.POINT, "|"), Mark(MarkKind.WORD, "#")]) for _ in range(rng.randrange(30))
+        ]
         passage = Passage(parts)
         original = passage.spell()
         translator = Rewriting(lambda text: text.replace("a", "A"))
         translate(passage, translator)
         assert passage.spell().replace("|", "").split() == original.replace("|", "").replace("a", "A").split()
-        assert [part for part in passage.parts if isinstance(part, Mark) and part.kind is Kind.POINT] == [
-            part for part in parts if isinstance(part, Mark) and part.kind is Kind.POINT
+        assert [part for part in passage.parts if isinstance(part, Mark) and part.kind is MarkKind.POINT] == [
+            part for part in parts if isinstance(part, Mark) and part.kind is MarkKind.POINT
         ]
         assert all(len(text.replace("{x", "").replace("}", "")) <= 20 for text in translator.asked)
 

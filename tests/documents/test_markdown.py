@@ -21,7 +21,7 @@ from toy import Mirror, Rewriting
 
 from dragoman import DragomanError
 from dragoman.documents.files import translate_content
-from dragoman.documents.passages import Source
+from dragoman.documents.passages import SourceFile
 from dragoman.formats.languages import Direction
 
 
@@ -32,7 +32,7 @@ def renderer():
 
 
 def omissions_of(text):
-    source = Source(Path("a.md"), text.encode(), Direction("en", "de"), None)
+    source = SourceFile(Path("a.md"), text.encode(), Direction("en", "de"), None)
     return translate_content(source, lambda texts, _: list(map(Mirror().mirror, texts))).omissions
 
 

@@ -17,7 +17,7 @@ import dragoman
 from dragoman import DragomanError
 from dragoman.documents.catalogues import po as catalogues
 from dragoman.documents.files import translate_content
-from dragoman.documents.passages import Source
+from dragoman.documents.passages import SourceFile
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction
 
@@ -117,7 +117,7 @@ def test_a_reviewed_input_beats_a_fuzzy_output_whose_text_is_kept_as_a_comment(t
 
 def test_a_translation_that_breaks_a_new_format_flag_becomes_fuzzy(tmp_path):
     template = catalogue(entry("Open %s", above="#, c-format")).encode()
-    source = Source(Path("a.pot"), template, Direction("en", "de"), None, german(entry("Open %s", "Auf")).encode())
+    source = SourceFile(Path("a.pot"), template, Direction("en", "de"), None, german(entry("Open %s", "Auf")).encode())
     written = translate_content(source, lambda texts, needs_links: []).content.decode()
     run_gettext("msgfmt", "--check", "-o", "-", "-", text=written)
     assert written.endswith(entry("Open %s", "Auf", "#, fuzzy, c-format"))

@@ -8,7 +8,7 @@ from toy import Mirror, Rewriting
 
 from dragoman import DragomanError
 from dragoman.documents.files import translate_content
-from dragoman.documents.passages import Source
+from dragoman.documents.passages import SourceFile
 from dragoman.formats.languages import Direction
 
 SUBRIP_TIMES = "00:00:01,000 --> 00:00:02,000"
@@ -80,7 +80,7 @@ def test_a_tag_follows_its_word_into_another_cue_unless_it_styles_the_whole_cue(
 
 def test_text_on_a_line_of_times_is_reported():
     content = f"1\n{SUBRIP_TIMES} X1:2 align:start\n12\n\n2\n{SUBRIP_TIMES} Go home.\n".encode()
-    document = translate_content(Source(Path("a.srt"), content, Direction("en", "de"), None), lambda texts, _: [])
+    document = translate_content(SourceFile(Path("a.srt"), content, Direction("en", "de"), None), lambda texts, _: [])
     assert document.content == content
     assert [omission.line for omission in document.omissions] == [6]
 

@@ -7,21 +7,21 @@ import random
 import numpy as np
 import pytest
 import torch
-from enumeration import derivations, enumerate_translations, random_case, side_of
+from enumeration import enumerate_derivations, enumerate_translations, orientation_of, random_case
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD, SPECIALS
+from dragoman.features.adequacy import score_phrase_coverage, score_with_lexicon
 from dragoman.features.events import EventEncoder, TokenMap, affiliations
 from dragoman.features.network import FeatureNetwork, FeatureNetworkConfig
 from dragoman.features.orientations import distinct_contexts
 from dragoman.features.recurrent import RecurrentFeature, SplitByOrder, source_positions
 from dragoman.features.source_inputs import SentenceInput
 from dragoman.features.sparse_reordering import SparseReordering
-from dragoman.features.support import cover_with_phrases, weigh_words
 from dragoman.features.translation_units import TranslationUnits
 from dragoman.features.word_classes import induce_classes
 from dragoman.phrase.decoder import Decoder, SearchSettings
-from dragoman.phrase.features import Phrases, score_whole
+from dragoman.phrase.features import Phrases, score_whole_translations
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
 from dragoman.phrase.rescoring import Rescoring
 
@@ -77,7 +77,7 @@ def random_feature(kind="words", seed=0, precision="fp32", cell="gru", **options
     encoder = EventEncoder.learn(kind, sources, pairs, SPELLINGS)
     source_map = TokenMap.learn(sources.values, SPELLINGS)
     config = FeatureNetworkConfig(
-        tokens=encoder.inventory.size, width=10, cell=cell, source_tokens=source_map.size, **options
+        tokens=encoder.token_map.size, width=10, cell=cell, source_tokens=source_map.size, **options
     )
     with torch.random.fork_rng():
         torch.manual_seed(seed)
@@ -133,7 +133,7 @@ def test_a_bag_holds_each_word_of_its_unit_once():
     _, _, encoder, _ = random_feature("bags")
     sources, pairs = as_whole_phrases([[4, 5, 6, 4]], [[5, 6, 4]], [[(0, 1), (0, 2), (1, 1), (2, 2), (3, 0)]])
     ids = [[5, VOCABULARY + 4, PAD, PAD], [6, 4, VOCABULARY + 4, VOCABULARY + 5], [VOCABULARY + 6, PAD, PAD, PAD]]
-    assert encoder.encode(sources, pairs).tokens[0].tolist() == encoder.inventory.tokens[ids].tolist()
+    assert encoder.encode(sources, pairs).tokens[0].tolist() == encoder.token_map.tokens[ids].tolist()
 
 
 def test_a_word_comes_from_the_middle_of_its_links_or_from_its_neighbour():
@@ -167,11 +167,11 @@ def test_extending_phrase_by_phrase_equals_what_training_computes(variant):
         expected = []
         for row in range(len(pairs)):
             states, labels = network(*(column.take(np.array([row])) for column in examples))
-            expected.append(network.judge(states, labels)[0].sum().item())
+            expected.append(network.score_labels(states, labels)[0].sum().item())
         expected += events.sums(log_shares)
     else:
         expected = network.sum_logits(events).numpy()
-    assert score_whole(feature, sources, translations)[:, 0] == pytest.approx(expected, abs=1e-3)
+    assert score_whole_translations(feature, sources, translations)[:, 0] == pytest.approx(expected, abs=1e-3)
 
     memory, states = feature.start(sources)
     totals = np.zeros(len(pairs))
@@ -189,10 +189,10 @@ def test_extending_phrase_by_phrase_equals_what_training_computes(variant):
 
 def test_the_class_factored_probabilities_of_all_words_add_up_to_one():
     feature, network, encoder, _ = random_feature()
-    assert abs(len(network.output.classes) - encoder.inventory.size**0.5) < 1
+    assert abs(len(network.output.classes) - encoder.token_map.size**0.5) < 1
     _, training_pairs = joined(random_pairs(random.Random(0), 40))
     seen_words = np.unique(training_pairs.words.values).tolist()
-    seen_tokens = set(encoder.inventory.tokens[seen_words])
+    seen_tokens = set(encoder.token_map.tokens[seen_words])
     assert len(seen_tokens) < len(seen_words), "some rare words must share a token"
     words = seen_words + [token for token in range(SPECIALS) if token not in seen_tokens and token != PAD]
     sources, phrases = as_whole_phrases([[4]] * len(words), [[word] for word in words], [[]] * len(words))
@@ -205,9 +205,9 @@ def test_int8_scores_are_close_and_do_not_depend_on_the_batch():
     sources, pairs = joined(random_pairs(random.Random(2), 300))
     exact, *_ = random_feature(precision="fp32")
     quantized, *_ = random_feature(precision="int8")
-    values = score_whole(quantized, sources, pairs)
-    assert values == pytest.approx(score_whole(exact, sources, pairs), rel=0.05)
-    assert score_whole(quantized, sources, pairs.take(np.array([7]))) == values[7]
+    values = score_whole_translations(quantized, sources, pairs)
+    assert values == pytest.approx(score_whole_translations(exact, sources, pairs), rel=0.05)
+    assert score_whole_translations(quantized, sources, pairs.take(np.array([7]))) == values[7]
 
 
 def test_sentences_on_one_topic_get_close_vectors():
@@ -224,9 +224,9 @@ def test_the_values_by_order_add_up_to_the_two_models_scores():
     rnn, *_ = random_feature()
     rng = random.Random(0)
     sources, pairs = as_whole_phrases([[4]] * 50, [rng.choices(range(7, 12), k=6) for _ in range(50)], [[]] * 50)
-    ngram_values, rnn_values = np.split(score_whole(SplitByOrder(ngrams, rnn), sources, pairs), 2, axis=1)
+    ngram_values, rnn_values = np.split(score_whole_translations(SplitByOrder(ngrams, rnn), sources, pairs), 2, axis=1)
     assert ngram_values.sum(axis=1) == pytest.approx(ngrams.score_sentences(pairs.words))
-    assert rnn_values.sum(axis=1) == pytest.approx(score_whole(rnn, sources, pairs)[:, 0], abs=1e-4)
+    assert rnn_values.sum(axis=1) == pytest.approx(score_whole_translations(rnn, sources, pairs)[:, 0], abs=1e-4)
     values, orders = ngrams.score_words(pairs.words)
     assert ngram_values.sum(axis=0) == pytest.approx([values[orders == order].sum() for order in (1, 2, 3)])
     assert ((ngram_values != 0) == (rnn_values != 0)).all()
@@ -242,7 +242,9 @@ def test_lattice_rescoring_with_every_state_equals_rescoring_every_path(seed):
     narrow = decoder.search(sources, 1000, 1, Rescoring(0.7, [(feature, np.array([0.9]))], 1))
     for row, source in enumerate(sources.to_lists()):
         paths = enumerate_translations(tables, weights, source, limit)
-        values = score_whole(feature, *as_whole_phrases([source] * len(paths), list(paths), [[]] * len(paths)))[:, 0]
+        values = score_whole_translations(
+            feature, *as_whole_phrases([source] * len(paths), list(paths), [[]] * len(paths))
+        )[:, 0]
         expected = dict(zip(paths, 0.7 * np.array(list(paths.values())) + 0.9 * values, strict=True))
         nbest = np.flatnonzero(decoded.sentences == row)
         assert decoded.totals[nbest] == pytest.approx(sorted(expected.values(), reverse=True)[:20], abs=1e-3)
@@ -308,7 +310,7 @@ def test_a_reordering_context_describes_the_phrase_and_the_block_before_it(seed)
             assert context[:4] == [sentence[start], sentence[end - 1], *block_edges]
             assert context[4:10] == [*jumped, *[PAD] * 6][:6]
             assert context[10:14] == [words[0], words[-1], block_words[0], block_words[-1]]
-            assert context[-1] == min(side_of((block_start, block_end), (start, end)), 2)
+            assert context[-1] == min(orientation_of((block_start, block_end), (start, end)), 2)
             while blocks and (blocks[-1][1] == start or blocks[-1][0] == end):
                 block_start, block_end, block_words = blocks.pop()
                 start = min(start, block_start)
@@ -330,11 +332,11 @@ def test_a_derivation_is_covered_at_least_as_well_as_by_its_own_phrases_and_a_st
     scores = -np.random.default_rng(0).random((tables.table.size, 4), np.float32)
     table = tables.table._replace(scores=scores)
     sentence = [4, 5, 6]
-    for steps in derivations(table, sentence, 6):
+    for steps in enumerate_derivations(table, sentence, 6):
         entries = [entry for *_, entry in steps]
         words = [word for entry in entries for word in table.targets[entry].tolist()]
         sources, translations = as_whole_phrases([sentence] * 3, [words, [*words, 30], [30, 31]], [[]] * 3)
-        derived, with_extra_word, unrelated = cover_with_phrases(table, sources, translations)
+        derived, with_extra_word, unrelated = score_phrase_coverage(table, sources, translations)
         assert (derived >= scores[entries][:, [0, 2]].sum(axis=0) - 1e-5).all()
         assert (derived < 0).all()
         assert with_extra_word == pytest.approx(derived + np.array([0, -10]))
@@ -345,7 +347,7 @@ def test_the_lexicon_links_words_to_their_translations_and_misses_those_that_are
     sources, pairs = as_whole_phrases([[4, 5], [4, 6]], [[8, 7], [7, 9]], [[(0, 1), (1, 0)], [(0, 0), (1, 1)]])
     lexicon = Lexicon.count(AlignedCorpus(sources, pairs.words, pairs.links))
     translations = Ragged.from_rows([[7, 8, 99, 7], [7, 99, 7], [7, 8, 9, 99, 7], []])
-    values, links = weigh_words(lexicon, Ragged.from_rows([[4, 5, 99, 4]]), np.zeros(4, int), translations)
+    values, links = score_with_lexicon(lexicon, Ragged.from_rows([[4, 5, 99, 4]]), np.zeros(4, int), translations)
     assert links.to_lists() == [
         [[0, 0], [1, 1], [2, 2], [3, 3]],
         [[0, 0], [2, 1], [3, 2]],

@@ -8,7 +8,15 @@ from toy import make_pairs
 
 import dragoman
 from dragoman.formats.corpora import read_corpora
-from dragoman.formats.languages import Direction, base_language, closest, covers, distance, is_one_language, short_code
+from dragoman.formats.languages import (
+    Direction,
+    base_language,
+    closest_language,
+    covers_language,
+    is_one_language,
+    language_distance,
+    short_code,
+)
 from dragoman.metrics.bleu import corpus_scores
 
 SPELLINGS = {
@@ -39,22 +47,24 @@ SPELLINGS = {
 def test_every_spelling_of_a_language_has_one_short_code_that_finds_it(code):
     for spelling in SPELLINGS[code]:
         assert short_code(spelling) == code
-        assert closest(spelling, SPELLINGS) == code or spelling == "pt-PT"
-        assert distance(code, spelling) is not None
+        assert closest_language(spelling, SPELLINGS) == code or spelling == "pt-PT"
+        assert language_distance(code, spelling) is not None
 
 
 def test_different_languages_never_match():
     for first, second in permutations(SPELLINGS, 2):
         if first.partition("-")[0] != second.partition("-")[0]:
             assert all(
-                distance(requested, offered) is None for requested in SPELLINGS[first] for offered in SPELLINGS[second]
+                language_distance(requested, offered) is None
+                for requested in SPELLINGS[first]
+                for offered in SPELLINGS[second]
             )
 
 
 @pytest.mark.parametrize(("requested", "other"), [("zh-Hant", "zh-Hans"), ("sr-Latn", "sr")])
 def test_a_script_that_is_asked_for_is_never_replaced_by_another(requested, other):
     for spelling in SPELLINGS[requested]:
-        assert closest(spelling, SPELLINGS[other]) is None
+        assert closest_language(spelling, SPELLINGS[other]) is None
 
 
 @pytest.mark.parametrize(
@@ -76,20 +86,25 @@ def test_a_script_that_is_asked_for_is_never_replaced_by_another(requested, othe
     ],
 )
 def test_the_closest_code_is_chosen(requested, offered, best):
-    assert closest(requested, offered) == best
+    assert closest_language(requested, offered) == best
 
 
 def test_groups_and_macrolanguages_cover_their_members():
     assert not any(map(is_one_language, ["mul", "gem", "cpp", "zhx", "ROMANCE", "NORTH_EU"]))
     assert all(
-        covers(*pair) for pair in [("mul", "fr"), ("zho", "zh-TW"), ("zho", "yue"), ("nor", "nn"), ("en", "eng")]
+        covers_language(*pair)
+        for pair in [("mul", "fr"), ("zho", "zh-TW"), ("zho", "yue"), ("nor", "nn"), ("en", "eng")]
     )
-    assert not any(covers(*pair) for pair in [("zho", "ja"), ("yue", "zh"), ("nn", "nb"), ("fr", "en")])
+    assert not any(covers_language(*pair) for pair in [("zho", "ja"), ("yue", "zh"), ("nn", "nb"), ("fr", "en")])
 
 
 def test_labels_that_are_not_codes_stay_as_they_are():
     for label in ["src", "tgt", "ROMANCE", "x y", "", "mul", "old.text"]:
-        assert short_code(label) == label and distance(label, label) == 0 and base_language(label) == label.lower()
+        assert (
+            short_code(label) == label
+            and language_distance(label, label) == 0
+            and base_language(label) == label.lower()
+        )
 
 
 @pytest.mark.parametrize("language", ["zh", "zho", "cmn_Hans", "cmn", "zh-TW"])

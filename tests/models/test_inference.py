@@ -11,13 +11,13 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from dragoman import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, SPECIALS
-from dragoman.models.inference import choose_precision, convert_to_bf16, tune
+from dragoman.models.inference import choose_precision, convert_to_bf16, optimize_for_inference
 from dragoman.models.shortlist import Shortlist
-from dragoman.models.transformer import Dialect, TransformerSettings, build_transformer
+from dragoman.models.transformer import TransformerConfig, TransformerSettings, build_transformer
 from dragoman.nn import static_beams
-from dragoman.nn.packed import selection, tape, taped_beams
+from dragoman.nn.packed import kernel_selection, tape, taped_beams
 from dragoman.nn.packed.matmul import LibraryLinear
-from dragoman.nn.packed.thread_pool import Crew
+from dragoman.nn.packed.thread_pool import ThreadPool
 from dragoman.nn.packed.tile import HAS_FAST_INT8
 
 TOKENS = 70
@@ -46,7 +46,7 @@ def make_network(kind):
     settings, config = NETWORKS[kind]
     torch.manual_seed(0)
     settings = TransformerSettings(**{"feed_forward": 48, "encoder_layers": 1, "decoder_layers": 2, **settings})
-    network = build_transformer(settings, TOKENS, TOKENS, Dialect(**config)).eval()
+    network = build_transformer(settings, TOKENS, TOKENS, TransformerConfig(**config)).eval()
     for weight in network.state_dict().values():
         weight += 0.1 * torch.randn_like(weight)
     return network
@@ -92,20 +92,22 @@ def assert_steps_equal_forcing(kind, network, tolerance, steps=12):
 @pytest.mark.parametrize("kind", NETWORKS)
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1), ("int8", 0.3)])
 def test_packed_steps_equal_forcing(kind, precision, tolerance):
-    assert_steps_equal_forcing(kind, tune(make_network(kind), precision), tolerance)
+    assert_steps_equal_forcing(kind, optimize_for_inference(make_network(kind), precision), tolerance)
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
 def test_packed_forcing_equals_plain_forcing(kind):
     pairs = make_sources(5), make_sources(10).take(np.arange(5, 10))
-    torch.testing.assert_close(tune(make_network(kind), "fp32").force(*pairs), make_network(kind).force(*pairs))
+    torch.testing.assert_close(
+        optimize_for_inference(make_network(kind), "fp32").force(*pairs), make_network(kind).force(*pairs)
+    )
 
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_the_kv_cache_may_outgrow_its_capacity(packed, monkeypatch):
     monkeypatch.setattr(taped_beams, "_INITIAL_CAPACITY", 0)
     network = make_network("t5")
-    assert_steps_equal_forcing("t5", tune(network, "fp32") if packed else network, 1e-4, steps=135)
+    assert_steps_equal_forcing("t5", optimize_for_inference(network, "fp32") if packed else network, 1e-4, steps=135)
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
@@ -132,11 +134,11 @@ def test_a_captured_step_holds_no_stale_value(kind, monkeypatch):
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_a_library_steps_as_our_kernel_does(precision, monkeypatch):
-    monkeypatch.setattr(selection, "_MIN_LIBRARY_WEIGHTS", 0)
+    monkeypatch.setattr(kernel_selection, "_MIN_LIBRARY_WEIGHTS", 0)
     results = []
     for name in ("own", "torch"):
-        monkeypatch.setenv(selection.KERNEL_VARIABLE, name)
-        network = tune(make_network("marian"), precision)
+        monkeypatch.setenv(kernel_selection.KERNEL_VARIABLE, name)
+        network = optimize_for_inference(make_network("marian"), precision)
         results.append(torch.stack([scores for *_, scores in random_search(network, make_sources(4), 8)]))
     if not isinstance(network.output_projection, LibraryLinear):
         pytest.skip("torch has no sound kernel for this format here")
@@ -146,13 +148,13 @@ def test_a_library_steps_as_our_kernel_does(precision, monkeypatch):
 @pytest.mark.parametrize("kind", NETWORKS)
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 def test_neither_the_batch_nor_helping_threads_change_a_bit(kind, precision, monkeypatch):
-    network = tune(make_network(kind), precision)
+    network = optimize_for_inference(make_network(kind), precision)
     sources = make_sources(9)
     singles = [sources.take(np.array([row])) for row in range(9)]
     alone = [network.force(source, source).item() for source in singles]
     stepped = torch.stack([scores for *_, scores in random_search(network, sources, 8)])
     monkeypatch.setattr(tape, "_COST_PER_PART", 16)
-    pool = Crew(3)
+    pool = ThreadPool(3)
     assert pool.map(lambda _: network.force(sources, sources).tolist(), [None]) == [alone]
     (helped,) = pool.map(lambda _: random_search(network, sources, 8), [None])
     assert torch.stack([scores for *_, scores in helped]).equal(stepped)
@@ -172,7 +174,7 @@ def test_int8_survives_features_far_larger_than_the_rest():
         return network
 
     pairs = [make_sources(20)] * 2
-    error = tune(make_lopsided(), "int8").force(*pairs) - make_lopsided().force(*pairs)
+    error = optimize_for_inference(make_lopsided(), "int8").force(*pairs) - make_lopsided().force(*pairs)
     assert error.abs().max() < 0.2
 
 
@@ -190,8 +192,8 @@ def test_a_shortlist_renormalises_over_each_sentences_own_tokens():
     candidates = rng.integers(TOKENS, size=(TOKENS, 64))
     chances = rng.random((TOKENS, 64), np.float32)
     shortlist = Shortlist(rng.permutation(TOKENS), np.array([9, 17]), candidates, chances)
-    whole = random_search(tune(make_network("marian"), "fp32"), sources, 9)
-    narrowed = random_search(tune(make_network("marian"), "fp32", shortlist), sources, 9)
+    whole = random_search(optimize_for_inference(make_network("marian"), "fp32"), sources, 9)
+    narrowed = random_search(optimize_for_inference(make_network("marian"), "fp32", shortlist), sources, 9)
     for (sentence, _, expected), (*_, scores) in zip(whole, narrowed, strict=True):
         allowed = torch.zeros(TOKENS, dtype=torch.bool)
         allowed[[*shortlist.common, *shortlist.select_candidates(sources.take(np.array([sentence])))[0]]] = True

@@ -12,8 +12,8 @@ from toy import make_pairs
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS, SPECIALS, UNK
 from dragoman.formats.lines import read_lines
-from dragoman.ngram.kneser_ney import estimate
-from dragoman.ngram.model import NgramModel, first_state
+from dragoman.ngram.kneser_ney import estimate_kneser_ney
+from dragoman.ngram.model import NgramModel, begin_sentence_state
 
 LOG_TEN = math.log(10)
 ARPA = """\\data\\
@@ -43,7 +43,7 @@ def random_text(seed, sentences, words=6):
 
 def score_next_words(model, history, words):
     """Return the log-probability of each of `words` after `history`, and the state that it is asked in."""
-    _, state = model.score_phrases(np.array([first_state(model)]), Ragged.from_rows([history]))
+    _, state = model.score_phrases(np.array([begin_sentence_state(model)]), Ragged.from_rows([history]))
     phrases = Ragged.from_rows([[word] for word in words])
     return model.score_phrases(np.repeat(state, len(words)), phrases)[0], state[0]
 
@@ -77,16 +77,16 @@ def test_perplexity_on_the_penn_treebank_is_the_published_one(cli, shared, tmp_p
 @pytest.mark.parametrize("order", [1, 2, 4, 12])
 @pytest.mark.parametrize("text", [random_text(0, 3), random_text(0, 1) * 200, random_text(1, 400)], ids=len)
 def test_probabilities_sum_to_one(text, order):
-    model = NgramModel.compile(estimate(Ragged.from_rows(text), order))
+    model = NgramModel.compile(estimate_kneser_ney(Ragged.from_rows(text), order))
     for history in [[], text[0], [UNK], *random_text(2, 10)]:
         log_probabilities, _ = score_next_words(model, history, [UNK, EOS, *{word for words in text for word in words}])
         assert np.exp(log_probabilities).sum() == pytest.approx(1, abs=1e-5)
 
 
 def test_the_automaton_follows_the_rule_of_back_off_from_a_minimal_state():
-    ngrams = estimate(Ragged.from_rows(random_text(3, 60)), 4)
+    ngrams = estimate_kneser_ney(Ragged.from_rows(random_text(3, 60)), 4)
     model = NgramModel.compile(ngrams)
-    sequences = ngrams.trie.spell(np.arange(len(ngrams.trie)))
+    sequences = ngrams.trie.sequences(np.arange(len(ngrams.trie)))
     node_of = {tuple(words.tolist()): node for node, words in enumerate(sequences)}
 
     def back_off(context, word):

@@ -10,8 +10,8 @@ import torch
 from devices import assert_tests_pass
 
 from dragoman import DragomanError
-from dragoman.nn.packed import selection
-from dragoman.nn.packed.matmul import FORMATS, LibraryLinear, PackedLinear
+from dragoman.nn.packed import kernel_selection
+from dragoman.nn.packed.matmul import PACKED_PRECISIONS, LibraryLinear, PackedLinear
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.packed.tile import FP32, INT8, MAX_INT8_WEIGHT
 
@@ -21,10 +21,10 @@ SHAPES = [(1, 1, 1), (5, 7, 3), (13, 64, 32), (25, 37, 70), (200, 18, 33)]  # ro
 @pytest.fixture(autouse=True)
 def fixed_seed_and_no_kernel_chosen(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.delenv(selection.KERNEL_VARIABLE, raising=False)
-    selection.kernel_speeds.cache_clear()
+    monkeypatch.delenv(kernel_selection.KERNEL_VARIABLE, raising=False)
+    kernel_selection.kernel_speeds.cache_clear()
     yield
-    selection.kernel_speeds.cache_clear()
+    kernel_selection.kernel_speeds.cache_clear()
 
 
 def run_on_tape(layer, x):
@@ -44,14 +44,14 @@ def quantize_and_dequantize(x, weight, precision):
     return x, weight
 
 
-@pytest.mark.parametrize("precision", FORMATS)
+@pytest.mark.parametrize("precision", PACKED_PRECISIONS)
 def test_arithmetic_equals_the_product_of_the_rounded_factors(precision):
     for rows, depth, columns in SHAPES:
         x = torch.randn(rows, depth)
         weight = torch.randn(columns, depth)
         bias = torch.randn(columns)
         left, right = quantize_and_dequantize(x, weight, precision)
-        result = run_on_tape(PackedLinear(weight, bias, FORMATS[precision]), x)
+        result = run_on_tape(PackedLinear(weight, bias, PACKED_PRECISIONS[precision]), x)
         torch.testing.assert_close(result, left @ right.T + bias, atol=1e-4, rtol=1e-5)
 
 
@@ -61,10 +61,12 @@ def test_arithmetic_in_int8_never_saturates():
     torch.testing.assert_close(run_on_tape(PackedLinear(weight, None, INT8), x), torch.tensor([[256.0, -256.0]] * 3))
 
 
-@pytest.mark.parametrize("precision", FORMATS)
+@pytest.mark.parametrize("precision", PACKED_PRECISIONS)
 def test_arithmetic_gives_a_row_of_zeros_the_bias(precision):
     bias = torch.randn(5)
-    assert run_on_tape(PackedLinear(torch.randn(5, 9), bias, FORMATS[precision]), torch.zeros(1, 9))[0].equal(bias)
+    assert run_on_tape(PackedLinear(torch.randn(5, 9), bias, PACKED_PRECISIONS[precision]), torch.zeros(1, 9))[0].equal(
+        bias
+    )
 
 
 def test_arithmetic_over_mostly_zeros_is_the_same_as_over_all():
@@ -98,12 +100,12 @@ def test_the_kernels_for_other_processors_are_right_too(processor, features):
 @pytest.mark.parametrize("name", ["onednn", "torch"])
 @pytest.mark.parametrize("precision", [FP32, INT8])
 def test_a_library_that_passed_its_trial_gives_our_results(name, precision):
-    if name not in selection.kernel_speeds(precision):
+    if name not in kernel_selection.kernel_speeds(precision):
         pytest.skip(f"{name} has no sound kernel for this format here")
     x = torch.randn(19, 70)
     weight = torch.randn(45, 70)
     bias = torch.randn(45)
-    library_result = run_on_tape(LibraryLinear(weight, bias, precision, selection.LIBRARIES[precision][name]), x)
+    library_result = run_on_tape(LibraryLinear(weight, bias, precision, kernel_selection.LIBRARIES[precision][name]), x)
     np.testing.assert_allclose(
         library_result,
         run_on_tape(PackedLinear(weight, bias, precision), x),
@@ -117,20 +119,20 @@ def test_a_missing_or_wrong_operator_is_passed_over(monkeypatch):
         return lambda rows: (rows.int() @ weight.int().T).clamp(-(2**15), 2**15)
 
     libraries = {"onednn": lambda weight: torch.ops.onednn.no_such_operator(weight), "torch": saturating}
-    monkeypatch.setitem(selection.LIBRARIES, INT8, libraries)
-    assert list(selection.kernel_speeds(INT8)) == ["own"]
-    monkeypatch.setenv(selection.KERNEL_VARIABLE, "onednn")
-    assert isinstance(selection.pack_linear(torch.randn(512, 512), None, INT8), PackedLinear)
+    monkeypatch.setitem(kernel_selection.LIBRARIES, INT8, libraries)
+    assert list(kernel_selection.kernel_speeds(INT8)) == ["own"]
+    monkeypatch.setenv(kernel_selection.KERNEL_VARIABLE, "onednn")
+    assert isinstance(kernel_selection.pack_linear(torch.randn(512, 512), None, INT8), PackedLinear)
 
 
 @pytest.mark.parametrize(("speed", "chosen"), [(1.1, "own"), (3, "torch")])
 def test_only_a_clearly_faster_library_is_chosen(monkeypatch, speed, chosen):
     with monkeypatch.context() as patch:
-        patch.setattr(selection, "kernel_speeds", lambda precision: {"own": 1, "onednn": 0.01, "torch": speed})
-        assert selection.choose_kernel(INT8) == chosen
+        patch.setattr(kernel_selection, "kernel_speeds", lambda precision: {"own": 1, "onednn": 0.01, "torch": speed})
+        assert kernel_selection.choose_kernel(INT8) == chosen
 
 
 def test_an_unknown_kernel_is_named(monkeypatch):
-    monkeypatch.setenv(selection.KERNEL_VARIABLE, "mkl")
+    monkeypatch.setenv(kernel_selection.KERNEL_VARIABLE, "mkl")
     with pytest.raises(DragomanError, match="Choose from: own"):
-        selection.choose_kernel(FP32)
+        kernel_selection.choose_kernel(FP32)

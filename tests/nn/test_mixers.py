@@ -18,7 +18,7 @@ from dragoman.nn.mixers import cells
 from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.nn.mixers.recurrent import Recurrent, sequence_dropout
 from dragoman.nn.output_layers import Softmax
-from dragoman.training.batches import take
+from dragoman.training.batches import take_rows
 
 TOKENS = 23
 SMALL = {"width": 8, "heads": 2, "feed_forward": 8, "dropout": 0.2, "token_dropout": 0.1}
@@ -136,8 +136,8 @@ def test_padding_changes_neither_states_nor_gradients(case):
     examples = (random_rows(9, 1, 4), random_rows(2, 10, 0))
 
     def states_and_gradients(rows):
-        states, labels = predict(network, *take(examples, np.array(rows)))
-        return states, torch.autograd.grad(-network.judge(states, labels)[0].sum(), list(network.parameters()))
+        states, labels = predict(network, *take_rows(examples, np.array(rows)))
+        return states, torch.autograd.grad(-network.score_labels(states, labels)[0].sum(), list(network.parameters()))
 
     batch_states, batch_gradients = states_and_gradients([0, 1, 2])
     row_states, row_gradients = zip(*(states_and_gradients([row]) for row in range(3)), strict=True)

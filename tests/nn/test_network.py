@@ -10,8 +10,8 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.models.transformer import TransformerSettings, build_transformer
 from dragoman.nn import dot_product_attention, loss
-from dragoman.nn.dropout import dropped, seed_dropout
-from dragoman.training.batches import take
+from dragoman.nn.dropout import apply_dropout, seed_dropout
+from dragoman.training.batches import take_rows
 from dragoman.training.optimizer import Optimizer, orthogonalized
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.workers import compute_gradients, start_workers
@@ -57,7 +57,7 @@ def test_accumulated_gradients_equal_the_large_batch(device, threads):
     expected = F.cross_entropy(states @ network.output_weight.T, labels, label_smoothing=0.1)
     expected.backward()
 
-    parts = [take(examples, rows) for rows in np.split(np.arange(12), [1, 8])]
+    parts = [take_rows(examples, rows) for rows in np.split(np.arange(12), [1, 8])]
     with start_workers(threads, threads) as workers:
         value, terms = compute_gradients(network, parts, workers, smoothing=0.1, dtype=torch.float32, seed=[0])
     assert value == pytest.approx(expected.item(), rel=1e-5)
@@ -118,7 +118,7 @@ def test_dropout_is_unbiased_and_follows_its_seed():
     masks = []
     for seed in (1, 1, 2):
         seed_dropout([seed], torch.device("cpu"))
-        masks.append(dropped(torch.ones(100_001), 0.3))
+        masks.append(apply_dropout(torch.ones(100_001), 0.3))
     assert masks[0].mean() == pytest.approx(1, abs=0.01)
     assert (masks[0] == 0).float().mean() == pytest.approx(0.3, abs=0.01)
     assert masks[0].equal(masks[1])

@@ -8,12 +8,12 @@ import pytest
 from toy import train_phrases, write_languages
 
 import dragoman
-from dragoman.core.cooccurrence import unit_length, vectors_from_meetings
+from dragoman.core.cooccurrence import cooccurrence_vectors, l2_normalize
 from dragoman.core.ragged import Ragged
 from dragoman.engines.phrase.model import read_phrase_model
-from dragoman.phrase.expansion.entries import with_guesses
-from dragoman.phrase.expansion.guessing import NO_GUESSES, InducedPairs
-from dragoman.phrase.expansion.neighbours import nearest
+from dragoman.phrase.expansion.entries import with_induced_pairs
+from dragoman.phrase.expansion.induction import NO_INDUCED_PAIRS, InducedPairs
+from dragoman.phrase.expansion.neighbours import nearest_neighbours
 
 
 class World:
@@ -63,7 +63,7 @@ def count_correct_oovs(translator, world):
 def entries_of(table):
     entries = np.arange(table.size)
     columns = (
-        table.sources.spell(table.source_nodes(entries)).to_lists(),
+        table.sources.sequences(table.source_nodes(entries)).to_lists(),
         table.targets.to_lists(),
         table.links(entries).to_lists(),
         table.scores[:, :4].tolist(),
@@ -107,13 +107,13 @@ def test_adding_induced_pairs_keeps_every_other_entry(phrase_model):
     tables = read_phrase_model(phrase_model).tables
     before = entries_of(tables.table)
     new = int(tables.table.sources.words[1:].max()) + 1
-    assert entries_of(with_guesses(tables, NO_GUESSES).table) == before
+    assert entries_of(with_induced_pairs(tables, NO_INDUCED_PAIRS).table) == before
     induced = InducedPairs(
         sources=np.array([new, 30 << 32 | new, new << 32 | 30]),
         targets=np.array([40 << 32 | 41, 42, 43 << 32 | 44]),
         probabilities=np.ones(3),
     )
-    after = entries_of(with_guesses(tables, induced).table)
+    after = entries_of(with_induced_pairs(tables, induced).table)
     assert [entry for entry in after if new not in entry[0]] == before
     assert [entry[:3] for entry in after if new in entry[0]] == [
         ([30, new], [42], [[0, 0], [1, 0]]),
@@ -139,18 +139,18 @@ def test_expansion_without_text_is_refused(corpus, tmp_path):
 
 def test_lsh_finds_the_nearest_neighbours_by_cosine():
     rng = np.random.default_rng(0)
-    points = unit_length(rng.standard_normal((3000, 20), np.float32))
+    points = l2_normalize(rng.standard_normal((3000, 20), np.float32))
     queries = rng.standard_normal((300, 20), np.float32)
-    approximate = nearest(queries, points, 30, 2)
+    approximate = nearest_neighbours(queries, points, 30, 2)
     exact = np.argsort(-queries @ points.T)[:, :5]
     assert np.mean([np.isin(best, retrieved).mean() for best, retrieved in zip(exact, approximate, strict=True)]) > 0.98
-    assert sorted(nearest(queries, points[:7], 30, 1)[0]) == list(range(7))
+    assert sorted(nearest_neighbours(queries, points[:7], 30, 1)[0]) == list(range(7))
 
 
 def test_things_with_the_same_contexts_get_the_same_vector():
     rng = np.random.default_rng(0)
     contexts = Ragged.from_rows(2 * [rng.integers(0, 200, 20) for _ in range(30)])
-    vectors = vectors_from_meetings([(contexts.rows, contexts.values)], 60, 16)
+    vectors = cooccurrence_vectors([(contexts.rows, contexts.values)], 60, 16)
     similarities = vectors[:30] @ vectors[30:].T
     assert np.diag(similarities) == pytest.approx(1, abs=1e-4)
     assert similarities[~np.eye(30, dtype=bool)].max() < 0.9

@@ -13,7 +13,7 @@ from dragoman.core.vocabulary import PAD, UNK
 from dragoman.engines.neural.model import read_neural_model
 from dragoman.models.transformer import TransformerSettings, build_transformer
 from dragoman.models.translators import NetworkSettings, build_translator
-from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.search import exact
 from dragoman.search.beam import BeamSearch, top_k_tokens
@@ -74,7 +74,7 @@ def test_a_pruned_search_is_the_same_alone_and_its_totals_are_forced_ones(scorer
     for source, hypotheses in zip(SOURCES, search(Ragged.from_rows(SOURCES), [6] * 3), strict=True):
         targets = [hypothesis.tokens for hypothesis in hypotheses]
         assert targets == [hypothesis.tokens for hypothesis in search(Ragged.from_rows([source]), [6])[0]]
-        assert [hypothesis.total for hypothesis in hypotheses] == pytest.approx(
+        assert [hypothesis.log_probability for hypothesis in hypotheses] == pytest.approx(
             force(scorer, source, targets), abs=1e-4
         )
 
@@ -217,14 +217,14 @@ def test_a_sample_follows_its_seed_and_number_and_not_its_batch(mixed_scorer):
     for source, limit, number, drawn in zip(SOURCES, [6, 2, 4], [7, 8, 9], together, strict=True):
         targets = [hypothesis.tokens for hypothesis in drawn]
         assert targets == [hypothesis.tokens for hypothesis in sample(Ragged.from_rows([source]), [limit], [number])[0]]
-        assert [hypothesis.total for hypothesis in drawn] == pytest.approx(
+        assert [hypothesis.log_probability for hypothesis in drawn] == pytest.approx(
             force(mixed_scorer, source, targets), abs=1e-4
         )
     assert together != sample(Ragged.from_rows(SOURCES), [6, 2, 4], [1, 2, 3])
 
 
 def test_an_ngram_model_scores_subwords_as_it_scores_their_words():
-    model = NgramModel.compile(estimate(Ragged.from_rows([[4, 5, 6], [5, 5, 4], [6], [4, 5]]), 3))
+    model = NgramModel.compile(estimate_kneser_ney(Ragged.from_rows([[4, 5, 6], [5, 5, 4], [6], [4, 5]]), 3))
     spellings = {(4,): [5], (5,): [7, 5], (6,): [7, 7, 6], (5, 4): [7, 6]}
     scorer = NgramScorer(model, spellings, 8, [7], range(PLACEHOLDER, PLACEHOLDER + 1), CPU)
     spelt = [[5, 7, 5, 7, 7, 6], [7, 5, 6, 5], [7, 7, 7, 5, 7, 5], [5, PLACEHOLDER, 7, 5, 7, 6]]

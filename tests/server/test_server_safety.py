@@ -14,7 +14,7 @@ from serving import serving, wait_until
 from toy import Mirror, Rewriting, make_pairs
 
 from dragoman.documents import files
-from dragoman.documents.passages import Draft, Omission, Passage
+from dragoman.documents.passages import Omission, ParsedDocument, Passage
 from dragoman.server import scheduler
 from dragoman.translators.memory import WithMemory
 
@@ -119,7 +119,7 @@ def test_an_uploads_answer_counts_segments_and_lists_omissions(client, monkeypat
     assert upload(client, "a.txt", "yes\nno\n").json()["translatedSegments"] == 2
     assert upload(client, "a.txt", "1 2 3\n").json()["translatedSegments"] == 0
     omissions = [Omission(line, "a damaged cue") for line in range(1, 151)]
-    monkeypatch.setitem(files.READERS, ".txt", lambda _: Draft([], lambda: b"", omissions))
+    monkeypatch.setitem(files.READERS, ".txt", lambda _: ParsedDocument([], lambda: b"", omissions))
     listed = upload(client, "a.txt", "yes").json()["omissions"]
     assert (listed[0], listed[-1], len(listed)) == ("line 1: a damaged cue", "and 50 more", 101)
 
@@ -195,7 +195,7 @@ def test_large_documents_take_turns_in_memory_and_hold_up_nothing_small(monkeypa
     def read_slowly(source):
         parsing.append(source)
         assert may_finish.acquire(timeout=60)
-        return Draft([Passage(["yes"])], lambda: b"done")
+        return ParsedDocument([Passage(["yes"])], lambda: b"done")
 
     monkeypatch.setitem(files.READERS, ".docx", read_slowly)
     monkeypatch.setattr("gc.collect", lambda: 0)  # It is slow in a process that has loaded torch.

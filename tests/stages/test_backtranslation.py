@@ -189,7 +189,7 @@ def test_a_hybrid_gives_the_text_to_its_language_models_and_its_network(corpus, 
     assert dragoman.train(corpus, source="en", target="de", output=tmp_path / "m", **options).translate(["Yes."])[0]
     hybrid = open_hybrid(tmp_path / "m", None)
     (zebra,) = hybrid.phrases.pipeline.vocabulary.encode(["Zebra"])
-    tokens = hybrid.features["rnn"]._reading.inventory.tokens
+    tokens = hybrid.features["rnn"]._encoder.token_map.tokens
     assert zebra > EOS and np.count_nonzero(tokens == tokens[zebra]) == 1
     assert len(epochs[0][0]) == 2 * read_neural_model(tmp_path / "m" / "forward").manifest.training_pairs
     shutil.rmtree(tmp_path / "m" / "synthetic")

@@ -97,14 +97,14 @@ def test_attention_does_not_go_through_cudnn(corpus, tmp_path):
 
 ALL_REDUCE = """
 import torch
-from dragoman.training.process_group import Team
+from dragoman.training.process_group import ProcessGroup
 
-group = Team(torch.device("cuda:0"))
+group = ProcessGroup(torch.device("cuda:0"))
 values = torch.ones(3, device="cuda:0")
 group.all_reduce(values)
 group.broadcast({"on a GPU": values, "on a CPU": torch.ones(1)})
 print(values.sum().item())
-group.disband()
+group.destroy()
 """
 
 

@@ -13,7 +13,7 @@ from dragoman import DragomanError
 from dragoman.core.vocabulary import BOS, EOS, SPECIALS
 from dragoman.formats.glossaries import read_glossary
 from dragoman.formats.languages import Direction
-from dragoman.search.constrained import ConstrainedSearch, Joints, Wanted, missing_terms
+from dragoman.search.constrained import ConstrainedSearch, LexicalConstraint, WordBoundaries, missing_terms
 from dragoman.text.glossary import Glossary
 
 TERMS = [
@@ -101,9 +101,9 @@ def test_an_unpruned_constrained_search_equals_enumeration(seed):
         starts = [starts_of(term, tokens) for (term,), _ in terms]
         return any(first + 2 <= second or second + 2 <= first for first, second in itertools.product(*starts))
 
-    joints = Joints(inner={6}, continuing={5})
+    joints = WordBoundaries(inner={6}, continuing={5})
     scorer = Bigrams(seed)
-    terms = [Wanted(((4, 5),)), Wanted(((6, 4),))]
+    terms = [LexicalConstraint(((4, 5),)), LexicalConstraint(((6, 4),))]
     texts = [tokens for size in range(7) for tokens in itertools.product((4, 5, 6), repeat=size)]
     assert [not missing_terms(tokens, terms, joints) for tokens in texts] == list(map(holds, texts))
     totals = {
@@ -113,7 +113,7 @@ def test_an_unpruned_constrained_search_equals_enumeration(seed):
     }
     hypotheses = ConstrainedSearch(scorer, torch.device("cpu"), 2000, 0.0, joints)([4], 2, terms)
     assert {tuple(hypothesis.tokens) for hypothesis in hypotheses} == totals.keys()
-    assert hypotheses[0].total == pytest.approx(max(totals.values()), abs=1e-4)
+    assert hypotheses[0].log_probability == pytest.approx(max(totals.values()), abs=1e-4)
 
 
 def test_a_glossary_without_translations_is_pointed_out(any_model, tmp_path, caplog):

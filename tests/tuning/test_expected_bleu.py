@@ -12,8 +12,8 @@ from dragoman.models.translators import NetworkSettings, build_translator
 from dragoman.search.beam import Hypothesis
 from dragoman.search.sampling import Sampler
 from dragoman.training.risk import MinimumRisk
-from dragoman.tuning.expected_bleu import expected_bleu, likelihood_of_best, posteriors
-from dragoman.tuning.reranking import best_counts, chance_of_gain, fit_weights
+from dragoman.tuning.expected_bleu import expected_bleu, oracle_log_likelihood, posteriors
+from dragoman.tuning.reranking import bootstrap_win_rate, fit_weights, one_best_counts
 
 
 def test_the_worked_example_and_a_step_that_moves_mass_to_the_best():
@@ -27,7 +27,7 @@ def test_the_worked_example_and_a_step_that_moves_mass_to_the_best():
     assert moved.argmax() == 0 and moved[2] < 0 and expected_bleu(scores + gradient, qualities, offsets)[0] > 0.46
 
 
-@pytest.mark.parametrize("objective", [expected_bleu, likelihood_of_best])
+@pytest.mark.parametrize("objective", [expected_bleu, oracle_log_likelihood])
 @pytest.mark.parametrize("sharpness", [0.1, 1, 3])
 def test_the_gradient_matches_finite_differences(objective, sharpness):
     rng = np.random.default_rng(0)
@@ -99,8 +99,8 @@ def test_the_cross_validated_score_foretells_that_on_new_lists(signal):
         large = random_lists(rng, 1000, signal)
         fitted = fit_weights(small)
         estimates.append(bleu(fitted.counts.sum(0)))
-        results.append(bleu(best_counts(large, fitted.weights).sum(0)))
-        win_rates.append(chance_of_gain(fitted.counts, best_counts(small, baseline_weights)))
+        results.append(bleu(one_best_counts(large, fitted.weights).sum(0)))
+        win_rates.append(bootstrap_win_rate(fitted.counts, one_best_counts(small, baseline_weights)))
     assert np.mean(estimates) == pytest.approx(np.mean(results), abs=5)
     assert np.mean(results) > 85 if signal else np.mean(results) < 62
     assert min(win_rates) == 1 if signal else np.mean(win_rates) < 0.8

@@ -19,7 +19,7 @@ from dragoman.align.gibbs import (
 from dragoman.core.budget import UNLIMITED, Budget
 from dragoman.core.kernels import Array, kernel
 from dragoman.core.ragged import Ragged
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.core.translator import Progress
 from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary
 
@@ -33,7 +33,7 @@ _POSTERIOR_CELLS_PER_BLOCK = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Directions:
+class DirectionalAlignments:
     """The two directional alignments give each word a position in the other sentence of its pair, or UNLINKED."""
 
     forward: Ragged
@@ -92,7 +92,7 @@ def align(
     unlinked: float = 0.3,
     budget: Budget = UNLIMITED,
     progress: Progress | None = None,
-) -> Directions:
+) -> DirectionalAlignments:
     """Align the words of a corpus in both directions. No sentence may be empty or longer than MAX_LENGTH.
 
     Both sides are ids in one vocabulary, whose tokens are `spellings`.
@@ -113,7 +113,7 @@ def align(
     def begin_sweep(share_done: float) -> None:
         for sampler, opposite in zip(samplers, opposites, strict=True):
             sampler.prepare(share_done, opposite)
-        in_parallel(_Sampler.recount, samplers, threads)
+        parallel_map(_Sampler.recount, samplers, threads)
 
     # In a large corpus each pair of words is drawn many times a sweep, so fewer sweeps are needed.
     num_sweeps = int(np.clip(4000 / math.sqrt(len(sources)), 12, 200))
@@ -121,7 +121,7 @@ def align(
         if progress:
             progress(share_done)
         begin_sweep(share_done)
-        in_parallel(partial(_Sampler.sweep, rows=range(len(sources))), samplers, threads)
+        parallel_map(partial(_Sampler.sweep, rows=range(len(sources))), samplers, threads)
     begin_sweep(1)
     return _posterior_decode(forward, reverse, threads)
 
@@ -160,7 +160,7 @@ def _encode_stems(
     return source, target, target_ids[source_stems], source_ids[target_stems]
 
 
-def _posterior_decode(forward: list[_Sampler], reverse: list[_Sampler], threads: int) -> Directions:
+def _posterior_decode(forward: list[_Sampler], reverse: list[_Sampler], threads: int) -> DirectionalAlignments:
     """Return each word's likeliest link over a few more sweeps, a block at a time, since posteriors are quadratic."""
     chains = forward[0].chain, reverse[0].chain
     cell_counts = [(np.diff(chain.source_offsets) + 1) * np.diff(chain.target_offsets) for chain in chains]
@@ -176,12 +176,12 @@ def _posterior_decode(forward: list[_Sampler], reverse: list[_Sampler], threads:
             for samplers, offsets in zip((forward, reverse), cell_offsets, strict=True)
             for sampler in samplers
         ]
-        posteriors = in_parallel(lambda job: job(), jobs, threads)
+        posteriors = parallel_map(lambda job: job(), jobs, threads)
         summed = sum(posteriors[: len(forward)]), sum(posteriors[len(forward) :])
         for chain, posterior, links in zip(chains, summed, alignments, strict=True):
             _argmax_links(chain.source_offsets[start : end + 1], chain.target_offsets[start:], posterior, links.values)
         start = end
-    return Directions(*alignments)
+    return DirectionalAlignments(*alignments)
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dragoman.core.kernels import Array, inlined, kernel, mix, record
+from dragoman.core.kernels import Array, hash_combine, inlined, kernel, record
 from dragoman.core.ragged import Ragged
 
 MAX_LENGTH = 1024
@@ -282,7 +282,7 @@ def _gibbs_sweep(
                     posterior[posterior_offset + i] += weights[i] / total
                 posterior_offset += length + 1
 
-            remaining_mass = total * np.float32((mix(seed, target_start + j) & 0xFFFFFF) / 0x1000000)
+            remaining_mass = total * np.float32((hash_combine(seed, target_start + j) & 0xFFFFFF) / 0x1000000)
             drawn = 0
             while drawn < length and (remaining_mass := remaining_mass - weights[drawn]) >= 0:
                 drawn += 1

@@ -111,7 +111,7 @@ def perplexity(model: LanguageModel, text: TextArgument, *, encoding: str | None
 
 def score_lines(model: LanguageModel, text: TextArgument, *, encoding: str | None = None) -> Iterator[LineScore]:
     """Yield the score of each line of `text`, as soon as that line has arrived."""
-    read = model.reader()
+    read = model.make_scorer()
     for batch in in_batches(open_text(text, encoding).lines):
         sentences = list(map(model.split, batch))
         scores = read(sentences)

@@ -13,7 +13,7 @@ from dragoman.plots.canvas import picture_format
 from dragoman.plots.curves import FIELDS, draw_curves
 from dragoman.plots.heat_map import draw_attention
 from dragoman.plots.orders import draw_weights_by_order
-from dragoman.training.journal import LOG, read_log
+from dragoman.training.progress import LOG, read_log
 
 
 def plot_attention(

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import get_args
 
-from dragoman.align.symmetry import Symmetrization
+from dragoman.align.symmetrization import Symmetrization
 from dragoman.api.arguments import CorpusArgument, read_pairs, require_choice, require_seed
 from dragoman.core.errors import require
 from dragoman.formats.lines import TextArgument, open_text

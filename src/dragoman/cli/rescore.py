@@ -9,7 +9,7 @@ import dragoman
 from dragoman.cli import options
 from dragoman.cli.streams import checked_output, write_output
 from dragoman.core.errors import DragomanError
-from dragoman.formats.nbest import write_features
+from dragoman.formats.nbest import format_features
 
 if TYPE_CHECKING:
     from dragoman.workflows.rescoring import Rescored
@@ -65,5 +65,5 @@ def rescore(
 
 def _moses_line(candidate: "Rescored") -> str:
     entry = candidate.entry
-    features = f"{entry.features} {write_features(candidate.features.items())}".lstrip()
+    features = f"{entry.features} {format_features(candidate.features.items())}".lstrip()
     return f"{entry.sentence} ||| {entry.text} ||| {features} ||| {candidate.score:.6f}"

@@ -20,7 +20,7 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY, Translation, Translator
 from dragoman.formats.batching import in_batches
 from dragoman.formats.lines import open_text
-from dragoman.formats.nbest import write_features
+from dragoman.formats.nbest import format_features
 
 logger = logging.getLogger(__name__)
 
@@ -206,7 +206,7 @@ def _json_object(candidate: Translation) -> dict[str, Any]:
 
 def _moses_line(index: int, candidate: Translation) -> str:
     text = candidate.text.replace("|", "&#124;")  # as Moses escapes it, so that a text cannot add a field
-    features = write_features(
+    features = format_features(
         (name, values) for name, values in candidate.features.items() if name != UNKNOWN_WORD_PENALTY
     )
     values = features or f"Neural0= {candidate.log_probability:.6f}"

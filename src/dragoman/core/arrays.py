@@ -60,7 +60,7 @@ def _view_arrays(content: Array) -> dict[str, Array]:
     }
 
 
-def require_form(array: Array, dtype: type, *shape: int | None) -> None:
+def require_dtype_and_shape(array: Array, dtype: type, *shape: int | None) -> None:
     """Raise ValueError unless `array` has this type and shape, in which None stands for any size.
 
     Kernels do not check their indices, so what is read from a file is checked before they see it.
@@ -80,6 +80,6 @@ def require_indices(indices: Array, limit: int) -> None:
 
 def require_offsets(offsets: Array, total: int) -> None:
     """Raise ValueError unless `offsets` run from 0 to `total` and never fall."""
-    require_form(offsets, np.int64, None)
+    require_dtype_and_shape(offsets, np.int64, None)
     if offsets[0] != 0 or offsets[-1] != total or (offsets[1:] < offsets[:-1]).any():
         raise ValueError("offsets are out of order")

@@ -6,14 +6,14 @@ import numpy as np
 
 from dragoman.core.kernels import Array, kernel
 
-OFFSETS = (-2, -1, 1, 2)
+CONTEXT_OFFSETS = (-2, -1, 1, 2)
 """The positions, relative to a token, of the neighbours that are its contexts."""
 
 _CONTEXT_SMOOTHING = 0.1875
 _POWER_ITERATIONS = 2
 
 
-def vectors_from_meetings(cooccurrences: Iterable[tuple[Array, Array]], num_items: int, width: int) -> Array:
+def cooccurrence_vectors(cooccurrences: Iterable[tuple[Array, Array]], num_items: int, width: int) -> Array:
     """Return unit vectors [num_items, width]: the leading singular vectors of the matrix of items by contexts.
 
     Each of `cooccurrences` is an array of items, and an array of the contexts that they were seen in.
@@ -41,7 +41,7 @@ def vectors_from_meetings(cooccurrences: Iterable[tuple[Array, Array]], num_item
         left, _ = _thin_svd(matmul(rows, columns, num_items, right))
         right, singular_values = _thin_svd(matmul(columns, rows, len(contexts), left))
     vectors = matmul(rows, columns, num_items, right) / np.sqrt(singular_values)
-    return unit_length(vectors - vectors.mean(axis=0))
+    return l2_normalize(vectors - vectors.mean(axis=0))
 
 
 def _thin_svd(matrix: Array) -> tuple[Array, Array]:
@@ -51,7 +51,7 @@ def _thin_svd(matrix: Array) -> tuple[Array, Array]:
     return matrix @ (eigenvectors / singular_values).astype(np.float32), singular_values.astype(np.float32)
 
 
-def unit_length(vectors: Array) -> Array:
+def l2_normalize(vectors: Array) -> Array:
     """Return each row of `vectors` divided by its L2 norm."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 

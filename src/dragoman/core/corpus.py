@@ -15,7 +15,7 @@ StrPath = str | PathLike[str]
 CorpusPath = StrPath | tuple[StrPath, StrPath]
 """A file, a folder, the prefix of two files, or the two files themselves."""
 
-MOST_EXAMPLES = 1000
+MAX_EXAMPLES = 1000
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Corpus:
         """Record that `line` was left out for `reason`."""
         skipped = self.skipped.get(reason) or self.skipped.setdefault(reason, Skipped())
         skipped.count += 1
-        if skipped.count <= MOST_EXAMPLES:
+        if skipped.count <= MAX_EXAMPLES:
             skipped.examples.append((line, pair))
 
 

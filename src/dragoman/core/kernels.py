@@ -30,13 +30,13 @@ def record(**fields: type) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
-def digest_columns(first: Array, others: Iterable[Array]) -> Array:
+def hash_rows(first: Array, others: Iterable[Array]) -> Array:
     """Return a hash of each row of a table of integers, given as its columns. The `first` must have 64 bits."""
     return reduce(lambda digests, column: digests * _CONGRUENTIAL_MULTIPLIER + column, others, first)
 
 
 @inlined
-def mix(digest: int, value: int) -> np.int64:
+def hash_combine(digest: int, value: int) -> np.int64:
     """Return the hash `digest` combined with `value`. Each of the 64 bits of the result depends on both."""
     hashed = (np.int64(digest) ^ np.int64(value)) * _ODD_MULTIPLIER
     hashed = (hashed ^ (hashed >> 32 & 0xFFFFFFFF)) * _ODD_MULTIPLIER + 1
@@ -53,7 +53,7 @@ def bit_length(bits: int) -> int:
     return int(bits).bit_length()
 
 
-def count_bits(bits: int) -> int:
+def popcount(bits: int) -> int:
     """Return the population count of `bits`: how many of its 64 bits are set."""
     return (int(bits) & 0xFFFFFFFFFFFFFFFF).bit_count()
 
@@ -63,7 +63,7 @@ def _ctpop(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
 
 
-overload(count_bits, strict=False)(lambda bits: lambda bits: _ctpop(np.int64(bits)))
+overload(popcount, strict=False)(lambda bits: lambda bits: _ctpop(np.int64(bits)))
 overload(lowest_bit, strict=False)(lambda bits: lambda bits: trailing_zeros(np.int64(bits)))
 overload(bit_length, strict=False)(lambda bits: lambda bits: 64 - leading_zeros(np.int64(bits)))
 

@@ -29,7 +29,7 @@ class Ragged:
         return cls(values, np.cumsum([0, *lengths], dtype=np.int64))
 
     @classmethod
-    def join(cls, parts: Sequence["Ragged"]) -> Self:
+    def concatenate(cls, parts: Sequence["Ragged"]) -> Self:
         """Concatenate the rows of all `parts`."""
         lengths = np.concatenate([[0], *(part.lengths for part in parts)])
         return cls(np.concatenate([part.values for part in parts]), np.cumsum(lengths))
@@ -75,11 +75,11 @@ class Ragged:
         values = self.values.tolist()
         return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
 
-    def joined(self, end: int) -> Ints:
+    def to_stream(self, end: int) -> Ints:
         """Return the rows as one flat stream, each followed by the token `end`."""
         return np.insert(self.values, self.offsets[1:], end)
 
-    def closed(self, end: int | NDArray[Any], rows: NDArray[np.bool_]) -> "Ragged":
+    def terminated(self, end: int | NDArray[Any], rows: NDArray[np.bool_]) -> "Ragged":
         """Return a copy with the token `end` appended to each row for which the mask `rows` is true."""
         values = np.insert(self.values, self.offsets[1:][rows], end, axis=0) if rows.any() else self.values
         return Ragged(values, self.offsets + np.append(0, np.cumsum(rows)))

@@ -107,7 +107,7 @@ def mapped(function: Callable[[Item], Mapped], items: Sequence[Item]) -> Sequenc
     return _View(items, function)
 
 
-def joined(parts: Sequence[Sequence[Item]]) -> Sequence[Item]:
+def concatenated(parts: Sequence[Sequence[Item]]) -> Sequence[Item]:
     """Return a view of the concatenation of `parts`."""
     parts = [part for part in parts if part]
     if len(parts) == 1:

@@ -9,7 +9,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def in_parallel(function: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
+def parallel_map(function: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
     """Return `function(job)` for each of `jobs`, in order, computed by a pool of `threads`.
 
     After an error or Ctrl-C, only the jobs that have begun are finished.

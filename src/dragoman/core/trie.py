@@ -32,12 +32,12 @@ class Trie:
     """For each node, `parent << 32 | last word`. They ascend, so a child is found by bisection."""
 
     @classmethod
-    def of_levels(cls, keys: list[Array]) -> Self:
+    def from_levels(cls, keys: list[Array]) -> Self:
         """Build a trie from the keys of each of its levels below the root."""
         return cls(np.concatenate([np.array([-1], np.int64), *keys]))
 
     @classmethod
-    def of_spans(cls, tokens: Array, starts: Array, lengths: Array) -> tuple[Self, Array]:
+    def from_spans(cls, tokens: Array, starts: Array, lengths: Array) -> tuple[Self, Array]:
         """Build the trie of some spans of `tokens`, and return it with the node of each span."""
         max_lengths = np.zeros(len(tokens) + 1, lengths.dtype)
         np.maximum.at(max_lengths, starts, lengths)
@@ -49,12 +49,12 @@ class Trie:
             node_at[level.starts] = level.nodes
             complete_spans = np.flatnonzero(lengths == length)
             nodes[complete_spans] = node_at[starts[complete_spans]]
-        return cls.of_levels(keys), nodes
+        return cls.from_levels(keys), nodes
 
     @classmethod
-    def of_rows(cls, rows: Ragged) -> tuple[Self, Array]:
+    def from_rows(cls, rows: Ragged) -> tuple[Self, Array]:
         """Build the trie of `rows`, and return it with the node of each row."""
-        return cls.of_spans(rows.values, rows.offsets[:-1], rows.lengths)
+        return cls.from_spans(rows.values, rows.offsets[:-1], rows.lengths)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -76,7 +76,7 @@ class Trie:
             offsets.append(int(np.searchsorted(self.keys, offsets[-1] << 32)))
         return offsets
 
-    def spell(self, nodes: Array) -> Ragged:
+    def sequences(self, nodes: Array) -> Ragged:
         """Return the sequence of words of each of `nodes`."""
         lengths = np.searchsorted(self.level_offsets(), nodes, side="right") - 1
         offsets = np.concatenate([[0], np.cumsum(lengths)])

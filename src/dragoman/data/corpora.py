@@ -17,7 +17,7 @@ from dragoman.data.dataset import (
     prepare_development,
     prepare_text,
 )
-from dragoman.formats.corpora import read_corpora, read_text
+from dragoman.formats.corpora import read_corpora, read_monolingual
 from dragoman.formats.languages import Direction, MissingDirectionError
 from dragoman.store.manifest import Run
 from dragoman.text.cleaning import CleaningSettings
@@ -89,7 +89,7 @@ class CorpusPaths:
                 raise DragomanError(
                     f"No corpus holds both {direction.source} and {direction.target}. Name one that does."
                 )
-        texts = ([read_text(path, self.encoding) for path in paths] for paths in (self.mono, self.source_mono))
+        texts = ([read_monolingual(path, self.encoding) for path in paths] for paths in (self.mono, self.source_mono))
         return RawCorpora(training, development, read_corpora(self.synthetic, run.direction, self.encoding), *texts)
 
 

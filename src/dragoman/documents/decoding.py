@@ -3,12 +3,12 @@
 import codecs
 
 from dragoman.core.errors import DragomanError
-from dragoman.documents.passages import Source
+from dragoman.documents.passages import SourceFile
 
 _BYTE_ORDER_MARK = "\ufeff"
 
 
-def decode(source: Source) -> tuple[str, str]:
+def decode(source: SourceFile) -> tuple[str, str]:
     """Return the file's byte-order mark, which is empty if it has none, and the text after it."""
     encoding = source.encoding or "UTF-8"
     refusal = f"{source.path} is not {encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16."

@@ -15,7 +15,7 @@ from dragoman.documents.docx.reader import read_docx
 from dragoman.documents.html.reader import read_html
 from dragoman.documents.inline import Translate, translate_passages
 from dragoman.documents.markdown.reader import read_markdown
-from dragoman.documents.passages import Draft, Kind, Mark, Omission, Passage, Source
+from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Passage, SourceFile
 from dragoman.documents.subtitles import read_subtitles
 from dragoman.documents.xliff.reader import read_xliff
 from dragoman.formats.lines import read_bytes
@@ -25,15 +25,15 @@ MAX_TEXT_LINES = 1_000_000
 _PARTS_SAMPLED = 200
 
 
-def _read_text(source: Source) -> Draft:
+def _read_text(source: SourceFile) -> ParsedDocument:
     pieces = re.split(r"([\r\n\t]\s*+)", decode(source)[1], maxsplit=MAX_TEXT_LINES + 1)
     if len(pieces) // 2 > MAX_TEXT_LINES:
         raise DragomanError(f"{source.path} is over the limit of {MAX_TEXT_LINES:,} lines for a document. Split it.")
-    passage = Passage(Mark(Kind.EDGE, piece) if index % 2 else piece for index, piece in enumerate(pieces))
-    return Draft([passage], lambda: passage.spell().encode())
+    passage = Passage(Mark(MarkKind.EDGE, piece) if index % 2 else piece for index, piece in enumerate(pieces))
+    return ParsedDocument([passage], lambda: passage.spell().encode())
 
 
-READERS: dict[str, Callable[[Source], Draft]] = {
+READERS: dict[str, Callable[[SourceFile], ParsedDocument]] = {
     **dict.fromkeys([".po", ".pot"], read_po),
     **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff"], read_xliff),
     **dict.fromkeys([".html", ".htm"], read_html),
@@ -52,7 +52,7 @@ class TranslatedDocument(NamedTuple):
     omissions: Sequence[Omission]
 
 
-def translate_content(source: Source, translate: Translate) -> TranslatedDocument:
+def translate_content(source: SourceFile, translate: Translate) -> TranslatedDocument:
     """Translate a document, whose format its path's suffix tells."""
     segments = 0
 
@@ -67,7 +67,7 @@ def translate_content(source: Source, translate: Translate) -> TranslatedDocumen
     return TranslatedDocument(content, segments, [*draft.omissions, *inline_omissions])
 
 
-def sample_text(source: Source) -> str:
+def sample_text(source: SourceFile) -> str:
     """Return the beginning of the text that is to be translated, for telling its language."""
     parts = (part for passage in _read(source).passages for part in passage.parts)
     return " ".join(islice((part for part in parts if isinstance(part, str) and not part.isspace()), _PARTS_SAMPLED))
@@ -91,7 +91,7 @@ def read_document(path: Path) -> bytes:
     return read_bytes(path)
 
 
-def _read(source: Source) -> Draft:
+def _read(source: SourceFile) -> ParsedDocument:
     require_format(source.path)
     _require_size(source.path, len(source.content))
     return READERS[source.path.suffix.lower()](source)

@@ -14,7 +14,7 @@ from dragoman.core.files import explain_write_errors, write_atomically
 from dragoman.core.outputs import OutputFile, Receipts
 from dragoman.core.translator import Progress, Translation, Translator
 from dragoman.documents.files import READERS, can_merge, read_document, require_format, translate_content
-from dragoman.documents.passages import Omission, Source
+from dragoman.documents.passages import Omission, SourceFile
 from dragoman.documents.unsupported import refuse_structured
 from dragoman.formats.languages import Direction
 
@@ -37,7 +37,7 @@ class DocumentTranslator:
     def translate(self, path: Path, content: bytes, existing: bytes | None = None) -> bytes:
         """Translate the `content` of `path`, merged with an `existing` translation, and report what was left out."""
         direction = Direction(self.translator.source, self.translator.target)
-        source = Source(path, content, direction, self.encoding, existing)
+        source = SourceFile(path, content, direction, self.encoding, existing)
         document = translate_content(source, self._translate_segments)
         if document.omissions:
             logger.warning(f"{path}: {_summarize(document.omissions)}")

@@ -7,7 +7,7 @@ from itertools import chain, count, zip_longest
 from typing import NamedTuple
 
 from dragoman.core.translator import Translation
-from dragoman.documents.passages import Kind, Mark, Omission, Part, Passage
+from dragoman.documents.passages import Mark, MarkKind, Omission, Part, Passage
 from dragoman.documents.placement import MAX_DEPTH, MarkTree, PlacedMark
 from dragoman.documents.segments import split_segments
 from dragoman.text.characters import has_letters
@@ -107,12 +107,12 @@ class _Segment:
         for part in inner:
             if isinstance(part, str):
                 piece = _BLANKS.sub(" ", part)
-            elif part.kind is Kind.WORD:
+            elif part.kind is MarkKind.WORD:
                 piece = next(unused_placeholders)
                 self._placeholders[piece] = part
             else:
                 self._marks.append((length, part))
-                piece = " " if part.kind is Kind.WRAP else ""
+                piece = " " if part.kind is MarkKind.WRAP else ""
             if pieces and pieces[-1].endswith(" "):
                 piece = piece.removeprefix(" ")
             if piece:
@@ -138,7 +138,7 @@ class _Segment:
             parts += self._fill_placeholders(text[consumed:position])
             parts.append(mark)
             consumed = max(consumed, position)
-            if mark.kind is Kind.WRAP and text.startswith(" ", consumed):
+            if mark.kind is MarkKind.WRAP and text.startswith(" ", consumed):
                 consumed += 1
         parts += self._fill_placeholders(text[consumed:])
         return [*self._leading, *_drop_repeated_marks(parts), *self._trailing]
@@ -170,7 +170,7 @@ def _strip_blanks(parts: list[Part]) -> tuple[list[str], list[Part], list[str]]:
     visible = [
         index
         for index, part in enumerate(parts)
-        if (part.strip(_BLANK) if isinstance(part, str) else part.kind is Kind.WORD)
+        if (part.strip(_BLANK) if isinstance(part, str) else part.kind is MarkKind.WORD)
     ]
     leading = []
     inner = []

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dragoman.documents.catalogues.icu import Markup
-from dragoman.documents.passages import Kind, Part, line_break
+from dragoman.documents.passages import MarkKind, Part, line_break
 
 _TAG = re.compile(r"<(/?)([A-Za-z][\w:-]{0,40}|\d{1,3})(?:[\s.=][^<>]{0,500})?/?>")
 _BREAK = re.compile(r"(?<![ \t])[ \t]*+(?:\r?\n|<br ?/?>)\s*+|\t+| \| ")
 _BLOCKS = {"p", "li", "ul", "ol", "div", "tr", "td", "th", "h1", "h2", "h3", "h4"}
 
 
-def with_tags(parts: Sequence[Part], lone: Kind = Kind.WORD) -> list[Part]:
+def with_tags(parts: Sequence[Part], lone: MarkKind = MarkKind.WORD) -> list[Part]:
     """Turns the tags in the texts into marks. A tag without a partner, such as <file>, is of the kind `lone`."""
     closed = Counter(tag[2].lower() for part in parts if isinstance(part, str) for tag in _TAG.finditer(part) if tag[1])
     marked: list[Part] = []
@@ -23,7 +23,15 @@ def with_tags(parts: Sequence[Part], lone: Kind = Kind.WORD) -> list[Part]:
         done = 0
         for tag in _TAG.finditer(part):
             name = tag[2].lower()
-            kind = Kind.EDGE if name in _BLOCKS else Kind.CLOSE if tag[1] else Kind.OPEN if closed[name] else lone
+            kind = (
+                MarkKind.EDGE
+                if name in _BLOCKS
+                else MarkKind.CLOSE
+                if tag[1]
+                else MarkKind.OPEN
+                if closed[name]
+                else lone
+            )
             marked += [part[done : tag.start()], Markup(kind, tag[0], name)]
             done = tag.end()
         marked.append(part[done:])
@@ -58,6 +66,6 @@ def with_placeholders(parts: Sequence[Part], placeholder: re.Pattern[str]) -> It
         for match in pattern.finditer(part):
             if match["placeholder"]:
                 yield part[done : match.start()]
-                yield Markup(Kind.WORD, match[0])
+                yield Markup(MarkKind.WORD, match[0])
                 done = match.end()
         yield part[done:]

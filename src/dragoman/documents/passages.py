@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dragoman.formats.languages import Direction
 
 
-class Kind(Enum):
+class MarkKind(Enum):
     """The role that a piece of markup plays in the text around it."""
 
     OPEN = "begins a stretch, such as a bold one"
@@ -24,20 +24,20 @@ class Kind(Enum):
 class Mark:
     """A piece of markup among the text, which the translator never sees. Marks are compared by identity."""
 
-    kind: Kind
+    kind: MarkKind
     data: Any
     """What the format needs to write the mark back. A format that is edited as text keeps its spelling here."""
     key: object = None
     """An opening mark is paired with the closing mark that has an equal key."""
 
 
-class Written(str):
+class SpelledText(str):
     """Text that remembers how the file spelt it, with its entities or escapes."""
 
     __slots__ = ("spelling",)
     spelling: str
 
-    def __new__(cls, text: str, spelling: str) -> "Written":
+    def __new__(cls, text: str, spelling: str) -> "SpelledText":
         written = super().__new__(cls, text)
         written.spelling = spelling
         return written
@@ -66,12 +66,12 @@ class Passage:
     def spell(self, escape: Callable[[str], str] = str) -> str:
         """Return the passage in a format that is edited as text. New text goes through `escape`."""
         return "".join(
-            part.data if isinstance(part, Mark) else part.spelling if isinstance(part, Written) else escape(part)
+            part.data if isinstance(part, Mark) else part.spelling if isinstance(part, SpelledText) else escape(part)
             for part in self.parts
         )
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     """A file to translate."""
 
     path: Path
@@ -90,7 +90,7 @@ class Omission(NamedTuple):
     """A phrase such as "a cue whose times cannot be read". It never quotes the document."""
 
 
-class Draft(NamedTuple):
+class ParsedDocument(NamedTuple):
     """A parsed document: the passages to translate, and the way back to a file."""
 
     passages: Sequence[Passage]
@@ -102,4 +102,4 @@ class Draft(NamedTuple):
 
 def line_break(data: Any, following: str) -> Mark:
     """Return the mark for a line break that the author put in. A small letter after it continues the sentence."""
-    return Mark(Kind.WRAP if following.lstrip(" \t")[:1].islower() else Kind.EDGE, data)
+    return Mark(MarkKind.WRAP if following.lstrip(" \t")[:1].islower() else MarkKind.EDGE, data)

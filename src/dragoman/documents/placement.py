@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dragoman.documents.passages import Kind, Mark
+from dragoman.documents.passages import Mark, MarkKind
 from dragoman.documents.projection import Projection, Span
 
 MAX_DEPTH = 50
@@ -94,7 +94,7 @@ class _Placer:
             return bounds[parent.span.index(source_position)]
         clings_left = self._source[source_position - 1] != " "
         position = self._projection.project_position(source_position, clings_left=clings_left)
-        if child.marks[0].kind is not Kind.WRAP:
+        if child.marks[0].kind is not MarkKind.WRAP:
             return position
         # A line break takes the place of the nearest space.
         start, end = bounds
@@ -108,10 +108,10 @@ def _nest(marks: Sequence[PlacedMark]) -> list[_Node] | None:
     paired = _paired_indices(marks)
     stack = [_Node((0, 0))]
     for index, (position, mark) in enumerate(marks):
-        is_stray = mark.kind in (Kind.OPEN, Kind.CLOSE) and index not in paired
+        is_stray = mark.kind in (MarkKind.OPEN, MarkKind.CLOSE) and index not in paired
         if is_stray and len(stack) > 1:
             return None
-        if index in paired and mark.kind is Kind.CLOSE:
+        if index in paired and mark.kind is MarkKind.CLOSE:
             node = stack.pop()
             if node.marks[0].key != mark.key:
                 return None
@@ -131,8 +131,8 @@ def _paired_indices(marks: Sequence[PlacedMark]) -> set[int]:
     unclosed: dict[object, list[int]] = {}
     paired = set()
     for index, (_, mark) in enumerate(marks):
-        if mark.kind is Kind.OPEN:
+        if mark.kind is MarkKind.OPEN:
             unclosed.setdefault(mark.key, []).append(index)
-        elif mark.kind is Kind.CLOSE and unclosed.get(mark.key):
+        elif mark.kind is MarkKind.CLOSE and unclosed.get(mark.key):
             paired |= {unclosed[mark.key].pop(), index}
     return paired

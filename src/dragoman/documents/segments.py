@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from dragoman.documents.passages import Kind, Mark, Part
+from dragoman.documents.passages import Mark, MarkKind, Part
 
 MAX_SEGMENT_CHARACTERS = 10_000
 MAX_SEGMENT_MARKS = 1_000
@@ -19,7 +19,7 @@ def split_segments(parts: Sequence[Part]) -> Iterator[list[Part]]:
     """Yield lists that together hold all of `parts`. Each edge comes in a list of its own."""
     segment: list[Part] = []
     for part in parts:
-        if isinstance(part, Mark) and part.kind is Kind.EDGE:
+        if isinstance(part, Mark) and part.kind is MarkKind.EDGE:
             yield from _cut_to_size(segment)
             yield [part]
             segment = []

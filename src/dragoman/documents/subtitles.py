@@ -13,7 +13,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.documents.cues import LINE_BREAK, Span, find_crowded_time_lines, find_cue_texts, has_time_line
 from dragoman.documents.decoding import decode
 from dragoman.documents.markup import with_tags
-from dragoman.documents.passages import Draft, Kind, Mark, Omission, Part, Passage, Source, Written
+from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Part, Passage, SourceFile, SpelledText
 
 MAX_SUBTITLES_SIZE = 2**24
 MAX_SUBTITLE_ELEMENTS = 500_000
@@ -38,7 +38,7 @@ class _RubyEnd(NamedTuple):
     end_tag: str
 
 
-def read_subtitles(source: Source) -> Draft:
+def read_subtitles(source: SourceFile) -> ParsedDocument:
     """Parses a SubRip or WebVTT file into one passage for each group of cues that a sentence runs through."""
     if len(source.content) > MAX_SUBTITLES_SIZE:
         raise DragomanError(
@@ -67,7 +67,7 @@ def read_subtitles(source: Source) -> Draft:
 
     passages = [passage for sentence in sentences for passage in _with_annotations(sentence)]
     omissions = [Omission(line, "text on a cue's line of times") for line in find_crowded_time_lines(text)]
-    return Draft(passages, write, omissions)
+    return ParsedDocument(passages, write, omissions)
 
 
 def _group_by_sentence(cues: Iterable[Span], text: str) -> Iterator[list[Span]]:
@@ -95,13 +95,15 @@ def _read_cues(text: str, cues: list[Span], is_webvtt: bool) -> Iterator[Part]:
     """Reads a group of cues. What stands between two of them is a break in their sentence, like a line break."""
     for index, cue in enumerate(cues):
         if index:
-            yield Mark(Kind.WRAP, text[cues[index - 1].end : cue.start], "cue")
-        parts = list(filter(None, with_tags(list(_read_lines(text[cue.start : cue.end], is_webvtt)), lone=Kind.POINT)))
+            yield Mark(MarkKind.WRAP, text[cues[index - 1].end : cue.start], "cue")
+        parts = list(
+            filter(None, with_tags(list(_read_lines(text[cue.start : cue.end], is_webvtt)), lone=MarkKind.POINT))
+        )
         if len(cues) > 1 and _is_enclosed(parts):
             # Tags that style a whole cue must stay in it, and points keep their order.
             for part in parts:
-                if isinstance(part, Mark) and part.kind in (Kind.OPEN, Kind.CLOSE):
-                    part.kind = Kind.POINT
+                if isinstance(part, Mark) and part.kind in (MarkKind.OPEN, MarkKind.CLOSE):
+                    part.kind = MarkKind.POINT
         yield from (_unescape(part, is_webvtt) if isinstance(part, str) else part for part in parts)
 
 
@@ -110,7 +112,7 @@ def _is_enclosed(parts: list[Part]) -> bool:
     depth = 0
     for part in parts:
         if isinstance(part, Mark):
-            depth += (part.kind is Kind.OPEN) - (part.kind is Kind.CLOSE)
+            depth += (part.kind is MarkKind.OPEN) - (part.kind is MarkKind.CLOSE)
         elif depth <= 0 and part.strip():
             return False
     return True
@@ -123,10 +125,10 @@ def _read_lines(cue_text: str, is_webvtt: bool) -> Iterator[Part]:
         dash = _SPEAKER_DASH.match(line)
         if index:
             starts_sentence = dash or _VOICE.match(line) or _ends_sentence(pieces[index - 2])
-            yield Mark(Kind.EDGE if starts_sentence else Kind.WRAP, pieces[index - 1], "line break")
+            yield Mark(MarkKind.EDGE if starts_sentence else MarkKind.WRAP, pieces[index - 1], "line break")
         if dash:
             yield from _read_codes(dash[1])
-            yield Mark(Kind.EDGE, dash[2])
+            yield Mark(MarkKind.EDGE, dash[2])
         yield from _read_ruby(line[dash.end() :] if dash else line, is_webvtt)
 
 
@@ -136,13 +138,13 @@ def _read_ruby(line: str, is_webvtt: bool) -> Iterator[Part]:
         start_tag, content, end_tag = ruby.groups()
         pieces = _ANNOTATION.split(content)
         annotations = [
-            Mark(Kind.EDGE, piece) if index % 2 else _unescape(piece, is_webvtt)
+            Mark(MarkKind.EDGE, piece) if index % 2 else _unescape(piece, is_webvtt)
             for index, piece in enumerate(re.split(f"({_TAG})", "".join(pieces[1::2]).replace("</rt><rt>", "")))
         ]
         yield from _read_codes(line[position : ruby.start()])
-        yield Mark(Kind.OPEN, start_tag, "ruby")
+        yield Mark(MarkKind.OPEN, start_tag, "ruby")
         yield from _read_codes("".join(pieces[::2]))
-        yield Mark(Kind.CLOSE, _RubyEnd(Passage(annotations), end_tag or "</ruby>"), "ruby")
+        yield Mark(MarkKind.CLOSE, _RubyEnd(Passage(annotations), end_tag or "</ruby>"), "ruby")
         position = ruby.end()
     yield from _read_codes(line[position:])
 
@@ -150,7 +152,7 @@ def _read_ruby(line: str, is_webvtt: bool) -> Iterator[Part]:
 def _read_codes(text: str) -> Iterator[Part]:
     for index, piece in enumerate(_CODE.split(text)):
         if index % 2:
-            yield Mark(Kind.WRAP if piece == r"\N" else Kind.POINT, piece)
+            yield Mark(MarkKind.WRAP if piece == r"\N" else MarkKind.POINT, piece)
         else:
             yield piece
 
@@ -170,7 +172,7 @@ def _spell_cues(sentence: Passage, is_webvtt: bool) -> str:
     pieces: list[str] = []
     lines: list[str] = []
     line_parts: list[Part] = []
-    for part in [*sentence.parts, Mark(Kind.WRAP, "", "cue")]:
+    for part in [*sentence.parts, Mark(MarkKind.WRAP, "", "cue")]:
         if isinstance(part, Mark) and isinstance(part.data, _RubyEnd):
             line_parts.append(Mark(part.kind, part.data.annotations.spell(escape) + part.data.end_tag))
         elif isinstance(part, str) or part.key not in ("line break", "cue"):
@@ -185,7 +187,7 @@ def _spell_cues(sentence: Passage, is_webvtt: bool) -> str:
 
 
 def _unescape(text: str, is_webvtt: bool) -> str:
-    return Written(html.unescape(text), text) if is_webvtt else text
+    return SpelledText(html.unescape(text), text) if is_webvtt else text
 
 
 def _escape(text: str, is_webvtt: bool) -> str:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from dragoman.core.arrays import require_form, require_indices
+from dragoman.core.arrays import require_dtype_and_shape, require_indices
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import PAD, SPECIALS, UNK
@@ -70,8 +70,8 @@ class TokenMap:
     def from_arrays(cls, arrays: Mapping[str, Array], prefix: str = "") -> Self:
         """Return the map that is stored in the arrays whose names begin with `prefix`, after checking them."""
         token_map = cls(arrays[f"{prefix}tokens"], arrays[f"{prefix}log_shares"])
-        require_form(token_map.tokens, np.int32, None)
-        require_form(token_map.log_shares, np.float32, len(token_map.tokens))
+        require_dtype_and_shape(token_map.tokens, np.int32, None)
+        require_dtype_and_shape(token_map.log_shares, np.float32, len(token_map.tokens))
         require_indices(token_map.tokens, len(token_map.tokens))
         return token_map
 
@@ -95,7 +95,7 @@ class EventEncoder:
 
     kind: EventKind
     vocabulary_size: int
-    inventory: TokenMap
+    token_map: TokenMap
     unit_digests: Array
     """The sorted digests of the known minimum translation units, if the events are whole units."""
 
@@ -120,8 +120,8 @@ class EventEncoder:
     def encode(self, sources: Ragged, phrases: Phrases) -> EventSequences:
         """Return the events of each phrase."""
         ids = _event_ids(self.kind, self.vocabulary_size, self.unit_digests, sources, phrases)
-        log_shares = self.inventory.log_shares[self.inventory.replace_oov(ids.values)]
-        return EventSequences(self.inventory.encode(ids), log_shares.sum(axis=1))
+        log_shares = self.token_map.log_shares[self.token_map.replace_oov(ids.values)]
+        return EventSequences(self.token_map.encode(ids), log_shares.sum(axis=1))
 
 
 def affiliations(phrases: Phrases) -> Array:

@@ -18,8 +18,8 @@ from dragoman.features.inference_kernels import (
     store_readouts,
 )
 from dragoman.features.network import FeatureNetwork
-from dragoman.nn.packed.matmul import FORMATS
-from dragoman.nn.packed.selection import pack_linear
+from dragoman.nn.packed.kernel_selection import pack_linear
+from dragoman.nn.packed.matmul import PACKED_PRECISIONS
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.simd import LANES
 
@@ -84,8 +84,8 @@ class InferenceNetwork:
             readout_weight = torch.cat([readout_weight, output.classes @ readout_weight])
         recurrent = cast(nn.Linear, network.transition.echoes[0])
         self._layers = (
-            pack_linear(recurrent.weight, recurrent.bias, FORMATS[precision]),
-            pack_linear(readout_weight, readout_bias, FORMATS[precision]),
+            pack_linear(recurrent.weight, recurrent.bias, PACKED_PRECISIONS[precision]),
+            pack_linear(readout_weight, readout_bias, PACKED_PRECISIONS[precision]),
         )
         self._thread_local = threading.local()
 

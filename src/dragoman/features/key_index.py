@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dragoman.core.kernels import Array, hash_capacity, kernel, mix
+from dragoman.core.kernels import Array, hash_capacity, hash_combine, kernel
 
 _VACANT = -1
 _KEY, _ID = range(2)  # columns of the hash table
@@ -39,7 +39,7 @@ def ensure_capacity(array: Array, rows: int, used: int) -> Array:
 
 @kernel
 def _find_bucket(table: Array, key: int) -> int:
-    bucket = mix(key, 0) & (len(table) - 1)
+    bucket = hash_combine(key, 0) & (len(table) - 1)
     while table[bucket, _ID] != _VACANT and table[bucket, _KEY] != key:
         bucket = (bucket + 1) & (len(table) - 1)
     return bucket

@@ -13,7 +13,7 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.features.source_inputs import SentenceInput, WindowInput
-from dragoman.nn.dropout import dropped
+from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixers.cells import RecurrentSettings, Transition
 from dragoman.nn.output_layers import ClassSoftmax
@@ -83,13 +83,13 @@ class FeatureNetwork(nn.Module):
             cell_inputs = cell_inputs + F.embedding(torch.from_numpy(source_rows), self.embed_sources(sources))
 
         zeros = torch.zeros(len(events), self.config.width)
-        step = self.transition.over(len(labels), zeros)
-        state = self.transition.first_state(zeros)
+        step = self.transition.step_function(len(labels), zeros)
+        state = self.transition.initial_state(zeros)
         outputs = []
         for cell_input in cell_inputs.unbind():
             state = step(cell_input, state)
             outputs.append(state[0])
-        states = self.readout(dropped(torch.cat(outputs), self.config.dropout * self.training))
+        states = self.readout(apply_dropout(torch.cat(outputs), self.config.dropout * self.training))
         unpadded = np.flatnonzero(labels != PAD)
         state_rows = torch.from_numpy(unpadded // labels.shape[2])  # the tokens of a bag share one state
         return states.index_select(0, state_rows), torch.from_numpy(labels.ravel()[unpadded])
@@ -98,22 +98,22 @@ class FeatureNetwork(nn.Module):
         """Return the cell's input [..., drive width] for `events` [..., bag], whose tokens' embeddings are summed."""
         tokens = torch.from_numpy(events).long().flatten(0, -2)
         vectors = (self.embedding(tokens) * (tokens != PAD)[:, :, None]).sum(dim=1)
-        return self.drive(dropped(vectors, self.config.dropout * self.training)).unflatten(0, events.shape[:-1])
+        return self.drive(apply_dropout(vectors, self.config.dropout * self.training)).unflatten(0, events.shape[:-1])
 
     def embed_sources(self, sources: Ragged) -> Tensor:
         """Return what each row of the source input adds to the cell's input: [rows, drive width]."""
         assert self.source
-        return self.source_drive(dropped(self.source(sources), self.config.dropout * self.training))
+        return self.source_drive(apply_dropout(self.source(sources), self.config.dropout * self.training))
 
     def loss(self, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
         """Return the training loss of `labels` under the class-factored softmax."""
         assert self.output
         return self.output.loss(states, self.embedding.weight, labels, smoothing)
 
-    def judge(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Score `labels` for validation. The first tensor holds their log-probabilities."""
         assert self.output
-        return self.output.judge(states, self.embedding.weight, labels)
+        return self.output.score_labels(states, self.embedding.weight, labels)
 
     def sum_logits(self, events: Ragged) -> Tensor:
         """Return each sentence's unnormalised score, for a network that reads single tokens and no source."""

@@ -12,7 +12,7 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.features.translation_units import TranslationUnits
 from dragoman.features.word_classes import induce_classes
-from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.features import Extended, NgramFeature, Phrases
 from dragoman.phrase.lexicon import AlignedCorpus
@@ -36,7 +36,7 @@ class RecodedNgrams(ABC):
         """Learn the codes from `corpus`, and estimate the n-gram model of the recoded corpus."""
         codes = cls._learn_codes(corpus, vocabulary_size)
         texts = cls._recode(codes, vocabulary_size, corpus.sources, Phrases.of_corpus(corpus))
-        return cls(NgramModel.compile(estimate(texts, cls.order, quiet=True)), codes, vocabulary_size)
+        return cls(NgramModel.compile(estimate_kneser_ney(texts, cls.order, quiet=True)), codes, vocabulary_size)
 
     def start(self, sources: Ragged) -> tuple[Ragged, Array]:
         _, states = NgramFeature(self.model).start(sources)

@@ -6,11 +6,11 @@ run of the latest phrases that covers a contiguous span of the source.
 
 import numpy as np
 
-from dragoman.core.kernels import Array, digest_columns, inlined, kernel, mix
+from dragoman.core.kernels import Array, hash_combine, hash_rows, inlined, kernel
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, PAD
 from dragoman.features.key_index import ensure_capacity
-from dragoman.phrase.coverage import HYPOTHESIS, NOTHING_BELOW, cover, orientations
+from dragoman.phrase.coverage import HYPOTHESIS, NOTHING_BELOW, extend_coverage, orientations
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Phrases
 from dragoman.phrase.reordering import LEFT
@@ -69,9 +69,9 @@ def distinct_contexts(derivations: Derivations) -> tuple[Array, Ragged]:
     steps = derivations.steps
     states = np.zeros(len(steps), np.int64)
     contexts = np.empty((len(steps.values), _CONTEXT_WIDTH), np.int32)
-    for step, (active, phrases, _) in enumerate(derivations.walk()):
+    for step, (active, phrases, _) in enumerate(derivations.iter_steps()):
         contexts[steps.offsets[active] + step], states[active] = memory.extend(states[active], phrases)
-    digests = digest_columns(np.zeros(len(contexts), np.int64), contexts.T)
+    digests = hash_rows(np.zeros(len(contexts), np.int64), contexts.T)
     _, first_rows, context_ids = np.unique(digests, return_index=True, return_inverse=True)
     return contexts[first_rows], Ragged(context_ids.astype(np.int32), steps.offsets)
 
@@ -117,7 +117,7 @@ def _fill_contexts(
         context[DIGESTS + 1] = _digest(target)
 
         new_state = first_state + row
-        cover(coverage, state, start, end, coverage[new_state])
+        extend_coverage(coverage, state, start, end, coverage[new_state])
         block_edges[new_state, 0] = context[TARGET_WORDS]
         block_edges[new_state, 1] = context[TARGET_WORDS + 1]
         while state and state != coverage[new_state].below:  # the blocks that the phrase has merged with
@@ -129,5 +129,5 @@ def _fill_contexts(
 def _digest(words: Array) -> int:
     digest = np.int64(0)
     for word in words:
-        digest = mix(digest, word)
+        digest = hash_combine(digest, word)
     return int(digest & 0x7FFFFFFF)

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from dragoman.core.kernels import Array, digest_columns
+from dragoman.core.kernels import Array, hash_rows
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.features.events import EventEncoder, TokenMap, affiliations
 from dragoman.features.inference import InferenceNetwork, RnnNodes
 from dragoman.features.key_index import KeyIndex, ensure_capacity
 from dragoman.features.network import FeatureNetwork
-from dragoman.ngram.model import NO_CONTEXT, NgramModel, first_state
+from dragoman.ngram.model import NO_CONTEXT, NgramModel, begin_sentence_state
 from dragoman.phrase.features import Extended, Phrases
 
 # The first two states, and the first two nodes. Future costs are estimated from the reset state.
@@ -78,7 +78,7 @@ class _HistoryCache:
     def _states_after(self, nodes: Array, events: Array) -> Array:
         """Return the state of each node and event, and record those that are new."""
         first_new = self._state_index.next_id
-        states, new = self._state_index.add(digest_columns(nodes, events.T))
+        states, new = self._state_index.add(hash_rows(nodes, events.T))
         count = self._state_index.next_id
         self._parents = ensure_capacity(self._parents, count, first_new)
         self._events = ensure_capacity(self._events, count, first_new)
@@ -95,7 +95,7 @@ class RecurrentFeature:
     def __init__(self, network: FeatureNetwork, encoder: EventEncoder, source_map: TokenMap, precision: str) -> None:
         self._network = network
         self._inference_network = InferenceNetwork(network, precision)
-        self._reading = encoder
+        self._encoder = encoder
         self._source_map = source_map
 
     @torch.inference_mode()
@@ -103,7 +103,7 @@ class RecurrentFeature:
         source_inputs = None
         if self._network.source:
             source_inputs = self._network.embed_sources(self._source_map.encode(sources)).numpy()
-        memory = _HistoryCache(self._inference_network, self._reading.bag_size, sources, source_inputs)
+        memory = _HistoryCache(self._inference_network, self._encoder.bag_size, sources, source_inputs)
         return memory, np.full(len(sources), _SENTENCE_START)
 
     def estimate(self, memory: _HistoryCache, phrases: Phrases) -> Array:
@@ -117,11 +117,11 @@ class RecurrentFeature:
         self, memory: _HistoryCache, states: Array, phrases: Phrases, closing: Array
     ) -> tuple[Ragged, Array, Array]:
         """Return each phrase's events, with EOS where it is `closing`; the score of each event; and the new states."""
-        events, log_shares = self._reading.encode(memory.sources, phrases)
-        log_shares = Ragged(log_shares, events.offsets).closed(0, closing).values
-        eos_event = np.full((1, self._reading.bag_size), PAD, np.int32)
+        events, log_shares = self._encoder.encode(memory.sources, phrases)
+        log_shares = Ragged(log_shares, events.offsets).terminated(0, closing).values
+        eos_event = np.full((1, self._encoder.bag_size), PAD, np.int32)
         eos_event[0, 0] = EOS
-        events = events.closed(eos_event, closing)
+        events = events.terminated(eos_event, closing)
 
         source_rows = np.zeros(len(log_shares), np.int64)
         if source := self._network.source:
@@ -152,16 +152,16 @@ class SplitByOrder:
 
     def start(self, sources: Ragged) -> tuple[_HistoryCache, Array]:
         memory, states = self.rnn.start(sources)
-        return memory, states << 32 | first_state(self.ngrams)
+        return memory, states << 32 | begin_sentence_state(self.ngrams)
 
     def estimate(self, memory: _HistoryCache, phrases: Phrases) -> Array:
         states = np.full(len(phrases), _RESET << 32 | NO_CONTEXT)
         return self.extend(memory, states, phrases, np.zeros(len(phrases), bool)).values
 
     def extend(self, memory: _HistoryCache, states: Array, phrases: Phrases, closing: Array) -> Extended:
-        words = phrases.words.closed(EOS, closing)
+        words = phrases.words.terminated(EOS, closing)
         order = self.ngrams.order
-        ngram_scores, matched_orders, ngram_states = self.ngrams.score_each(states & 0xFFFFFFFF, words)
+        ngram_scores, matched_orders, ngram_states = self.ngrams.score_phrase_words(states & 0xFFFFFFFF, words)
         _, rnn_scores, rnn_states = self.rnn.score_events(memory, states >> 32, phrases, closing)
         cells = words.rows * order + matched_orders - 1
         values = [
@@ -173,4 +173,4 @@ class SplitByOrder:
 def source_positions(sources: Ragged, phrases: Phrases, closing: Array) -> Array:
     """Return the source position that each target word is affiliated with, and the source's end for each EOS."""
     ends = sources.lengths[phrases.sentences[closing]]
-    return Ragged(affiliations(phrases), phrases.words.offsets).closed(ends, closing).values
+    return Ragged(affiliations(phrases), phrases.words.offsets).terminated(ends, closing).values

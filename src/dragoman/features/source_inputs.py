@@ -63,7 +63,7 @@ class WindowInput(nn.Module):
 
     def forward(self, sources: Ragged) -> Tensor:
         """Return the vectors [source words + sentences, width]: one for each word, and one for each sentence's end."""
-        with_eos = sources.closed(EOS, np.ones(len(sources), bool))
+        with_eos = sources.terminated(EOS, np.ones(len(sources), bool))
         windows = np.arange(len(with_eos.values))[:, None] + np.arange(-self.radius, self.radius + 1)
         starts = with_eos.offsets[:-1][with_eos.rows, None]
         ends = with_eos.offsets[1:][with_eos.rows, None]

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from dragoman.core.arrays import require_form
-from dragoman.core.kernels import Array, hash_capacity, inlined, kernel, mix
+from dragoman.core.arrays import require_dtype_and_shape
+from dragoman.core.kernels import Array, hash_capacity, hash_combine, inlined, kernel
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import PAD, UNK
 from dragoman.features.orientations import (
@@ -54,8 +54,8 @@ class SparseReordering:
         """Return the model that is stored in `arrays`, after checking them."""
         model = cls(arrays["classes"], arrays["weights"])
         power_of_two = 1 << (len(model.weights) - 1).bit_length()
-        require_form(model.classes, np.int32, 2, vocabulary_size, len(_CLUSTERING_SIZES))
-        require_form(model.weights, np.float32, power_of_two, NUM_ORIENTATIONS)
+        require_dtype_and_shape(model.classes, np.int32, 2, vocabulary_size, len(_CLUSTERING_SIZES))
+        require_dtype_and_shape(model.weights, np.float32, power_of_two, NUM_ORIENTATIONS)
         return model
 
     def start(self, sources: Ragged) -> tuple[ReorderingStates, Array]:
@@ -86,19 +86,19 @@ def _hash_indicators(context: Array, classes: Array, mask: int, rows: Array) -> 
     """Fill in the `rows` of the weights whose indicators fire for a context, and return how many there are."""
     source_digest = int(context[DIGESTS])
     target_digest = int(context[DIGESTS + 1])
-    rows[0] = mix(-1, source_digest) & mask
-    rows[1] = mix(-1, ~target_digest) & mask
-    rows[2] = mix(source_digest << 32, target_digest) & mask
+    rows[0] = hash_combine(-1, source_digest) & mask
+    rows[1] = hash_combine(-1, ~target_digest) & mask
+    rows[2] = hash_combine(source_digest << 32, target_digest) & mask
     count = _PHRASE_INDICATORS
     for column in range(DIGESTS):
         if context[column] != PAD:
             word = context[column] if context[column] < classes.shape[1] else UNK
             # The jumped words are a bag, so they share one template.
             template = (JUMPED_WORDS if JUMPED_WORDS <= column < TARGET_WORDS else column) << 40
-            rows[count] = mix(template, word) & mask
+            rows[count] = hash_combine(template, word) & mask
             for clustering in range(classes.shape[2]):
                 word_class = classes[int(column >= TARGET_WORDS), word, clustering]
-                rows[count + 1 + clustering] = mix(template | (clustering + 1) << 32, word_class) & mask
+                rows[count + 1 + clustering] = hash_combine(template | (clustering + 1) << 32, word_class) & mask
             count += 1 + classes.shape[2]
     return count
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dragoman.core.kernels import Array, inlined, kernel, mix
+from dragoman.core.kernels import Array, hash_combine, inlined, kernel
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.phrase.features import Phrases
@@ -171,7 +171,7 @@ def _digest(spans: Array, source_words: Array, target_words: Array, digests: Arr
     for unit in range(len(spans)):
         digest = np.int64(0)
         for word in source_words[spans[unit, 0] : spans[unit, 1]]:
-            digest = mix(digest, word)
+            digest = hash_combine(digest, word)
         for word in target_words[spans[unit, 2] : spans[unit, 3]]:
-            digest = mix(digest, -word)
+            digest = hash_combine(digest, -word)
         digests[unit] = digest

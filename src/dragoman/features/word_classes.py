@@ -14,7 +14,7 @@ def induce_classes(texts: Ragged, vocabulary_size: int, num_classes: int) -> Arr
 
     A word that `texts` lack has the class `num_classes`.
     """
-    words = texts.joined(EOS).astype(np.int64)
+    words = texts.to_stream(EOS).astype(np.int64)
     bigrams, bigram_counts = np.unique(words * vocabulary_size + np.roll(words, 1), return_counts=True)
     successors, predecessors = np.divmod(bigrams, vocabulary_size)
     bigram_offsets = np.searchsorted(successors, np.arange(vocabulary_size + 1))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dragoman.core.corpus import Corpus, Pair
 from dragoman.formats import lines
-from dragoman.formats.languages import Direction, OtherLanguagesError, distance
+from dragoman.formats.languages import Direction, OtherLanguagesError, language_distance
 from dragoman.formats.po import Entry, PoFile, header_fields, parse_plural_forms, read_mo
 
 
@@ -68,12 +68,14 @@ def _folder_language(path: Path) -> str:
 def _is_forwards(path: Path, source_language: str | None, target_language: str, direction: Direction) -> bool:
     """Tells whether the msgids are the source side. Their language is rarely declared, and is then English."""
     if source_language and all(
-        distance(side, source_language) is None for side in (direction.source, direction.target)
+        language_distance(side, source_language) is None for side in (direction.source, direction.target)
     ):
         raise OtherLanguagesError(path, direction, filter(None, [source_language, target_language]))
     if not target_language:
-        return distance("en", direction.target) is None or distance("en", direction.source) is not None
-    if distance(direction.target, target_language) is not None:
+        return (
+            language_distance("en", direction.target) is None or language_distance("en", direction.source) is not None
+        )
+    if language_distance(direction.target, target_language) is not None:
         return True
     if direction.pick([target_language, source_language or "en"]):
         return False

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dragoman.core.errors import DragomanError
-from dragoman.formats.languages import Direction, OtherLanguagesError, distance, is_language_code, names_of
+from dragoman.formats.languages import Direction, OtherLanguagesError, is_language_code, language_distance, names_of
 
 Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells up to the last filled one."""
@@ -103,9 +103,9 @@ def _columns_named(cells: list[str], tag: str, roles: set[str], direction: Direc
         words = set(re.split(r"[\s_:()\[\]-]+", name)) - _FILLERS - {""}
         unqualified = re.sub(r"\s*\(.*\)", "", name)  # "English (US)"
         subject = " ".join(words - _SOURCE_NAMES - _TARGET_NAMES)  # "Source (en)", "text_de"
-        if (code_distance := distance(tag, cell)) is not None:
+        if (code_distance := language_distance(tag, cell)) is not None:
             ranks[column] = code_distance
-        elif {unqualified, subject} & language_names or (subject and distance(tag, subject) is not None):
+        elif {unqualified, subject} & language_names or (subject and language_distance(tag, subject) is not None):
             ranks[column] = _RANK_BY_NAME
         elif words & roles and not subject:
             ranks[column] = _RANK_BY_ROLE

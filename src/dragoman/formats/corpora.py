@@ -31,7 +31,7 @@ def read_corpora(paths: Iterable[CorpusPath], direction: Direction, encoding: st
     return [corpus for path in paths for corpus in _read_named(path, direction, encoding)]
 
 
-def read_text(path: Path, encoding: str | None) -> Corpus:
+def read_monolingual(path: Path, encoding: str | None) -> Corpus:
     """Read monolingual text as pairs whose sides are the same, so that it can be cleaned as pairs are."""
     if _is_corpus_file(path):
         raise DragomanError(f"{path} holds translations. Give it as a corpus, or give plain text in one language.")

@@ -11,7 +11,7 @@ _REVISION = 7
 _TYPES = ("float32", "int8", "int16", "int32")
 
 
-def model_bytes(variables: Mapping[str, np.ndarray]) -> Iterator[bytes]:
+def serialize_model(variables: Mapping[str, np.ndarray]) -> Iterator[bytes]:
     """Yield the bytes of a CTranslate2 `model.bin`. An array that is given under several names is stored once."""
     first_names: dict[int, str] = {}
     for name, array in variables.items():

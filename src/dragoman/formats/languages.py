@@ -60,7 +60,7 @@ class Direction:
 
     def matches(self, other: "Direction") -> bool:
         """Tell whether `other` serves someone who asks for this direction."""
-        return None not in (distance(self.source, other.source), distance(self.target, other.target))
+        return None not in (language_distance(self.source, other.source), language_distance(self.target, other.target))
 
     def pick(self, tags: Iterable[str]) -> tuple[str, str] | None:
         """Return the two of `tags` that best match the source and the target, if there are two."""
@@ -68,9 +68,9 @@ class Direction:
         options = [
             (source_distance + target_distance, source, target)
             for source in tags
-            if (source_distance := distance(self.source, source)) is not None
+            if (source_distance := language_distance(self.source, source)) is not None
             for target in tags
-            if target != source and (target_distance := distance(self.target, target)) is not None
+            if target != source and (target_distance := language_distance(self.target, target)) is not None
         ]
         return min(options, key=lambda option: option[0])[1:] if options else None
 
@@ -120,7 +120,7 @@ class _Subtags:
 
 
 @lru_cache(4096)
-def distance(requested: str, available: str) -> int | None:
+def language_distance(requested: str, available: str) -> int | None:
     """Return how far `available` is from the `requested` language, from 0 to 9, or None if it will not do.
 
     Two codes match if they agree in language and script, and in any region or variant that both state. A bare
@@ -145,23 +145,23 @@ def distance(requested: str, available: str) -> int | None:
     return differences + _UNUSUAL_SCRIPT_DISTANCE if leaves_script_open else None
 
 
-def closest(requested: str, tags: Iterable[str]) -> str | None:
+def closest_language(requested: str, tags: Iterable[str]) -> str | None:
     """Return the one of `tags` that best serves `requested`, if any does. The same spelling wins, then the first."""
     ranks = {
         tag: (gap, tag.casefold() != requested.casefold())
         for tag in tags
-        if (gap := distance(requested, tag)) is not None
+        if (gap := language_distance(requested, tag)) is not None
     }
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def covers(declared: str, requested: str) -> bool:
+def covers_language(declared: str, requested: str) -> bool:
     """Tell whether a model that declares that it reads `declared` can be given text in `requested`.
 
     A macrolanguage covers its members, in any script. A group, such as `mul`, `gem` or `ROMANCE`, is taken to cover
     every language, since no registry lists its members. So is any other label that is not a language code.
     """
-    if not is_one_language(declared) or distance(declared, requested) is not None:
+    if not is_one_language(declared) or language_distance(declared, requested) is not None:
         return True
     macrolanguage = MACROLANGUAGES.get(base_language(requested))
     return macrolanguage is not None and base_language(macrolanguage) == base_language(declared)

@@ -10,7 +10,7 @@ from dragoman.formats.lines import CONVERT_TO_UTF8, read_lines
 
 
 @dataclass(frozen=True)
-class Line:
+class IniLine:
     """A line of a moses.ini, without its comment."""
 
     text: str
@@ -23,31 +23,31 @@ class Line:
 
 
 @dataclass
-class Section:
+class IniSection:
     """A heading such as `[weight]`, and the lines under it."""
 
-    heading: Line
-    lines: list[Line] = field(default_factory=list)
+    heading: IniLine
+    lines: list[IniLine] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Feature:
+class FeatureLine:
     """A line under `[feature]`, such as `KENLM name=LM0 order=5`."""
 
     kind: str
     name: str
     arguments: dict[str, str]
-    line: Line
+    line: IniLine
 
 
-def read_sections(path: Path) -> dict[str, Section]:
+def read_sections(path: Path) -> dict[str, IniSection]:
     """Read the sections of a moses.ini, by their names in lower case."""
-    sections: dict[str, Section] = {}
+    sections: dict[str, IniSection] = {}
     current = None
     for number, text in enumerate(read_lines(path, remedy=CONVERT_TO_UTF8), 1):
-        line = Line(text.partition("#")[0].strip(), f"{path}, line {number}")
+        line = IniLine(text.partition("#")[0].strip(), f"{path}, line {number}")
         if line.text.startswith("[") and line.text.endswith("]"):
-            current = sections.setdefault(line.text[1:-1].strip().lower(), Section(line))
+            current = sections.setdefault(line.text[1:-1].strip().lower(), IniSection(line))
         elif line.text and current:
             current.lines.append(line)
     if not sections:
@@ -55,9 +55,9 @@ def read_sections(path: Path) -> dict[str, Section]:
     return sections
 
 
-def parse_features(section: Section) -> list[Feature]:
+def parse_features(section: IniSection) -> list[FeatureLine]:
     """Parse the `[feature]` section. A feature without a name is called by its kind and a number, as in Moses."""
-    features: dict[str, Feature] = {}
+    features: dict[str, FeatureLine] = {}
     unnamed_counts = Counter[str]()
     for line in section.lines:
         kind, *words = line.text.split()
@@ -70,11 +70,11 @@ def parse_features(section: Section) -> list[Feature]:
             unnamed_counts[kind] += 1
         if name in features:
             raise line.refuse(f"there is a feature {name} already. Give each its own name=.")
-        features[name] = Feature(kind, name, arguments, line)
+        features[name] = FeatureLine(kind, name, arguments, line)
     return list(features.values())
 
 
-def locate(named: str, config: Path, line: Line) -> Path:
+def locate_file(named: str, config: Path, line: IniLine) -> Path:
     """Find a file that the moses.ini `config` names.
 
     Moses takes a path from its working folder, and adds `.gz` if need be. Systems also get moved as a whole.

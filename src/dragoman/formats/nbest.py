@@ -12,7 +12,7 @@ MAX_CANDIDATES = 10_000
 _REMEDY = "Write `id ||| text ||| features ||| total` on each line, as Moses and `translate --nbest` do."
 
 
-class Listed(NamedTuple):
+class NbestEntry(NamedTuple):
     """An entry of an n-best list, with its features as they were written."""
 
     sentence: int
@@ -21,12 +21,12 @@ class Listed(NamedTuple):
     total: float
 
 
-def read_nbest(lines: Iterable[str], name: str, sentences: int) -> Iterator[list[Listed]]:
+def read_nbest(lines: Iterable[str], name: str, sentences: int) -> Iterator[list[NbestEntry]]:
     """Yield the candidates of each of `sentences`, counted from 0. A sentence that the file skips has none."""
     expected = 0
     entries = ((_parse(line, f"{name}, line {number}"), number) for number, line in enumerate(lines, 1) if line.strip())
     for sentence, group in groupby(entries, lambda entry: entry[0].sentence):
-        candidates: list[Listed] = []
+        candidates: list[NbestEntry] = []
         for candidate, number in group:
             place = f"{name}, line {number}"
             if sentence < expected:
@@ -49,7 +49,7 @@ def read_nbest(lines: Iterable[str], name: str, sentences: int) -> Iterator[list
     yield from ([] for _ in range(sentences - expected))
 
 
-def write_features(features: Iterable[tuple[str, Iterable[float]]]) -> str:
+def format_features(features: Iterable[tuple[str, Iterable[float]]]) -> str:
     """Spell named feature values as Moses does: `LM0= -4.2 Distortion0= 0`."""
     words = []
     for name, values in features:
@@ -58,11 +58,11 @@ def write_features(features: Iterable[tuple[str, Iterable[float]]]) -> str:
     return " ".join(words)
 
 
-def _parse(line: str, place: str) -> Listed:
+def _parse(line: str, place: str) -> NbestEntry:
     try:
         sentence, text, features, total, *_ = (field.strip(" \t") for field in line.split("|||"))
         if sentence.isdecimal() and math.isfinite(float(total)):
-            return Listed(int(sentence), text, features, float(total))
+            return NbestEntry(int(sentence), text, features, float(total))
     except ValueError:
         pass
     raise DragomanError(f"{place} is not an entry of an n-best list. {_REMEDY}")

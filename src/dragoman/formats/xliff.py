@@ -4,9 +4,9 @@ from pathlib import Path
 
 from dragoman.core.corpus import Corpus
 from dragoman.formats.inline_codes import pair_texts, visible_text
-from dragoman.formats.languages import Direction, OtherLanguagesError, distance
+from dragoman.formats.languages import Direction, OtherLanguagesError, language_distance
 from dragoman.formats.xliff_segments import UNIT_NAMES, Segment, Status, original_data_of, segments_of
-from dragoman.formats.xml import XML_LANG, Element, inherited, stream_records
+from dragoman.formats.xml import XML_LANG, Element, inherited_attribute, stream_records
 
 
 def read_xliff(path: Path, direction: Direction) -> Corpus:
@@ -37,7 +37,7 @@ def read_xliff(path: Path, direction: Direction) -> Corpus:
 
 
 def _reason_to_skip(segment: Segment) -> str | None:
-    if inherited(segment.parent, "translate") == "no":
+    if inherited_attribute(segment.parent, "translate") == "no":
         return "marked as not to be translated"
     if segment.target is None or not visible_text(segment.target).strip():
         return "untranslated"
@@ -57,11 +57,11 @@ def _is_forwards(direction: Direction, source: str | None, target: str | None) -
     if source and target and source != target:
         tags = direction.pick([source, target])
         return None if tags is None else tags[0] == source
-    source_fits = not source or distance(direction.source, source) is not None
-    target_fits = not target or distance(direction.target, target) is not None
+    source_fits = not source or language_distance(direction.source, source) is not None
+    target_fits = not target or language_distance(direction.target, target) is not None
     return True if source_fits and target_fits else None
 
 
 def _language(side: Element | None, unit: Element, version_1_attribute: str, version_2_attribute: str) -> str | None:
     declared = None if side is None else side.get(XML_LANG)
-    return declared or inherited(unit, version_1_attribute) or inherited(unit, version_2_attribute)
+    return declared or inherited_attribute(unit, version_1_attribute) or inherited_attribute(unit, version_2_attribute)

@@ -110,7 +110,7 @@ def local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
-def inherited(element: Element, attribute: str) -> str | None:
+def inherited_attribute(element: Element, attribute: str) -> str | None:
     """Return the value of `attribute` on `element`, or on the nearest ancestor that has one."""
     holder = element
     while holder is not None:

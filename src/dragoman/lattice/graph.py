@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dragoman.core import heap
-from dragoman.core.kernels import Array, hash_capacity, inlined, kernel, mix, record
+from dragoman.core.kernels import Array, hash_capacity, hash_combine, inlined, kernel, record
 
 START = 0
 NONE = -1
@@ -110,8 +110,8 @@ def best_paths(lattice: Lattice, goal: int, finder: PathFinder) -> int:
                 queued = heap.push(finder.queue, queued, total - suffixes[0].total, suffix_count)
                 suffix_count = _add_suffix(suffixes, suffix_count, arc.sibling, suffix.rest, digest, total)
             for position in range(lattice.word_offsets[arc.label + 1] - 1, lattice.word_offsets[arc.label] - 1, -1):
-                digest = mix(digest, lattice.words[position])
-            suffix.slot = _insert_if_new(finder.visited, mix(digest, -1 - arc.tail) | 1)
+                digest = hash_combine(digest, lattice.words[position])
+            suffix.slot = _insert_if_new(finder.visited, hash_combine(digest, -1 - arc.tail) | 1)
             if suffix.slot == NONE:
                 break
             if arc.tail == START:

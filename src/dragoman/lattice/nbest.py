@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dragoman.core.kernels import Array, digest_columns
+from dragoman.core.kernels import Array, hash_rows
 from dragoman.core.ragged import Ragged
 
 
@@ -30,10 +30,12 @@ class NBest:
     @classmethod
     def merge(cls, lists: Sequence[Self]) -> Self:
         """Return the union of several n-best lists for the same sentences, without repeated candidates."""
-        sentences = np.concatenate([np.repeat(np.arange(nbest.sentences), np.diff(nbest.offsets)) for nbest in lists])
+        sentences = np.concatenate(
+            [np.repeat(np.arange(nbest.sentence_count), np.diff(nbest.offsets)) for nbest in lists]
+        )
         values = np.hstack([nbest.values for nbest in lists])
         counts = np.vstack([nbest.counts for nbest in lists])
-        digests = digest_columns(sentences, (*values.view(np.int32), *counts.T))
+        digests = hash_rows(sentences, (*values.view(np.int32), *counts.T))
         distinct = np.sort(np.unique(digests, return_index=True)[1])
         kept = distinct[np.argsort(sentences[distinct], kind="stable")]
         return cls.of(sentences[kept], values.take(kept, 1).T, counts[kept])
@@ -43,7 +45,7 @@ class NBest:
         candidates = Ragged(np.arange(len(self)), self.offsets).take(sentences)
         return type(self)(self.values.take(candidates.values, 1), self.counts[candidates.values], candidates.offsets)
 
-    def only(self, is_kept: Array) -> Self:
+    def filter(self, is_kept: Array) -> Self:
         """Return the lists with only the candidates that are marked. Each sentence must keep one."""
         offsets = np.append(0, np.cumsum(is_kept))[self.offsets]
         return type(self)(self.values.compress(is_kept, 1), self.counts[is_kept], offsets)
@@ -52,6 +54,6 @@ class NBest:
         return len(self.counts)
 
     @property
-    def sentences(self) -> int:
+    def sentence_count(self) -> int:
         """The number of sentences."""
         return len(self.offsets) - 1

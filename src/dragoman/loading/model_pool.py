@@ -12,7 +12,14 @@ from dragoman.engines.base import LoadOptions, ModelRef
 from dragoman.engines.registry import resolve
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.glossaries import read_glossary
-from dragoman.formats.languages import Direction, MissingDirectionError, covers, distance, parse_directions, short_code
+from dragoman.formats.languages import (
+    Direction,
+    MissingDirectionError,
+    covers_language,
+    language_distance,
+    parse_directions,
+    short_code,
+)
 from dragoman.loading.loader import load_translator
 from dragoman.runtime.hardware import Hardware
 from dragoman.translators.memory import WithMemory
@@ -94,7 +101,10 @@ def _offers_of(model: ModelRef, requested: list[Direction]) -> list[_ModelOffer]
 def _covering_offer(offers: list[_ModelOffer], asked: Direction) -> _ModelOffer:
     """Return an offer of `asked` from a model whose source is a group, such as `mul`, or a macrolanguage."""
     for offer in offers:
-        if covers(offer.direction.source, asked.source) and distance(asked.target, offer.direction.target) is not None:
+        if (
+            covers_language(offer.direction.source, asked.source)
+            and language_distance(asked.target, offer.direction.target) is not None
+        ):
             return offer._replace(direction=Direction(asked.source, offer.direction.target))
     raise DragomanError(f"No model translates {asked.code}. Add one, or leave that out of --directions.")
 

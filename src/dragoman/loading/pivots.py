@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from dragoman.core.errors import DragomanError, require
 from dragoman.engines.base import ModelRef
-from dragoman.formats.languages import covers, distance, is_language_code
+from dragoman.formats.languages import covers_language, is_language_code, language_distance
 
 Leg = tuple[str | None, str | None]
 """A model's source and target, as far as they are known."""
@@ -24,7 +24,7 @@ def plan_legs(models: Sequence[ModelRef], source: str | None, via: Sequence[str]
         cheapest: dict[str | None, tuple[float, list[Leg]]] = {}  # by the language reached
         for (cost, legs), offer in product(routes, model.engine.offers(model)):
             reached = legs[-1][1] if legs else None
-            gap = distance(end, offer.target) if end and offer.target else 0
+            gap = language_distance(end, offer.target) if end and offer.target else 0
             if gap is None or not (_can_read(offer.source, start) and _can_read(offer.source, reached)):
                 continue
             new_cost = cost + offer.is_zero_shot + gap / 10  # so that `pt` takes `por` before `pob`
@@ -47,8 +47,8 @@ def _can_read(declared: str | None, language: str | None) -> bool:
     if not declared or not language:
         return True
     if is_language_code(declared) or declared.isupper():
-        return covers(declared, language)
-    return distance(declared, language) is not None
+        return covers_language(declared, language)
+    return language_distance(declared, language) is not None
 
 
 def _describe_offers(model: ModelRef) -> str:

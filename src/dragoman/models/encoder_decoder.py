@@ -81,7 +81,7 @@ class EncoderDecoder(nn.Module):
         """Return the summed cross-entropy of `labels`, with label smoothing."""
         return smoothed_cross_entropy(states, self.output_weight, labels, smoothing, self.output_bias)
 
-    def judge(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probability of each label, and whether it is ranked first."""
         return label_log_probabilities(states, self.output_weight, labels, self.output_bias)
 
@@ -106,10 +106,10 @@ class EncoderDecoder(nn.Module):
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each target given its source, by forced decoding: [sentences]."""
-        token_scores = self.force_each(sources, targets)
+        token_scores = self.force_tokens(sources, targets)
         return torch.segment_reduce(token_scores, "sum", lengths=self._tensor(targets.lengths + 1))
 
-    def force_each(self, sources: Ragged, targets: Ragged) -> Tensor:
+    def force_tokens(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each target token and of each EOS: [tokens]."""
         return self._label_scores(*self(sources, targets))
 
@@ -148,4 +148,4 @@ class EncoderDecoder(nn.Module):
         return F.linear(states, self.output_weight, self.output_bias).log_softmax(dim=-1)
 
     def _label_scores(self, states: Tensor, labels: Tensor) -> Tensor:
-        return self.judge(states, labels)[0]
+        return self.score_labels(states, labels)[0]

@@ -15,10 +15,10 @@ from dragoman.models.shortlist import Shortlist
 from dragoman.nn.beams import Beams
 from dragoman.nn.hardware import has_fast_bf16
 from dragoman.nn.mixer import Cache
+from dragoman.nn.packed.kernel_selection import pack_linear
 from dragoman.nn.packed.layers import pack_layer
-from dragoman.nn.packed.matmul import FORMATS, LibraryLinear
+from dragoman.nn.packed.matmul import PACKED_PRECISIONS, LibraryLinear
 from dragoman.nn.packed.output import ShortlistOutput, packed_log_softmax
-from dragoman.nn.packed.selection import pack_linear
 from dragoman.nn.packed.tape import Tape
 from dragoman.nn.packed.taped_beams import TapedBeams
 from dragoman.nn.packed.tile import FP32, HAS_FAST_INT8
@@ -44,7 +44,9 @@ def choose_precision(requested: str, network: EncoderDecoder) -> str:
 
 
 @torch.no_grad()
-def tune(network: EncoderDecoder, precision: str, shortlist: Shortlist | None = None) -> EncoderDecoder:
+def optimize_for_inference(
+    network: EncoderDecoder, precision: str, shortlist: Shortlist | None = None
+) -> EncoderDecoder:
     """Return `network` optimised for inference in `precision`.
 
     This takes `network` apart, so that its weights are never in memory twice. GPUs need no shortlist.
@@ -57,7 +59,7 @@ def tune(network: EncoderDecoder, precision: str, shortlist: Shortlist | None = 
             )
         return network
     if network.device.type == "cpu":
-        return PackedEncoderDecoder(network, FORMATS[precision], shortlist)
+        return PackedEncoderDecoder(network, PACKED_PRECISIONS[precision], shortlist)
     return convert_to_bf16(network) if precision == "bf16" else network
 
 
@@ -85,7 +87,7 @@ class _EagerLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear, precision: str) -> None:
         super().__init__()
-        self.packed = pack_linear(linear.weight, linear.bias, FORMATS[precision])
+        self.packed = pack_linear(linear.weight, linear.bias, PACKED_PRECISIONS[precision])
 
     def forward(self, x: Tensor) -> Tensor:
         with Tape(1):
@@ -161,7 +163,7 @@ def _smooth_output_weights(network: EncoderDecoder) -> Tensor:
     return weight.div_(scales)
 
 
-def computes_in_torch(network: EncoderDecoder) -> bool:
+def uses_torch_threads(network: EncoderDecoder) -> bool:
     """Return whether the bulk of the work is in torch's operations, which bring their own threads."""
     packed = isinstance(network, PackedEncoderDecoder)
     return not packed or any(isinstance(layer, LibraryLinear) for layer in network.decoder.modules())

@@ -87,9 +87,9 @@ class LanguageNetwork(nn.Module):
         """Return the summed cross-entropy of `labels`, with label smoothing."""
         return self.output.loss(states, self.output_weight, labels, smoothing)
 
-    def judge(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probability of each label, and whether it is ranked first."""
-        return self.output.judge(states, self.output_weight, labels)
+        return self.output.score_labels(states, self.output_weight, labels)
 
     def start(self, sources: Ragged) -> Cache:
         """Return the state before the first token, with one hypothesis for each of `sources`."""
@@ -108,7 +108,7 @@ class LanguageNetwork(nn.Module):
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each of `targets`: [sentences]."""
-        token_scores, _ = self.judge(*self(targets))
+        token_scores, _ = self.score_labels(*self(targets))
         return torch.segment_reduce(token_scores, "sum", lengths=self._tensor(targets.lengths + 1))
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -11,7 +11,7 @@ from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixer import Mixer
 from dragoman.nn.mixers.attention import CrossAttention, SelfAttention
-from dragoman.nn.mixers.feed_forward import Activation, Curve, FeedForward
+from dragoman.nn.mixers.feed_forward import Activation, ActivationName, FeedForward
 from dragoman.nn.positions import RelativePositionBias
 from dragoman.nn.stack import Norm, Stack
 
@@ -40,7 +40,7 @@ class TransformerSettings(BlockSettings):
     """Layers in the decoder."""
 
 
-class Dialect(SettingsGroup):
+class TransformerConfig(SettingsGroup):
     """This model config says how a pretrained Transformer differs from ours, which the defaults describe.
 
     The names of its fields are keys of the manifest.
@@ -53,7 +53,7 @@ class Dialect(SettingsGroup):
     norm_epsilon: float = Field(default=1e-5, ge=0)
     biases: bool = False
     """Whether the linear layers have biases."""
-    activation: Curve = "relu"
+    activation: ActivationName = "relu"
     gated: bool = False
     """Whether the feed-forward layers are gated linear units."""
     head_width: int | None = Field(default=None, ge=1)
@@ -70,11 +70,11 @@ class Dialect(SettingsGroup):
     output_bias: bool = False
 
 
-OURS = Dialect()
+DEFAULT_CONFIG = TransformerConfig()
 
 
 def build_transformer(
-    settings: TransformerSettings, tokens: int, target_tokens: int, config: Dialect = OURS
+    settings: TransformerSettings, tokens: int, target_tokens: int, config: TransformerConfig = DEFAULT_CONFIG
 ) -> EncoderDecoder:
     """Build an untrained Transformer. The first `target_tokens` of its `tokens` are those that it can write."""
     encoder = _build_stack(settings, config, causal=False)
@@ -97,7 +97,7 @@ def build_transformer(
     )
 
 
-def _build_stack(settings: TransformerSettings, config: Dialect, *, causal: bool) -> Stack:
+def _build_stack(settings: TransformerSettings, config: TransformerConfig, *, causal: bool) -> Stack:
     width = settings.width
     heads = settings.heads
     inner_width = settings.feed_forward

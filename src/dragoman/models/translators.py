@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.models.transformer import OURS, Dialect, TransformerSettings, build_transformer
+from dragoman.models.transformer import DEFAULT_CONFIG, TransformerConfig, TransformerSettings, build_transformer
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixer import Mixer
 from dragoman.nn.mixers.attention import CrossAttention
@@ -28,7 +28,11 @@ class NetworkSettings(RecurrentSettings, TransformerSettings):
 
 
 def build_translator(
-    architecture: Architecture, settings: NetworkSettings, tokens: int, target_tokens: int, config: Dialect = OURS
+    architecture: Architecture,
+    settings: NetworkSettings,
+    tokens: int,
+    target_tokens: int,
+    config: TransformerConfig = DEFAULT_CONFIG,
 ) -> EncoderDecoder:
     """Build an untrained translator. The first `target_tokens` of its `tokens` are those that it can write."""
     if architecture == "transformer":

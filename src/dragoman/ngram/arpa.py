@@ -104,7 +104,7 @@ def _build_ngrams(rows: Ragged, log10_values: np.ndarray, name: str) -> Ngrams:
     """Put the n-grams `rows` in a trie, with their probabilities and back-off weights [n-grams, 2]."""
     if not (log10_values < np.inf).all():
         raise DragomanError(f"{name} has a value that is not a number. Estimate the model again.")
-    trie, nodes = Trie.of_rows(rows)
+    trie, nodes = Trie.from_rows(rows)
     values = np.full((2, len(trie)), np.nan)
     values[:, nodes] = np.maximum(log10_values.T, _MIN_LOG10_PROBABILITY) * _LOG_TEN
     values[:, ROOT] = 0

@@ -17,7 +17,7 @@ MAX_ORDER = 100
 FALLBACK_DISCOUNTS = np.array([0, 0.5, 1.0, 1.5])
 
 
-def estimate(sentences: Ragged, order: int, *, quiet: bool = False) -> Ngrams:
+def estimate_kneser_ney(sentences: Ragged, order: int, *, quiet: bool = False) -> Ngrams:
     """Estimate a Kneser-Ney model from at least one sentence. The order is lower if none is long enough for it.
 
     p(word | context) = (count − discount) / total(context) + backoff(context) × p(word | shorter context)
@@ -89,7 +89,7 @@ def _count_ngrams(sentences: Ragged, order: int) -> tuple[Trie, Array, Array]:
         level_suffixes[ranks] = node_at[level.starts + 1]
         suffixes.append(level_suffixes)
         node_at[level.starts] = level.nodes
-    trie = Trie.of_levels(keys)
+    trie = Trie.from_levels(keys)
     suffix_of = np.concatenate(suffixes)
 
     # An n-gram's continuation count is the number of different words that precede it. Those of the top order, and

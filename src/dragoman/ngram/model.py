@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dragoman.core.arrays import load_arrays, require_form, require_indices, save_arrays
+from dragoman.core.arrays import load_arrays, require_dtype_and_shape, require_indices, save_arrays
 from dragoman.core.files import explain_damage
-from dragoman.core.kernels import Array, inlined, kernel, mix, record
+from dragoman.core.kernels import Array, hash_combine, inlined, kernel, record
 from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
 from dragoman.core.vocabulary import BOS, EOS, SPECIALS, UNK
@@ -81,7 +81,7 @@ class NgramModel(NamedTuple):
         is_state = next_states["length"] > self.states["length"][arcs["state"]]
         node_of = np.concatenate([[0], np.flatnonzero(is_state) + 1])
         return Ngrams(
-            Trie.of_levels([node_of[arcs["state"]] << 32 | arcs["word"]]),
+            Trie.from_levels([node_of[arcs["state"]] << 32 | arcs["word"]]),
             np.concatenate([[0], arcs["log_probability"]]),
             np.concatenate([[0], np.where(is_state, next_states["backoff"], 0)]),
         )
@@ -99,17 +99,17 @@ class NgramModel(NamedTuple):
         """The length of the model's longest n-grams."""
         return int(self.states[-1]["length"]) + 1
 
-    def knows(self, words: Array) -> Array:
+    def in_vocabulary(self, words: Array) -> Array:
         """Tell for each of `words` whether it is in the model's vocabulary, and so is no OOV."""
         unigram_words = self.unigrams["word"][np.where(words < len(self.unigrams), words, UNK)]
         return (unigram_words == words) & (words != UNK)
 
     def score_words(self, sentences: Ragged) -> tuple[Array, Array]:
         """Return the log-probability of each word and each sentence's end, and the order of the n-gram that matched."""
-        ended = sentences.closed(EOS, np.ones(len(sentences), bool))
-        return self.score_each(np.full(len(sentences), first_state(self)), ended)[:2]
+        ended = sentences.terminated(EOS, np.ones(len(sentences), bool))
+        return self.score_phrase_words(np.full(len(sentences), begin_sentence_state(self)), ended)[:2]
 
-    def score_each(self, states: Array, phrases: Ragged) -> tuple[Array, Array, Array]:
+    def score_phrase_words(self, states: Array, phrases: Ragged) -> tuple[Array, Array, Array]:
         """Score each word of `phrases`, which follow `states`.
 
         Return each word's log-probability, the order of the n-gram that matched, and the state after each phrase.
@@ -142,7 +142,7 @@ class NgramModel(NamedTuple):
         with explain_damage(path):
             arrays = load_arrays(path)
             for name in cls._fields:
-                require_form(arrays[name], np.int32, None, 4)
+                require_dtype_and_shape(arrays[name], np.int32, None, 4)
             dtypes = zip(cls._fields, (_ARC, _ARC, _STATE), strict=True)
             unigrams, arcs, states = (arrays[name].reshape(-1).view(dtype) for name, dtype in dtypes)
             is_used = arcs["state"] != _EMPTY
@@ -155,7 +155,7 @@ class NgramModel(NamedTuple):
 
 
 @inlined
-def first_state(model: NgramModel) -> int:
+def begin_sentence_state(model: NgramModel) -> int:
     """Return the state at the beginning of a sentence."""
     return model.unigrams[BOS].next_state
 
@@ -179,7 +179,7 @@ def query(model: NgramModel, state: int, word: int) -> tuple[float, int, int]:
 @inlined
 def _find_arc(arcs: Array, state: int, word: int) -> int:
     """Return the slot of the hash table where the arc is, or would go, by linear probing."""
-    slot = (mix(int(state) << 32, word) & 0x7FFFFFFF) * len(arcs) >> 31
+    slot = (hash_combine(int(state) << 32, word) & 0x7FFFFFFF) * len(arcs) >> 31
     while arcs[slot].state != _EMPTY and (arcs[slot].state != state or arcs[slot].word != word):
         slot = slot + 1 if slot + 1 < len(arcs) else 0
     return slot

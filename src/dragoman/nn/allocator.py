@@ -14,12 +14,12 @@ _owns_process = False
 
 
 def claim_process() -> None:
-    """Let `tune_allocator` take effect. Its changes cannot be undone, so a library must leave its host's alone."""
+    """Let `configure_allocator` take effect. Its changes cannot be undone, so a library must leave its host's alone."""
     global _owns_process
     _owns_process = True
 
 
-def tune_allocator() -> None:
+def configure_allocator() -> None:
     """Prepare a claimed process for running networks. The caches read their sizes at their first use."""
     if not _owns_process:
         return

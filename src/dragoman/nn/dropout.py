@@ -26,7 +26,7 @@ def seed_dropout(seed: Sequence[int], device: torch.device) -> None:
         torch.manual_seed(_random.bits.random_raw())
 
 
-def dropped(x: Tensor, rate: float) -> Tensor:
+def apply_dropout(x: Tensor, rate: float) -> Tensor:
     """Return `x` with a share `rate` of its elements zeroed, and the rest scaled up to keep the mean."""
     if not rate or not x.is_cpu:
         return F.dropout(x, rate)
@@ -34,7 +34,7 @@ def dropped(x: Tensor, rate: float) -> Tensor:
     return x * mask.mul_(scale)
 
 
-def add_dropped(x: Tensor, branch: Tensor, rate: float) -> Tensor:
+def dropout_add(x: Tensor, branch: Tensor, rate: float) -> Tensor:
     """Return `x + dropped(branch, rate)`, computed in one pass."""
     if not rate or not x.is_cpu:
         return x + F.dropout(branch, rate)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dragoman.nn.dropout import dropped
+from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.positions import sinusoids
 
 
@@ -27,10 +27,10 @@ class Embedding(nn.Module):
         x = F.embedding(tokens, self.weight)
         _, time, width = x.shape
         if self.training and self.token_dropout:
-            is_kept = dropped(torch.ones_like(x[:, :, :1]), self.token_dropout) > 0
+            is_kept = apply_dropout(torch.ones_like(x[:, :, :1]), self.token_dropout) > 0
             x = x * is_kept
         x = x * width**0.5
         if self.positions:
             table = sinusoids(time if position is None else position + 1, width, x.device)
             x += table[:time] if position is None else table[position]
-        return dropped(x, self.dropout) if self.training else x
+        return apply_dropout(x, self.dropout) if self.training else x

@@ -30,7 +30,7 @@ def has_fast_bf16(device: torch.device) -> bool:
     return torch.backends.mkldnn.is_available() and has_avx512_bf16()
 
 
-def product_speed(dtype: torch.dtype) -> float:
+def matmul_speed(dtype: torch.dtype) -> float:
     """Measure the FLOPS of one CPU thread, on a matmul of the size that training has."""
     left = torch.ones(512, 128, dtype=dtype)
     right = torch.ones(128, 384, dtype=dtype)

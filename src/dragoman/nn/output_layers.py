@@ -31,7 +31,7 @@ class Softmax(nn.Module):
         """Return the log-probability of every token: [..., tokens]."""
         return F.linear(states, table, self.log_prior).log_softmax(dim=-1)
 
-    def judge(self, states: Tensor, table: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, table: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probability of each label, and whether it is ranked first."""
         return label_log_probabilities(states, table, labels, self.log_prior)
 
@@ -68,7 +68,7 @@ class ClassSoftmax(Softmax):
         scores = class_scores[..., None] + (logits + priors).log_softmax(dim=-1)  # [..., classes, class size]
         return scores.flatten(-2)[..., : len(table)]
 
-    def judge(self, states: Tensor, table: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, table: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Score the labels. One counts as ranked first if its class is, and it is first in that class."""
         classes = labels // self.class_size
         class_scores, member_scores = self._score_factors(states, table, classes)

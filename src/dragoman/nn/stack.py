@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dragoman.nn.dropout import add_dropped
+from dragoman.nn.dropout import dropout_add
 from dragoman.nn.mixer import Cache, Mixer
 from dragoman.nn.positions import RelativePositionBias
 
@@ -23,7 +23,7 @@ class Norm(nn.Module):
     def forward(self, x: Tensor, branch: Tensor | None = None, dropout: float = 0.0) -> tuple[Tensor, Tensor]:
         """Return the residual stream `x` with `branch` added, and a normalised copy. A kernel may fuse the two."""
         if branch is not None:
-            x = add_dropped(x, branch, dropout)
+            x = dropout_add(x, branch, dropout)
         if self.bias is None:
             return x, F.rms_norm(x, x.shape[-1:], self.weight, self.epsilon)
         return x, F.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.epsilon)

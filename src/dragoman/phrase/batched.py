@@ -120,7 +120,7 @@ class BatchedSearch:
         entries = np.concatenate([part["entry"] for part in records])
         sentences = np.repeat(np.arange(len(option_counts)), option_counts)
         table = self._scoring.table
-        return Phrases(sentences, starts, ends, Ragged.join(words), lambda rows: table.links(entries[rows]))
+        return Phrases(sentences, starts, ends, Ragged.concatenate(words), lambda rows: table.links(entries[rows]))
 
     def _score_candidates(self, covered: int, candidates: Mapping[int, Array]) -> list[Array]:
         """Add the features' scores to the candidates, and return each sentence's states [features, candidates]."""

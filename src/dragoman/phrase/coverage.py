@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dragoman.core.kernels import Array, inlined, lowest_bit, mix, record
+from dragoman.core.kernels import Array, hash_combine, inlined, lowest_bit, record
 from dragoman.phrase.reordering import LEFT, MONOTONE, RIGHT, SWAP, orientation
 
 MAX_DISTORTION = 62
@@ -50,7 +50,7 @@ def coverage_after(parent: np.record, start: int, end: int) -> tuple[int, int]:
 
 
 @inlined
-def cover(hypotheses: Array, parent: int, start: int, end: int, child: np.record) -> None:
+def extend_coverage(hypotheses: Array, parent: int, start: int, end: int, child: np.record) -> None:
     """Give `child` the coverage and the blocks of the hypothesis `parent`, extended by the span."""
     child.first_gap, child.window = coverage_after(hypotheses[parent], start, end)
     child.start = start
@@ -64,7 +64,7 @@ def cover(hypotheses: Array, parent: int, start: int, end: int, child: np.record
     child.block_end = end
     child.below = below
     digest_below = 0 if below == NOTHING_BELOW else hypotheses[below].block_digest
-    child.block_digest = mix(digest_below, int(start) << 16 | int(end))
+    child.block_digest = hash_combine(digest_below, int(start) << 16 | int(end))
 
 
 @inlined

@@ -53,14 +53,14 @@ class Tables:
     """The features that are scored outside the kernels."""
     term_entries: Mapping[tuple[int, ...], int] = field(default_factory=dict)
     """The entry of each translation in a glossary, by its words."""
-    expanded: bool = False
+    is_expanded: bool = False
     """Whether the table's last two scores mark the entries induced for OOV phrases, as a feature of their own."""
 
     @property
     def score_widths(self) -> list[int]:
         """The number of the phrase table's scores in each feature that they make up."""
         columns = self.table.scores.shape[1]
-        return [columns - 2, 2] if self.expanded else [columns]
+        return [columns - 2, 2] if self.is_expanded else [columns]
 
     @property
     def widths(self) -> list[int]:

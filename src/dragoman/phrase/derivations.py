@@ -9,7 +9,7 @@ import numpy as np
 
 from dragoman.core.kernels import Array, kernel, record
 from dragoman.core.ragged import Ragged
-from dragoman.phrase.coverage import HYPOTHESIS, clear_coverage, cover, orientations
+from dragoman.phrase.coverage import HYPOTHESIS, clear_coverage, extend_coverage, orientations
 from dragoman.phrase.features import PhraseFeature, Phrases
 from dragoman.phrase.options import OOV_ENTRY, OOV_SCORE, Scoring
 from dragoman.phrase.reordering import NEXT, NEXT_BLOCK, PREVIOUS
@@ -92,13 +92,13 @@ class Derivations:
     def _by_derivation(self, by_step: Ragged) -> Ragged:
         return Ragged(by_step.values, by_step.offsets[self.steps.offsets])
 
-    def whole(self) -> Phrases:
+    def as_single_phrases(self) -> Phrases:
         """Return each translation as a single phrase that spans its source."""
         starts = np.zeros_like(self.sentences)
         ends = self.sources.lengths[self.sentences]
         return Phrases(self.sentences, starts, ends, self.words, lambda rows: self.links.take(rows))
 
-    def walk(self) -> Iterator[tuple[Array, Phrases, Array]]:
+    def iter_steps(self) -> Iterator[tuple[Array, Phrases, Array]]:
         """Yield for each step in turn: the derivations that go so far, their phrases, and whether each is the last."""
         steps: Array = self.steps.values
         lengths = self.steps.lengths
@@ -116,7 +116,7 @@ class Derivations:
         memory, initial_states = feature.start(self.sources)
         states = initial_states[self.sentences]
         values = np.zeros((len(self.steps), feature.width))
-        for active, phrases, closing in self.walk():
+        for active, phrases, closing in self.iter_steps():
             extended = feature.extend(memory, states[active], phrases, closing)
             values[active] += extended.values
             states[active] = extended.states
@@ -160,5 +160,5 @@ def _sum_phrase_features(
             else:
                 for column in range(translation.shape[1]):
                     translation[row, column] += table.scores[step.entry, column]
-            cover(hypotheses, position, int(step.start), int(step.end), hypotheses[position + 1])
+            extend_coverage(hypotheses, position, int(step.start), int(step.end), hypotheses[position + 1])
             previous_entry = step.entry

@@ -9,7 +9,7 @@ from pydantic import Field
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.core.trie import Trie
 from dragoman.ngram.kneser_ney import FALLBACK_DISCOUNTS, fit_discounts
 from dragoman.phrase.extraction import MAX_PHRASE_LENGTH, OCCURRENCE, extract_phrase_pairs
@@ -59,10 +59,10 @@ def estimate_table(corpus: AlignedCorpus, lexicon: Lexicon, settings: TableSetti
     if settings.word_fallback:
         occurrences = np.concatenate([occurrences, _word_fallbacks(corpus, occurrences)])
     spans = [(occurrences[f"{side}_start"], occurrences[f"{side}_length"]) for side in ("source", "target")]
-    (sources, source_nodes), (targets, target_nodes) = in_parallel(
-        lambda side: Trie.of_spans(corpus.sides[side].values, *spans[side]), (0, 1), threads
+    (sources, source_nodes), (targets, target_nodes) = parallel_map(
+        lambda side: Trie.from_spans(corpus.sides[side].values, *spans[side]), (0, 1), threads
     )
-    (pair_keys, pair_of), (link_patterns, pattern_of) = in_parallel(
+    (pair_keys, pair_of), (link_patterns, pattern_of) = parallel_map(
         _number_distinct, (source_nodes.astype(np.int64) << 32 | target_nodes, occurrences["links"]), threads
     )
     # From here on, arrays have a row for each distinct pair, and lists have an array for each side.
@@ -84,7 +84,7 @@ def estimate_table(corpus: AlignedCorpus, lexicon: Lexicon, settings: TableSetti
     return PhraseTable.build(
         sources,
         phrases[0][kept],
-        targets.spell(phrases[1][kept]),
+        targets.sequences(phrases[1][kept]),
         scores[kept],
         np.stack([marginals[1][kept], marginals[0][kept], pair_counts[kept]], 1, dtype=np.float32),
         (reordering_rows[kept], reordering),

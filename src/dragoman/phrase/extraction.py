@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dragoman.core.kernels import Array, inlined, kernel, record
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.phrase.reordering import LEFT, MONOTONE, NEXT, NEXT_BLOCK, PREVIOUS, PREVIOUS_BLOCK, RIGHT, SWAP
 
@@ -57,10 +57,10 @@ def extract_phrase_pairs(corpus: AlignedCorpus, max_length: int, threads: int) -
         return _extract(*arrays, *chunk, max_length, alignment, output)
 
     # A kernel cannot allocate, so a first pass counts the occurrences.
-    counts = in_parallel(lambda chunk: extract_chunk(chunk, np.empty(0, OCCURRENCE)), chunks, threads)
+    counts = parallel_map(lambda chunk: extract_chunk(chunk, np.empty(0, OCCURRENCE)), chunks, threads)
     occurrences = np.empty(sum(counts), OCCURRENCE)
     outputs = np.split(occurrences, np.cumsum(counts[:-1]))
-    in_parallel(lambda job: extract_chunk(*job), zip(chunks, outputs, strict=True), threads)
+    parallel_map(lambda job: extract_chunk(*job), zip(chunks, outputs, strict=True), threads)
     return occurrences
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import EOS
-from dragoman.ngram.model import NO_CONTEXT, NgramModel, first_state
+from dragoman.ngram.model import NO_CONTEXT, NgramModel, begin_sentence_state
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.text.pipeline import Sentence
 
@@ -116,14 +116,14 @@ class NgramFeature:
     width = 1
 
     def start(self, sources: Ragged) -> tuple[None, Array]:
-        return None, np.full(len(sources), first_state(self.model), np.int64)
+        return None, np.full(len(sources), begin_sentence_state(self.model), np.int64)
 
     def estimate(self, memory: None, phrases: Phrases) -> Array:
         scores, _ = self.model.score_phrases(np.full(len(phrases.words), NO_CONTEXT), phrases.words)
         return scores[:, None]
 
     def extend(self, memory: None, states: Array, phrases: Phrases, closing: Array) -> Extended:
-        scores, states = self.model.score_phrases(states, phrases.words.closed(EOS, closing))
+        scores, states = self.model.score_phrases(states, phrases.words.terminated(EOS, closing))
         return Extended(scores[:, None], states, signatures=states)
 
 
@@ -142,7 +142,7 @@ class WordPenalty:
         return Extended(self.estimate(memory, phrases), states, signatures=np.zeros_like(states))
 
 
-def score_whole(feature: PhraseFeature[Memory], sources: Ragged, translations: Phrases) -> Array:
+def score_whole_translations(feature: PhraseFeature[Memory], sources: Ragged, translations: Phrases) -> Array:
     """Return the values [translations, width] of `feature` for whole translations of `sources`."""
     memory, states = feature.start(sources)
     closing = np.ones(len(translations), bool)

@@ -99,7 +99,7 @@ class MosesTableReader:
         targets = self._vocabulary.encode(target.split(" ") if target else () for _, target in self._pairs)
         patterns = list(map(_parse_links, self._pattern_ids))
         link_patterns = Ragged.from_lengths(np.vstack(patterns), map(len, patterns))
-        trie, nodes = Trie.of_rows(sources)
+        trie, nodes = Trie.from_rows(sources)
         order = np.argsort(nodes[self._source_of], kind="stable")
 
         # The joint reordering table has a row for each combination of rows that some pair has.
@@ -187,7 +187,7 @@ def _format_pairs(table: PhraseTable, tokens: Sequence[str]) -> Iterator[tuple[A
     for start in range(0, table.size, _ENTRIES_PER_CHUNK):
         entries = np.arange(start, min(start + _ENTRIES_PER_CHUNK, table.size))
         sides = []
-        for phrases in (table.sources.spell(table.source_nodes(entries)), table.targets.take(entries)):
+        for phrases in (table.sources.sequences(table.source_nodes(entries)), table.targets.take(entries)):
             words = [tokens[word] for word in phrases.values.tolist()]
             sides.append([" ".join(words[first:end]) for first, end in pairwise(phrases.offsets.tolist())])
         yield entries, list(map("{} ||| {}".format, *sides))

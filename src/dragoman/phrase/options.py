@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dragoman.core import heap
-from dragoman.core.kernels import Array, inlined, kernel, mix, record
+from dragoman.core.kernels import Array, hash_combine, inlined, kernel, record
 from dragoman.core.trie import ABSENT, ROOT, find_child
 from dragoman.ngram.model import NO_CONTEXT, NgramModel, query
 from dragoman.phrase.reordering import NEXT, NEXT_BLOCK
@@ -271,4 +271,4 @@ def _complete_option(scoring: Scoring, options: TranslationOptions, index: int, 
     for orientation in range(4):
         to_phrase = np.int64(reordering_scores[NEXT, orientation] * 2.0**20)
         to_block = np.int64(reordering_scores[NEXT_BLOCK, orientation] * 2.0**20)
-        option.signature = mix(option.signature, to_phrase + (to_block << 32))
+        option.signature = hash_combine(option.signature, to_phrase + (to_block << 32))

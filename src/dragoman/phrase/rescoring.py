@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dragoman.core.kernels import Array, digest_columns
+from dragoman.core.kernels import Array, hash_rows
 from dragoman.core.ragged import Ragged
 from dragoman.lattice.graph import Lattice
 from dragoman.phrase.batched import BatchedSearch, FeatureScorer, WeightedFeature, Workspace
@@ -120,7 +120,7 @@ def _prune_states(nodes: Array, states: Array, scores: Array, max_states: int) -
     Return the winning paths, by node and the best first, and for each path the winner that it joins.
     """
     ranked = np.lexsort((-scores, nodes))
-    digests = digest_columns(nodes[ranked], states[:, ranked])
+    digests = hash_rows(nodes[ranked], states[:, ranked])
     _, best_of_state, state_of = np.unique(digests, return_index=True, return_inverse=True)
     leaders = np.sort(best_of_state)  # the rank of the best path with each state
     leader_nodes = nodes[ranked[leaders]]

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dragoman.core import heap
-from dragoman.core.kernels import Array, bit_length, hash_capacity, inlined, kernel, lowest_bit, mix, record
+from dragoman.core.kernels import Array, bit_length, hash_capacity, hash_combine, inlined, kernel, lowest_bit, record
 from dragoman.core.vocabulary import EOS
 from dragoman.lattice.graph import ARC, NONE, START
-from dragoman.ngram.model import first_state, query
-from dragoman.phrase.coverage import HYPOTHESIS, clear_coverage, cover, coverage_after, orientations
+from dragoman.ngram.model import begin_sentence_state, query
+from dragoman.phrase.coverage import HYPOTHESIS, clear_coverage, coverage_after, extend_coverage, orientations
 from dragoman.phrase.options import NO_OPTION, Scoring, TranslationOptions
 from dragoman.phrase.reordering import NEXT, NEXT_BLOCK, PREVIOUS, PREVIOUS_BLOCK
 
@@ -88,7 +88,7 @@ def init_stacks(scoring: Scoring, options: TranslationOptions, stacks: Stacks, s
     clear_coverage(empty)
     empty.score = 0
     empty.future_cost = options.future_costs[0, source_length]
-    empty.lm_state = first_state(scoring.language_model)
+    empty.lm_state = begin_sentence_state(scoring.language_model)
     stacks.offsets[0] = 0
     stacks.offsets[1] = 1
     stacks.arc_offsets[1] = 0
@@ -157,10 +157,12 @@ def recombine_and_prune(
         candidate = stacks.candidates[index]
         expansion = stacks.expansions[candidate.expansion]
         option = options.records[candidate.option]
-        cover(hypotheses, expansion.parent, option.start, option.end, scratch)
+        extend_coverage(hypotheses, expansion.parent, option.start, option.end, scratch)
         if covered < source_length:
-            signature = mix(option.signature + scratch.window, int(scratch.first_gap) << 32 | int(candidate.lm_state))
-            signature = mix(signature + scratch.block_digest * scoring.is_hierarchical, candidate.signature)
+            signature = hash_combine(
+                option.signature + scratch.window, int(scratch.first_gap) << 32 | int(candidate.lm_state)
+            )
+            signature = hash_combine(signature + scratch.block_digest * scoring.is_hierarchical, candidate.signature)
         else:  # all complete hypotheses recombine into the goal
             signature = np.int64(0)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dragoman.core.arrays import require_form, require_indices, require_offsets
+from dragoman.core.arrays import require_dtype_and_shape, require_indices, require_offsets
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
@@ -107,8 +107,8 @@ class PhraseTable(NamedTuple):
 
         Each counts as seen once, and has average reordering scores.
         """
-        words = Ragged.join([self.targets, targets])
-        patterns = Ragged.join([self.link_patterns, links])
+        words = Ragged.concatenate([self.targets, targets])
+        patterns = Ragged.concatenate([self.link_patterns, links])
         mean_reordering = self.reordering[self.reordering_rows[:10_000]].mean(axis=0)
 
         def append(array: Array, rows: Array | float, count: int = len(targets)) -> Array:
@@ -142,19 +142,19 @@ class PhraseTable(NamedTuple):
     def from_arrays(cls, arrays: Mapping[str, Array], vocabulary_size: int) -> Self:
         """Return the table in stored `arrays`, after checking every index that a kernel will trust."""
         table = cls(*(arrays[name] for name in cls._fields))
-        require_form(table.source_keys, np.int64, len(table.entry_offsets) - 1)
-        require_form(table.target_words, np.int32, None)
-        require_form(table.scores, np.float32, len(table.target_offsets) - 1, None)
-        require_form(table.counts, np.float32, table.size, None)
-        require_form(table.reordering, np.float32, None, None)
-        require_form(table.link_values, np.uint8, None, 2)
+        require_dtype_and_shape(table.source_keys, np.int64, len(table.entry_offsets) - 1)
+        require_dtype_and_shape(table.target_words, np.int32, None)
+        require_dtype_and_shape(table.scores, np.float32, len(table.target_offsets) - 1, None)
+        require_dtype_and_shape(table.counts, np.float32, table.size, None)
+        require_dtype_and_shape(table.reordering, np.float32, None, None)
+        require_dtype_and_shape(table.link_values, np.uint8, None, 2)
         require_offsets(table.entry_offsets, table.size)
         require_offsets(table.target_offsets, len(table.target_words))
         require_offsets(table.link_offsets, len(table.link_values))
         require_indices(table.target_words, vocabulary_size)
-        require_form(table.reordering_rows, np.int32, table.size)
+        require_dtype_and_shape(table.reordering_rows, np.int32, table.size)
         require_indices(table.reordering_rows, len(table.reordering))
-        require_form(table.link_rows, np.int32, table.size)
+        require_dtype_and_shape(table.link_rows, np.int32, table.size)
         require_indices(table.link_rows, len(table.link_offsets) - 1)
         if not (np.isfinite(table.scores).all() and np.isfinite(table.reordering).all()):
             raise ValueError("a score is not a number")

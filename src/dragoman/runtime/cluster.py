@@ -10,13 +10,13 @@ from dragoman.core.errors import DragomanError
 from dragoman.runtime.hardware import Hardware
 
 if TYPE_CHECKING:
-    from dragoman.training.process_group import Team
+    from dragoman.training.process_group import ProcessGroup
 
-_groups: list["Team"] = []
+_groups: list["ProcessGroup"] = []
 """The process group of which this process is rank 0, for as long as that is of use."""
 
 
-def join_group(hardware: Hardware, work: Callable[[str, "Team", bytes, Hardware], None]) -> Hardware:
+def join_group(hardware: Hardware, work: Callable[[str, "ProcessGroup", bytes, Hardware], None]) -> Hardware:
     """Join the process group, if there is one, and return the hardware with the device that is this process's own.
 
     Only rank 0 returns. The others call `work` with the kind and the description of each job, until rank 0 ends.
@@ -27,19 +27,19 @@ def join_group(hardware: Hardware, work: Callable[[str, "Team", bytes, Hardware]
     import torch.distributed
 
     from dragoman.runtime.machine import open_device
-    from dragoman.training.process_group import LEADER, Team
+    from dragoman.training.process_group import ROOT_RANK, ProcessGroup
 
     device = open_device(hardware)
     if device.type == "cuda" and device.index is None:
         hardware = hardware._replace(device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
     if torch.distributed.is_initialized():
         return hardware
-    group = Team(open_device(hardware))
-    if group.rank != LEADER:
+    group = ProcessGroup(open_device(hardware))
+    if group.rank != ROOT_RANK:
         while message := group.receive():
             kind, _, job = message.partition(b" ")
             work(kind.decode(), group, job, hardware)
-        group.disband()
+        group.destroy()
         raise SystemExit(0)
     _groups.append(group)
     atexit.register(_dismiss_workers)
@@ -52,7 +52,7 @@ def count_processes() -> int:
 
 
 @contextmanager
-def share_job(kind: str, job: bytes) -> Iterator["Team | None"]:
+def share_job(kind: str, job: bytes) -> Iterator["ProcessGroup | None"]:
     """Set the workers, if there are any, to work on `job` for as long as the context lasts."""
     if not _groups:
         yield None
@@ -69,4 +69,4 @@ def _dismiss_workers() -> None:
     with suppress(DragomanError):
         for group in _groups:
             group.send_to_all(b"")
-            group.disband()
+            group.destroy()

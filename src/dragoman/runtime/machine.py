@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from dragoman.nn.allocator import tune_allocator
-from dragoman.nn.hardware import DTYPES, choose_device, has_fast_bf16, product_speed
+from dragoman.nn.allocator import configure_allocator
+from dragoman.nn.hardware import DTYPES, choose_device, has_fast_bf16, matmul_speed
 from dragoman.runtime.hardware import Hardware
-from dragoman.training.trainer import count_workers
+from dragoman.training.trainer import count_worker_threads
 
 _OVERHEAD = 0.6  # the time of all but the matmuls, whatever their precision, as a share of theirs in fp32
 _THREAD_SCALING = 0.9
@@ -29,7 +29,7 @@ class Machine:
     @property
     def workers(self) -> int:
         """The number of micro-batches that are taken side by side."""
-        return self.processes * count_workers(self.device, self.threads)
+        return self.processes * count_worker_threads(self.device, self.threads)
 
     def in_group(self, processes: int) -> "Machine":
         """Return the machine that a process group amounts to, if all its processes are like this one."""
@@ -38,7 +38,7 @@ class Machine:
 
 def open_device(hardware: Hardware) -> torch.device:
     """Return the device for networks, and prepare the process for running them."""
-    tune_allocator()
+    configure_allocator()
     return choose_device(hardware.device)
 
 
@@ -48,5 +48,5 @@ def measure_machine(hardware: Hardware, precision: str | None = None) -> Machine
     precision = precision or ("bf16" if has_fast_bf16(device) else "fp32")
     if device.type == "cuda":
         return Machine(device, hardware.threads, precision, _CUDA_FLOPS)
-    seconds_per_operation = 1 / product_speed(DTYPES[precision]) + _OVERHEAD / product_speed(torch.float32)
+    seconds_per_operation = 1 / matmul_speed(DTYPES[precision]) + _OVERHEAD / matmul_speed(torch.float32)
     return Machine(device, hardware.threads, precision, hardware.threads**_THREAD_SCALING / seconds_per_operation)

@@ -19,7 +19,7 @@ from dragoman.store.manifest import Group
 class Overrides:
     """Settings as the user wrote them, before it is known which group they must belong to."""
 
-    given: Mapping[str, Any] = field(default_factory=dict)
+    from_command: Mapping[str, Any] = field(default_factory=dict)
     config: Path | None = None
 
     @cached_property
@@ -32,12 +32,12 @@ class Overrides:
     @property
     def values(self) -> dict[str, Any]:
         """The unchecked values by name. The command's go before the file's."""
-        return {**self._in_config, **self.given}
+        return {**self._in_config, **self.from_command}
 
     def parse(self, group: type[Group], foreign: Collection[str] = ()) -> Group:
         """Check and convert the values. The `foreign` settings of the group mean nothing here, and are refused."""
         names = [name for name in group.model_fields if name not in foreign]
-        for values, place in ((self._in_config, f"{self.config}: "), (self.given, "")):
+        for values, place in ((self._in_config, f"{self.config}: "), (self.from_command, "")):
             for name in values:
                 if name not in names:
                     raise DragomanError(

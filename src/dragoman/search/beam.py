@@ -21,7 +21,7 @@ class Hypothesis(NamedTuple):
 
     tokens: list[int]
     """The token ids, without BOS and EOS."""
-    total: float
+    log_probability: float
     """The scorer's sum over the tokens and EOS."""
     score: float
     """The length-normalised score, `total / length ** length_penalty`, where the length counts EOS."""

@@ -27,7 +27,7 @@ _MAX_STATES = 200  # in checking a finished translation
 _MIN_CONTINUATION_SCORE = -0.5
 
 
-class Wanted(NamedTuple):
+class LexicalConstraint(NamedTuple):
     """A lexical constraint: a term that the translation must hold as whole words."""
 
     spellings: Sequence[tuple[int, ...]]
@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
     """The first token of the word that the model would write instead."""
 
 
-class Joints(NamedTuple):
+class WordBoundaries(NamedTuple):
     """What tells word boundaries among subwords. A term must have a boundary at both of its ends."""
 
     inner: Set[int] = frozenset()
@@ -84,7 +84,7 @@ class _PartialHypothesis(NamedTuple):
 class _ConstraintAutomaton:
     """An automaton that tracks which of a sentence's terms a hypothesis has written."""
 
-    def __init__(self, terms: Sequence[Wanted], boundaries: Joints) -> None:
+    def __init__(self, terms: Sequence[LexicalConstraint], boundaries: WordBoundaries) -> None:
         self._terms = terms
         self._boundaries = boundaries
         self.start = _ConstraintState(tuple(range(len(terms))))
@@ -114,7 +114,9 @@ class _ConstraintAutomaton:
         return None if is_barred else _ConstraintState(state.missing)
 
 
-def missing_terms(tokens: Sequence[int], terms: Sequence[Wanted], boundaries: Joints) -> tuple[int, ...]:
+def missing_terms(
+    tokens: Sequence[int], terms: Sequence[LexicalConstraint], boundaries: WordBoundaries
+) -> tuple[int, ...]:
     """Return the indices of the fewest terms that `tokens` lack, if each must be whole words apart from the others."""
     automaton = _ConstraintAutomaton(terms, boundaries)
     states = [automaton.start]
@@ -138,10 +140,10 @@ class ConstrainedSearch:
     device: torch.device
     beam: int
     length_penalty: float
-    boundaries: Joints
+    boundaries: WordBoundaries
 
     @torch.inference_mode()
-    def __call__(self, source: Sequence[int], limit: int, terms: Sequence[Wanted]) -> list[Hypothesis]:
+    def __call__(self, source: Sequence[int], limit: int, terms: Sequence[LexicalConstraint]) -> list[Hypothesis]:
         """Return the finished hypotheses, the best first. They may be longer than `limit` by the terms' tokens."""
         automaton = _ConstraintAutomaton(terms, self.boundaries)
         term_tokens = automaton.unmet_tokens(automaton.start)

@@ -29,7 +29,7 @@ _EOS_WORD = 1
 _FIRST_WORD = 2
 
 
-class Renumbered:
+class RenumberedScorer:
     """An adapter for a scorer that has the translator's tokens under other `ids` [tokens]."""
 
     def __init__(self, scorer: Scorer[Any], ids: Tensor, placeholder_ids: range) -> None:

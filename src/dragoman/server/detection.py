@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from py3langid import langid
 
-from dragoman.formats.languages import base_language, closest
+from dragoman.formats.languages import base_language, closest_language
 
 _MAX_SAMPLE_LENGTH = 2000
 
@@ -56,7 +56,7 @@ class Detector:
             traditional_bytes = len(sample.encode("big5", "ignore"))
             if simplified_bytes != traditional_bytes:
                 code = "zh-Hans" if simplified_bytes > traditional_bytes else "zh-Hant"
-        return closest(code, self._languages) or code
+        return closest_language(code, self._languages) or code
 
 
 @cache

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translation, Translator
 from dragoman.documents.files import READERS, TranslatedDocument, sample_text, translate_content
-from dragoman.documents.passages import Omission, Source
+from dragoman.documents.passages import Omission, SourceFile
 from dragoman.formats.languages import Direction, english_name
 from dragoman.server.charsets import is_charset
 from dragoman.server.errors import Refusal
@@ -67,9 +67,9 @@ class Document(NamedTuple):
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             return False
 
-    def as_source(self, direction: Direction) -> Source:
+    def as_source(self, direction: Direction) -> SourceFile:
         """Return the document in the form that the readers take."""
-        return Source(self.anonymous_path, self.content, direction, self.encoding)
+        return SourceFile(self.anonymous_path, self.content, direction, self.encoding)
 
 
 class DocumentResult(NamedTuple):

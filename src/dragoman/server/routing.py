@@ -11,12 +11,12 @@ from langcodes import Language
 from dragoman.core.translator import Translator
 from dragoman.formats.languages import (
     base_language,
-    closest,
-    covers,
-    distance,
+    closest_language,
+    covers_language,
     english_name,
     is_language_code,
     is_one_language,
+    language_distance,
     script_of,
     short_code,
 )
@@ -62,7 +62,7 @@ class Router:
         direct = list(self._translators.items())
         for ((source, via), first), ((second_source, target), second) in product(direct, repeat=2):
             is_needed = source != target and (source, target) not in self._translators
-            if is_needed and distance(via, second_source) is not None:
+            if is_needed and language_distance(via, second_source) is not None:
                 self._translators[source, target] = PivotTranslator(first, second)
         self.languages = list(dict.fromkeys(language for pair in self._translators for language in pair))
         self.detector = Detector(self.languages)
@@ -91,7 +91,7 @@ class Router:
     def parse_target(self, code: str) -> str:
         """Return a client's code in its usual spelling, or refuse it if none of `languages` matches it."""
         target = self._parse_code(code)
-        if closest(target, self.languages) is None:
+        if closest_language(target, self.languages) is None:
             raise self._unsupported(code)
         return target
 
@@ -112,18 +112,20 @@ class Router:
         for pair in [(source, target), (short_code(source), short_code(target))]:
             if pair in self._translators:
                 return Route(*pair, self._translators[pair])
-        if distance(source, target) is not None and script_of(source) == script_of(target):
-            language = closest(target, self.languages) or target
+        if language_distance(source, target) is not None and script_of(source) == script_of(target):
+            language = closest_language(target, self.languages) or target
             return Route(language, language, None)
         if nearest := self._nearest_pair(source, target):
             translator = self._translators[nearest]
-            return Route(nearest[0] if distance(source, nearest[0]) is not None else source, nearest[1], translator)
+            return Route(
+                nearest[0] if language_distance(source, nearest[0]) is not None else source, nearest[1], translator
+            )
         raise Refusal(400, f"No model translates {source} to {target}. See /languages.")
 
     def _nearest_pair(self, source: str, target: str) -> tuple[str, str] | None:
         ranks = {}
         for (served_source, served_target), translator in self._translators.items():
-            target_distance = distance(target, served_target)
+            target_distance = language_distance(target, served_target)
             source_distance = _source_distance(source, served_source, translator.source)
             if target_distance is not None and source_distance is not None:
                 ranks[served_source, served_target] = source_distance + target_distance
@@ -137,13 +139,13 @@ class Router:
     def _detect_source(self, texts: Sequence[str], target: str) -> Detection:
         """Short texts are hard to identify, so one is taken to be translatable unless it plainly is not."""
         ranked = self.detector.rank(texts)
-        sources = [source for source, served in self._translators if distance(target, served) is not None]
+        sources = [source for source, served in self._translators if language_distance(target, served) is not None]
         undetectable = [Detection(source, 0.0) for source in sources if not self.detector.knows(source)]
         is_sure = ranked[0].confidence >= _SURE_CONFIDENCE
-        if is_sure and not (undetectable and distance(ranked[0].language, target) is not None):
+        if is_sure and not (undetectable and language_distance(ranked[0].language, target) is not None):
             return ranked[0]
         for detection in ranked:
-            if closest(detection.language, sources):
+            if closest_language(detection.language, sources):
                 return detection
         return Detection(sources[0], 0.0) if sources else ranked[0]
 
@@ -163,19 +165,19 @@ def _direct_routes(translators: Sequence[Translator]) -> dict[tuple[str, str], T
         specialists = [other for pair, other in routes.items() if pair[1] == target and is_one_language(other.source)]
         for language in _COMMON_LANGUAGES.split():
             if base_language(language) != base_language(target):
-                readers = (specialist for specialist in specialists if covers(specialist.source, language))
+                readers = (specialist for specialist in specialists if covers_language(specialist.source, language))
                 routes.setdefault((language, target), next(readers, translator))
     return routes
 
 
 def _source_distance(requested: str, served: str, declared: str) -> int | None:
     """Return how well a translator reads `requested`, given the code that it is served under and its declared one."""
-    if (gap := distance(requested, served)) is not None:
+    if (gap := language_distance(requested, served)) is not None:
         return gap
     if declared == _ANY_LANGUAGE:
         return _ANY_LANGUAGE_DISTANCE
     if is_one_language(declared):
-        return _MACROLANGUAGE_DISTANCE if covers(declared, requested) else None
+        return _MACROLANGUAGE_DISTANCE if covers_language(declared, requested) else None
     is_group = is_language_code(declared) or declared.isupper()  # as in `gem` and `ROMANCE`, but not a label like `src`
     return _GROUP_DISTANCE if is_group else None
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 import uvicorn
 from fastapi import FastAPI
 
-from dragoman.api.arguments import PRECISIONS, as_paths, require_choice
+from dragoman.api.arguments import PRECISIONS, as_names, as_paths, require_choice
 from dragoman.core.console import console
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError
@@ -54,7 +54,7 @@ def serve(
     Each file of `glossary` and `memory` is used for the directions whose languages it names. `encoding` is theirs.
     `precision`, `threads` and `device` are as in `dragoman.load`.
     """
-    model_paths = as_paths(models)
+    model_paths = as_names(models)
     keys = [api_keys] if isinstance(api_keys, str) else list(api_keys)
     if not model_paths:
         raise DragomanError("There is nothing to serve. Name a model in `models`.")

@@ -29,10 +29,10 @@ from dragoman.loading.loader import load_translator
 from dragoman.runtime.cluster import share_job
 from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import ALIGNED_CORPUS, DROPPED, ENCODED, MANIFEST, SYNTHETIC
-from dragoman.training.journal import CHECKPOINT, training_bar
+from dragoman.training.progress import CHECKPOINT, training_bar
 
 if TYPE_CHECKING:
-    from dragoman.training.process_group import Team
+    from dragoman.training.process_group import ProcessGroup
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def backtranslate(
     return journal.count
 
 
-def translate_as_worker(group: "Team", job: bytes, hardware: Hardware) -> None:
+def translate_as_worker(group: "ProcessGroup", job: bytes, hardware: Hardware) -> None:
     """Translate the lines that rank 0 sends, until it sends none."""
     reverse_model = ReverseModel.model_validate_json(job)
     with _receive_model(group) as folder:
@@ -124,7 +124,7 @@ def translate_as_worker(group: "Team", job: bytes, hardware: Hardware) -> None:
             group.send(json.dumps(translations).encode())
 
 
-def _send_model(group: "Team", folder: Path) -> None:
+def _send_model(group: "ProcessGroup", folder: Path) -> None:
     """Send a model of ours to the workers, which need not share a disk with rank 0. Any other they open by its name."""
     packed = io.BytesIO()
     if (folder / MANIFEST).exists():
@@ -136,7 +136,7 @@ def _send_model(group: "Team", folder: Path) -> None:
 
 
 @contextmanager
-def _receive_model(group: "Team") -> Iterator[Path | None]:
+def _receive_model(group: "ProcessGroup") -> Iterator[Path | None]:
     """Give a temporary folder with the model that rank 0 sent, or None if it sent none."""
     with tempfile.TemporaryDirectory() as name:
         if content := group.receive():
@@ -145,15 +145,17 @@ def _receive_model(group: "Team") -> Iterator[Path | None]:
         yield Path(name) if content else None
 
 
-def _translate_block(translator: Translator, texts: list[str], beam: int | None, group: "Team | None") -> list[str]:
+def _translate_block(
+    translator: Translator, texts: list[str], beam: int | None, group: "ProcessGroup | None"
+) -> list[str]:
     """Translate `texts`, dealing them out in turn among the processes of the `group`, if there is one."""
     if not group:
         return translator.translate(texts, beam=beam)
-    for rank in group.followers:
+    for rank in group.worker_ranks:
         group.send(json.dumps(texts[rank :: group.size]).encode(), rank)
     translations = texts.copy()
     translations[:: group.size] = translator.translate(texts[:: group.size], beam=beam)
-    for rank in group.followers:
+    for rank in group.worker_ranks:
         translations[rank :: group.size] = json.loads(group.receive(rank))
     return translations
 

@@ -14,7 +14,7 @@ from dragoman.core.search_methods import Sampling
 from dragoman.core.spool import select
 from dragoman.data.dataset import prepare_text
 from dragoman.data.settings import SyntheticSettings
-from dragoman.formats.corpora import read_corpora, read_text
+from dragoman.formats.corpora import read_corpora, read_monolingual
 from dragoman.formats.languages import Direction
 from dragoman.runtime.hardware import Hardware
 from dragoman.stages.backtranslation import ReverseModel, backtranslate, journal_path, side_files
@@ -54,7 +54,7 @@ def backtranslate_files(
     reverse_model: ReverseModel, texts: Sequence[Path], encoding: str | None, prefix: Path, hardware: Hardware
 ) -> tuple[Path, Path]:
     """Back-translate all the usable lines of `texts` in their order, and return the two files of the corpus."""
-    lines = prepare_text([read_text(path, encoding) for path in texts], CleaningSettings(), ())
+    lines = prepare_text([read_monolingual(path, encoding) for path in texts], CleaningSettings(), ())
     translator = reverse_model.open(hardware)
     files = side_files(prefix, Direction(translator.target, translator.source))
     existing = list(filter(Path.exists, files))

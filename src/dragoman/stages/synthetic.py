@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair, doubled, flipped
 from dragoman.core.files import atomic_folder
-from dragoman.core.spool import joined
+from dragoman.core.spool import concatenated
 from dragoman.data.dataset import Dataset, prepare_dataset
 from dragoman.data.settings import SyntheticSettings
 from dragoman.engines.base import TrainingJob, TrainingPlan
@@ -86,7 +86,7 @@ class SyntheticData:
         if self._job.run.via:
             data = self._add_pivot_pairs(data, self._job.run.via)
         if self._rounds:
-            data = replace(data, synthetic=joined([data.synthetic, self._backtranslate(data)]))
+            data = replace(data, synthetic=concatenated([data.synthetic, self._backtranslate(data)]))
         return replace(self._job, data=data, budget=self._budget)
 
     def _add_pivot_pairs(self, data: Dataset, via: str) -> Dataset:
@@ -103,7 +103,7 @@ class SyntheticData:
             pairs = split.training
             data = replace(data, development=split.development)
         others = {direction: dataset for direction, dataset in data.others.items() if direction in run.trained}
-        return replace(data, training=joined([data.training, pairs]), others=others)
+        return replace(data, training=concatenated([data.training, pairs]), others=others)
 
     def _backtranslate(self, data: Dataset) -> Sequence[Pair]:
         """Return the pairs of iterative back-translation (Hoang et al. 2018).
@@ -164,7 +164,7 @@ class SyntheticData:
         run = self._job.run.towards(direction).restricted_to(spec.settings, without=_FINAL_MODEL_SETTINGS)
         run = run.model_copy(update={"directions": [], "via": None, "init": None})
         if not spec.takes_synthetic_pairs:
-            data = Dataset(joined([data.training, data.synthetic]), data.development)
+            data = Dataset(concatenated([data.training, data.synthetic]), data.development)
         if not reverse.counts_steps:
             budget = replace(budget, steps=None)
         with claim(folder):

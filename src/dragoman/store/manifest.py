@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.core.settings import SettingsGroup
-from dragoman.formats.languages import Direction, closest, distance
+from dragoman.formats.languages import Direction, closest_language, language_distance
 from dragoman.store.layout import MANIFEST
 from dragoman.text.cleaning import CleaningSettings
 
@@ -99,7 +99,7 @@ class Run(BaseRun):
         fitting = self.offered
         for side, asked in (("source", source), ("target", target)):
             if asked:
-                language = closest(asked, (getattr(direction, side) for direction in fitting))
+                language = closest_language(asked, (getattr(direction, side) for direction in fitting))
                 fitting = [direction for direction in fitting if getattr(direction, side) == language]
         if not fitting:
             listed = ", ".join(direction.code for direction in self.offered)
@@ -109,7 +109,7 @@ class Run(BaseRun):
     def require_languages(self, source: str | None, target: str | None) -> None:
         """Refuse a language that is not this run's own."""
         for flag, asked, language in (("--from", source, self.source), ("--to", target, self.target)):
-            if asked and distance(asked, language) is None:
+            if asked and language_distance(asked, language) is None:
                 raise DragomanError(
                     f"{flag} {asked} does not fit this model, which translates {self.source} to {self.target}."
                 )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from dragoman.core.corpus import MOST_EXAMPLES, Corpus, Pair, Skipped
+from dragoman.core.corpus import MAX_EXAMPLES, Corpus, Pair, Skipped
 from dragoman.core.ragged import Ints
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.spool import Spool, select
@@ -81,7 +81,7 @@ def clean(corpora: Sequence[Corpus], settings: CleaningSettings) -> Cleaned:
         for corpus, rows in zip(corpora, np.split(dropped, np.searchsorted(dropped, starts[1:])), strict=True):
             if len(rows):
                 corpus.skipped[reason] = Skipped(
-                    len(rows), [(int(lines[row]), spool[row]) for row in rows[:MOST_EXAMPLES]]
+                    len(rows), [(int(lines[row]), spool[row]) for row in rows[:MAX_EXAMPLES]]
                 )
         return cleaned.where(kept)
 

@@ -15,7 +15,7 @@ ExampleSource = Callable[[np.random.Generator, int], Examples]
 _ROW_MULTIPLES = (16, 8, 1)
 
 
-def take(examples: Examples, rows: Ints) -> Examples:
+def take_rows(examples: Examples, rows: Ints) -> Examples:
     """Return the examples at `rows`."""
     return tuple(column.take(rows) for column in examples)
 
@@ -86,4 +86,4 @@ class BatchStream:
         if self.index >= self.epoch_length:
             self.seek(self.epoch + 1, 0)
         self.index += 1
-        return [take(self._examples, rows) for rows in self._batches[self.index - 1]]
+        return [take_rows(self._examples, rows) for rows in self._batches[self.index - 1]]

@@ -17,7 +17,7 @@ from torch.distributed.rendezvous import rendezvous
 
 from dragoman.core.errors import DragomanError
 
-LEADER = 0
+ROOT_RANK = 0
 
 _GLOO_TIMEOUT = timedelta(days=7)  # the workers wait while rank 0 works alone; a death closes its sockets at once
 _RENDEZVOUS_TIMEOUT = timedelta(minutes=10)
@@ -28,7 +28,7 @@ class ProcessGroupError(DragomanError):
     """Another process of the group has stopped, or cannot be reached."""
 
 
-class Team:
+class ProcessGroup:
     """A process group of `torch.distributed`. Messages go over gloo, and tensors on a GPU over NCCL."""
 
     def __init__(self, device: torch.device) -> None:
@@ -41,11 +41,11 @@ class Team:
             self._nccl_group = dist.new_group(backend="nccl", timeout=_NCCL_TIMEOUT) if device.type == "cuda" else None
 
     @property
-    def followers(self) -> range:
+    def worker_ranks(self) -> range:
         """The ranks of the workers, which are all but rank 0."""
-        return range(LEADER + 1, self.size)
+        return range(ROOT_RANK + 1, self.size)
 
-    def send(self, content: bytes, rank: int = LEADER) -> None:
+    def send(self, content: bytes, rank: int = ROOT_RANK) -> None:
         """Send a message, which may be empty, to `rank`."""
         with _explain_lost_process():
             dist.send(torch.tensor([len(content)]), rank)
@@ -54,10 +54,10 @@ class Team:
 
     def send_to_all(self, content: bytes) -> None:
         """Send a message from rank 0 to every worker."""
-        for rank in self.followers:
+        for rank in self.worker_ranks:
             self.send(content, rank)
 
-    def receive(self, rank: int = LEADER) -> bytes:
+    def receive(self, rank: int = ROOT_RANK) -> bytes:
         """Wait for the next message from `rank`, and return it."""
         with _explain_lost_process():
             length = torch.zeros(1, dtype=torch.int64)
@@ -76,9 +76,9 @@ class Team:
         """Overwrite each process's `tensors` with those of rank 0."""
         with _explain_lost_process():
             for name in sorted(tensors):
-                dist.broadcast(tensors[name], LEADER, group=self._group_for(tensors[name]))
+                dist.broadcast(tensors[name], ROOT_RANK, group=self._group_for(tensors[name]))
 
-    def disband(self) -> None:
+    def destroy(self) -> None:
         """Leave the process group, and free what it holds."""
         dist.destroy_process_group()
 
@@ -95,13 +95,13 @@ class Team:
         torchrun's store outlives the workers that it restarts, and would give new ones the addresses of the dead.
         """
         name = uuid.uuid4().hex
-        if self.rank != LEADER:
+        if self.rank != ROOT_RANK:
             store.set(f"hello/{self.rank}", name)
             name = store.get(f"welcome/{name}").decode()
             store.set(f"{name}/here/{self.rank}", "yes")
             return name
         deadline = time.monotonic() + _RENDEZVOUS_TIMEOUT.total_seconds()
-        for rank in self.followers:
+        for rank in self.worker_ranks:
             while not store.check([f"{name}/here/{rank}"]):
                 if time.monotonic() > deadline:
                     raise RuntimeError(f"worker {rank} has not come")

@@ -16,14 +16,14 @@ from dragoman.metrics.bleu_counts import count_matches, sentence_bleu
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.nn.dropout import draw_seed
 from dragoman.search.sampling import Sampler
-from dragoman.tuning.expected_bleu import expected_bleu, first_best
+from dragoman.tuning.expected_bleu import argmax_per_list, expected_bleu
 
 # Sampling is sharpened, since label smoothing leaves a tenth of the probability to tokens that are never right.
 _TEMPERATURE = 0.7
 _TOP_K = 10
 
 
-class Graded(NamedTuple):
+class GradedLists(NamedTuple):
     """Lists of candidate translations, as far as the loss needs them beside the network's scores."""
 
     qualities: Array
@@ -34,7 +34,7 @@ class Graded(NamedTuple):
     """The weight of each list: its reference's tokens with EOS, by which the trainer divides."""
 
 
-class Risk(nn.Module, ABC):
+class RiskNetwork(nn.Module, ABC):
     """A `Network` whose loss is one less the expected BLEU, and whose accuracy is the BLEU of its best candidates."""
 
     def __init__(self, sharpness: float) -> None:
@@ -42,10 +42,10 @@ class Risk(nn.Module, ABC):
         self.sharpness = sharpness
 
     @abstractmethod
-    def forward(self, *columns: Ragged) -> tuple[Tensor, Graded]:
+    def forward(self, *columns: Ragged) -> tuple[Tensor, GradedLists]:
         """Return the scores of some candidates for each example, and how good those candidates are."""
 
-    def loss(self, scores: Tensor, lists: Graded, smoothing: float) -> Tensor:
+    def loss(self, scores: Tensor, lists: GradedLists, smoothing: float) -> Tensor:
         """Return the risk, summed over the lists by their weights."""
         host_scores = scores.detach().cpu().numpy()
         expected, gradient = expected_bleu(host_scores, lists.qualities, lists.offsets, self.sharpness)
@@ -53,15 +53,15 @@ class Risk(nn.Module, ABC):
         # The second term is zero, and carries the gradient.
         return float(lists.labels @ (1 - expected)) - (weighted_gradient * (scores - scores.detach())).sum()
 
-    def judge(self, scores: Tensor, lists: Graded) -> tuple[Tensor, Tensor]:
+    def score_labels(self, scores: Tensor, lists: GradedLists) -> tuple[Tensor, Tensor]:
         """Return each list's negated risk and the BLEU of its best-scored candidate, both times the list's weight."""
         host_scores = scores.cpu().numpy()
         expected, _ = expected_bleu(host_scores, lists.qualities, lists.offsets, self.sharpness)
-        one_best_bleu = lists.qualities[first_best(host_scores, lists.offsets)]
+        one_best_bleu = lists.qualities[argmax_per_list(host_scores, lists.offsets)]
         return torch.from_numpy(lists.labels * (expected - 1)), torch.from_numpy(lists.labels * one_best_bleu)
 
 
-class MinimumRisk(Risk):
+class MinimumRisk(RiskNetwork):
     """Minimum risk training of a translator on its own distinct samples (Shen et al. 2016)."""
 
     def __init__(self, translator: EncoderDecoder, samples: int, sharpness: float, inner_ids: Array) -> None:
@@ -77,7 +77,7 @@ class MinimumRisk(Risk):
         self.training = mode
         return self
 
-    def forward(self, *columns: Ragged) -> tuple[Tensor, Graded]:
+    def forward(self, *columns: Ragged) -> tuple[Tensor, GradedLists]:
         sources, *_, references = columns
         method = Sampling(_TEMPERATURE, _TOP_K, seed=draw_seed() if self.training else 0)
         sampler = Sampler(self.translator, self.translator.device, method, self.samples)
@@ -91,7 +91,7 @@ class MinimumRisk(Risk):
         counts = count_matches(self._hash_words(candidates), self._hash_words(references), sentences)
         scores = self.translator.force(sources.take(sentences), candidates)
         offsets = np.searchsorted(sentences, np.arange(len(candidate_lists) + 1))
-        return scores, Graded(sentence_bleu(counts), offsets, references.lengths + 1)
+        return scores, GradedLists(sentence_bleu(counts), offsets, references.lengths + 1)
 
     def _hash_words(self, texts: Ragged) -> Ragged:
         """Replace the subwords of each word by one number, since BLEU counts words."""

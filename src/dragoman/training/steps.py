@@ -13,7 +13,7 @@ from dragoman.nn.allocator import release_free_memory
 from dragoman.nn.hardware import DTYPES
 from dragoman.training.batches import Examples, count_labels
 from dragoman.training.optimizer import Optimizer
-from dragoman.training.process_group import LEADER, Team
+from dragoman.training.process_group import ROOT_RANK, ProcessGroup
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.workers import Gradients, Network, WorkerPool, compute_gradients
 
@@ -57,7 +57,7 @@ class Replica:
     """A copy of a network with its optimiser. Each process of a group has one, and all make the same update."""
 
     def __init__(
-        self, network: nn.Module, settings: TrainingSettings, seed: int, workers: WorkerPool, group: Team | None
+        self, network: nn.Module, settings: TrainingSettings, seed: int, workers: WorkerPool, group: ProcessGroup | None
     ) -> None:
         self.network = network.train()
         self.optimizer = Optimizer(network, settings, workers)
@@ -80,9 +80,9 @@ class Replica:
             StepShard(step, lr_scale, total_labels, micro_batches[rank::world_size]) for rank in range(world_size)
         ]
         if self._group:
-            for rank in self._group.followers:
+            for rank in self._group.worker_ranks:
                 self._group.send(shards[rank].to_bytes(), rank)
-        return shards[LEADER]
+        return shards[ROOT_RANK]
 
     def forward_backward(self, shard: StepShard) -> tuple[float, list[Gradients]]:
         """Return the loss per label over all the processes' shards, and partial gradients that sum to its gradient."""
@@ -110,7 +110,7 @@ class Replica:
             release_free_memory()
 
     def _all_reduce(
-        self, group: Team, loss: float, partial_gradients: list[Gradients]
+        self, group: ProcessGroup, loss: float, partial_gradients: list[Gradients]
     ) -> tuple[float, list[Gradients]]:
         """Sum the gradients over the processes in one flat buffer, which has the loss at its end."""
         sizes = [weight.numel() for weight in self._weights]

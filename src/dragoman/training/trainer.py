@@ -18,10 +18,10 @@ from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
 from dragoman.nn.tensor_files import load_tensors, read_notes, save_tensors
-from dragoman.training.batches import BatchStream, Examples, ExampleSource, group_by_length, take
+from dragoman.training.batches import BatchStream, Examples, ExampleSource, group_by_length, take_rows
 from dragoman.training.interruption import deferred_interruption
-from dragoman.training.journal import CHECKPOINT, LOG, Journal, format_time_left
-from dragoman.training.process_group import ProcessGroupError, Team
+from dragoman.training.process_group import ProcessGroup, ProcessGroupError
+from dragoman.training.progress import CHECKPOINT, LOG, TrainingLog, format_time_left
 from dragoman.training.schedule import Schedule, TrainerState
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.steps import Replica, StepShard
@@ -36,18 +36,18 @@ _MAX_WORKERS = 8  # beyond this they queue for the GIL, so further threads work 
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingTask:
     """What to learn, and what to do with the result."""
 
     network: nn.Module
     """The module to train, which must also be a `Network`."""
-    examples_of: ExampleSource
+    example_source: ExampleSource
     development: Examples
     keep: Callable[[Mapping[str, Tensor], dict[str, Any]], None]
     """A function that stores the weights worth keeping, with a summary of the training behind them."""
     folder: Path
     """Where the checkpoint and the log go. Training resumes from a checkpoint that is there."""
-    for_probabilities: bool = False
+    selects_by_loss: bool = False
     """Whether the probabilities themselves are what the network is for, so that the loss decides what to keep."""
     is_trained: bool = False
     """Whether the network is of use as it comes, so that it is validated first and later weights must do better."""
@@ -57,13 +57,19 @@ class Task:
     """The share of the schedule to stop at, for another task to go on from the checkpoint."""
 
 
-def count_workers(device: torch.device, threads: int) -> int:
+def count_worker_threads(device: torch.device, threads: int) -> int:
     """Count the worker threads that can take micro-batches side by side in one process."""
     return min(threads, _MAX_WORKERS) if device.type == "cpu" else 1
 
 
 def fit(
-    task: Task, settings: TrainingSettings, budget: Budget, *, seed: int, threads: int, group: Team | None = None
+    task: TrainingTask,
+    settings: TrainingSettings,
+    budget: Budget,
+    *,
+    seed: int,
+    threads: int,
+    group: ProcessGroup | None = None,
 ) -> None:
     """Train until the budget is spent. Ctrl-C keeps a model and a checkpoint before it takes effect.
 
@@ -74,7 +80,9 @@ def fit(
         _Trainer(task, settings, budget, workers, replica, seed).run()
 
 
-def fit_as_worker(network: nn.Module, settings: TrainingSettings, *, seed: int, threads: int, group: Team) -> None:
+def fit_as_worker(
+    network: nn.Module, settings: TrainingSettings, *, seed: int, threads: int, group: ProcessGroup
+) -> None:
     """Take the steps that rank 0 sends from `fit`, until an empty message comes."""
     with _start_workers_for(network, settings, threads, group) as workers:
         replica = Replica(network, settings, seed, workers, group)
@@ -84,18 +92,24 @@ def fit_as_worker(network: nn.Module, settings: TrainingSettings, *, seed: int, 
 
 
 def _start_workers_for(
-    network: nn.Module, settings: TrainingSettings, threads: int, group: Team | None
+    network: nn.Module, settings: TrainingSettings, threads: int, group: ProcessGroup | None
 ) -> AbstractContextManager[WorkerPool]:
     micro_batches = math.ceil(settings.micro_batches / (group.size if group else 1))
     device = next(network.parameters()).device
-    return start_workers(min(count_workers(device, threads), micro_batches), threads)
+    return start_workers(min(count_worker_threads(device, threads), micro_batches), threads)
 
 
 class _Trainer:
     """One run of `fit`. What is validated and kept is a moving average of the weights."""
 
     def __init__(
-        self, task: Task, settings: TrainingSettings, budget: Budget, workers: WorkerPool, replica: Replica, seed: int
+        self,
+        task: TrainingTask,
+        settings: TrainingSettings,
+        budget: Budget,
+        workers: WorkerPool,
+        replica: Replica,
+        seed: int,
     ) -> None:
         self.task = task
         self.settings = settings
@@ -105,14 +119,14 @@ class _Trainer:
         trainable = [name for name, weight in task.network.named_parameters() if weight.requires_grad]
         self.weights: list[Tensor] = list(map(task.network.get_parameter, trainable))
         self.averages: list[Tensor] = list(map(self.average.get_parameter, trainable))
-        self.batches = BatchStream(task.examples_of, settings.batch_tokens, settings.micro_batches, seed)
+        self.batches = BatchStream(task.example_source, settings.batch_tokens, settings.micro_batches, seed)
         validation_tokens = max(settings.batch_tokens // settings.micro_batches, 1000)
         validation_rows = group_by_length(task.development, validation_tokens)
-        self.development = [take(task.development, rows) for rows in validation_rows]
+        self.development = [take_rows(task.development, rows) for rows in validation_rows]
         epoch_steps = self.batches.epoch_length  # of the first epoch, whether or not the run is resumed
         self.state = self.resume()
         self.schedule = Schedule(budget, self.state, settings.warmup, settings.patience, epoch_steps)
-        self.journal = Journal(task.folder / LOG, self.state.log_bytes)
+        self.journal = TrainingLog(task.folder / LOG, self.state.log_bytes)
         self.checkpoint_due = time.monotonic() + settings.checkpoint_seconds
         self.recent_losses: list[float] = []
         self.last_log_time = time.monotonic()
@@ -188,7 +202,7 @@ class _Trainer:
         result = validate(cast(Network, self.average), self.development, self.workers)
         self.require_below("development loss", result.loss, _DIVERGED_LOSS)
         self.require_bounded_weights()
-        if self.task.for_probabilities:
+        if self.task.selects_by_loss:
             kept = self.state.best_loss is None or result.loss < self.state.best_loss
         else:
             variance = max(result.accuracy * (1 - result.accuracy), 1 / result.labels)

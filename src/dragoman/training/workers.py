@@ -31,7 +31,7 @@ class Network(Protocol):
     def loss(self, states: Tensor, labels: Any, smoothing: float) -> Tensor:
         """Return the summed cross-entropy, with label smoothing."""
 
-    def judge(self, states: Tensor, labels: Any) -> tuple[Tensor, Tensor]:
+    def score_labels(self, states: Tensor, labels: Any) -> tuple[Tensor, Tensor]:
         """Return each label's log-probability, and whether no other token is more probable."""
 
     def parameters(self) -> Iterator[nn.Parameter]: ...
@@ -107,7 +107,7 @@ def validate(network: Network, batches: Sequence[Examples], workers: WorkerPool)
 
     @torch.no_grad()
     def score_batch(batch: Examples) -> tuple[float, float]:
-        log_probabilities, is_correct = network.judge(*network(*batch))
+        log_probabilities, is_correct = network.score_labels(*network(*batch))
         return -float(log_probabilities.sum()), float(is_correct.sum())
 
     losses, correct_counts = zip(*workers.map(score_batch, batches), strict=True)

@@ -16,13 +16,15 @@ def expected_bleu(scores: Array, qualities: Array, offsets: Array, sharpness: fl
     return expected, sharpness * probabilities * (qualities - np.repeat(expected, np.diff(offsets)))
 
 
-def likelihood_of_best(scores: Array, qualities: Array, offsets: Array, sharpness: float = 1.0) -> tuple[Array, Array]:
+def oracle_log_likelihood(
+    scores: Array, qualities: Array, offsets: Array, sharpness: float = 1.0
+) -> tuple[Array, Array]:
     """Return the log-probability of each list's oracle, the candidate with the best BLEU, and its gradient.
 
     The arguments are those of `expected_bleu`.
     """
     probabilities = posteriors(sharpness * scores, offsets)
-    oracles = first_best(qualities, offsets)
+    oracles = argmax_per_list(qualities, offsets)
     gradient = -probabilities
     gradient[oracles] += 1
     return np.log(np.maximum(probabilities[oracles], np.finfo(float).tiny)), sharpness * gradient
@@ -36,7 +38,7 @@ def posteriors(scores: Array, offsets: Array) -> Array:
     return weights / np.repeat(np.add.reduceat(weights, starts), sizes)
 
 
-def first_best(values: Array, offsets: Array) -> Array:
+def argmax_per_list(values: Array, offsets: Array) -> Array:
     """Return the index of the highest of `values` in each n-best list, and of equals the first."""
     maxima = np.maximum.reduceat(values, offsets[:-1])
     best = np.flatnonzero(values == np.repeat(maxima, np.diff(offsets)))

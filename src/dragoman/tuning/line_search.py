@@ -25,7 +25,7 @@ class LineSearch:
         self._scores = np.empty(len(lists))
         self._slopes = np.empty(len(lists))
         self._breakpoints = np.empty(len(lists), _BREAKPOINT)
-        self._leftmost = np.empty(lists.sentences, np.int32)
+        self._leftmost = np.empty(lists.sentence_count, np.int32)
         self._contenders = np.empty(np.diff(lists.offsets).max(), np.int32)
         _score_candidates(lists.values, self.weights, self._scores)
 

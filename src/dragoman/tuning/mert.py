@@ -10,12 +10,12 @@ from pydantic import Field
 from dragoman.core.budget import UNLIMITED, Budget
 from dragoman.core.kernels import Array
 from dragoman.core.settings import SettingsGroup
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.tuning.line_search import LineSearch
 
-FEWEST_PAIRS = 50
+MIN_TUNING_PAIRS = 50
 """The fewest pairs to tune on. With fewer, tuning would fit the pairs and not the language."""
 _MIN_PASS_GAIN = 0.01  # in BLEU, for another pass over the directions
 _MIN_ROUND_GAIN = 0.02  # in BLEU, for another round of translating
@@ -48,7 +48,7 @@ class TuningRound:
     """The number of candidates in the merged n-best lists."""
 
 
-def tune(
+def run_mert(
     translate: Callable[[Array], NBest],
     history: Sequence[Array],
     free: Array,
@@ -132,7 +132,7 @@ def optimize(
 
     if not len(movable):
         return weights, -math.inf
-    local_optima = in_parallel(climb, enumerate(rng.spawn(1 + settings.restarts)), threads)
+    local_optima = parallel_map(climb, enumerate(rng.spawn(1 + settings.restarts)), threads)
     return max(local_optima, key=lambda optimum: optimum[1])
 
 

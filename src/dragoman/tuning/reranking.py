@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dragoman.core.kernels import Array
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
-from dragoman.tuning.expected_bleu import expected_bleu, first_best, posteriors
+from dragoman.tuning.expected_bleu import argmax_per_list, expected_bleu, posteriors
 
 _FOLDS = 5
 _STEPS = 100
@@ -22,7 +22,7 @@ _L2_PENALTY = 4.0  # in BLEU times sentences
 _BOOTSTRAP_RESAMPLES = 500
 
 
-class Fitted(NamedTuple):
+class FittedWeights(NamedTuple):
     """These are a reranker's weights, with the BLEU counts that they get under cross-validation."""
 
     weights: Array
@@ -30,14 +30,14 @@ class Fitted(NamedTuple):
     """[sentences, counts]: the counts of each sentence's 1-best under the weights that were fitted without it."""
 
 
-def fit_weights(lists: NBest, threads: int = 1) -> Fitted:
+def fit_weights(lists: NBest, threads: int = 1) -> FittedWeights:
     """Fit weights by five-fold cross-validation, and return their mean. There must be five sentences or more."""
-    folds = np.arange(lists.sentences) % _FOLDS
-    weights_by_fold = in_parallel(
+    folds = np.arange(lists.sentence_count) % _FOLDS
+    weights_by_fold = parallel_map(
         lambda fold: _maximize_expected_bleu(lists.take(np.flatnonzero(folds != fold))), range(_FOLDS), threads
     )
-    held_out_counts = np.choose(folds[:, None], [best_counts(lists, weights) for weights in weights_by_fold])
-    return Fitted(np.mean(weights_by_fold, axis=0), held_out_counts)
+    held_out_counts = np.choose(folds[:, None], [one_best_counts(lists, weights) for weights in weights_by_fold])
+    return FittedWeights(np.mean(weights_by_fold, axis=0), held_out_counts)
 
 
 def _maximize_expected_bleu(lists: NBest) -> Array:
@@ -60,7 +60,7 @@ def _maximize_expected_bleu(lists: NBest) -> Array:
         expected_counts = posteriors(scores, lists.offsets) @ counts
         qualities = counts @ (bleu(expected_counts + np.eye(len(expected_counts))) - bleu(expected_counts))
         _, score_gradient = expected_bleu(scores, qualities, lists.offsets)
-        gradient = values @ score_gradient - _L2_PENALTY / lists.sentences * weights
+        gradient = values @ score_gradient - _L2_PENALTY / lists.sentence_count * weights
         first_moment = beta1 * first_moment + (1 - beta1) * gradient
         second_moment = beta2 * second_moment + (1 - beta2) * gradient**2
         update = first_moment / (1 - beta1**step) / (np.sqrt(second_moment / (1 - beta2**step)) + 1e-9)
@@ -68,12 +68,12 @@ def _maximize_expected_bleu(lists: NBest) -> Array:
     return weights / deviations
 
 
-def best_counts(lists: NBest, weights: Array) -> Array:
+def one_best_counts(lists: NBest, weights: Array) -> Array:
     """Return the BLEU counts of each sentence's 1-best under `weights`."""
-    return lists.counts[first_best(weights @ lists.values, lists.offsets)]
+    return lists.counts[argmax_per_list(weights @ lists.values, lists.offsets)]
 
 
-def chance_of_gain(counts: Array, baseline: Array) -> float:
+def bootstrap_win_rate(counts: Array, baseline: Array) -> float:
     """Return the share of paired bootstrap resamples (Koehn 2004) in which `counts` beat `baseline` in BLEU."""
     uniform = np.full(len(counts), 1 / len(counts))
     resamples = np.random.default_rng(0).multinomial(len(counts), uniform, _BOOTSTRAP_RESAMPLES)

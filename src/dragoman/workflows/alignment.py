@@ -8,12 +8,12 @@ import numpy as np
 
 from dragoman.align.aligner import align
 from dragoman.align.gibbs import MAX_LENGTH
-from dragoman.align.symmetry import Symmetrization, symmetrize
+from dragoman.align.symmetrization import Symmetrization, symmetrize
 from dragoman.core.corpus import Pair
 from dragoman.core.vocabulary import GrowingVocabulary
 from dragoman.text.characters import JOINER, normalize
 from dragoman.text.words import spaced_links, spaced_places, split_at_spaces, split_words
-from dragoman.training.journal import training_bar
+from dragoman.training.progress import training_bar
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from dragoman.core.errors import DragomanError
 from dragoman.data.dataset import Dataset
 from dragoman.data.settings import SyntheticSettings
 from dragoman.engines.base import ModelRef, TrainingJob, TrainingPlan
-from dragoman.engines.hybrid.folder import read_hybrid_manifest, read_state
-from dragoman.engines.hybrid.settings import SETTINGS_OF_A_LONE_NETWORK, FeatureSettings, names_a_hybrid
-from dragoman.engines.phrase.training import MOST_WORDS_FOR_PHRASES, MOST_WORDS_UNCOMPARED, can_tune
+from dragoman.engines.hybrid.folder import read_hybrid_manifest, read_hybrid_state
+from dragoman.engines.hybrid.settings import NETWORK_ONLY_SETTINGS, FeatureSettings, implies_hybrid
+from dragoman.engines.phrase.training import MAX_WORDS_FOR_PHRASES, MAX_WORDS_WITHOUT_COMPARISON, can_tune
 from dragoman.engines.phrase.tuning import count_words
 from dragoman.engines.registry import KINDS, NEURAL_ARCHITECTURES, resolve
 from dragoman.formats.languages import Direction
@@ -56,9 +56,9 @@ def plan_training(
         return TrainingPlan(KINDS["transformer"], requested)
 
     reason = "--steps counts the updates of one network" if budget.steps else None
-    if for_lone_network := sorted(SETTINGS_OF_A_LONE_NETWORK.intersection(settings)):
+    if for_lone_network := sorted(NETWORK_ONLY_SETTINGS.intersection(settings)):
         reason = f"`{for_lone_network[0]}` is for a network by itself"
-    if names_a_hybrid(settings) or begun_as == "hybrid" or not (begun_as or reason):
+    if implies_hybrid(settings) or begun_as == "hybrid" or not (begun_as or reason):
         return TrainingPlan(KINDS["hybrid"], requested)
     if not begun_as:
         logger.info(f"Chose transformer: {reason}. --arch hybrid may translate better.")
@@ -68,15 +68,15 @@ def plan_training(
 def revise_plan(job: TrainingJob) -> TrainingPlan:
     """Give up a hybrid that has not been begun for a Transformer alone, if the data or the time speak against it."""
     plan = job.plan
-    is_open = plan.requested == "auto" and not plan.init and not names_a_hybrid(job.run.overrides)
+    is_open = plan.requested == "auto" and not plan.init and not implies_hybrid(job.run.overrides)
     if not is_open or plan.kind.architecture != "hybrid" or read_header(job.folder):
         return plan
     words = count_words(job.data.training)
     if job.budget.seconds is not None and job.budget.seconds < _MIN_SECONDS_FOR_BOTH:
         reason = "under a minute is too short to try both engines, though --arch phrase may do better in it"
-    elif words > MOST_WORDS_FOR_PHRASES:
+    elif words > MAX_WORDS_FOR_PHRASES:
         reason = "with so much text, phrases would add little"
-    elif words > MOST_WORDS_UNCOMPARED and not can_tune(job.data):
+    elif words > MAX_WORDS_WITHOUT_COMPARISON and not can_tune(job.data):
         reason = "there are too few development pairs to tune a hybrid on"
     else:
         return plan
@@ -96,9 +96,9 @@ def plan_reverse_model(job: TrainingJob, folder: Path, data: Dataset, budget: Bu
         architecture = "phrase"
     elif settings.synthetic_arch != "auto":
         architecture = settings.synthetic_arch
-    elif data.synthetic or settings.synthetic_search == "sample" or words > MOST_WORDS_FOR_PHRASES:
+    elif data.synthetic or settings.synthetic_search == "sample" or words > MAX_WORDS_FOR_PHRASES:
         architecture = "transformer"
-    elif words <= MOST_WORDS_UNCOMPARED:
+    elif words <= MAX_WORDS_WITHOUT_COMPARISON:
         architecture = "phrase"
     else:
         from dragoman.engines.neural.recipe import choose_settings
@@ -122,7 +122,7 @@ def _plan_fine_tuning(requested: str, folder: Path, init: ModelRef, directions: 
             init.kind.architecture == "hybrid"
             and len(directions) == 1
             and read_hybrid_manifest(init.path).run.direction.matches(directions[0])
-            and read_state(init.path).chosen != "transformer"
+            and read_hybrid_state(init.path).chosen != "transformer"
         )
     if keeps_hybrid and requested == "auto":
         return TrainingPlan(KINDS["hybrid"], requested, init)

@@ -14,19 +14,19 @@ from pydantic import RootModel
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
 from dragoman.core.kernels import Array
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.engines.base import LoadOptions, ModelRef, Rescorer
 from dragoman.engines.hybrid.tuning import default_weights
 from dragoman.engines.phrase.pool import FIRST_PASS, WORD_PENALTY
 from dragoman.formats.lines import read_bytes
-from dragoman.formats.nbest import Listed
+from dragoman.formats.nbest import NbestEntry
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.nn.hardware import torch_threads
 from dragoman.text.words import split_line
-from dragoman.tuning.mert import FEWEST_PAIRS
+from dragoman.tuning.mert import MIN_TUNING_PAIRS
 from dragoman.tuning.references import count_text_matches
-from dragoman.tuning.reranking import best_counts, fit_weights
+from dragoman.tuning.reranking import fit_weights, one_best_counts
 from dragoman.tuning.weights import NamedWeights, feature_widths, flatten, name_values, unflatten
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class ScoredList(NamedTuple):
     """One sentence's n-best list, with the values of our features."""
 
     source: str
-    candidates: list[Listed]
+    candidates: list[NbestEntry]
     values: Array
     """The feature values: [candidates, weights]."""
 
@@ -51,7 +51,7 @@ class Rescored(NamedTuple):
     score: float
     features: dict[str, tuple[float, ...]]
     """The values that rescoring added."""
-    entry: Listed
+    entry: NbestEntry
     """The candidate as the list had it."""
 
 
@@ -77,18 +77,18 @@ class Reranker:
     @cached_property
     def neutral_weights(self) -> NamedWeights:
         """The weights that leave every list in the order that it came in."""
-        values = self._score_batch([("a", [Listed(0, "a", "", 0)])])
+        values = self._score_batch([("a", [NbestEntry(0, "a", "", 0)])])
         return {name: [float(name == FIRST_PASS)] * columns.shape[1] for name, columns in values.items()}
 
-    def score(self, sources: Sequence[str], nbest_lists: Iterable[list[Listed]]) -> Iterator[ScoredList]:
+    def score(self, sources: Sequence[str], nbest_lists: Iterable[list[NbestEntry]]) -> Iterator[ScoredList]:
         """Compute the features of each list. A sentence without candidates is its own translation."""
         batches = _batch_lists(
-            (source, candidates or [Listed(number, source, "", 0)])
+            (source, candidates or [NbestEntry(number, source, "", 0)])
             for number, (source, candidates) in enumerate(zip(sources, nbest_lists, strict=True))
         )
         while group := list(islice(batches, self.threads)):
             with torch_threads(1):
-                values_by_batch = in_parallel(self._score_batch, group, self.threads)
+                values_by_batch = parallel_map(self._score_batch, group, self.threads)
             for batch, values in zip(group, values_by_batch, strict=True):
                 ends = np.cumsum([len(candidates) for _, candidates in batch])
                 rows_by_list = np.split(np.column_stack(list(values.values())), ends[:-1])
@@ -96,14 +96,16 @@ class Reranker:
 
     def tune(self, lists: Sequence[ScoredList], references: Sequence[str]) -> NamedWeights:
         """Fit the weights for expected BLEU."""
-        if len(lists) < FEWEST_PAIRS:
-            raise DragomanError(f"Weights need {FEWEST_PAIRS} sentences to be tuned on, and there are {len(lists)}.")
+        if len(lists) < MIN_TUNING_PAIRS:
+            raise DragomanError(
+                f"Weights need {MIN_TUNING_PAIRS} sentences to be tuned on, and there are {len(lists)}."
+            )
         sentences = np.repeat(range(len(lists)), [len(scored.candidates) for scored in lists])
         texts = (_unescape(candidate.text, scored.source) for scored in lists for candidate in scored.candidates)
         counts = count_text_matches(self.rescorers[0].pretokenized, texts, references, sentences)
         merged = NBest.of(sentences, np.vstack([scored.values for scored in lists]), counts)
         fitted = fit_weights(merged, self.threads)
-        before = bleu(best_counts(merged, flatten(self.neutral_weights)).sum(axis=0))
+        before = bleu(one_best_counts(merged, flatten(self.neutral_weights)).sum(axis=0))
         after = bleu(fitted.counts.sum(axis=0))
         logger.info(f"BLEU goes from {before:.2f} to {after:.2f} on the words of the lists, by cross-validation.")
         return unflatten(self.neutral_weights, fitted.weights)
@@ -124,7 +126,7 @@ class Reranker:
                 for row in (-totals).argsort(kind="stable")
             ]
 
-    def _score_batch(self, batch: Sequence[tuple[str, list[Listed]]]) -> dict[str, Array]:
+    def _score_batch(self, batch: Sequence[tuple[str, list[NbestEntry]]]) -> dict[str, Array]:
         sources = [source for source, _ in batch]
         sentences = np.repeat(range(len(batch)), [len(candidates) for _, candidates in batch])
         texts = [_unescape(candidate.text, source) for source, candidates in batch for candidate in candidates]
@@ -160,7 +162,7 @@ def _read_weights(path: Path, like: NamedWeights) -> NamedWeights:
     return {name: weights[name] for name in like}
 
 
-def _batch_lists(lists: Iterable[tuple[str, list[Listed]]]) -> Iterator[list[tuple[str, list[Listed]]]]:
+def _batch_lists(lists: Iterable[tuple[str, list[NbestEntry]]]) -> Iterator[list[tuple[str, list[NbestEntry]]]]:
     batch = []
     size = 0
     for source, candidates in lists:

@@ -29,13 +29,13 @@ from dragoman.engines.hybrid.settings import HybridSettings
 from dragoman.engines.hybrid.tuning import fit_pool_weights
 from dragoman.engines.registry import KINDS
 from dragoman.lattice.nbest import NBest
-from dragoman.phrase.features import Phrases, Sources, score_whole
+from dragoman.phrase.features import Phrases, Sources, score_whole_translations
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import Machine
 from dragoman.store.manifest import Run
-from dragoman.training.journal import read_log
-from dragoman.tuning.reranking import best_counts
+from dragoman.training.progress import read_log
+from dragoman.tuning.reranking import one_best_counts
 from dragoman.workflows.auto import revise_plan
 
 WEIGHT_NAMES = {setting: spec.weight_name for setting, spec in FEATURES.items()}
@@ -127,7 +127,7 @@ def test_a_translator_scores_phrase_by_phrase_what_it_scores_the_text(full, name
     expected = dragoman.load(full / name, precision="fp32").score(*(sides if name == "forward" else sides[::-1]))
     assert derivations.force(feature)[:, 0] == pytest.approx(expected, abs=1e-3)
     whole = Phrases.whole(sources, derivations.sentences, derivations.words, derivations.links, sides[1])
-    assert score_whole(feature, sources, whole)[:, 0] == pytest.approx(expected, abs=1e-3)
+    assert score_whole_translations(feature, sources, whole)[:, 0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_networks_candidates_win_where_the_phrases_know_too_little(model, tmp_path):
@@ -170,7 +170,7 @@ def test_a_networks_own_candidates_are_left_out_only_if_they_are_bad(network_qua
     counts = np.column_stack([*[quality] * 4, *[np.full(600, 10)] * 5])
     lists = NBest.of(np.arange(600) // 6, values, counts)
     weights, _ = fit_pool_weights(lists, {"Origin0": [0, 0], "Forward0": [0]}, 1)
-    assert best_counts(lists, weights)[:, 0].tolist() == quality.reshape(100, 6).max(axis=1).tolist()
+    assert one_best_counts(lists, weights)[:, 0].tolist() == quality.reshape(100, 6).max(axis=1).tolist()
 
 
 def training_context(folder, corpus=None, **settings):

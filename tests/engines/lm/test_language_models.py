@@ -69,11 +69,13 @@ def test_only_xl_reads_a_sentence_in_the_light_of_those_before(folder):
     sentences = [line.split() for line in (folder / "test").read_text().splitlines()]
     for arch in ("xl", "rnn"):
         model = dragoman.load_language_model(folder / arch)
-        whole = model.reader()(sentences).log_probabilities
-        read = model.reader()
+        whole = model.make_scorer()(sentences).log_probabilities
+        read = model.make_scorer()
         in_parts = np.concatenate([read(part).log_probabilities for part in (sentences[:3], sentences[3:])])
         assert in_parts == pytest.approx(whole, abs=1e-4)
-        assert np.allclose(model.reader()(sentences[1:2]).log_probabilities, whole[5:10], atol=1e-4) == (arch == "rnn")
+        assert np.allclose(model.make_scorer()(sentences[1:2]).log_probabilities, whole[5:10], atol=1e-4) == (
+            arch == "rnn"
+        )
 
 
 def test_the_fitted_weight_is_the_best_on_the_development_text(cli, folder, tmp_path):
@@ -111,9 +113,11 @@ def test_scores_are_for_the_words_that_an_ngram_model_has_whatever_the_units(cli
 
 def test_an_unknown_word_gets_only_its_share_of_the_probability(folder):
     model = dragoman.load_language_model(folder / "conv")
-    before = model.reader()([["a1", "new"]]).log_probabilities
+    before = model.make_scorer()([["a1", "new"]]).log_probabilities
     model.lexicon.unknown_words *= 10
-    assert before - model.reader()([["a1", "new"]]).log_probabilities == pytest.approx([0, math.log(10), 0], abs=1e-5)
+    assert before - model.make_scorer()([["a1", "new"]]).log_probabilities == pytest.approx(
+        [0, math.log(10), 0], abs=1e-5
+    )
 
 
 def test_a_translators_tokens_are_put_with_the_words_that_they_begin_in():
@@ -134,7 +138,7 @@ def test_passages_are_the_whole_text_cut_between_sentences():
     rng = np.random.default_rng(0)
     texts = Ragged.from_rows([rng.integers(4, 9, length) for length in rng.integers(1, 30, 80)])
     (first,), (second,) = (_cut_passages(texts, rng, 20) for _ in range(2))
-    assert first.joined(EOS).tolist() == second.joined(EOS).tolist() == texts.joined(EOS).tolist()
+    assert first.to_stream(EOS).tolist() == second.to_stream(EOS).tolist() == texts.to_stream(EOS).tolist()
     assert first.offsets.tolist() != second.offsets.tolist()
     assert 20 < first.lengths.mean() < 60
 

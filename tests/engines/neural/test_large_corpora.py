@@ -10,7 +10,7 @@ from toy import TINY_FLAGS, corpus_of, lines_of, make_pairs, train_tiny, write_s
 
 from dragoman import DragomanError
 from dragoman.core import spool
-from dragoman.core.spool import Spool, joined, sample
+from dragoman.core.spool import Spool, concatenated, sample
 from dragoman.data import dataset as data
 from dragoman.engines.neural import examples
 from dragoman.engines.neural.examples import Mixture
@@ -39,7 +39,7 @@ def test_a_spool_and_its_views_act_as_lists(little_memory):
         index = rng.randrange(-len(items), len(items))
         assert spooled[index] == items[index]
     assert list(spooled) == items and list(spooled[650:5:-7][2:]) == items[650:5:-7][2:]
-    assert list(joined([spooled[:3], [], items[:2], spooled])) == items[:3] + items[:2] + items
+    assert list(concatenated([spooled[:3], [], items[:2], spooled])) == items[:3] + items[:2] + items
     assert list(sample(spooled, 50)) == list(sample(items, 50))
 
 

@@ -10,7 +10,7 @@ from toy import make_pairs, train_tiny
 from dragoman import DragomanError
 from dragoman.core.budget import Budget
 from dragoman.engines.hybrid.settings import HybridSettings
-from dragoman.engines.lm.settings import LanguageSettings
+from dragoman.engines.lm.settings import LanguageModelSettings
 from dragoman.engines.neural.recipe import choose_settings
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.runtime.machine import Machine
@@ -55,7 +55,7 @@ def test_flags_override_the_file_and_both_reach_the_model(corpus, tmp_path):
 
 def test_the_manual_lists_every_setting(request):
     manual = (request.config.rootpath / "docs" / "settings.md").read_text(encoding="utf-8")
-    names = NeuralSettings.model_fields | HybridSettings.model_fields | LanguageSettings.model_fields
+    names = NeuralSettings.model_fields | HybridSettings.model_fields | LanguageModelSettings.model_fields
     assert [name for name in names if f"| `{name}` |" not in manual] == []
 
 

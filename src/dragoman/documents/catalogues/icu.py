@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from dragoman.documents.passages import Kind, Mark, Part
+from dragoman.documents.passages import Mark, MarkKind, Part
 
 MAX_DEPTH = 20
 
@@ -116,12 +116,12 @@ class _Parser:
         if token.lastgroup == "apostrophe":
             return "'"
         if token.lastgroup == "quoted" and (counts or token[0][1] != "#"):
-            return Quoted(Kind.WORD, token[0])
+            return Quoted(MarkKind.WORD, token[0])
         if token.lastgroup == "quoted":
             self._position = start + 1
             return "'"
         if token.lastgroup == "argument" or (counts and token[0] == "#"):
-            return Markup(Kind.WORD, token[0])
+            return Markup(MarkKind.WORD, token[0])
         return self._codes.get(start, token[0])
 
     def _selector(self, head: re.Match[str], depth: int, counts: bool) -> Selector:

@@ -21,8 +21,8 @@ from dragoman.documents.catalogues.messages import MessageReader
 from dragoman.documents.catalogues.placeholders import COUNT, Syntax
 from dragoman.documents.catalogues.plurals import CATEGORIES, Number, numbers_by_category, plan_forms
 from dragoman.documents.decoding import decode
-from dragoman.documents.passages import Draft, Source
-from dragoman.formats.languages import base_language, covers, distance, is_language_code
+from dragoman.documents.passages import ParsedDocument, SourceFile
+from dragoman.formats.languages import base_language, covers_language, is_language_code, language_distance
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLURAL_KEY = re.compile(rf"(.+_|)({'|'.join(CATEGORIES)})")
@@ -40,7 +40,7 @@ class _Edit(NamedTuple):
     spell: Callable[[], str]
 
 
-def read_json(source: Source) -> Draft:
+def read_json(source: SourceFile) -> ParsedDocument:
     """Reads a bundle of messages, as of i18next, FormatJS, Flutter's ARB or a browser extension."""
     byte_order_mark, text = decode(source)
     bundle = _Bundle(source, text)
@@ -53,13 +53,13 @@ def read_json(source: Source) -> Draft:
             done = edit.end
         return "".join([*pieces, text[done:]]).encode(errors="backslashreplace")
 
-    return Draft(bundle.reader.passages, write, bundle.reader.omissions)
+    return ParsedDocument(bundle.reader.passages, write, bundle.reader.omissions)
 
 
 class _Bundle:
     """Finds the messages of a JSON file, and the edits that will put their translations in."""
 
-    def __init__(self, source: Source, text: str) -> None:
+    def __init__(self, source: SourceFile, text: str) -> None:
         self.reader = MessageReader(source)
         self.edits: list[_Edit] = []
         self._source = source
@@ -85,9 +85,9 @@ class _Bundle:
             return False
         direction = self._source.direction
         if member.key.text != "@@locale":
-            if not declared.text[:2].islower() or distance(declared.text, direction.source) is None:
+            if not declared.text[:2].islower() or language_distance(declared.text, direction.source) is None:
                 return False
-        elif is_language_code(declared.text) and not covers(base_language(direction.source), declared.text):
+        elif is_language_code(declared.text) and not covers_language(base_language(direction.source), declared.text):
             raise DragomanError(
                 f"{self._source.path}, line {declared.line}: its @@locale is {declared.text}, and the model reads "
                 f"{direction.source}. Translate the file for {direction.source}, or correct the @@locale."

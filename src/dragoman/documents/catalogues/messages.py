@@ -20,7 +20,7 @@ from dragoman.documents.catalogues.placeholders import (
 )
 from dragoman.documents.catalogues.plurals import CATEGORIES, Number, plan_forms
 from dragoman.documents.markup import with_line_breaks, with_placeholders, with_tags
-from dragoman.documents.passages import Kind, Mark, Omission, Part, Passage, Source
+from dragoman.documents.passages import Mark, MarkKind, Omission, Part, Passage, SourceFile
 from dragoman.text.characters import has_letters
 
 MAX_MESSAGE_LENGTH = 1_000_000
@@ -43,7 +43,7 @@ class MessageReader:
     Each `read` method returns a function that gives the translation, once `passages` have been translated.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceFile) -> None:
         self.passages: list[Passage] = []
         self.omissions: list[Omission] = []
         self.direction = source.direction
@@ -190,7 +190,7 @@ class _IcuMessage:
     def _read_nodes(self, nodes: list[Node], plural: Selector | None, sample: Number | None) -> Render:
         """Reads a message or a branch. `plural` is the innermost plural around it, and `sample` a count for that."""
         parts = [
-            _NestedSelector(Kind.WORD, self._read_selector(node, plural, sample))
+            _NestedSelector(MarkKind.WORD, self._read_selector(node, plural, sample))
             if isinstance(node, Selector)
             else node
             for node in _hoist_selector(nodes)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dragoman.documents.catalogues.icu import Markup, Quoted
-from dragoman.documents.passages import Kind, Mark, Part
+from dragoman.documents.passages import Mark, MarkKind, Part
 from dragoman.text.spans import literal_spans
 
 _LONGEST_EXPOSED = 70
@@ -85,7 +85,7 @@ def is_exposed(part: Part) -> bool:
 
     Such a one goes to the translator as it is spelt, so that a memory or a glossary can match the message.
     """
-    if not isinstance(part, Markup) or isinstance(part, Quoted) or part.kind is not Kind.WORD:
+    if not isinstance(part, Markup) or isinstance(part, Quoted) or part.kind is not MarkKind.WORD:
         return False
     return _is_literal(part.data)
 
@@ -125,11 +125,11 @@ def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[P
                 placed.add(marks[0])
                 recovered.append(marks[0])
             elif not _TAKES_NEXT_ARGUMENT.match(spelling):
-                recovered.append(Markup(Kind.WORD, spelling))
+                recovered.append(Markup(MarkKind.WORD, spelling))
         recovered.append(part[done:])
     missing = [mark for mark in placeholders if mark not in placed and mark.data != "%%"]
     ending = len(recovered)
-    while ending and (not recovered[ending - 1] or getattr(recovered[ending - 1], "kind", None) is Kind.EDGE):
+    while ending and (not recovered[ending - 1] or getattr(recovered[ending - 1], "kind", None) is MarkKind.EDGE):
         ending -= 1
     recovered[ending:ending] = [part for mark in missing for part in (" ", mark)]
     return recovered

@@ -11,8 +11,15 @@ from dragoman.documents.catalogues.messages import MessageReader
 from dragoman.documents.catalogues.msgmerge import merge
 from dragoman.documents.catalogues.placeholders import ICU, PLAIN, Syntax, can_stand_for, syntax_for_flags
 from dragoman.documents.catalogues.plurals import INTEGER_SAMPLES, gettext_plural_forms
-from dragoman.documents.passages import Draft, Source
-from dragoman.formats.languages import Direction, base_language, covers, distance, is_language_code, names_of
+from dragoman.documents.passages import ParsedDocument, SourceFile
+from dragoman.formats.languages import (
+    Direction,
+    base_language,
+    covers_language,
+    is_language_code,
+    language_distance,
+    names_of,
+)
 from dragoman.formats.po import Entry, PoFile, header_fields, parse_plural_forms
 
 MAX_ENTRIES = 250_000
@@ -56,7 +63,7 @@ class _Catalogue:
         return b"\n\n".join(filter(None, blocks)) + b"\n"
 
 
-def read_po(source: Source) -> Draft:
+def read_po(source: SourceFile) -> ParsedDocument:
     """Reads a catalogue or a template, merged onto any catalogue that is already at the output's place."""
     template = _Catalogue.parse(source.content, str(source.path))
     existing = None
@@ -94,10 +101,10 @@ def read_po(source: Source) -> Draft:
         line_ending = b"\r\n" if b"\r\n" in catalogue.content[:1000] else b"\n"
         return catalogue.spell().replace(b"\n", line_ending)
 
-    return Draft(reader.passages, write, reader.omissions)
+    return ParsedDocument(reader.passages, write, reader.omissions)
 
 
-def _is_pot(source: Source) -> bool:
+def _is_pot(source: SourceFile) -> bool:
     return source.path.suffix.lower() == ".pot"
 
 
@@ -105,7 +112,7 @@ def _is_target(language: str, direction: Direction) -> bool:
     """Tells whether a header's language is the target, in the same script. Some headers give its name."""
     if not is_language_code(direction.target):
         return True  # A model's own label for its target cannot be compared with anything.
-    if None not in (distance(language, direction.target), distance(direction.target, language)):
+    if None not in (language_distance(language, direction.target), language_distance(direction.target, language)):
         return True
     return language.casefold() in names_of(direction.target, direction)
 
@@ -116,7 +123,7 @@ def _clear_source_language(catalogue: _Catalogue, direction: Direction) -> None:
     if not language or _is_target(language, direction):
         return
     # A server reads the messages once with the source `auto`, to tell their language.
-    if direction.source.lower() != "auto" and distance(language, direction.source) is None:
+    if direction.source.lower() != "auto" and language_distance(language, direction.source) is None:
         return
     for entry in catalogue.entries:
         if not entry.is_obsolete and not entry.is_question and set(entry.translations) - {"", *entry.messages}:
@@ -137,14 +144,14 @@ def _check_language(catalogue: _Catalogue, direction: Direction) -> None:
             f"Use a template or a catalogue for {direction.target}, or correct the header."
         )
     source_language = catalogue.field("X-Source-Language")
-    if is_language_code(source_language) and not covers(base_language(direction.source), source_language):
+    if is_language_code(source_language) and not covers_language(base_language(direction.source), source_language):
         raise DragomanError(
             f"{catalogue.name} has `X-Source-Language: {source_language}`, and the model reads {direction.source}. "
             "Use a model for that language, or correct the header."
         )
 
 
-def _choose_plural_forms(catalogue: _Catalogue, source: Source, *, is_input: bool) -> str:
+def _choose_plural_forms(catalogue: _Catalogue, source: SourceFile, *, is_input: bool) -> str:
     """Returns the catalogue's own rule, unless that is unfilled or is only the rule of a template's messages."""
     declared = catalogue.field("Plural-Forms")
     counts_by_form = _counts_by_form(declared, catalogue.name)

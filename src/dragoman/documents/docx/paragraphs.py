@@ -18,7 +18,7 @@ from dragoman.documents.docx.items import (
     classify_group,
     match_ends,
 )
-from dragoman.documents.passages import Kind, Mark, Omission, Part, Passage, line_break
+from dragoman.documents.passages import Mark, MarkKind, Omission, Part, Passage, line_break
 from dragoman.documents.xml import name_of, sibling_tag
 from dragoman.formats.xml import Element
 
@@ -136,8 +136,8 @@ class ParagraphReader:
                 end = ends[index]
                 content_start, handling = classify_group(items, index, ends)
                 if handling is Handling.IN_SENTENCE:
-                    yield Mark(Kind.OPEN, items[index:content_start], index)
-                    closing_marks[end] = Mark(Kind.CLOSE, [items[end]], index)
+                    yield Mark(MarkKind.OPEN, items[index:content_start], index)
+                    closing_marks[end] = Mark(MarkKind.CLOSE, [items[end]], index)
                     index = content_start
                     continue
                 data: list[Item | Flow] = [*items[index : end + 1]]
@@ -145,7 +145,7 @@ class ParagraphReader:
                     self.omissions.append(_TOO_DEEP)
                 elif handling is Handling.APART:
                     data[content_start - index : -1] = [self._flow(items[content_start:end], depth + 1)]
-                yield Mark(Kind.POINT if handling is Handling.HIDDEN else Kind.WORD, data)
+                yield Mark(MarkKind.POINT if handling is Handling.HIDDEN else MarkKind.WORD, data)
                 index = end
             index += 1
 
@@ -177,7 +177,7 @@ def _join_runs(pieces: list[Text | Mark], plain: Formatting) -> Iterator[Part]:
             yield text
         else:
             formatting = texts[0].formatting
-            yield from (Mark(Kind.OPEN, formatting, formatting), text, Mark(Kind.CLOSE, formatting, formatting))
+            yield from (Mark(MarkKind.OPEN, formatting, formatting), text, Mark(MarkKind.CLOSE, formatting, formatting))
 
 
 def _single_mark(item: Item, following: str) -> Mark:
@@ -188,8 +188,8 @@ def _single_mark(item: Item, following: str) -> Mark:
         is_line_break = attribute(element, "type") in ("", "textWrapping")
         return line_break([item], following if is_line_break else "")
     if name in _LIKE_WORDS or (name == "drawing" and element.find("{*}inline") is not None):
-        return Mark(Kind.WORD, [item])
-    return Mark(Kind.EDGE if name in _EDGES else Kind.POINT, [item])
+        return Mark(MarkKind.WORD, [item])
+    return Mark(MarkKind.EDGE if name in _EDGES else MarkKind.POINT, [item])
 
 
 def _text_after(items: list[Item], index: int) -> str:

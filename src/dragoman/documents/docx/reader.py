@@ -13,7 +13,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.documents.docx.languages import TargetLanguage
 from dragoman.documents.docx.paragraphs import Flow, ParagraphReader
 from dragoman.documents.docx.runs import ParagraphWriter
-from dragoman.documents.passages import Draft, Omission, Passage, Source
+from dragoman.documents.passages import Omission, ParsedDocument, Passage, SourceFile
 from dragoman.documents.xml import serialize, sibling_tag, xml_characters
 from dragoman.formats import xml
 from dragoman.formats.xml import Element
@@ -31,7 +31,7 @@ _UNREAD_PARTS = {
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
-def read_docx(source: Source) -> Draft:
+def read_docx(source: SourceFile) -> ParsedDocument:
     """Read a Word document. The parts that hold neither text nor styles are copied byte for byte."""
     with _explain_archive_errors(source.path):
         archive = _open_archive(source)
@@ -62,13 +62,13 @@ def read_docx(source: Source) -> Draft:
                     shutil.copyfileobj(original, duplicate)
         return packed.getvalue()
 
-    return Draft(document.passages, write, document.omissions)
+    return ParsedDocument(document.passages, write, document.omissions)
 
 
 class _Document:
     """The parsed parts of a Word document, and their passages."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceFile) -> None:
         self._source = source
         self._reader = ParagraphReader()
         self.passages = self._reader.passages
@@ -110,7 +110,7 @@ class _Document:
             language.update_styles(root)
 
 
-def _open_archive(source: Source) -> zipfile.ZipFile:
+def _open_archive(source: SourceFile) -> zipfile.ZipFile:
     """Open the package and check it. zipfile reads no more of a member than its stated size, so the limits hold."""
     too_large = DragomanError(
         f"{source.path} unpacks to more than the limit of {MAX_MEMBERS:,} files, "

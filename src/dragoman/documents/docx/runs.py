@@ -9,7 +9,7 @@ from dragoman.core.errors import DragomanError
 from dragoman.documents.docx.items import Enter, Formatting, Item, Leaf, Text
 from dragoman.documents.docx.languages import TargetLanguage
 from dragoman.documents.docx.paragraphs import Flow, is_replaced
-from dragoman.documents.passages import Kind, Mark
+from dragoman.documents.passages import Mark, MarkKind
 from dragoman.documents.xml import append_text, sibling_tag
 from dragoman.formats.xml import XML_SPACE, Element
 
@@ -52,7 +52,7 @@ class ParagraphWriter:
             if not isinstance(part, Mark):
                 self._write_item(Text(part, formatting))
             elif isinstance(part.data, Formatting):
-                formatting = part.data if part.kind is Kind.OPEN else flow.plain
+                formatting = part.data if part.kind is MarkKind.OPEN else flow.plain
             else:
                 for item in part.data:
                     self._write_item(item)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dragoman.documents.declarations import is_right_to_left, language_tag
 from dragoman.documents.html.tokens import Token
-from dragoman.documents.passages import Passage, Written
+from dragoman.documents.passages import Passage, SpelledText
 from dragoman.formats.languages import base_language, is_one_language
 
 UNTOUCHED = {"script", "style", "code", "pre", "kbd", "samp", "var", "tt", "textarea", "svg", "math"}
@@ -148,7 +148,10 @@ def rewrite_tag(tag: Token, prose: Collection[str], new_values: Mapping[str, str
             pieces += [spelling[consumed : match.end(1)], f'="{html.escape(new_values[name])}"']
             consumed = match.end()
         elif match[2]:
-            pieces += [spelling[consumed : match.start(2)], AttributeValue([Written(tag.attributes[name], match[2])])]
+            pieces += [
+                spelling[consumed : match.start(2)],
+                AttributeValue([SpelledText(tag.attributes[name], match[2])]),
+            ]
             consumed = match.end()
     added = "".join(f' {name}="{html.escape(value)}"' for name, value in new_values.items() if name in unwritten)
     return [*pieces, spelling[consumed:attributes_end] + added + spelling[attributes_end:]]

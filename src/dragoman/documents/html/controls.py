@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dragoman.documents.passages import Kind, Mark, Part, line_break
+from dragoman.documents.passages import Mark, MarkKind, Part, line_break
 from dragoman.text.characters import has_letters
 
 FIELDS = {"input", "meter", "progress", "select", "textarea"}
@@ -24,7 +24,7 @@ def separate_controls(parts: list[Part]) -> None:
 def _between_edges(parts: list[Part]) -> Iterator[list[Part]]:
     start = 0
     for index, part in enumerate(parts):
-        if isinstance(part, Mark) and part.kind is Kind.EDGE:
+        if isinstance(part, Mark) and part.kind is MarkKind.EDGE:
             yield parts[start:index]
             start = index + 1
     yield parts[start:]
@@ -38,12 +38,12 @@ def _separate_menu_links(parts: list[Part]) -> None:
         if isinstance(part, str):
             if not is_in_link and has_letters(part):
                 return
-        elif part.key == "a" and part.kind in (Kind.OPEN, Kind.CLOSE):
+        elif part.key == "a" and part.kind in (MarkKind.OPEN, MarkKind.CLOSE):
             link_marks.append(part)
-            is_in_link = part.kind is Kind.OPEN
+            is_in_link = part.kind is MarkKind.OPEN
     if len(link_marks) > 2:
         for mark in link_marks:
-            mark.kind = Kind.EDGE
+            mark.kind = MarkKind.EDGE
 
 
 def _separate_form_controls(parts: list[Part]) -> None:
@@ -59,16 +59,16 @@ def _separate_form_controls(parts: list[Part]) -> None:
         elif part.key in FIELDS:
             goes_on = next_character not in ("", "*") and not next_character.isupper()
             if not (is_mid_sentence and goes_on):
-                part.kind = Kind.EDGE
-        elif part.key in _CAPTIONED and part.kind is Kind.OPEN:
+                part.kind = MarkKind.EDGE
+        elif part.key in _CAPTIONED and part.kind is MarkKind.OPEN:
             if not (is_mid_sentence or next_character.islower()):
-                part.kind = Kind.EDGE
+                part.kind = MarkKind.EDGE
             open_controls.append(part)
-        elif part.key in _CAPTIONED and part.kind is Kind.CLOSE:
-            is_inline = open_controls and open_controls.pop().kind is Kind.OPEN
+        elif part.key in _CAPTIONED and part.kind is MarkKind.CLOSE:
+            is_inline = open_controls and open_controls.pop().kind is MarkKind.OPEN
             if not is_inline:
-                part.kind = Kind.EDGE
-        if part.kind is Kind.EDGE:
+                part.kind = MarkKind.EDGE
+        if part.kind is MarkKind.EDGE:
             is_mid_sentence = False
 
 
@@ -84,13 +84,13 @@ def _next_characters(parts: list[Part]) -> list[str]:
         if isinstance(part, str):
             characters.append("")
             next_character = part.lstrip()[:1] or next_character
-        elif part.key in _CAPTIONED and part.kind is Kind.OPEN:
+        elif part.key in _CAPTIONED and part.kind is MarkKind.OPEN:
             characters.append(after_controls.pop() if after_controls else "")
             next_character = ""
         else:
             characters.append(next_character)
-            if part.key in _CAPTIONED and part.kind is Kind.CLOSE:
+            if part.key in _CAPTIONED and part.kind is MarkKind.CLOSE:
                 after_controls.append(next_character)
-            elif part.kind is Kind.WORD and part.key not in FIELDS:
+            elif part.kind is MarkKind.WORD and part.key not in FIELDS:
                 next_character = "\ufffc"
     return characters[::-1]

@@ -28,7 +28,7 @@ from dragoman.documents.html.tokens import (
     encoding_of_byte_order_mark,
     tokenize,
 )
-from dragoman.documents.passages import Draft, Kind, Mark, Omission, Part, Passage, Source, Written
+from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Part, Passage, SourceFile, SpelledText
 
 __all__ = ["UNTOUCHED", "Page", "read_html"]
 
@@ -98,11 +98,13 @@ class Page:
             elif isinstance(part, Passage):
                 pending += reversed(part.parts)
             elif isinstance(part, str):
-                pieces.append(part.spelling if isinstance(part, Written) else html.escape(part, quote=False))
+                pieces.append(part.spelling if isinstance(part, SpelledText) else html.escape(part, quote=False))
             elif isinstance(part.data, str):
                 pieces.append(part.data)
             else:
-                pending += (Mark(Kind.POINT, piece) if isinstance(piece, str) else piece for piece in part.data[::-1])
+                pending += (
+                    Mark(MarkKind.POINT, piece) if isinstance(piece, str) else piece for piece in part.data[::-1]
+                )
         return "".join(pieces)
 
     def _add_token(self, token: Token) -> None:
@@ -113,9 +115,9 @@ class Page:
         elif token.type is TokenType.TEXT:
             self._add_text(token.spelling)
         elif token.type is TokenType.COMMENT:
-            self._open.current.parts.append(Mark(Kind.POINT, token.spelling))
+            self._open.current.parts.append(Mark(MarkKind.POINT, token.spelling))
         else:
-            self._open.current.parts.append(Mark(Kind.EDGE, token.spelling))
+            self._open.current.parts.append(Mark(MarkKind.EDGE, token.spelling))
             self.omissions.append(Omission(token.line, "all that follows a tag, comment or script that never ends"))
 
     def _add_text(self, spelling: str) -> None:
@@ -123,9 +125,9 @@ class Page:
             self._reopen_carried()
         element = self._open.current
         if element.scope.is_translated:
-            element.parts.append(Written(html.unescape(spelling), spelling))
+            element.parts.append(SpelledText(html.unescape(spelling), spelling))
         else:
-            element.parts.append(Mark(Kind.EDGE, spelling))
+            element.parts.append(Mark(MarkKind.EDGE, spelling))
 
     def _add_start_tag(self, tag: Token) -> None:
         name = sys.intern(tag.name)
@@ -151,18 +153,18 @@ class Page:
         is_empty = self._is_empty(tag)
         is_embedded = name in _EMBEDDED or not scope.is_translated
         if is_block or not parent.scope.is_translated:
-            kind = Kind.EDGE
+            kind = MarkKind.EDGE
         elif name in _INVISIBLE:
-            kind = Kind.POINT
+            kind = MarkKind.POINT
         else:
-            kind = Kind.WORD if is_empty or is_embedded else Kind.OPEN
+            kind = MarkKind.WORD if is_empty or is_embedded else MarkKind.OPEN
         mark = Mark(kind, data, name)
         parent.parts.append(mark)
         if is_empty:
             return
         element = _Element(name, scope, parent.parts, translate_mode=translate_mode(tag.attributes), line=tag.line)
-        if kind in (Kind.WORD, Kind.POINT):
-            content = Passage([Mark(Kind.EDGE, data)])
+        if kind in (MarkKind.WORD, MarkKind.POINT):
+            content = Passage([Mark(MarkKind.EDGE, data)])
             mark.data = [content]
             element.embedding = mark
             element.parts = content.parts
@@ -185,14 +187,14 @@ class Page:
         depth = 0 if self._drop_carried(name) else self._open.depth_ended_by(name)
         if not depth:
             is_edge = name in _BLOCKS or name == "br"
-            self._open.current.parts.append(Mark(Kind.EDGE if is_edge else Kind.POINT, tag.spelling))
+            self._open.current.parts.append(Mark(MarkKind.EDGE if is_edge else MarkKind.POINT, tag.spelling))
             return
         element, *inner = self._open.states_from(depth)
         self._open.close_from(depth + 1)
         element.has_end_tag = True
         self._open.close_from(depth)
         is_inline = name not in _BLOCKS and not element.embedding and self._open.current.scope.is_translated
-        element.parts.append(Mark(Kind.CLOSE if is_inline else Kind.EDGE, tag.spelling, name))
+        element.parts.append(Mark(MarkKind.CLOSE if is_inline else MarkKind.EDGE, tag.spelling, name))
         if name in FORMATTING:
             # A block outlives the formatting element that it began in.
             for block in inner[:_MAX_CARRIED]:
@@ -213,7 +215,7 @@ class Page:
         # Moved within its sentence, an element without an end tag would swallow the words after it.
         is_open_ended = not element.has_end_tag and element.name not in ("rp", "rt", "rtc")
         if is_open_ended or (element.holds_block and element.name not in _EMBEDDED):
-            element.embedding.kind = Kind.EDGE
+            element.embedding.kind = MarkKind.EDGE
 
     def _reopen_carried(self) -> None:
         for element in self._carried:
@@ -227,7 +229,7 @@ class Page:
             scope = Scope() if element.translate_mode else scope._replace(is_forbidden=True)
         if element.name in UNTOUCHED and not element.translate_mode:
             scope = scope._replace(is_verbatim=True)
-        parent.parts.append(Mark(Kind.EDGE, ""))
+        parent.parts.append(Mark(MarkKind.EDGE, ""))
         self._open.push(
             element.name, _Element(element.name, scope, parent.parts, None, element.translate_mode, element.line)
         )
@@ -249,7 +251,7 @@ class Page:
                 return
 
 
-def read_html(source: Source) -> Draft:
+def read_html(source: SourceFile) -> ParsedDocument:
     """Read a page. It is written in the encoding that it had, with character references for what that lacks."""
     encoding = encoding_of_byte_order_mark(source.content) or source.encoding or _page_encoding(source.content)
     byte_order_mark, text = decode(source._replace(encoding=encoding))
@@ -257,7 +259,7 @@ def read_html(source: Source) -> Draft:
         page = Page(text, source.direction.target, source.direction.source)
     except DragomanError as error:
         raise DragomanError(f"{source.path}: {error}") from error
-    return Draft(
+    return ParsedDocument(
         page.passages, lambda: (byte_order_mark + page.spell()).encode(encoding, "xmlcharrefreplace"), page.omissions
     )
 

@@ -12,7 +12,7 @@ import regex
 
 from dragoman.documents.markdown.regions import Edit, Region
 from dragoman.documents.markdown.syntax import ATTRIBUTE_LIST
-from dragoman.documents.passages import Kind, Part
+from dragoman.documents.passages import MarkKind, Part
 
 HEADING_ATTRIBUTES = re.compile(rf"(?:{ATTRIBUTE_LIST}|\{{/\* ?#[\w-]+ ?\*/\}}|<!-- ?#[\w-]+ ?-->)\Z")
 
@@ -78,7 +78,7 @@ def _plain_text(parts: Iterable[Part]) -> str:
     for part in parts:
         if isinstance(part, str):
             pieces.append(part)
-        elif part.kind is Kind.WORD and part.key != "![":
+        elif part.kind is MarkKind.WORD and part.key != "![":
             spelling = part.data.text
             pieces.append(spelling.strip("` ") if spelling.startswith("`") else re.sub(r"<[^<>:]*>", "", spelling))
     return "".join(pieces)

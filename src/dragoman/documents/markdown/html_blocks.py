@@ -6,7 +6,7 @@ import re
 from dragoman.documents.html.reader import Page
 from dragoman.documents.markdown.regions import Region, template_kind
 from dragoman.documents.markdown.syntax import TEMPLATE_TAG, UNTRANSLATED_ATTRIBUTE
-from dragoman.documents.passages import Kind, Mark, Part, Written
+from dragoman.documents.passages import Mark, MarkKind, Part, SpelledText
 
 _TEMPLATE_TAG = re.compile(f"({TEMPLATE_TAG})")
 _EMPTY_LINES = re.compile(r"\n(?:[ \t]*+\n)+")
@@ -53,7 +53,7 @@ def html_region(start: int, end: int, markup: str, excluded: str, page: Page) ->
     # Most tags open a block only if they are alone on their line, so no text may move next to the first one.
     first_mark = next((part for part in passages[0].parts if isinstance(part, Mark)), None)
     if first_mark and _TAG_ON_ITS_OWN_LINE.match(markup):
-        first_mark.kind = Kind.EDGE
+        first_mark.kind = MarkKind.EDGE
 
     def spell() -> str:
         spelling = excluded + page.spell()
@@ -64,9 +64,9 @@ def html_region(start: int, end: int, markup: str, excluded: str, page: Page) ->
 
 
 def _mark_templates(part: Part) -> list[Part]:
-    if not isinstance(part, Written) or "{" not in part:
+    if not isinstance(part, SpelledText) or "{" not in part:
         return [part]
     return [
-        Mark(template_kind(piece), piece) if index % 2 else Written(html.unescape(piece), piece)
+        Mark(template_kind(piece), piece) if index % 2 else SpelledText(html.unescape(piece), piece)
         for index, piece in enumerate(_TEMPLATE_TAG.split(part.spelling))
     ]

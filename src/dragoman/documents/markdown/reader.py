@@ -18,7 +18,7 @@ from dragoman.documents.markdown.html_blocks import ExcludedElement, html_region
 from dragoman.documents.markdown.regions import Edit, Region, apply_edits, attribute_regions, edits_of
 from dragoman.documents.markdown.spans import inline_region, title_regions
 from dragoman.documents.markdown.syntax import ATTRIBUTE_LIST
-from dragoman.documents.passages import Draft, Omission, Source
+from dragoman.documents.passages import Omission, ParsedDocument, SourceFile
 from dragoman.formats.languages import Direction
 from dragoman.text.characters import has_letters
 
@@ -30,7 +30,7 @@ _LINE_ENDING = re.compile(r"\r\n?|\n")
 _TRAILING_ATTRIBUTES = re.compile(rf"(?<=\s){ATTRIBUTE_LIST}\Z")
 
 
-def read_markdown(source: Source) -> Draft:
+def read_markdown(source: SourceFile) -> ParsedDocument:
     """Parses a Markdown file. Whatever is not translated stays byte for byte."""
     if len(source.content) > MAX_MARKDOWN_SIZE:
         raise DragomanError(f"{source.path} is over the limit of {MAX_MARKDOWN_SIZE >> 20} MiB for Markdown. Split it.")
@@ -53,7 +53,7 @@ def read_markdown(source: Source) -> Draft:
         return (byte_order_mark + apply_edits(original, _with_line_endings(edits, original))).encode()
 
     passages = [passage for region in document.regions for passage in region.passages]
-    return Draft(passages, write, document.omissions)
+    return ParsedDocument(passages, write, document.omissions)
 
 
 class _Document:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from dragoman.documents.markdown.syntax import TEMPLATE_TAG
-from dragoman.documents.passages import Kind, Mark, Part, Passage
+from dragoman.documents.passages import Mark, MarkKind, Part, Passage
 
 _NOT_PROSE = re.compile(rf"(\n+)|{TEMPLATE_TAG}|`[^`\n]+`")
 _PROSE_ATTRIBUTE = re.compile(
@@ -74,9 +74,9 @@ def value_region(start: int, end: int, value: str, quote: Callable[[str], str]) 
     return Region(start, end, [passage], lambda: quote(passage.spell()))
 
 
-def template_kind(spelling: str) -> Kind:
+def template_kind(spelling: str) -> MarkKind:
     """Tells an expression or a piece of code, which stands for a word, from a statement or a line break."""
-    return Kind.EDGE if spelling.startswith(("\n", "{%")) else Kind.WORD
+    return MarkKind.EDGE if spelling.startswith(("\n", "{%")) else MarkKind.WORD
 
 
 def attribute_regions(text: str, start: int = 0, end: int | None = None) -> Iterator[Region]:

@@ -20,7 +20,7 @@ from dragoman.documents.markdown.regions import Markup, Region, attribute_region
 from dragoman.documents.markdown.spelling import VERBATIM, spell_inline
 from dragoman.documents.markdown.syntax import ATTRIBUTE_LIST, COMPONENT_TAG, TEMPLATE_TAG
 from dragoman.documents.markdown.tags import closed_template_names, push_mark, push_tag, push_template
-from dragoman.documents.passages import Kind, Mark, Part, Passage, Written
+from dragoman.documents.passages import Mark, MarkKind, Part, Passage, SpelledText
 
 _ADDRESS_START = r"(?<![A-Za-z0-9.+-])(?:[a-z]{2,10}://|www\.|[A-Za-z0-9][\w.+-]{0,63}+@\w)"
 _EXTENSIONS = [
@@ -77,7 +77,7 @@ def parse_inline(content: str, env: EnvType) -> list[Part]:
     parts: list[Part] = []
     for index, piece in enumerate(_split_at_labels(content)):
         if index % 2:
-            parts.append(Mark(Kind.EDGE, Markup(piece), VERBATIM))
+            parts.append(Mark(MarkKind.EDGE, Markup(piece), VERBATIM))
             continue
         parser = _inline_parser()
         tokens = parser.inline.parse(piece, parser, {**env, "closed_templates": closed_template_names(piece)}, [])
@@ -102,15 +102,15 @@ def _parts_of(tokens: list[Token]) -> Iterator[Part]:
     for is_text, run in groupby(tokens, lambda token: token.type in ("text", "text_special", "softbreak")):
         if is_text:
             texts = [(" ", "\n") if token.type == "softbreak" else (token.content, token.markup) for token in run]
-            yield Written("".join(text for text, _ in texts), "".join(spelling or text for text, spelling in texts))
+            yield SpelledText("".join(text for text, _ in texts), "".join(spelling or text for text, spelling in texts))
             continue
         for token in run:
             if token.type == "mark":
                 yield token.meta["mark"]
             elif token.type == "hardbreak":
-                yield Mark(Kind.EDGE, Markup("  \n"), "br")
+                yield Mark(MarkKind.EDGE, Markup("  \n"), "br")
             else:
-                yield Mark(Kind.OPEN if token.nesting == 1 else Kind.CLOSE, Markup(token.markup), token.tag)
+                yield Mark(MarkKind.OPEN if token.nesting == 1 else MarkKind.CLOSE, Markup(token.markup), token.tag)
 
 
 @cache
@@ -130,10 +130,10 @@ def _literal(state: StateInline, silent: bool) -> bool:
     start = state.pos
     if state.src.startswith("\\\n", start):
         state.pos += 2
-        kind = Kind.EDGE
+        kind = MarkKind.EDGE
         key = "br"
     elif rules_inline.backtick(state, True) or rules_inline.autolink(state, True):
-        kind = Kind.WORD
+        kind = MarkKind.WORD
         key = "code"
     elif rules_inline.html_inline(state, True):
         if not silent:
@@ -168,9 +168,9 @@ def _extension(state: StateInline, silent: bool) -> bool:
     elif match["open"]:
         _push_pair(state, Markup(match["open"]), match.end("open"), match.start("close"), Markup(match["close"]))
     elif match["footnote"]:
-        push_mark(state, Kind.POINT, Markup(match[0]), "footnote")
+        push_mark(state, MarkKind.POINT, Markup(match[0]), "footnote")
     else:
-        push_mark(state, Kind.WORD, Markup(match[0]), "math" if match["math"] else VERBATIM)
+        push_mark(state, MarkKind.WORD, Markup(match[0]), "math" if match["math"] else VERBATIM)
     return True
 
 
@@ -199,7 +199,10 @@ def _link(state: StateInline, silent: bool) -> bool:
     else:
         text_region = inline_region(len(opening), len(prefix), text, state.env, reserved="[]")
         push_mark(
-            state, Kind.WORD if opening == "![" else Kind.POINT, Markup(spelling, [text_region, *titles]), opening
+            state,
+            MarkKind.WORD if opening == "![" else MarkKind.POINT,
+            Markup(spelling, [text_region, *titles]),
+            opening,
         )
     return True
 
@@ -228,21 +231,21 @@ def _skip_link(state: StateInline, opening: str, text_end: int) -> bool:
 def _push_attributes(state: StateInline, spelling: str) -> None:
     """Joins an attribute list to the link, image or code that it follows, so that nothing can come between them."""
     previous = state.tokens[-1].meta.get("mark") if state.tokens and not state.pending else None
-    if previous and previous.kind in (Kind.WORD, Kind.CLOSE) and not previous.data.text.endswith("}"):
+    if previous and previous.kind in (MarkKind.WORD, MarkKind.CLOSE) and not previous.data.text.endswith("}"):
         text = previous.data.text + spelling
         previous.data = Markup(text, [*previous.data.regions, *attribute_regions(text, len(previous.data.text))])
     else:
-        push_mark(state, Kind.POINT, Markup(spelling), VERBATIM)
+        push_mark(state, MarkKind.POINT, Markup(spelling), VERBATIM)
 
 
 def _push_pair(state: StateInline, opening: Markup, text_start: int, text_end: int, closing: Markup) -> None:
     end = state.pos
     outer_end = state.posMax
-    state.push("mark", "", 1).meta["mark"] = Mark(Kind.OPEN, opening, opening.text)
+    state.push("mark", "", 1).meta["mark"] = Mark(MarkKind.OPEN, opening, opening.text)
     state.pos = text_start
     state.posMax = text_end
     state.md.inline.tokenize(state)
-    state.push("mark", "", -1).meta["mark"] = Mark(Kind.CLOSE, closing, opening.text)
+    state.push("mark", "", -1).meta["mark"] = Mark(MarkKind.CLOSE, closing, opening.text)
     state.pos = end
     state.posMax = outer_end
 

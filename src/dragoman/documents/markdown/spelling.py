@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from dragoman.documents.passages import Kind, Mark, Part, Passage, Written
+from dragoman.documents.passages import Mark, MarkKind, Part, Passage, SpelledText
 
 VERBATIM = "verbatim"
 """The key of marks, such as an address or an emoji, that do no harm if a translation happens to write one."""
@@ -50,12 +50,12 @@ def _spell(parts: list[Part], escapes: dict[str, str], html_emphasis: bool) -> s
     escape = partial(pattern.sub, lambda match: escapes.get(match[0]) or _escape_character(match[0]))
     pieces = []
     for part in parts:
-        if isinstance(part, Written):
+        if isinstance(part, SpelledText):
             pieces.append(part.spelling)
         elif isinstance(part, str):
             pieces.append(escape(part))
         elif html_emphasis and _is_emphasis(part):
-            pieces.append(f"<{'/' if part.kind is Kind.CLOSE else ''}{_EMPHASIS_TAGS[str(part.key)]}>")
+            pieces.append(f"<{'/' if part.kind is MarkKind.CLOSE else ''}{_EMPHASIS_TAGS[str(part.key)]}>")
         else:
             pieces.append(part.data.spell())
     return "".join(pieces)
@@ -97,7 +97,7 @@ def _without_empty_emphasis(parts: list[Part]) -> list[Part]:
         closes_previous = (
             isinstance(part, Mark)
             and isinstance(previous, Mark)
-            and (previous.kind, part.kind, previous.key) == (Kind.OPEN, Kind.CLOSE, part.key)
+            and (previous.kind, part.kind, previous.key) == (MarkKind.OPEN, MarkKind.CLOSE, part.key)
         )
         if closes_previous and _is_emphasis(part):
             kept.pop()
@@ -110,5 +110,5 @@ def _is_emphasis(part: Part) -> bool:
     return isinstance(part, Mark) and part.key in _EMPHASIS_TAGS
 
 
-def _structure(parts: Iterable[Part]) -> list[tuple[Kind, object]]:
+def _structure(parts: Iterable[Part]) -> list[tuple[MarkKind, object]]:
     return [(part.kind, part.key) for part in parts if isinstance(part, Mark) and part.key != VERBATIM]

@@ -9,14 +9,14 @@ from dragoman.documents.html.attributes import UNTOUCHED
 from dragoman.documents.markdown.regions import Markup, attribute_regions
 from dragoman.documents.markdown.spelling import VERBATIM
 from dragoman.documents.markdown.syntax import CODE_TEMPLATES, UNTRANSLATED_ATTRIBUTE
-from dragoman.documents.passages import Kind, Mark
+from dragoman.documents.passages import Mark, MarkKind
 
 _TAG_NAME = re.compile(r"<(/?)([A-Za-z][\w.-]*)")
 _TEMPLATE_NAME = re.compile(r"\{(?:%-?|\{[<%])\s*+(end|/)?\s*+([\w-]+)")
 _CONTROL_FLOW = re.compile(r"if\w*|els?if|else|unless|case|when|for|raw|capture")
 
 
-def push_mark(state: StateInline, kind: Kind, markup: Markup, key: str) -> None:
+def push_mark(state: StateInline, kind: MarkKind, markup: Markup, key: str) -> None:
     """Emits a token that carries a mark."""
     state.push("mark", "", 0).meta["mark"] = Mark(kind, markup, key)
 
@@ -31,7 +31,7 @@ def push_tag(state: StateInline, start: int) -> None:
     spelling = state.src[start : state.pos]
     tag = _TAG_NAME.match(spelling)
     if not tag:
-        push_mark(state, Kind.POINT, Markup(spelling), "comment")
+        push_mark(state, MarkKind.POINT, Markup(spelling), "comment")
         return
     name = tag[2].lower()
     is_void = name in ("img", "input", "wbr") or spelling.endswith("/>")
@@ -39,12 +39,12 @@ def push_tag(state: StateInline, start: int) -> None:
     if is_excluded and not tag[1]:
         if not is_void:
             _skip_element(state, _TAG_NAME, name, ">")
-        push_mark(state, Kind.WORD, Markup(state.src[start : state.pos]), "code")
+        push_mark(state, MarkKind.WORD, Markup(state.src[start : state.pos]), "code")
         return
     if name == "br" or name in block_names:
-        kind = Kind.EDGE
+        kind = MarkKind.EDGE
     else:
-        kind = Kind.WORD if is_void else Kind.CLOSE if tag[1] else Kind.OPEN
+        kind = MarkKind.WORD if is_void else MarkKind.CLOSE if tag[1] else MarkKind.OPEN
     push_mark(state, kind, Markup(spelling, list(attribute_regions(spelling))), f"<{name}>")
 
 
@@ -52,15 +52,15 @@ def push_template(state: StateInline, start: int) -> None:
     """Emits the template tag before the current position. Tags that pair up stay around the same words."""
     spelling = state.src[start : state.pos]
     tag = _TEMPLATE_NAME.match(spelling)
-    kind = Kind.POINT if spelling.startswith(("{#", "{/")) else Kind.WORD
+    kind = MarkKind.POINT if spelling.startswith(("{#", "{/")) else MarkKind.WORD
     if tag and tag[2] in state.env["closed_templates"]:
         if not tag[1] and re.fullmatch(CODE_TEMPLATES, tag[2]):
             _skip_element(state, _TEMPLATE_NAME, tag[2], "}}" if spelling.startswith("{{") else "%}")
-            push_mark(state, Kind.WORD, Markup(state.src[start : state.pos]), VERBATIM)
+            push_mark(state, MarkKind.WORD, Markup(state.src[start : state.pos]), VERBATIM)
             return
-        kind = Kind.CLOSE if tag[1] else Kind.OPEN
+        kind = MarkKind.CLOSE if tag[1] else MarkKind.OPEN
     elif tag and _CONTROL_FLOW.fullmatch(tag[2]):
-        kind = Kind.EDGE
+        kind = MarkKind.EDGE
     key = f"{{{tag[2]}}}" if tag else VERBATIM
     push_mark(state, kind, Markup(spelling, list(attribute_regions(spelling))), key)
 

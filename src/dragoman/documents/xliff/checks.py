@@ -6,8 +6,8 @@ from lxml import etree
 
 from dragoman.core.errors import DragomanError
 from dragoman.documents.catalogues.messages import MAX_MESSAGE_LENGTH
-from dragoman.documents.passages import Source
-from dragoman.formats.languages import Direction, base_language, covers, distance, is_language_code
+from dragoman.documents.passages import SourceFile
+from dragoman.formats.languages import Direction, base_language, covers_language, is_language_code, language_distance
 from dragoman.formats.xliff_segments import sources_of, units_in
 from dragoman.formats.xml import XML_LANG, Element, local_name, parse_tree
 
@@ -17,7 +17,7 @@ MAX_SOURCES_AND_CODES = 250_000
 _UNDECLARED = {"und", "x-default"}
 
 
-def parse_input(source: Source) -> Element:
+def parse_input(source: SourceFile) -> Element:
     """Parse the XLIFF file to translate, which must be in the model's languages."""
     name = str(source.path)
     root = _parse(source.content, name)
@@ -25,7 +25,7 @@ def parse_input(source: Source) -> Element:
     return root
 
 
-def parse_existing(source: Source, root: Element) -> Element | None:
+def parse_existing(source: SourceFile, root: Element) -> Element | None:
     """Parse the file at the output's place, if there is one to merge. It must be of the same kind as `root`."""
     if not source.existing or source.existing == source.content:
         return None
@@ -117,7 +117,11 @@ def _check_language(declared: str | None, side: str, direction: Direction, place
     language = direction.source if side == "source" else direction.target
     if not declared or not is_language_code(language):
         return
-    fits = covers(base_language(language), declared) if side == "source" else distance(declared, language) is not None
+    fits = (
+        covers_language(base_language(language), declared)
+        if side == "source"
+        else language_distance(declared, language) is not None
+    )
     if not fits:
         raise DragomanError(
             f"{place} declares the {side} language {declared}, but the model translates {direction}. "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from dragoman.documents.catalogues.messages import MessageReader
-from dragoman.documents.passages import Draft, Source
+from dragoman.documents.passages import ParsedDocument, SourceFile
 from dragoman.documents.xliff.checks import (
     check_target_languages,
     declare_target_language,
@@ -31,7 +31,7 @@ from dragoman.formats.xliff_segments import (
     sources_of,
     units_in,
 )
-from dragoman.formats.xml import XML_SPACE, Element, inherited, local_name
+from dragoman.formats.xml import XML_SPACE, Element, inherited_attribute, local_name
 
 
 class _Task(NamedTuple):
@@ -42,7 +42,7 @@ class _Task(NamedTuple):
     render: Render
 
 
-def read_xliff(source: Source) -> Draft:
+def read_xliff(source: SourceFile) -> ParsedDocument:
     """Read an XLIFF file, and merge into it the translations of any file that its output would replace."""
     root = parse_input(source)
     existing = parse_existing(source, root)
@@ -70,7 +70,7 @@ def read_xliff(source: Source) -> Draft:
         byte_order_mark = codecs.BOM_UTF8 if source.content.startswith(codecs.BOM_UTF8) else b""
         return byte_order_mark + serialize(root, source.content).removeprefix(byte_order_mark)
 
-    return Draft(messages.passages, write, messages.omissions)
+    return ParsedDocument(messages.passages, write, messages.omissions)
 
 
 def _digest(root: Element) -> bytes:
@@ -94,7 +94,9 @@ def _read_unit(unit: Element, messages: MessageReader, *, keeps_copies: bool) ->
     }
     if not to_fill:
         return []
-    reader = UnitReader(messages, original_data_of(unit), is_translatable=inherited(unit, "translate") != "no")
+    reader = UnitReader(
+        messages, original_data_of(unit), is_translatable=inherited_attribute(unit, "translate") != "no"
+    )
     is_version_2 = local_name(unit) == "unit"
     sources = sources_of(unit) if is_version_2 else [segment.source for segment in segments]
     tasks = []
@@ -121,7 +123,7 @@ def _fill_unit(unit: Element, tasks: list[_Task]) -> None:
     for position, segment, render in tasks:
         write_parts(render(), places[position], needs_unique_ids=False)
         if segment.trados_marks is not None:
-            segment.trados_marks.attrib.update({"conf": "Draft", "origin": "mt", "origin-system": "dragoman"})
+            segment.trados_marks.attrib.update({"conf": "ParsedDocument", "origin": "mt", "origin-system": "dragoman"})
             etree.strip_attributes(segment.trados_marks, "percent", "text-match")
     target.set("state", "needs-review-translation")
     if not has_other_translations:

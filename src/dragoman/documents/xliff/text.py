@@ -11,10 +11,10 @@ from typing import NamedTuple
 from lxml import etree
 
 from dragoman.documents.catalogues.messages import MessageReader
-from dragoman.documents.passages import Kind, Mark, Part, line_break
+from dragoman.documents.passages import Mark, MarkKind, Part, line_break
 from dragoman.documents.xml import append_text
 from dragoman.formats.inline_codes import is_line_break, is_tracked_deletion, native_code
-from dragoman.formats.xml import XML_SPACE, Element, inherited, local_name
+from dragoman.formats.xml import XML_SPACE, Element, inherited_attribute, local_name
 
 _CONTAINERS = {"g", "pc", "mrk"}
 _OPENERS = {"bpt", "bx", "sc", "sm"}
@@ -30,7 +30,7 @@ Render = Callable[[], list[Part]]
 class _Tag(NamedTuple):
     """An inline element, or one end of an element that encloses text."""
 
-    kind: Kind
+    kind: MarkKind
     element: Element
     key: object = None
     subflows: tuple[Render, ...] = ()
@@ -61,7 +61,7 @@ class UnitReader:
     def read(self, source: Element) -> Render | None:
         """Add the passages of a source to the message reader. A source with nothing to translate gives None."""
         passage_count = len(self._messages.passages)
-        tokens = list(self._tokenize(source, inherited(source, XML_SPACE) == "preserve"))
+        tokens = list(self._tokenize(source, inherited_attribute(source, XML_SPACE) == "preserve"))
         has_text = any(
             isinstance(token, str) and token.strip() and (is_translatable or self._is_translatable)
             for token, is_translatable in tokens
@@ -77,9 +77,9 @@ class UnitReader:
         yield from self._text(element.text, keeps_spaces)
         for child in element:
             if local_name(child) in _CONTAINERS and not is_tracked_deletion(child):
-                yield self._follow_annotation(_Tag(Kind.OPEN, child, child))
+                yield self._follow_annotation(_Tag(MarkKind.OPEN, child, child))
                 yield from self._tokenize(child, keeps_spaces)
-                yield self._follow_annotation(_Tag(Kind.CLOSE, child, child))
+                yield self._follow_annotation(_Tag(MarkKind.CLOSE, child, child))
             else:
                 tag = _tag_of(child)
                 if len(child) and self._is_translating:
@@ -100,12 +100,12 @@ class UnitReader:
 
     def _follow_annotation(self, tag: _Tag) -> tuple[_Token, bool]:
         """Return `tag` with whether it lies in text to translate. Both ends of an annotation lie within it."""
-        if tag.kind is Kind.OPEN and tag.key is not None:
+        if tag.kind is MarkKind.OPEN and tag.key is not None:
             translate = "no" if tag.element.get("mtype") == "protected" else tag.element.get("translate")
             if translate:
                 self._annotations[tag.key] = translate != "no"
         is_translatable = self._is_translating
-        if tag.kind is Kind.CLOSE and tag.key is not None:
+        if tag.kind is MarkKind.CLOSE and tag.key is not None:
             self._annotations.pop(tag.key, None)
         return tag, is_translatable
 
@@ -118,31 +118,31 @@ class UnitReader:
         for is_translatable, group in groupby(tokens, itemgetter(1)):
             run = [token for token, _ in group]
             if not is_translatable:
-                parts.append(Mark(Kind.WORD if _is_self_contained(run) else Kind.EDGE, run))
+                parts.append(Mark(MarkKind.WORD if _is_self_contained(run) else MarkKind.EDGE, run))
                 continue
             for token in run:
                 if isinstance(token, str):
                     parts.append(token)
                 elif len(fixed_codes) > 1 and token.element in fixed_codes:
-                    parts.append(Mark(Kind.EDGE, [token]))
-                elif token.kind is Kind.WORD and is_line_break(token.element, self._original_data):
+                    parts.append(Mark(MarkKind.EDGE, [token]))
+                elif token.kind is MarkKind.WORD and is_line_break(token.element, self._original_data):
                     parts.append(line_break([token], token.element.tail or ""))
                 else:
                     kind, key = wrapped_tags.get(token.element, (token.kind, token.key))
                     parts.append(Mark(kind, [token], key))
         return parts
 
-    def _wrapped_tags(self, tags: list[_Tag]) -> dict[Element, tuple[Kind, object]]:
+    def _wrapped_tags(self, tags: list[_Tag]) -> dict[Element, tuple[MarkKind, object]]:
         """Find the standalone codes that stand for a start tag and an end tag, which must not change places."""
         matches = {}
         for tag in tags:
-            if tag.kind is Kind.WORD:
+            if tag.kind is MarkKind.WORD:
                 native = native_code(tag.element, self._original_data)
                 if match := _ANGULAR_TAG.fullmatch(tag.element.get("id", "")) or _NATIVE_TAG.fullmatch(native):
                     matches[tag.element] = match
         closed = {match["name"] for match in matches.values() if match["closes"]}
         return {
-            element: (Kind.CLOSE if match["closes"] else Kind.OPEN, ("wrapped", match["name"]))
+            element: (MarkKind.CLOSE if match["closes"] else MarkKind.OPEN, ("wrapped", match["name"]))
             for element, match in matches.items()
             if match["name"] in closed
         }
@@ -161,7 +161,7 @@ def write_parts(parts: Iterable[Part], target: Element, *, needs_unique_ids: boo
             continue
         for tag in tokens:
             assert isinstance(tag, _Tag)
-            if tag.encloses_text and tag.kind is Kind.CLOSE:
+            if tag.encloses_text and tag.kind is MarkKind.CLOSE:
                 if tag.element in originals:
                     depth = originals.index(tag.element)
                     del originals[depth:], parents[depth + 1 :]
@@ -212,13 +212,13 @@ def _tag_of(code: Element) -> _Tag:
     name = local_name(code)
     if name in _OPENERS or name in _CLOSERS:
         pair_id = code.get("startRef") or code.get("rid") or code.get("id") or code.get("i")
-        return _Tag(Kind.OPEN if name in _OPENERS else Kind.CLOSE, code, ("code", pair_id))
-    return _Tag(Kind.POINT if name in ("", "it", "cp", "mrk") else Kind.WORD, code)
+        return _Tag(MarkKind.OPEN if name in _OPENERS else MarkKind.CLOSE, code, ("code", pair_id))
+    return _Tag(MarkKind.POINT if name in ("", "it", "cp", "mrk") else MarkKind.WORD, code)
 
 
 def _is_self_contained(tokens: list[_Token]) -> bool:
     """Tell whether a protected run can move as a word does: it begins with a tag, and closes all that it opens."""
     tags = [token for token in tokens if isinstance(token, _Tag)]
-    opened = {tag.key for tag in tags if tag.kind is Kind.OPEN}
-    closed = {tag.key for tag in tags if tag.kind is Kind.CLOSE}
+    opened = {tag.key for tag in tags if tag.kind is MarkKind.OPEN}
+    closed = {tag.key for tag in tags if tag.kind is MarkKind.CLOSE}
     return isinstance(tokens[0], _Tag) and bool(opened) and opened == closed

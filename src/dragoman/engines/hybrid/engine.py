@@ -27,10 +27,10 @@ from dragoman.engines.hybrid.folder import (
     current_settings,
     find_part,
     read_hybrid_manifest,
-    read_state,
+    read_hybrid_state,
 )
-from dragoman.engines.hybrid.settings import FORWARD, SETTINGS_OF_A_LONE_NETWORK, FeatureSettings
-from dragoman.engines.phrase.engine import open_phrases, phrase_rescorer
+from dragoman.engines.hybrid.settings import FORWARD, NETWORK_ONLY_SETTINGS, FeatureSettings
+from dragoman.engines.phrase.engine import open_phrase_model, phrase_rescorer
 from dragoman.engines.phrase.model import read_phrase_model
 from dragoman.engines.registry import KINDS, resolve
 from dragoman.runtime.hardware import Hardware
@@ -54,7 +54,7 @@ class HybridEngine(Engine):
             return TrainingSpec(NeuralSettings, foreign, takes_init=True, takes_synthetic_pairs=True)
         return TrainingSpec(
             HybridAndNetworkSettings,
-            foreign | SETTINGS_OF_A_LONE_NETWORK,
+            foreign | NETWORK_ONLY_SETTINGS,
             takes_synthetic_pairs=plan.requested != "phrase",
             takes_source_mono=True,
         )
@@ -85,7 +85,7 @@ class HybridEngine(Engine):
         folder = model.path
         flags = options.neural.flags
         read_hybrid_manifest(folder).run.require_languages(options.source, options.target)
-        state = read_state(folder)
+        state = read_hybrid_state(folder)
         has_pool = state.chosen == "hybrid" and state.reranks and current_settings(folder, state).pooled
         if options.neural.search:
             part = self.network(model)
@@ -110,7 +110,7 @@ class HybridEngine(Engine):
 
         folder = model.path
         manifest = read_hybrid_manifest(folder)
-        state = read_state(folder)
+        state = read_hybrid_state(folder)
         description = read_phrase_model(folder / PHRASES).describe()
         if FORWARD in state.done:
             network = self.network(model)
@@ -149,7 +149,7 @@ class HybridEngine(Engine):
     def rescorer(self, model: ModelRef, options: LoadOptions) -> Rescorer:
         from dragoman.engines.hybrid.loader import load_rescoring_features
 
-        phrases = open_phrases(resolve(model.path / PHRASES), options.source, options.target)
+        phrases = open_phrase_model(resolve(model.path / PHRASES), options.source, options.target)
         return phrase_rescorer(phrases, load_rescoring_features(model.path, phrases, options.precision))
 
     def weights_by_order(self, model: ModelRef) -> tuple[Array, Array]:
@@ -162,7 +162,7 @@ class HybridEngine(Engine):
 def _sole_part(folder: Path, name: str, purpose: str) -> ModelRef:
     """Return the part called `name`, if that is all that translates. A weaker part must be asked for by its path."""
     part = find_part(folder, name)
-    state = read_state(folder)
+    state = read_hybrid_state(folder)
     if PART_FOLDERS.get(state.chosen) != name:
         scores = ", ".join(f"{system} {bleu:.1f}" for system, bleu in state.dev_bleu.items())
         evidence = f" (BLEU: {scores})" if scores else ""

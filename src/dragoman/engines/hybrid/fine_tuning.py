@@ -15,7 +15,7 @@ from dragoman.engines.hybrid.folder import (
     current_settings,
     find_part,
     read_hybrid_manifest,
-    read_state,
+    read_hybrid_state,
 )
 from dragoman.engines.hybrid.settings import FORWARD, PASSES, REVERSE
 from dragoman.engines.hybrid.tuner import Tuner
@@ -26,7 +26,7 @@ from dragoman.runtime.machine import measure_machine
 from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Run, write_json
-from dragoman.tuning.mert import FEWEST_PAIRS
+from dragoman.tuning.mert import MIN_TUNING_PAIRS
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def fine_tune_hybrid(job: TrainingJob, parent: Path) -> None:
         run.require_same(read_hybrid_manifest(folder).run, folder)
     if not (folder / FEATURE_WEIGHTS).exists():
         _copy_from_parent(folder, parent, run, data)
-    state = read_state(folder)
+    state = read_hybrid_state(folder)
     settings = current_settings(folder, state)
     if FORWARD in state.done and budget.size <= state.budget:
         logger.info("Training is already complete. Give more --minutes or --steps to go on.")
@@ -73,7 +73,7 @@ def _copy_from_parent(folder: Path, parent: Path, run: Run, data: Dataset) -> No
     """Copy all of `parent` but its forward translator. The state comes last, and marks the copy as whole."""
     find_part(parent, FORWARD)
     manifest = read_hybrid_manifest(parent)
-    state = read_state(parent)
+    state = read_hybrid_state(parent)
     settings = current_settings(parent, state)
     if FORWARD not in settings.required_features or FORWARD not in state.done:
         raise DragomanError(
@@ -83,7 +83,7 @@ def _copy_from_parent(folder: Path, parent: Path, run: Run, data: Dataset) -> No
         raise DragomanError(f"{parent} splits text differently. Train both with --pretokenized, or neither.")
     if not (state.chosen == "hybrid" and state.reranks) and not can_tune(data):
         raise DragomanError(
-            f"{parent} does better without its network, and it takes {FEWEST_PAIRS} development pairs to judge a "
+            f"{parent} does better without its network, and it takes {MIN_TUNING_PAIRS} development pairs to judge a "
             "fine-tuned one. Give them with --dev, or train without --init on the old and the new pairs."
         )
     reverse_model = str(parent / REVERSE) if REVERSE in settings.required_features else None

@@ -8,18 +8,18 @@ import numpy as np
 
 from dragoman.core.budget import Budget
 from dragoman.core.kernels import Array
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.engines.hybrid.features.folds import SHARPNESS, build_fold_tables, split_folds
 from dragoman.engines.hybrid.features.likelihood import NgramSpec
 from dragoman.engines.hybrid.features.spec import TrainingContext
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.system import Hybrid
-from dragoman.engines.phrase.translator import share_out
+from dragoman.engines.phrase.translator import split_into_batches
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import count_matches
 from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
 from dragoman.phrase.lexicon import AlignedCorpus
-from dragoman.tuning.mert import FEWEST_PAIRS, tune
+from dragoman.tuning.mert import MIN_TUNING_PAIRS, run_mert
 from dragoman.tuning.weights import flatten, unflatten
 
 logger = logging.getLogger(__name__)
@@ -45,11 +45,11 @@ def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget:
     left_out = [name for name in settings.features_in("decoder") if not isinstance(FEATURES[name], NgramSpec)]
     affordable_words = _WORDS_PER_SECOND * threads * max(budget.seconds_left(), 1)
     batches = _make_batches(context, int(min(affordable_words, _MAX_WORDS)))
-    if sum(len(pairs.sources) for _, pairs in batches) < FEWEST_PAIRS:
+    if sum(len(pairs.sources) for _, pairs in batches) < MIN_TUNING_PAIRS:
         return hybrid
 
     def translate(weights: Array) -> NBest:
-        decoded = in_parallel(partial(_decode_batch, weights, settings), batches, threads)
+        decoded = parallel_map(partial(_decode_batch, weights, settings), batches, threads)
         list_sizes, values, counts = map(np.concatenate, zip(*decoded, strict=True))
         return NBest.of(np.repeat(np.arange(len(list_sizes)), list_sizes), values, counts)
 
@@ -57,7 +57,7 @@ def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget:
     initial_weights = reduced.neutral_weights("decoder")
     mert_settings = settings.model_copy(update={"restarts": 1})  # over so many lists, BLEU has few local optima
     results = list(
-        tune(
+        run_mert(
             translate,
             [flatten(initial_weights)],
             hybrid.tunable_mask(initial_weights),
@@ -87,7 +87,7 @@ def _make_batches(context: TrainingContext, max_words: int) -> list[_Batch]:
         tables = build_fold_tables(context, rest)
         tables = replace(tables, features=[spec.estimate_model(context, rest) for spec in ngram_specs])
         rows = np.arange(len(pairs.sources))
-        for batch_rows in share_out(len(rows), _BATCH_SENTENCES, 1):
+        for batch_rows in split_into_batches(len(rows), _BATCH_SENTENCES, 1):
             batches.append((tables, pairs.take(rows[batch_rows])))
     return batches
 

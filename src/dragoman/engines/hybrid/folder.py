@@ -13,7 +13,7 @@ from dragoman.engines.hybrid.settings import FORWARD, HybridSettings, Pass
 from dragoman.engines.registry import resolve
 from dragoman.store.layout import FEATURE_WEIGHTS, LOCK, MANIFEST
 from dragoman.store.manifest import FORMAT_VERSION, Run, read_json
-from dragoman.training.journal import CHECKPOINT
+from dragoman.training.progress import CHECKPOINT
 from dragoman.tuning.weights import NamedWeights
 
 PHRASES = "phrases"
@@ -56,7 +56,7 @@ def read_hybrid_manifest(folder: Path) -> HybridManifest:
     return read_json(folder / MANIFEST, HybridManifest)
 
 
-def read_state(folder: Path) -> HybridState:
+def read_hybrid_state(folder: Path) -> HybridState:
     """Read the state of the hybrid in `folder`, which exists once its phrases are trained."""
     return read_json(folder / FEATURE_WEIGHTS, HybridState)
 

@@ -8,7 +8,7 @@ from typing import Any
 from dragoman.core.files import explain_damage
 from dragoman.engines.base import LoadOptions
 from dragoman.engines.hybrid.features.table import FEATURES
-from dragoman.engines.hybrid.folder import PHRASES, current_settings, find_part, read_state
+from dragoman.engines.hybrid.folder import PHRASES, current_settings, find_part, read_hybrid_state
 from dragoman.engines.hybrid.settings import FORWARD
 from dragoman.engines.hybrid.system import Hybrid
 from dragoman.engines.hybrid.translator import HybridTranslator
@@ -33,7 +33,7 @@ def load_hybrid_translator(folder: Path, options: LoadOptions) -> HybridTranslat
 
 def open_hybrid(folder: Path, precision: str | None = "auto") -> Hybrid:
     """Read the hybrid in `folder`. With no `precision`, its translators run in torch as they were trained."""
-    state = read_state(folder)
+    state = read_hybrid_state(folder)
     phrases = read_phrase_model(folder / PHRASES)
     settings = current_settings(folder, state)
     if not state.reranks:
@@ -56,6 +56,6 @@ def load_features(
 
 def load_rescoring_features(folder: Path, phrases: PhraseModel, precision: str) -> dict[str, PhraseFeature[Any]]:
     """Load every trained feature that can score a translation that was made elsewhere, by its weights' name."""
-    names = [name for name in read_state(folder).done if name in FEATURES and FEATURES[name].scores_plain_text]
+    names = [name for name in read_hybrid_state(folder).done if name in FEATURES and FEATURES[name].scores_plain_text]
     features = load_features(folder, names, phrases, precision)
     return {FEATURES[name].weight_name: feature for name, feature in features.items()}

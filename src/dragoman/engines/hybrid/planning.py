@@ -8,7 +8,7 @@ from dragoman.data.dataset import Dataset
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.settings import TRANSLATORS, HybridSettings
 from dragoman.engines.neural.recipe import choose_settings
-from dragoman.engines.phrase.training import MOST_WORDS_UNCOMPARED, can_tune
+from dragoman.engines.phrase.training import MAX_WORDS_WITHOUT_COMPARISON, can_tune
 from dragoman.engines.phrase.tuning import count_words
 from dragoman.runtime.machine import Machine
 
@@ -27,7 +27,7 @@ def choose_features(
 ) -> HybridSettings:
     """Fill in the features that `settings` leave open. With time to spare, those are all that were found to help."""
     has_time = True
-    if count_words(data.training) > MOST_WORDS_UNCOMPARED:
+    if count_words(data.training) > MAX_WORDS_WITHOUT_COMPARISON:
         _, epochs = choose_settings(data.training, budget, cpu, {})
         has_time = epochs > _EPOCHS_TO_SPARE
     if has_time and (can_tune(data) or not chooses):

@@ -5,7 +5,7 @@ import logging
 from dragoman.core.kernels import Array
 from dragoman.engines.hybrid.folder import System
 from dragoman.metrics.bleu_counts import bleu
-from dragoman.tuning.reranking import chance_of_gain
+from dragoman.tuning.reranking import bootstrap_win_rate
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def choose_system(counts: dict[System, Array], *, enough_pairs: bool) -> tuple[S
     """
     scores = {name: round(float(bleu(system_counts.sum(axis=0))), 2) for name, system_counts in counts.items()}
     best_engine = max((name for name in scores if name != "hybrid"), key=scores.__getitem__)
-    chance = chance_of_gain(counts["hybrid"], counts[best_engine])
+    chance = bootstrap_win_rate(counts["hybrid"], counts[best_engine])
     chosen: System
     if enough_pairs:
         chosen = "hybrid" if chance >= MIN_CHANCE_OF_GAIN else best_engine

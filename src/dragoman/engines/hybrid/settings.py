@@ -20,10 +20,10 @@ FORWARD = "forward"
 REVERSE = "reverse"
 TRANSLATORS = (REVERSE, FORWARD)
 MAX_POOLED = 100
-SETTINGS_OF_A_LONE_NETWORK = {"risk_samples", "risk_sharpness", "whole_lines"}
+NETWORK_ONLY_SETTINGS = {"risk_samples", "risk_sharpness", "whole_lines"}
 
 
-class UseSettings(SettingsGroup):
+class IntegrationSettings(SettingsGroup):
     """The integration mode of each feature. Tuning can change these, as far as the features have been trained."""
 
     class_ngram: IntegrationMode = "off"
@@ -93,11 +93,11 @@ class UseSettings(SettingsGroup):
         return [name for name in _FEATURE_SETTINGS if getattr(self, name) != "off" or (name == FORWARD and self.pooled)]
 
 
-_FEATURE_SETTINGS = [name for name, field in UseSettings.model_fields.items() if field.default == "off"]
+_FEATURE_SETTINGS = [name for name, field in IntegrationSettings.model_fields.items() if field.default == "off"]
 """The names of the features' settings, in the order in which the features are trained."""
 
 
-class FeatureSettings(UseSettings):
+class FeatureSettings(IntegrationSettings):
     """The settings of a hybrid's features, with those that are fixed once the features are trained."""
 
     feature_cell: Literal["elman", "lstm", "gru"] = "gru"
@@ -134,7 +134,7 @@ class HybridSettings(FeatureSettings, PhraseSettings):
     """The settings of a hybrid's phrase-based model and of its features."""
 
 
-def names_a_hybrid(settings: Iterable[str]) -> bool:
+def implies_hybrid(settings: Iterable[str]) -> bool:
     """Tell whether any of these settings means nothing to a network by itself."""
     shared_with_networks = {*CleaningSettings.model_fields, "beam"}
     return not (HybridSettings.model_fields.keys() - shared_with_networks).isdisjoint(settings)

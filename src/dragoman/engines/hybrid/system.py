@@ -13,7 +13,15 @@ from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.features.translator import TranslatorFeature
 from dragoman.engines.hybrid.settings import FORWARD, HybridSettings, IntegrationMode, Pass
 from dragoman.engines.phrase.model import PhraseModel, TuningState
-from dragoman.engines.phrase.pool import COVER, FIRST_PASS, LEXICAL, LM_SCORE, ORIGIN, WORD_PENALTY, Pool
+from dragoman.engines.phrase.pool import (
+    FIRST_PASS,
+    LEXICAL,
+    LM_SCORE,
+    ORIGIN,
+    PHRASE_COVERAGE,
+    WORD_PENALTY,
+    CandidatePool,
+)
 from dragoman.features.recurrent import RecurrentFeature, SplitByOrder
 from dragoman.phrase.decoder import Decoder
 from dragoman.phrase.derivations import Derivations
@@ -66,7 +74,7 @@ class Hybrid:
         zero_weights = {name: [0.0] * feature.width for name, feature in self.features_in(pass_name).items()}
         if pass_name != "decoder":
             has_pool = pass_name == "nbest" and self.settings.pooled
-            pool_weights = {name: [0.0, 0.0] for name in (LEXICAL, COVER, ORIGIN)} if has_pool else {}
+            pool_weights = {name: [0.0, 0.0] for name in (LEXICAL, PHRASE_COVERAGE, ORIGIN)} if has_pool else {}
             return {FIRST_PASS: [1.0], WORD_PENALTY: [0.0], LM_SCORE: [0.0], **pool_weights, **zero_weights}
         weights = dict(self.phrases.state.weights)
         if not self.settings.phrase_probabilities:
@@ -134,7 +142,7 @@ class Hybrid:
         first_pass = derivations.values @ flatten(self.weights_of("decoder"))
         return np.column_stack([first_pass, *map(derivations.force, self._lattice_features)])
 
-    def pool_candidates(self, sources: Sources, beam: int | None, n: int) -> tuple[Pool, Array, list[Any]]:
+    def pool_candidates(self, sources: Sources, beam: int | None, n: int) -> tuple[CandidatePool, Array, list[Any]]:
         """Return the candidates of the n-best pass, their feature values [candidates, weights], and their links.
 
         `beam` is the network's if that searches too, and otherwise the decoder's.
@@ -155,6 +163,6 @@ class Hybrid:
             request = SearchRequest(min(settings.pooled, network_beam), network_beam)
             nbest_lists = (self.pool_translator or forward.translator).translate_segments(segments, request)
             network_texts = [[translation.text for translation in nbest] for nbest in nbest_lists]
-        pool = Pool.of(self.phrases, sources, derivations, network_texts)
-        values, links = pool.weigh(self.features_in("nbest"), foreign=bool(settings.pooled))
+        pool = CandidatePool.of(self.phrases, sources, derivations, network_texts)
+        values, links = pool.feature_values(self.features_in("nbest"), foreign=bool(settings.pooled))
         return pool, np.column_stack(list(values.values())), links.to_lists()

@@ -20,7 +20,7 @@ from dragoman.engines.hybrid.folder import (
     HybridState,
     current_settings,
     read_hybrid_manifest,
-    read_state,
+    read_hybrid_state,
 )
 from dragoman.engines.hybrid.planning import (
     FOLDS,
@@ -35,7 +35,7 @@ from dragoman.engines.neural.folder import read_neural_manifest
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.training import given_precision, require_checkpoint
 from dragoman.engines.phrase.model import PhraseSettings
-from dragoman.engines.phrase.training import fit_phrases
+from dragoman.engines.phrase.training import train_phrase_model
 from dragoman.engines.registry import network_of
 from dragoman.nn.tensor_files import read_notes
 from dragoman.runtime.machine import Machine, measure_machine
@@ -43,7 +43,7 @@ from dragoman.runtime.stages import Stage, run_stages
 from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Run, write_json
-from dragoman.training.journal import CHECKPOINT
+from dragoman.training.progress import CHECKPOINT
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def require_resumable(folder: Path, budget: Budget) -> None:
 
 def _state_to_resume(folder: Path, budget: Budget) -> HybridState:
     """Read the state, without the stages that a run with this `budget` has to do again."""
-    state = read_state(folder) if (folder / FEATURE_WEIGHTS).exists() else HybridState()
+    state = read_hybrid_state(folder) if (folder / FEATURE_WEIGHTS).exists() else HybridState()
     if budget.size > state.budget:  # the translators go on, and so the weights need tuning again
         state.done = {name: seconds for name, seconds in state.done.items() if name not in (*TRANSLATORS, *PASSES)}
         state.budget = budget.size
@@ -156,7 +156,7 @@ def _train_phrases(job: TrainingJob, budget: Budget) -> None:
     folder = job.folder / PHRASES
     keep_corpus = partial(write_corpus, job.folder)
     with claim(folder):
-        fit_phrases(folder, part_run(job, PhraseSettings), job.data, budget, job.hardware.threads, keep_corpus)
+        train_phrase_model(folder, part_run(job, PhraseSettings), job.data, budget, job.hardware.threads, keep_corpus)
 
 
 def _train_feature(name: str, context: TrainingContext, budget: Budget) -> None:

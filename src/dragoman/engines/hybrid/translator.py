@@ -10,7 +10,7 @@ from dragoman.core.translator import Translation
 from dragoman.engines.hybrid.features.translator import TranslatorFeature
 from dragoman.engines.hybrid.settings import FORWARD
 from dragoman.engines.hybrid.system import Hybrid
-from dragoman.engines.phrase.translator import GLOSSARIES_CACHED, PhraseTranslator
+from dragoman.engines.phrase.translator import GLOSSARY_CACHE_SIZE, PhraseTranslator
 from dragoman.nn.hardware import torch_threads
 from dragoman.phrase.features import Sources
 from dragoman.translators.segments import SearchRequest, Segment
@@ -29,7 +29,7 @@ class HybridTranslator(PhraseTranslator):
         self._last_pass = (hybrid.settings.passes or ["decoder"])[-1]
         self._weights = hybrid.weights_of(self._last_pass)
         self._forward = hybrid.features.get(FORWARD)
-        self._hybrid_for = lru_cache(GLOSSARIES_CACHED)(hybrid.with_terms)
+        self._hybrid_for = lru_cache(GLOSSARY_CACHE_SIZE)(hybrid.with_terms)
 
     def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
         with torch_threads(1):  # each of our threads has a batch of its own

@@ -15,10 +15,16 @@ from dragoman.engines.hybrid.features.likelihood import NgramSpec
 from dragoman.engines.hybrid.features.spec import TrainingContext
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.fold_tuning import tune_on_folds
-from dragoman.engines.hybrid.folder import PHRASES, HybridState, current_settings, read_hybrid_manifest, read_state
+from dragoman.engines.hybrid.folder import (
+    PHRASES,
+    HybridState,
+    current_settings,
+    read_hybrid_manifest,
+    read_hybrid_state,
+)
 from dragoman.engines.hybrid.loader import load_features
 from dragoman.engines.hybrid.selection import MIN_CHANCE_OF_GAIN, choose_system
-from dragoman.engines.hybrid.settings import PASSES, HybridSettings, Pass, UseSettings
+from dragoman.engines.hybrid.settings import PASSES, HybridSettings, IntegrationSettings, Pass
 from dragoman.engines.hybrid.system import Hybrid
 from dragoman.engines.hybrid.tuning import tune_reranking, tune_search
 from dragoman.engines.phrase.model import read_phrase_model
@@ -30,9 +36,9 @@ from dragoman.store.locks import updating
 from dragoman.store.manifest import write_json
 from dragoman.text.characters import has_letters
 from dragoman.text.sentences import split_sentences
-from dragoman.tuning.mert import FEWEST_PAIRS, TuningSettings
+from dragoman.tuning.mert import MIN_TUNING_PAIRS, TuningSettings
 from dragoman.tuning.references import count_text_matches
-from dragoman.tuning.reranking import chance_of_gain
+from dragoman.tuning.reranking import bootstrap_win_rate
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +109,7 @@ class Tuner:
             return
         counts = comparison.counts
         has_earlier_pass = len(self.settings.passes) > 1
-        if has_earlier_pass and chance_of_gain(counts["hybrid"], comparison.before_reranking) < MIN_CHANCE_OF_GAIN:
+        if has_earlier_pass and bootstrap_win_rate(counts["hybrid"], comparison.before_reranking) < MIN_CHANCE_OF_GAIN:
             logger.info("Reranking gains too little to be worth its time, so the hybrid goes without it.")
             counts["hybrid"] = comparison.before_reranking
             state.reranks = False
@@ -115,7 +121,7 @@ class Tuner:
         state.chosen, state.dev_bleu = choose_system(counts, enough_pairs=can_tune(self.data))
 
 
-class _RetuningSettings(UseSettings, TuningSettings):
+class _RetuningSettings(IntegrationSettings, TuningSettings):
     """The settings that `tune` may change."""
 
 
@@ -124,12 +130,16 @@ def retune_hybrid(folder: Path, job: TuningJob) -> None:
     manifest = read_hybrid_manifest(folder)
     manifest.run.require_languages(job.options.source, job.options.target)
     pairs = prepare_development(job.read_corpora(manifest.run.direction), manifest.settings)
-    if len(pairs) < FEWEST_PAIRS:
-        raise DragomanError(f"A hybrid's weights need {FEWEST_PAIRS} pairs to be tuned on, and there are {len(pairs)}.")
+    if len(pairs) < MIN_TUNING_PAIRS:
+        raise DragomanError(
+            f"A hybrid's weights need {MIN_TUNING_PAIRS} pairs to be tuned on, and there are {len(pairs)}."
+        )
     requested = job.overrides.parse(_RetuningSettings)
     with updating(folder, job.output) as destination:
-        state = read_state(folder)
-        changes = state.changes | requested.model_dump(include=set(UseSettings.model_fields), exclude_unset=True)
+        state = read_hybrid_state(folder)
+        changes = state.changes | requested.model_dump(
+            include=set(IntegrationSettings.model_fields), exclude_unset=True
+        )
         state = HybridState(chosen="hybrid", changes=changes, done=state.done, budget=state.budget)
         update = requested.model_dump(exclude_unset=True) | {"tuning_rounds": requested.tuning_rounds}
         settings = current_settings(folder, state).model_copy(update=update)

@@ -11,23 +11,23 @@ import numpy as np
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.kernels import Array
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.folder import System
 from dragoman.engines.hybrid.settings import Pass
 from dragoman.engines.hybrid.system import BY_ORDER, Hybrid
 from dragoman.engines.phrase.pool import FIRST_PASS, ORIGIN
-from dragoman.engines.phrase.translator import batches_of
-from dragoman.engines.phrase.tuning import Search, affordable, encode_tuned, list_candidates
+from dragoman.engines.phrase.translator import batch_sentences
+from dragoman.engines.phrase.tuning import NBestSearch, affordable_pairs, encode_tuning_pairs, nbest_generator
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.nn.hardware import torch_threads
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Sources
 from dragoman.text.pipeline import Sentence
-from dragoman.tuning.mert import FEWEST_PAIRS, tune
+from dragoman.tuning.mert import MIN_TUNING_PAIRS, run_mert
 from dragoman.tuning.references import count_text_matches
-from dragoman.tuning.reranking import Fitted, best_counts, fit_weights
+from dragoman.tuning.reranking import FittedWeights, fit_weights, one_best_counts
 from dragoman.tuning.weights import NamedWeights, feature_names, flatten, unflatten
 
 logger = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def tune_search(
     scales = np.array([0.1 if name == FIRST_PASS else 1.0 for name in feature_names(initial)])
     start = flatten(initial) * scales
 
-    def search_with(weights: Array) -> Search:
+    def search_with(weights: Array) -> NBestSearch:
         weighted = hybrid.with_weights(pass_name, unflatten(initial, weights / scales))
 
         def search(sources: Sources) -> tuple[Derivations, Array]:
@@ -72,7 +72,9 @@ def tune_search(
 
         return search
 
-    translate = list_candidates(hybrid.model, affordable(pairs, budget, threads, _RELATIVE_COST), threads, search_with)
+    translate = nbest_generator(
+        hybrid.model, affordable_pairs(pairs, budget, threads, _RELATIVE_COST), threads, search_with
+    )
     with torch_threads(1):
         if not rounds:
             defaults = default_weights(initial, translate(start).values)
@@ -80,7 +82,9 @@ def tune_search(
         tunable = hybrid.tunable_mask(initial)
         rounds = min(rounds, _MAX_ROUNDS)
         results = list(
-            tune(translate, [start], tunable, hybrid.settings, rounds=rounds, seed=seed, threads=threads, budget=budget)
+            run_mert(
+                translate, [start], tunable, hybrid.settings, rounds=rounds, seed=seed, threads=threads, budget=budget
+            )
         )
     best = max(results, key=lambda result: result.bleu)
     logger.info(
@@ -97,27 +101,27 @@ def tune_reranking(
     The comparison has the hybrid's counts, cross-validated, and those of the network if it adds candidates.
     """
     order = np.random.default_rng(0).permutation(len(pairs))  # time may run out before the last
-    sentences, _, references = zip(*encode_tuned(hybrid.phrases, [pairs[index] for index in order]), strict=True)
+    sentences, _, references = zip(*encode_tuning_pairs(hybrid.phrases, [pairs[index] for index in order]), strict=True)
     lists, network_ranks = _decode_pools(hybrid, sentences, references, threads, budget.portion(0.9))
     neutral = hybrid.neutral_weights("nbest")
-    if tunes and lists.sentences >= FEWEST_PAIRS:
+    if tunes and lists.sentence_count >= MIN_TUNING_PAIRS:
         weights, counts = fit_pool_weights(lists, neutral, threads)
         logger.info(f"Reranking scores {bleu(counts.sum(0)):.1f} BLEU on {len(counts):,} pairs, by cross-validation.")
     else:
         weights = default_weights(neutral, lists.values)
-        counts = best_counts(lists, weights)
+        counts = one_best_counts(lists, weights)
     comparison = SystemComparison(
-        sentences=sentences[: lists.sentences],
-        references=references[: lists.sentences],
+        sentences=sentences[: lists.sentence_count],
+        references=references[: lists.sentence_count],
         counts={"hybrid": counts},
-        before_reranking=best_counts(lists, flatten(neutral)),
+        before_reranking=one_best_counts(lists, flatten(neutral)),
     )
     if hybrid.settings.pooled:
         comparison.counts["transformer"] = lists.counts[network_ranks == 0]
     return hybrid.with_weights("nbest", unflatten(neutral, weights)), comparison
 
 
-def fit_pool_weights(lists: NBest, layout: NamedWeights, threads: int) -> Fitted:
+def fit_pool_weights(lists: NBest, layout: NamedWeights, threads: int) -> FittedWeights:
     """Fit reranking weights with the network's candidates and without, and return whichever does better.
 
     A weak network may score the decoder's candidates well. But it favours its own, which drives its weight down.
@@ -126,7 +130,7 @@ def fit_pool_weights(lists: NBest, layout: NamedWeights, threads: int) -> Fitted
     if ORIGIN not in layout:
         return with_network
     from_decoder = feature_names(layout).index(ORIGIN)
-    decoder_only = fit_weights(lists.only(lists.values[from_decoder] > 0), threads)
+    decoder_only = fit_weights(lists.filter(lists.values[from_decoder] > 0), threads)
     decoder_only.weights[from_decoder] = _DECODER_CANDIDATE_BONUS
     return max(with_network, decoder_only, key=lambda fitted: float(bleu(fitted.counts.sum(axis=0))))
 
@@ -137,7 +141,7 @@ def _decode_pools(
     """Return the pools of as many leading sentences as there is time for, and each candidate's rank by the network."""
 
     def decode_batch(rows: slice) -> tuple[Array, Array, Array, Array] | None:
-        if rows.start >= 2 * FEWEST_PAIRS and budget.is_spent():
+        if rows.start >= 2 * MIN_TUNING_PAIRS and budget.is_spent():
             return None
         pool, values, _ = hybrid.pool_candidates(Sources.of(sentences[rows]), None, 1)
         texts = (entry.text for entry in pool.entries)
@@ -146,7 +150,7 @@ def _decode_pools(
         return pool.sentences + rows.start, values, counts, network_ranks
 
     with torch_threads(1):
-        batches = takewhile(bool, in_parallel(decode_batch, batches_of(sentences, threads), threads))
+        batches = takewhile(bool, parallel_map(decode_batch, batch_sentences(sentences, threads), threads))
     sentence_indices, values, counts, network_ranks = map(np.concatenate, zip(*batches, strict=True))
     return NBest.of(sentence_indices, values, counts), network_ranks
 

@@ -47,7 +47,7 @@ class LanguageModelEngine(Engine):
             groups = [[text] for text in candidates] if language_model.has_memory else [list(candidates)]
             totals = []
             for group in groups:
-                scores = language_model.reader()([language_model.split(text) for text in group])
+                scores = language_model.make_scorer()([language_model.split(text) for text in group])
                 totals.append(np.add.reduceat(scores.log_probabilities, scores.offsets[:-1]))
             return {"Language0": np.concatenate(totals)[:, None]}
 

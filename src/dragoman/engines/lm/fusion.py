@@ -10,7 +10,7 @@ from dragoman.core.scorer import Scorer
 from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.engines.lm.neural import NeuralLanguageModel
 from dragoman.engines.lm.ngram import NgramLanguageModel
-from dragoman.search.fusion import NgramScorer, Renumbered
+from dragoman.search.fusion import NgramScorer, RenumberedScorer
 from dragoman.text.bpe import END
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.pipeline import Pipeline
@@ -51,4 +51,4 @@ def build_fusion_scorer(
             f"Train it with --set vocabulary={translator}."
         )
     ids = [*range(SPECIALS), *lexicon.vocabulary.encode(pipeline.target_vocabulary.tokens)][: pipeline.target_tokens]
-    return Renumbered(model.network, torch.tensor(ids, device=device), pipeline.slot_ids)
+    return RenumberedScorer(model.network, torch.tensor(ids, device=device), pipeline.slot_ids)

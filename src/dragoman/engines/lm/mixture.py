@@ -44,8 +44,8 @@ class InterpolatedModel(LanguageModel):
     def perplexity(self, lines: Iterable[str], name: str) -> dict[str, Any]:
         return super().perplexity(lines, name) | {"weights": self.weights.tolist()}
 
-    def reader(self) -> Callable[[Sentences], Scores]:
-        readers = [member.reader() for member in self.members]
+    def make_scorer(self) -> Callable[[Sentences], Scores]:
+        readers = [member.make_scorer() for member in self.members]
 
         def score(sentences: Sentences) -> Scores:
             by_member = [read(sentences) for read in readers]

@@ -42,7 +42,7 @@ class LanguageModel(ABC):
         return False
 
     @abstractmethod
-    def reader(self) -> Callable[[Sentences], Scores]:
+    def make_scorer(self) -> Callable[[Sentences], Scores]:
         """Return a function that scores one text, some sentences at a time. It may remember those that came before."""
 
     def split(self, line: str) -> list[str]:
@@ -51,7 +51,7 @@ class LanguageModel(ABC):
 
     def score_text(self, lines: Iterable[str], name: str) -> Iterator[Scores]:
         """Yield the scores of the lines that are not blank, a batch at a time. `name` is the text's, for errors."""
-        score = self.reader()
+        score = self.make_scorer()
         sentences = filter(None, map(self.split, lines))
         batch = list(islice(sentences, _BATCH_LINES))
         if not batch:

@@ -17,9 +17,9 @@ from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import EOS, UNK
 from dragoman.engines.lm.model import LanguageModel, Scores, Sentences
-from dragoman.engines.lm.settings import LanguageSettings, foreign_lm_settings
+from dragoman.engines.lm.settings import LanguageModelSettings, foreign_lm_settings
 from dragoman.models.lm import Architecture, LanguageNetwork, build_language_network
-from dragoman.nn.cooccurrence import place_by_neighbours
+from dragoman.nn.cooccurrence import initialize_from_cooccurrence
 from dragoman.nn.hardware import torch_threads
 from dragoman.nn.mixer import Cache
 from dragoman.nn.tensor_files import load_tensors, read_notes
@@ -43,7 +43,7 @@ class LanguageModelManifest(BaseModel):
     """The architecture of the network, as after `--arch`."""
     run: BaseRun
     training_lines: int
-    settings: LanguageSettings
+    settings: LanguageModelSettings
 
 
 class _StoredLexicon(BaseModel):
@@ -76,7 +76,7 @@ class NeuralLanguageModel(LanguageModel):
             torch.default_generator.manual_seed(manifest.run.seed)
             network = build_language_network(manifest.mixer, manifest.settings, torch.from_numpy(token_counts).float())
             if text is not None:
-                place_by_neighbours(network.embedding.weight.data, text)
+                initialize_from_cooccurrence(network.embedding.weight.data, text)
         return cls(manifest, lexicon, network.eval(), manifest.run.pretokenized, threads)
 
     @classmethod
@@ -107,7 +107,7 @@ class NeuralLanguageModel(LanguageModel):
     def has_memory(self) -> bool:
         return self.manifest.mixer == "xl"
 
-    def reader(self) -> Callable[[Sentences], Scores]:
+    def make_scorer(self) -> Callable[[Sentences], Scores]:
         score_tokens = partial(self._score_as_stream, Cache()) if self.has_memory else self._score_independently
         return partial(self._score_words, score_tokens)
 
@@ -137,7 +137,7 @@ class NeuralLanguageModel(LanguageModel):
         offsets = np.cumsum([0, *(len(words) + 1 for words in sentences)])
         word_of_token = word_positions.values + offsets[word_positions.rows]
         word_of_token = np.insert(word_of_token, texts.offsets[1:], offsets[1:] - 1)  # each EOS is a word too
-        is_unk = texts.joined(EOS) == UNK
+        is_unk = texts.to_stream(EOS) == UNK
         token_scores = token_scores - is_unk * math.log(self.lexicon.unknown_words)
         return Scores(np.bincount(word_of_token, token_scores), np.bincount(word_of_token, is_unk) == 0, offsets)
 
@@ -149,18 +149,18 @@ class NeuralLanguageModel(LanguageModel):
         positions = Ragged.from_lengths(np.arange(len(scores)), texts.lengths + 1)
         for rows in group_by_length((texts,), _BATCH_TOKENS):
             states, labels = self.network(texts.take(rows))
-            log_probabilities, _ = self.network.judge(states, labels)
+            log_probabilities, _ = self.network.score_labels(states, labels)
             scores[positions.take(rows).values] = log_probabilities.cpu().numpy()
         return scores
 
     def _score_as_stream(self, memory: Cache, texts: Ragged) -> Array:
         """Return the log-probability of each token and each EOS, with the sentences as one text after `memory`."""
-        stream = texts.joined(EOS).astype(np.int64)
+        stream = texts.to_stream(EOS).astype(np.int64)
         scores = []
         for start in range(0, len(stream), _SEGMENT_LENGTH):
             labels = stream[start : start + _SEGMENT_LENGTH]
             previous_token = stream[start - 1]  # at the start this wraps round to the last EOS
             states = self.network.read(labels[None], memory, previous_token)[0]
-            log_probabilities, _ = self.network.judge(states, torch.from_numpy(labels).to(states.device))
+            log_probabilities, _ = self.network.score_labels(states, torch.from_numpy(labels).to(states.device))
             scores.append(log_probabilities.cpu().numpy())
         return np.concatenate(scores)

@@ -22,7 +22,7 @@ from dragoman.engines.lm.model import LanguageModel, Scores, Sentences, empty_te
 from dragoman.engines.registry import is_arpa, require_kind
 from dragoman.formats.lines import CONVERT_TO_UTF8, stream_lines
 from dragoman.ngram.arpa import read_arpa, write_arpa
-from dragoman.ngram.kneser_ney import MAX_ORDER, estimate
+from dragoman.ngram.kneser_ney import MAX_ORDER, estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.store.layout import MANIFEST, NGRAMS, TEXT
 from dragoman.store.manifest import NGRAM_FORMAT_VERSION, read_json, write_json
@@ -72,7 +72,9 @@ class NgramLanguageModel(LanguageModel):
             rows = np.linspace(0, len(sentences), math.ceil(share * len(sentences)), endpoint=False, dtype=int)
             logger.warning(f"The time is too short for all the text, so {len(rows):,} lines are used.")
             sentences = sentences.take(rows)
-        return cls(NgramModel.compile(estimate(sentences, order)), Vocabulary(list(vocabulary)), pretokenized)
+        return cls(
+            NgramModel.compile(estimate_kneser_ney(sentences, order)), Vocabulary(list(vocabulary)), pretokenized
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -102,13 +104,13 @@ class NgramLanguageModel(LanguageModel):
             write_atomically(folder / TEXT, _StoredVocabulary(tokens=self.vocabulary.tokens).model_dump_json())
             self.ngrams.save(folder / NGRAMS)
 
-    def reader(self) -> Callable[[Sentences], Scores]:
+    def make_scorer(self) -> Callable[[Sentences], Scores]:
         return self._score
 
     def _score(self, sentences: Sentences) -> Scores:
         ids = Ragged.from_rows(list(map(self.vocabulary.encode, sentences)))
         log_probabilities, orders = self.ngrams.score_words(ids)
-        in_vocabulary = np.insert(self.ngrams.knows(ids.values), ids.offsets[1:], True)
+        in_vocabulary = np.insert(self.ngrams.in_vocabulary(ids.values), ids.offsets[1:], True)
         return Scores(log_probabilities, in_vocabulary, ids.offsets + np.arange(len(ids) + 1), orders)
 
     def tokenizer_words(self) -> Iterator[tuple[tuple[int, ...], str]]:
@@ -140,7 +142,7 @@ class NgramLanguageModel(LanguageModel):
 
 def train_ngram_model(job: LanguageModelJob) -> None:
     """Estimate the job's n-gram model, and write it."""
-    if job.budget.steps or job.overrides.config or job.overrides.given:
+    if job.budget.steps or job.overrides.config or job.overrides.from_command:
         raise DragomanError("--steps, --config and --set are for networks. Leave them out, or choose an --arch.")
     order = _DEFAULT_ORDER if job.order is None else job.order
     require(1 <= order <= MAX_ORDER, f"--order must be from 1 to {MAX_ORDER}.")

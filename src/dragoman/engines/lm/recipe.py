@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 from dragoman.core.budget import Budget
-from dragoman.engines.lm.settings import LanguageSettings
+from dragoman.engines.lm.settings import LanguageModelSettings
 from dragoman.engines.neural.recipe import (
     Choices,
-    by_length_of_training,
-    by_width,
     dropout_for_epochs,
+    estimate_tokens_seen,
     largest_affordable,
     require_whole_heads,
-    tokens_seen,
+    settings_for_training_length,
+    settings_for_width,
 )
 from dragoman.models.lm import Architecture
 from dragoman.runtime.machine import Machine
@@ -37,8 +37,8 @@ def choose_units(word_counts: Mapping[str, int]) -> str:
 
 
 def choose_lm_settings(
-    architecture: Architecture, tokens: float, budget: Budget, machine: Machine, requested: LanguageSettings
-) -> tuple[LanguageSettings, float]:
+    architecture: Architecture, tokens: float, budget: Budget, machine: Machine, requested: LanguageModelSettings
+) -> tuple[LanguageModelSettings, float]:
     """Fill in the settings that `requested` leaves open, for a text of `tokens`. Also return the epochs they allow."""
     overrides = requested.model_dump(exclude_unset=True)  # as the rules that are shared with translators take them
 
@@ -46,17 +46,19 @@ def choose_lm_settings(
         return _WEIGHTS_PER_LAYER[architecture] * network["layers"] * network["width"] ** 2
 
     def tokens_seen_by(network: Choices) -> float:
-        return tokens_seen(tokens, layer_weights(network) + _OUTPUT_ROWS * network["width"], budget, machine, overrides)
+        return estimate_tokens_seen(
+            tokens, layer_weights(network) + _OUTPUT_ROWS * network["width"], budget, machine, overrides
+        )
 
     window = 3 if architecture == "conv" else 15
     networks = [
-        {**by_width(width, 2, tokens, overrides), "layers": layers, "window": window, **overrides}
+        {**settings_for_width(width, 2, tokens, overrides), "layers": layers, "window": window, **overrides}
         for width, layers in (_RNN_SIZES if architecture == "rnn" else _SIZES)
     ]
     network = largest_affordable(networks, layer_weights, tokens_seen_by, tokens)
     seen = tokens_seen_by(network)
     epochs = seen / tokens
-    training = by_length_of_training(seen, tokens, budget, machine, overrides)
+    training = settings_for_training_length(seen, tokens, budget, machine, overrides)
     del training["subword_dropout"]
     training["dropout"] = dropout_for_epochs(epochs, begins=1.5, slope=0.09, most=0.4)
     training |= {"label_smoothing": 0, "embedding_learning_rate": 0.01, "softmax_sample": _SOFTMAX_SAMPLE}

@@ -15,7 +15,7 @@ _SETTINGS_BY_ARCHITECTURE: dict[Architecture, set[str]] = {
 }
 
 
-class LanguageSettings(TrainingSettings, LanguageNetworkSettings, TextSettings):
+class LanguageModelSettings(TrainingSettings, LanguageNetworkSettings, TextSettings):
     """The settings of a neural language model's training, network and vocabulary."""
 
 

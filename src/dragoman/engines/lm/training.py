@@ -19,9 +19,14 @@ from dragoman.engines.lm.job import LanguageModelJob
 from dragoman.engines.lm.model import empty_text_error
 from dragoman.engines.lm.neural import LanguageModelManifest, NeuralLanguageModel
 from dragoman.engines.lm.recipe import choose_lm_settings, choose_units
-from dragoman.engines.lm.settings import LanguageSettings, foreign_lm_settings
+from dragoman.engines.lm.settings import LanguageModelSettings, foreign_lm_settings
 from dragoman.engines.neural.folder import borrow_pipeline
-from dragoman.engines.neural.training import given_precision, is_begun, less_closing_time, require_checkpoint
+from dragoman.engines.neural.training import (
+    given_precision,
+    has_training_begun,
+    require_checkpoint,
+    reserve_closing_time,
+)
 from dragoman.engines.registry import is_arpa, require_kind
 from dragoman.formats.lines import NamedText
 from dragoman.models.lm import Architecture
@@ -33,7 +38,7 @@ from dragoman.store.manifest import BaseRun, read_header, read_json
 from dragoman.text.lexicon import Lexicon
 from dragoman.text.words import split_line
 from dragoman.training.batches import Examples
-from dragoman.training.trainer import Task, fit
+from dragoman.training.trainer import TrainingTask, fit
 from dragoman.translators.segments import MAX_SCORED_TOKENS
 
 logger = logging.getLogger(__name__)
@@ -57,7 +62,7 @@ def train_neural_model(job: LanguageModelJob) -> None:
         raise DragomanError(
             f"--order and ARPA files are for --arch ngram. A model of --arch {architecture} is a folder."
         )
-    requested = job.overrides.parse(LanguageSettings, foreign_lm_settings(architecture))
+    requested = job.overrides.parse(LanguageModelSettings, foreign_lm_settings(architecture))
     run = job.run.model_copy(update={"overrides": requested.model_dump(exclude_unset=True)})
     machine = measure_machine(job.hardware, given_precision(run))
     if read_header(folder):
@@ -66,7 +71,7 @@ def train_neural_model(job: LanguageModelJob) -> None:
         lines, held_out = _training_and_development(job.text, job.development)
         digest = hashlib.sha256("\n".join([*lines, "", *held_out]).encode()).hexdigest()
         run = run.model_copy(update={"corpus": digest})
-        if is_begun(folder):
+        if has_training_begun(folder):
             model, texts = _resume(folder, architecture, lines, run, machine)
         else:
             model, texts = _initialize(folder, architecture, lines, run, budget, machine)
@@ -86,16 +91,16 @@ def train_neural_model(job: LanguageModelJob) -> None:
         make_examples = (
             partial(_cut_passages, memory=settings.memory) if architecture == "xl" else lambda texts, _: (texts,)
         )
-        task = Task(
+        task = TrainingTask(
             network,
-            examples_of=lambda rng, _: make_examples(texts, rng),
+            example_source=lambda rng, _: make_examples(texts, rng),
             development=make_examples(validation, np.random.default_rng(0)),
             keep=partial(save_tensors, folder / NETWORK_WEIGHTS),
             folder=folder,
-            for_probabilities=True,
+            selects_by_loss=True,
         )
         validation_seconds = seconds_per_token * len(validation.values)
-        budget = less_closing_time(budget, validation_seconds, validation_seconds, parameters)
+        budget = reserve_closing_time(budget, validation_seconds, validation_seconds, parameters)
         fit(task, settings, budget, seed=run.seed, threads=machine.threads)
 
     load_tensors(folder / NETWORK_WEIGHTS, network.eval().state_dict())
@@ -135,7 +140,7 @@ def _initialize(
     split = partial(split_line, pretokenized=run.pretokenized)
     sample = _sample_blocks(lines, _LINES_FOR_TOKEN_ESTIMATE)
     tokens = sum(len(split(line)) + 1 for line in sample) * len(lines) / len(sample)
-    settings, epochs = choose_lm_settings(architecture, tokens, budget, machine, run.settings(LanguageSettings))
+    settings, epochs = choose_lm_settings(architecture, tokens, budget, machine, run.settings(LanguageModelSettings))
     max_lines = max(math.ceil(2 * epochs * len(lines)), _MIN_SAMPLED_LINES) if budget.is_timed else len(lines)
     if max_lines < len(lines):
         logger.warning(f"The time is too short for all the text, so about {max_lines:,} lines are used.")
@@ -146,7 +151,7 @@ def _initialize(
         pipeline, borrowed = borrow_pipeline(settings.vocabulary, run)
         if pipeline.languages.in_devanagari:
             raise DragomanError(f"{settings.vocabulary} writes Devanagari as Gujarati, and a language model does not.")
-        shared = {name: value for name, value in borrowed.items() if name in LanguageSettings.model_fields}
+        shared = {name: value for name, value in borrowed.items() if name in LanguageModelSettings.model_fields}
         settings = settings.model_copy(update=shared)
         lexicon = Lexicon.of_translator(pipeline.subwords, word_counts, pretokenized=run.pretokenized)
     else:
@@ -160,7 +165,7 @@ def _initialize(
     manifest = LanguageModelManifest(
         mixer=architecture, run=run, training_lines=min(max_lines, len(lines)), settings=settings
     )
-    model = NeuralLanguageModel.build(manifest, lexicon, machine.threads, texts.joined(EOS))
+    model = NeuralLanguageModel.build(manifest, lexicon, machine.threads, texts.to_stream(EOS))
     model.save_without_weights(folder)
     return model, texts
 
@@ -202,5 +207,5 @@ def _cut_passages(texts: Ragged, rng: np.random.Generator, memory: int) -> Examp
     ends = texts.offsets[1:] + np.arange(len(texts))  # where each EOS stands
     random_positions = np.cumsum(rng.integers(memory, 3 * memory + 1, ends[-1] // memory + 1))
     cuts = ends[np.unique(np.searchsorted(ends, random_positions).clip(max=len(ends) - 1))]
-    stream = np.delete(texts.joined(EOS), cuts)
+    stream = np.delete(texts.to_stream(EOS), cuts)
     return (Ragged.from_lengths(stream, np.diff(cuts, prepend=-1) - 1),)

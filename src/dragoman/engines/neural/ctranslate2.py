@@ -13,7 +13,7 @@ from dragoman.core.files import atomic_folder
 from dragoman.core.vocabulary import BOS, EOS, UNK
 from dragoman.engines.neural.folder import pipeline_files
 from dragoman.engines.neural.model import NeuralModel
-from dragoman.formats.ctranslate2 import model_bytes
+from dragoman.formats.ctranslate2 import serialize_model
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixers.attention import CrossAttention, SelfAttention
 from dragoman.nn.mixers.feed_forward import FeedForward
@@ -59,7 +59,7 @@ def export_ctranslate2(model: NeuralModel, folder: Path) -> None:
         for name, content in files.items():
             (partial / name).write_bytes(content.encode() if isinstance(content, str) else content)
         with (partial / "model.bin").open("wb") as stream:
-            stream.writelines(model_bytes(dict(_network_variables(model))))
+            stream.writelines(serialize_model(dict(_network_variables(model))))
 
 
 def _network_variables(model: NeuralModel) -> Variables:

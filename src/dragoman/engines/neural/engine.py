@@ -34,7 +34,7 @@ from dragoman.engines.neural.pretrained.conversion import convert, open_family
 from dragoman.engines.neural.settings import NeuralSettings, foreign_settings
 from dragoman.engines.neural.training import fit_as_worker, require_checkpoint, train_network
 from dragoman.engines.neural.translator import NeuralTranslator
-from dragoman.formats.languages import Direction, distance
+from dragoman.formats.languages import Direction, language_distance
 from dragoman.models.translators import Architecture
 from dragoman.nn.tensor_files import read_notes
 from dragoman.runtime.hardware import Hardware
@@ -165,7 +165,7 @@ class NeuralEngine(Engine):
         run = opened.manifest.run
         translator = NeuralTranslator(opened, InferenceOptions(options.precision, shortlist=False), threads=1)
         crossed = ((source, run.target), (target, run.source))
-        distances = [distance(requested, trained) for requested, trained in crossed if requested]
+        distances = [language_distance(requested, trained) for requested, trained in crossed if requested]
         is_reverse = bool(distances) and None not in distances
         if not is_reverse:
             run.require_languages(source, target)

@@ -14,7 +14,7 @@ from dragoman.core.spool import sample
 from dragoman.engines.base import TuningJob
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.lattice.nbest import NBest
-from dragoman.tuning.mert import FEWEST_PAIRS, TuningSettings, tune
+from dragoman.tuning.mert import MIN_TUNING_PAIRS, TuningSettings, run_mert
 from dragoman.tuning.references import count_text_matches
 
 logger = logging.getLogger(__name__)
@@ -31,12 +31,12 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
     settings = job.overrides.parse(TuningSettings).with_defaults(tuning_rounds=_ROUNDS, tuning_nbest=_NBEST)
     max_rounds = budget.steps or max(settings.tuning_rounds, 1)
     translator.warm_up()
-    if budget.is_timed and len(pairs) > FEWEST_PAIRS:
+    if budget.is_timed and len(pairs) > MIN_TUNING_PAIRS:
         trial = Budget()
         _decode_nbest(translator, sample(pairs, _TIMING_PAIRS), settings.tuning_nbest)
         seconds_per_pair = trial.elapsed() / _TIMING_PAIRS
         affordable = int(budget.seconds_left() / min(max_rounds, 3) / seconds_per_pair)
-        pairs = list(sample(pairs, max(affordable, FEWEST_PAIRS)))
+        pairs = list(sample(pairs, max(affordable, MIN_TUNING_PAIRS)))
     if len(pairs) < _MIN_RELIABLE_PAIRS:
         logger.warning(f"Weights from {len(pairs):,} pairs may do worse on other text than untuned ones. Compare them.")
 
@@ -48,7 +48,7 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
     free = np.ones(len(initial), bool)
     threads = job.options.hardware.threads
     rounds = []
-    for latest in tune(
+    for latest in run_mert(
         translate,
         [initial],
         free,

@@ -15,15 +15,15 @@ from dragoman.core.files import explain_damage, explain_write_errors
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.spool import sample
 from dragoman.core.vocabulary import BOS
+from dragoman.engines.neural.augmentation import AugmentationSettings, Augmenter
 from dragoman.engines.neural.folder import pipeline_for_direction
 from dragoman.engines.neural.mixture import CorpusPart, draw_rows
-from dragoman.engines.neural.noise import Noise, NoiseSettings
 from dragoman.store.layout import ENCODED
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.pipeline import Pipeline
 from dragoman.text.subwords import SYNTHETIC_TAG
 from dragoman.training.batches import Examples
-from dragoman.training.journal import training_bar
+from dragoman.training.progress import training_bar
 
 EncodedPairs = tuple[Ragged, Ragged]
 """The token ids of some sources, and of their targets."""
@@ -56,7 +56,7 @@ def as_examples(pipeline: Pipeline, pairs: EncodedPairs) -> Examples:
 
 def join_examples(parts: Sequence[Examples]) -> Examples:
     """Concatenate sets of examples, column by column."""
-    return tuple(map(Ragged.join, zip(*parts, strict=True)))
+    return tuple(map(Ragged.concatenate, zip(*parts, strict=True)))
 
 
 class EncodedPart:
@@ -121,12 +121,12 @@ class EncodedPart:
 class Mixture:
     """An `ExampleSource` that draws from each part in its share of an epoch, and applies data augmentation."""
 
-    def __init__(self, parts: Sequence[EncodedPart], settings: NoiseSettings, seed: int, folder: Path) -> None:
+    def __init__(self, parts: Sequence[EncodedPart], settings: AugmentationSettings, seed: int, folder: Path) -> None:
         self._parts = parts
         self._seed = seed
         self.slices = math.ceil(sum(encoded.part.epoch_size for encoded in parts) / PAIRS_AT_ONCE)
         self._noises = [
-            Noise(*encoded.sample, encoded.pipeline.subwords, settings)
+            Augmenter(*encoded.sample, encoded.pipeline.subwords, settings)
             if isinstance(encoded.pipeline, BpePipeline)
             else None
             for encoded in parts

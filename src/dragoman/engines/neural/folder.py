@@ -10,9 +10,9 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.registry import NEURAL_ARCHITECTURES, network_of, require_kind
-from dragoman.formats.languages import Direction, base_language, closest
+from dragoman.formats.languages import Direction, base_language, closest_language
 from dragoman.models.shortlist import Shortlist
-from dragoman.models.transformer import OURS, Dialect
+from dragoman.models.transformer import DEFAULT_CONFIG, TransformerConfig
 from dragoman.models.translators import Architecture
 from dragoman.store.layout import MANIFEST, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, BaseRun, Run, read_json, write_json
@@ -55,7 +55,7 @@ class NeuralManifest(BaseModel):
     """The statistics of the training corpus."""
     family: str | None = None
     """The family of the pretrained model that this is, or descends from."""
-    dialect: Dialect = OURS
+    dialect: TransformerConfig = DEFAULT_CONFIG
     """The model config: the variant of the Transformer, where a pretrained model's differs from ours."""
     has_shortlist: bool = False
 
@@ -123,7 +123,7 @@ def pipeline_for_direction(pipeline: AnyPipeline, direction: Direction) -> AnyPi
         pipeline.language = base_language(direction.source)
         return pipeline
     tagged = list(pipeline.subwords.by_language)
-    target = closest(direction.target, tagged or pipeline.languages.in_devanagari or ())
+    target = closest_language(direction.target, tagged or pipeline.languages.in_devanagari or ())
     if tagged and target is None:
         raise DragomanError(f"The model has no tag for {direction.target}. It writes {', '.join(tagged)}.")
     return cast(AnyPipeline, pipeline.towards(base_language(direction.source), target or direction.target))

@@ -15,15 +15,15 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Progress
 from dragoman.engines.neural.model import NeuralModel
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.models.inference import choose_precision, computes_in_torch, tune
-from dragoman.nn.packed.thread_pool import Crew
+from dragoman.models.inference import choose_precision, optimize_for_inference, uses_torch_threads
+from dragoman.nn.packed.thread_pool import ThreadPool
 from dragoman.search.beam import BeamSearch, Hypothesis
-from dragoman.search.constrained import ConstrainedSearch, Joints, Wanted
+from dragoman.search.constrained import ConstrainedSearch, LexicalConstraint, WordBoundaries
 from dragoman.search.exact import ExactSearch
 from dragoman.search.guard import Guard
 from dragoman.search.log_linear import LogLinear
 from dragoman.search.sampling import Sampler
-from dragoman.training.batches import group_by_length, take
+from dragoman.training.batches import group_by_length, take_rows
 
 Tokens = Sequence[int]
 
@@ -103,9 +103,9 @@ class InferenceSession:
             pipeline.unwritable_ids,
             allows_unk=model.manifest.settings.units == "words",
         )
-        self.word_boundaries = Joints(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
+        self.word_boundaries = WordBoundaries(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
         pool_size = threads if self._device.type == "cpu" else 1
-        self._pool = Crew(pool_size, lends_to_torch=computes_in_torch(self._network))
+        self._pool = ThreadPool(pool_size, lends_to_torch=uses_torch_threads(self._network))
 
     def search(
         self, sources: Sequence[Tokens], options: SearchOptions, progress: Progress | None = None
@@ -149,7 +149,7 @@ class InferenceSession:
         return [results[index] for index in range(len(sources))]
 
     def constrained_search(
-        self, sources: Sequence[Tokens], constraints: Sequence[Sequence[Wanted]], options: SearchOptions
+        self, sources: Sequence[Tokens], constraints: Sequence[Sequence[LexicalConstraint]], options: SearchOptions
     ) -> list[SearchResult]:
         """Decode each source into translations that meet its lexical `constraints`."""
         beam = max(options.beam, options.nbest, _MIN_CONSTRAINED_BEAM)
@@ -168,7 +168,7 @@ class InferenceSession:
         """Return for each pair [2]: the lead's log-probability of the target's tokens, and of EOS after them."""
 
         def score_batch(sources: Ragged, targets: Ragged) -> Tensor:
-            token_scores = self._network.force_each(sources, targets).cpu()
+            token_scores = self._network.force_tokens(sources, targets).cpu()
             segment_lengths = np.stack([targets.lengths, np.ones(len(targets), int)], axis=1).ravel()
             return torch.segment_reduce(token_scores, "sum", lengths=torch.from_numpy(segment_lengths)).view(-1, 2)
 
@@ -193,7 +193,7 @@ class InferenceSession:
         examples = tuple(Ragged.from_rows([pair[side] for pair in pairs]) for side in (0, 1))
         batches = group_by_length(examples, _SCORING_BATCH_TOKENS)
         # Each thread has its own gradient mode.
-        compute_batch = torch.no_grad()(lambda rows: compute(*take(examples, rows)).cpu())
+        compute_batch = torch.no_grad()(lambda rows: compute(*take_rows(examples, rows)).cpu())
         results: dict[int, Tensor] = {}
         for rows, outputs in zip(batches, self._pool.map(compute_batch, batches), strict=True):
             results.update(zip(rows.tolist(), outputs, strict=True))
@@ -209,7 +209,7 @@ def _prepare_network(model: NeuralModel, options: InferenceOptions | None) -> En
     uses_shortlist = options.shortlist
     if uses_shortlist is None:
         uses_shortlist = precision == "int8" and model.manifest.settings.shortlist
-    return tune(network, precision, model.shortlist if uses_shortlist else None)
+    return optimize_for_inference(network, precision, model.shortlist if uses_shortlist else None)
 
 
 def _batch_by_length(sources: Sequence[Tokens], batch_size: int) -> Iterator[Sequence[int]]:

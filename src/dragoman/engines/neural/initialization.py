@@ -13,7 +13,7 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
-from dragoman.core.spool import joined, sample
+from dragoman.core.spool import concatenated, sample
 from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.data.dataset import sample_in_reach
 from dragoman.engines.base import ModelRef
@@ -126,7 +126,7 @@ def subsample_parts(parts: list[CorpusPart], max_pairs: int) -> list[CorpusPart]
 
 
 def _all_pairs(parts: list[CorpusPart]) -> Sequence[Pair]:
-    return joined([part.pairs for part in parts])
+    return concatenated([part.pairs for part in parts])
 
 
 def _count_real_pairs(parts: list[CorpusPart]) -> int:
@@ -143,7 +143,7 @@ def _learn_pipeline(parts: list[CorpusPart], settings: NeuralSettings, run: Run)
     by_target = defaultdict(list)
     for part in parts:
         by_target[part.direction.target].append(sample(part.pairs, _PAIRS_FOR_SUBWORDS))
-    pairs = {target: joined(samples) for target, samples in by_target.items()}
+    pairs = {target: concatenated(samples) for target, samples in by_target.items()}
     return BpePipeline.learn(pairs, settings, base_language(run.source), pretokenized=run.pretokenized)
 
 
@@ -196,8 +196,8 @@ def _new_model(
     held_out = encode_pairs(pipeline, sample(development, _SHORTLIST_DEVELOPMENT_PAIRS))
     shortlist = None
     if not manifest.run.directions:  # one list would have to serve them all
-        sources = Ragged.join([encoded.sample[0] for encoded in encoded_parts])
-        targets = Ragged.join([encoded.sample[1] for encoded in encoded_parts])
+        sources = Ragged.concatenate([encoded.sample[0] for encoded in encoded_parts])
+        targets = Ragged.concatenate([encoded.sample[1] for encoded in encoded_parts])
         vocabulary_sizes = (len(pipeline.source_vocabulary), pipeline.target_tokens)
         reserved = max(SPECIALS, pipeline.slot_ids.stop)
         shortlist = Shortlist.learn((sources, targets), held_out, vocabulary_sizes, always=reserved)

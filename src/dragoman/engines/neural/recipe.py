@@ -96,12 +96,12 @@ def choose_settings(
 
     def tokens_seen_by(candidate: NeuralSettings) -> float:
         multiply_adds = layer_parameters(candidate) + output_parameters(candidate)
-        return tokens_seen(corpus_tokens, multiply_adds, budget, machine, overrides)
+        return estimate_tokens_seen(corpus_tokens, multiply_adds, budget, machine, overrides)
 
     requested = NeuralSettings(**overrides)
     candidates = [
         requested.with_defaults(
-            **by_width(width, _FEED_FORWARD_EXPANSION, corpus_tokens, overrides),
+            **settings_for_width(width, _FEED_FORWARD_EXPANSION, corpus_tokens, overrides),
             encoder_layers=encoder_layers,
             decoder_layers=decoder_layers,
         )
@@ -117,7 +117,7 @@ def choose_settings(
         settings = settings.with_defaults(slot_lessons=0)
     settings = settings.with_defaults(
         **_ARCHITECTURE_PRESETS[architecture].model_dump(exclude_unset=True),
-        **by_length_of_training(seen, corpus_tokens / oversampling, budget, machine, overrides),
+        **settings_for_training_length(seen, corpus_tokens / oversampling, budget, machine, overrides),
         shortlist=architecture == "transformer" and output_parameters(settings) >= _MIN_SHORTLIST_PARAMETERS,
     )
     require_whole_heads(settings)
@@ -140,7 +140,7 @@ def choose_fine_tuning_settings(
             raise DragomanError(f"`{name}` is fixed by the model given with --init. Leave it out.")
     overrides = requested.model_dump(exclude_unset=True)
     corpus_tokens = _estimate_tokens(pairs)
-    seen = tokens_seen(corpus_tokens, count_multiply_adds(parent), budget, machine, overrides)
+    seen = estimate_tokens_seen(corpus_tokens, count_multiply_adds(parent), budget, machine, overrides)
 
     # Of two defaults for one setting, the earlier stands.
     settings = requested
@@ -150,7 +150,7 @@ def choose_fine_tuning_settings(
     preset = _PRETRAINED_PRESET if parent.manifest.family else _FINE_TUNING_PRESET
     settings = settings.with_defaults(**preset.model_dump(exclude_unset=True))
     settings = settings.with_defaults(
-        **by_length_of_training(seen, corpus_tokens / oversampling, budget, machine, overrides),
+        **settings_for_training_length(seen, corpus_tokens / oversampling, budget, machine, overrides),
         **parent_settings.model_dump(include=_FIXED_BY_PARENT | _INHERITED_FROM_PARENT),
     )
     return settings, _count_epochs(seen, corpus_tokens)
@@ -172,7 +172,7 @@ def largest_affordable(
     return affordable[-1] if affordable else candidates[0]
 
 
-def by_width(width: int, expansion: int, corpus_tokens: float, overrides: Mapping[str, Any]) -> Choices:
+def settings_for_width(width: int, expansion: int, corpus_tokens: float, overrides: Mapping[str, Any]) -> Choices:
     """Choose the settings that follow from a network's width, or from the one in `overrides`."""
     width = overrides.get("width", width)
     return {
@@ -183,7 +183,7 @@ def by_width(width: int, expansion: int, corpus_tokens: float, overrides: Mappin
     }
 
 
-def by_length_of_training(
+def settings_for_training_length(
     seen: float, corpus_tokens: float, budget: Budget, machine: Machine, overrides: Mapping[str, Any]
 ) -> Choices:
     """Choose the batch size, the rates of dropout and the precision, for a run that sees `seen` tokens."""
@@ -209,7 +209,7 @@ def dropout_for_epochs(epochs: float, *, begins: float, slope: float, most: floa
     return round(min(max(slope * math.log(epochs / begins), 0), most), 2)
 
 
-def tokens_seen(
+def estimate_tokens_seen(
     corpus_tokens: float, multiply_adds: float, budget: Budget, machine: Machine, overrides: Mapping[str, Any]
 ) -> float:
     """Estimate how many tokens training will see, if the forward pass takes `multiply_adds` for each."""

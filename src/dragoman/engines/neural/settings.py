@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from dragoman.data.settings import SyntheticSettings
+from dragoman.engines.neural.augmentation import AugmentationSettings
 from dragoman.engines.neural.mixture import MixtureSettings
-from dragoman.engines.neural.noise import NoiseSettings
 from dragoman.models.translators import Architecture, NetworkSettings
 from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.text.bpe_pipeline import PipelineSettings
@@ -24,7 +24,7 @@ class NeuralSettings(
     SyntheticSettings,
     MixtureSettings,
     TrainingSettings,
-    NoiseSettings,
+    AugmentationSettings,
     NetworkSettings,
     PipelineSettings,
     CleaningSettings,

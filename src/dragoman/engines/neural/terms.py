@@ -14,7 +14,7 @@ from dragoman.core.kernels import Array
 from dragoman.engines.neural.attention import normalize_by_source
 from dragoman.engines.neural.inference import InferenceSession, SearchOptions, SearchResult
 from dragoman.search.beam import Hypothesis
-from dragoman.search.constrained import Joints, Wanted, missing_terms
+from dragoman.search.constrained import LexicalConstraint, WordBoundaries, missing_terms
 from dragoman.text.pipeline import Pipeline, Sentence, Term
 
 _MIN_ATTENTION = 0.15  # that a word which mostly attends elsewhere must give a term to stand for it
@@ -59,14 +59,16 @@ def enforce_terms(
 class _Revision:
     """The work of putting one sentence's terms into its unconstrained translation."""
 
-    def __init__(self, boundaries: Joints, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis) -> None:
+    def __init__(
+        self, boundaries: WordBoundaries, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis
+    ) -> None:
         self._boundaries = boundaries
         self._pipeline = pipeline
         self._sentence = sentence
         self.unconstrained = unconstrained
         # Placeholders are constraints too, since one that was left out would be put back anywhere, even inside a term.
-        placeholders = [Wanted(((token,),)) for token in sentence.ids if token in pipeline.slot_ids]
-        self.constraints = [*(Wanted(term.spellings) for term in sentence.terms), *placeholders]
+        placeholders = [LexicalConstraint(((token,),)) for token in sentence.ids if token in pipeline.slot_ids]
+        self.constraints = [*(LexicalConstraint(term.spellings) for term in sentence.terms), *placeholders]
         self._draft: list[int] | None = None
         self._inserted_words = set[_Word]()
 
@@ -84,7 +86,7 @@ class _Revision:
                 continue
             spellings = terms[index].spellings
             first = positions[0]
-            self.constraints[index] = Wanted(spellings, rival=words[first][0])
+            self.constraints[index] = LexicalConstraint(spellings, rival=words[first][0])
             needs_capital = first == 0 and self._pipeline.target_spellings(words[0])[0].lstrip("▁")[:1].isupper()
             spelling = spellings[-1] if needs_capital else spellings[0]
             # Empty words keep the positions of the later ones.
@@ -101,7 +103,7 @@ class _Revision:
         if self._draft is None:
             return hypotheses
         near = (hypothesis for hypothesis in hypotheses if self._is_near_draft(hypothesis.tokens))
-        totals = {tuple(hypothesis.tokens): hypothesis.total for hypothesis in near}
+        totals = {tuple(hypothesis.tokens): hypothesis.log_probability for hypothesis in near}
         if tuple(self._draft) not in totals:
             (model_scores,) = session.force([(self._sentence.ids, self._draft)])
             totals[tuple(self._draft)] = float(np.dot(model_scores.numpy(), options.weights))

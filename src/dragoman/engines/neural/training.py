@@ -45,11 +45,11 @@ from dragoman.store.layout import ENCODED, NETWORK_WEIGHTS
 from dragoman.store.manifest import BaseRun, Run
 from dragoman.training import trainer
 from dragoman.training.batches import Examples, count_labels
-from dragoman.training.journal import CHECKPOINT
-from dragoman.training.process_group import Team
+from dragoman.training.process_group import ProcessGroup
+from dragoman.training.progress import CHECKPOINT
 from dragoman.training.risk import MinimumRisk
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.trainer import Task
+from dragoman.training.trainer import TrainingTask
 from dragoman.translators.quality import report_quality
 
 logger = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
     """Train in the job's folder, or go on with the training that is there. It ends `spare_seconds` early."""
     folder = job.folder
     machine = machine.in_group(count_processes())
-    model, encoded_parts = _resume(job) if is_begun(folder) else _begin(job, machine)
+    model, encoded_parts = _resume(job) if has_training_begun(folder) else _begin(job, machine)
     settings = model.manifest.settings
     network = _prepare_for_training(model.network, settings, machine.device)
     parameters = sum(weight.numel() for weight in network.parameters())
@@ -106,13 +106,13 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
         f"{parameters / 1e6:.1f}M parameters; {settings.precision} on {machine.device}{processes}."
     )
     development, validation_seconds = _affordable_development(model, job, machine)
-    budget = less_closing_time(job.budget, spare_seconds, validation_seconds, parameters)
+    budget = reserve_closing_time(job.budget, spare_seconds, validation_seconds, parameters)
 
     zero_shot = plan_zero_shot_parts(job.data, [encoded.part for encoded in encoded_parts], settings.bridge_share)
     encoded_parts += (EncodedPart(model.pipeline, part) for part in zero_shot)
     mixture = Mixture(encoded_parts, settings, job.run.seed, folder)
     keep = partial(save_tensors, folder / NETWORK_WEIGHTS)
-    task = Task(network, mixture, development, keep, folder, slices=mixture.slices, until=job.until)
+    task = TrainingTask(network, mixture, development, keep, folder, slices=mixture.slices, until=job.until)
     fit = partial(trainer.fit, settings=settings, budget=budget, seed=job.run.seed, threads=machine.threads)
     if settings.risk_samples:
         fit(_for_minimum_risk(task, model))
@@ -125,7 +125,7 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
     return model
 
 
-def fit_as_worker(group: Team, job: bytes, hardware: Hardware) -> None:
+def fit_as_worker(group: ProcessGroup, job: bytes, hardware: Hardware) -> None:
     """Take a worker's part in the `fit_network` that rank 0 has begun."""
     worker_job = _WorkerJob.model_validate_json(job)
     manifest = worker_job.manifest
@@ -140,19 +140,19 @@ def given_precision(run: BaseRun) -> str | None:
     return settings.precision if settings.is_set("precision") else None
 
 
-def less_closing_time(budget: Budget, reporting: float = 0, validating: float = 0, parameters: int = 0) -> Budget:
+def reserve_closing_time(budget: Budget, reporting: float = 0, validating: float = 0, parameters: int = 0) -> Budget:
     """Take from `budget` the seconds that the last validation, the last checkpoint and the report need."""
     return budget.less(reporting + max(1.5, validating + parameters * _SAVE_SECONDS_PER_PARAMETER))
 
 
-def is_begun(folder: Path) -> bool:
+def has_training_begun(folder: Path) -> bool:
     """Tell whether a network's training has stored anything in `folder`."""
     return (folder / CHECKPOINT).exists() or (folder / NETWORK_WEIGHTS).exists()
 
 
 def require_checkpoint(folder: Path) -> None:
     """Refuse a folder that has a network's weights, but no checkpoint to go on from."""
-    if is_begun(folder) and not (folder / CHECKPOINT).exists():
+    if has_training_begun(folder) and not (folder / CHECKPOINT).exists():
         raise DragomanError(f"{folder} holds a model, but no {CHECKPOINT} to resume from. Give -o a new folder.")
 
 
@@ -183,7 +183,7 @@ def _prepare_for_training(network: EncoderDecoder, settings: NeuralSettings, dev
     return network
 
 
-def _for_minimum_risk(task: Task, model: NeuralModel) -> Task:
+def _for_minimum_risk(task: TrainingTask, model: NeuralModel) -> TrainingTask:
     """Turn a task into minimum risk training (Shen et al. 2016)."""
     settings = model.manifest.settings
     inner_ids = np.array(model.pipeline.inner_ids)
@@ -192,7 +192,7 @@ def _for_minimum_risk(task: Task, model: NeuralModel) -> Task:
         task.keep({name.removeprefix("translator."): tensor for name, tensor in weights.items()}, summary)
 
     network = MinimumRisk(model.network, settings.risk_samples, settings.risk_sharpness, inner_ids)
-    return replace(task, network=network, keep=keep, for_probabilities=True, is_trained=True)
+    return replace(task, network=network, keep=keep, selects_by_loss=True, is_trained=True)
 
 
 def _development_by_direction(run: Run, data: Dataset) -> dict[Direction, list[Pair]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dragoman.align.aligner import align
 from dragoman.align.gibbs import MAX_LENGTH
-from dragoman.align.symmetry import symmetrize
+from dragoman.align.symmetrization import symmetrize
 from dragoman.core.budget import Budget
 from dragoman.core.kernels import Array
 from dragoman.core.vocabulary import GrowingVocabulary, Vocabulary

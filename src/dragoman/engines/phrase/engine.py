@@ -22,9 +22,9 @@ from dragoman.engines.base import (
 )
 from dragoman.engines.phrase.from_moses import read_moses
 from dragoman.engines.phrase.model import PhraseModel, PhraseSettings, read_phrase_model, write_phrase_model
-from dragoman.engines.phrase.pool import FIRST_PASS, WORD_PENALTY, Pool, PoolEntry
+from dragoman.engines.phrase.pool import FIRST_PASS, WORD_PENALTY, CandidatePool, PoolEntry
 from dragoman.engines.phrase.to_moses import export_moses
-from dragoman.engines.phrase.training import fit_phrases
+from dragoman.engines.phrase.training import train_phrase_model
 from dragoman.engines.phrase.translator import MAX_SENTENCE_LENGTH, PhraseTranslator
 from dragoman.engines.phrase.tuning import retune
 from dragoman.engines.registry import moses_config
@@ -47,7 +47,7 @@ class PhraseEngine(Engine):
         report_seconds = 0.0
         if job.reports_quality:
             report_seconds = 1.5 if budget.seconds is None else min(0.03 * budget.seconds, 10)
-        model = fit_phrases(job.folder, job.run, job.data, budget.less(report_seconds), threads)
+        model = train_phrase_model(job.folder, job.run, job.data, budget.less(report_seconds), threads)
         report_budget = Budget(min(report_seconds, budget.seconds_left()))
         report_quality(PhraseTranslator(model, threads=threads), job.data.development, report_budget)
 
@@ -56,21 +56,21 @@ class PhraseEngine(Engine):
             raise DragomanError(f"{model} has no shortlist. Leave out --shortlist.")
         if flags := options.neural.flags:
             raise DragomanError(f"{flags[0]} is for neural translators, and {model} is phrase-based. Leave it out.")
-        phrases = open_phrases(model, options.source, options.target)
+        phrases = open_phrase_model(model, options.source, options.target)
         return PhraseTranslator(phrases, batch_size=options.batch_size, threads=options.hardware.threads)
 
     def describe(self, model: ModelRef) -> dict[str, Any]:
-        return open_phrases(model, None, None).describe()
+        return open_phrase_model(model, None, None).describe()
 
     def tune(self, model: ModelRef, job: TuningJob) -> None:
         if job.options.neural.members:
             model.refuse(". --with is for neural translators.")
         if not model.header and not job.output:
             raise DragomanError(f"{model} is only read. Give -o a new folder for the tuned model.")
-        retune(open_phrases(model, job.options.source, job.options.target), model.path, job)
+        retune(open_phrase_model(model, job.options.source, job.options.target), model.path, job)
 
     def export(self, model: ModelRef, form: ExportFormat, output: OutputFile, options: LoadOptions) -> None:
-        phrases = open_phrases(model, options.source, options.target)
+        phrases = open_phrase_model(model, options.source, options.target)
         if form == "moses":
             export_moses(phrases, output.path)
             return
@@ -78,13 +78,13 @@ class PhraseEngine(Engine):
             write_phrase_model(folder, phrases.without_history())
 
     def token_lines(self, model: ModelRef, options: LoadOptions) -> TokenLines:
-        return WordLines(open_phrases(model, options.source, options.target).pipeline, MAX_SENTENCE_LENGTH)
+        return WordLines(open_phrase_model(model, options.source, options.target).pipeline, MAX_SENTENCE_LENGTH)
 
     def rescorer(self, model: ModelRef, options: LoadOptions) -> Rescorer:
-        return phrase_rescorer(open_phrases(model, options.source, options.target), {})
+        return phrase_rescorer(open_phrase_model(model, options.source, options.target), {})
 
 
-def open_phrases(model: ModelRef, source: str | None, target: str | None) -> PhraseModel:
+def open_phrase_model(model: ModelRef, source: str | None, target: str | None) -> PhraseModel:
     """Read a phrase-based model. The languages name those of a Moses system, and are a check on one of ours."""
     if config := moses_config(model.path):
         return read_moses(config, source, target)
@@ -107,7 +107,7 @@ def phrase_rescorer(model: PhraseModel, features: Mapping[str, PhraseFeature[Any
             PoolEntry(row, text, pipeline.read_translation(encoded[row], text)[0], 0)
             for row, text in zip(sentences.tolist(), candidates, strict=True)
         ]
-        values, _ = Pool(model, Sources.of(encoded), entries).weigh(features, foreign=True)
+        values, _ = CandidatePool(model, Sources.of(encoded), entries).feature_values(features, foreign=True)
         return {name: columns for name, columns in values.items() if name not in (FIRST_PASS, WORD_PENALTY)}
 
     run = model.manifest.run

@@ -11,9 +11,9 @@ from dragoman.core.translator import UNKNOWN_WORD_PENALTY
 from dragoman.core.vocabulary import GrowingVocabulary
 from dragoman.engines.phrase.model import PhraseManifest, PhraseModel, PhraseSettings, TuningState
 from dragoman.formats.lines import CONVERT_TO_UTF8, open_bytes, stream_lines
-from dragoman.formats.moses_ini import Feature, Line, Section, locate, parse_features, read_sections
+from dragoman.formats.moses_ini import FeatureLine, IniLine, IniSection, locate_file, parse_features, read_sections
 from dragoman.ngram.arpa import read_arpa
-from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.coverage import MAX_DISTORTION
 from dragoman.phrase.decoder import MAX_TABLE_LIMIT, Tables, estimate_lm_scores
@@ -83,7 +83,7 @@ def read_moses(config: Path, source: str | None, target: str | None) -> PhraseMo
         for feature in features[kind]
     }
 
-    def lines_and_name(feature: Feature) -> tuple[Iterator[str], str]:
+    def lines_and_name(feature: FeatureLine) -> tuple[Iterator[str], str]:
         return stream_lines(paths[feature.name], remedy=CONVERT_TO_UTF8), str(paths[feature.name])
 
     vocabulary = GrowingVocabulary()
@@ -96,7 +96,7 @@ def read_moses(config: Path, source: str | None, target: str | None) -> PhraseMo
 
     ngrams = [read_arpa(*lines_and_name(feature), vocabulary) for feature in features[_LM]]
     if not ngrams:  # the kernels always query one, so they get an empty one, whose weight is zero
-        ngrams = [estimate(Ragged.from_rows([[]]), 1, quiet=True)]
+        ngrams = [estimate_kneser_ney(Ragged.from_rows([[]]), 1, quiet=True)]
     main_lm, *further_lms = map(NgramModel.compile, ngrams)
 
     run = Run(source=source or "source", target=target or "target", pretokenized=True)
@@ -113,9 +113,9 @@ def read_moses(config: Path, source: str | None, target: str | None) -> PhraseMo
     return PhraseModel(manifest, pipeline, tables, lexicon=None, state=TuningState(weights=weights))
 
 
-def _supported_features(sections: Mapping[str, Section], config: Path) -> dict[str, list[Feature]]:
+def _supported_features(sections: Mapping[str, IniSection], config: Path) -> dict[str, list[FeatureLine]]:
     """Return the system's features by kind, and refuse whatever would make Moses translate otherwise than we do."""
-    by_kind: dict[str, list[Feature]] = {kind: [] for kind in _SUPPORTED_ARGUMENTS}
+    by_kind: dict[str, list[FeatureLine]] = {kind: [] for kind in _SUPPORTED_ARGUMENTS}
     features = parse_features(sections["feature"]) if "feature" in sections else []
     for feature in features:
         kind = feature.kind
@@ -144,7 +144,7 @@ def _supported_features(sections: Mapping[str, Section], config: Path) -> dict[s
     return by_kind
 
 
-def _parse_reordering_type(feature: Feature) -> tuple[ReorderingModel, bool]:
+def _parse_reordering_type(feature: FeatureLine) -> tuple[ReorderingModel, bool]:
     """Return the model that a type such as wbe-msd-bidirectional-fe names, and whether its table has target phrases."""
     type_name = feature.arguments.get("type", "")
     parts = set(type_name.split("-"))
@@ -160,12 +160,15 @@ def _parse_reordering_type(feature: Feature) -> tuple[ReorderingModel, bool]:
 
 
 def _read_weights(
-    section: Section | None, features: Mapping[str, list[Feature]], reordering_widths: list[int], table_width: int
+    section: IniSection | None,
+    features: Mapping[str, list[FeatureLine]],
+    reordering_widths: list[int],
+    table_width: int,
 ) -> NamedWeights:
     """Return the weights in the decoder's order. A feature that the system does without gets a weight of zero."""
     unread_lines = {line.text.split("=")[0].strip(): line for line in section.lines} if section else {}
 
-    def pop_weights(feature: Feature, count: int) -> list[float]:
+    def pop_weights(feature: FeatureLine, count: int) -> list[float]:
         line = unread_lines.pop(feature.name, None)
         if line is None:
             if feature.kind == _OOV_PENALTY:
@@ -203,7 +206,7 @@ def _read_weights(
     return weights
 
 
-def _read_settings(sections: Mapping[str, Section], table_feature: Feature) -> PhraseSettings:
+def _read_settings(sections: Mapping[str, IniSection], table_feature: FeatureLine) -> PhraseSettings:
     """Return the limits of search. Where the system sets none, it gets the highest that there is."""
     distortion_limit = _int_setting(sections, "distortion-limit", default=-1, minimum=-1)
     table_limit = _parse_int(table_feature.arguments.get("table-limit", "20"), table_feature.line, minimum=0)
@@ -218,22 +221,22 @@ def _read_settings(sections: Mapping[str, Section], table_feature: Feature) -> P
     )
 
 
-def _int_setting(sections: Mapping[str, Section], name: str, default: int, minimum: int) -> int:
+def _int_setting(sections: Mapping[str, IniSection], name: str, default: int, minimum: int) -> int:
     lines = sections[name].lines if name in sections else []
     return _parse_int(lines[0].text, lines[0], minimum) if lines else default
 
 
-def _parse_int(text: str, line: Line, minimum: int, maximum: int = 10**9) -> int:
+def _parse_int(text: str, line: IniLine, minimum: int, maximum: int = 10**9) -> int:
     if len(text) < 11 and text.removeprefix("-").isdecimal() and minimum <= int(text) <= maximum:
         return int(text)
     raise line.refuse(f"expected a whole number from {minimum} to {maximum:,}, not `{text}`.")
 
 
-def _locate_text_file(feature: Feature, config: Path) -> Path:
+def _locate_text_file(feature: FeatureLine, config: Path) -> Path:
     """Return the file that a feature's path= names, which must not be binarised."""
     if "path" not in feature.arguments:
         raise feature.line.refuse(f"{feature.name} has no path=. Add one.")
-    path = locate(feature.arguments["path"], config, feature.line)
+    path = locate_file(feature.arguments["path"], config, feature.line)
     with open_bytes(path) as stream:
         if b"\0" in stream.read(256):
             raise feature.line.refuse(

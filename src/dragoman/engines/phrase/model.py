@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from dragoman.align.symmetry import Symmetrization
-from dragoman.core.arrays import load_arrays, require_form, save_arrays
+from dragoman.align.symmetrization import Symmetrization
+from dragoman.core.arrays import load_arrays, require_dtype_and_shape, save_arrays
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.core.kernels import Array
 from dragoman.engines.registry import require_kind
@@ -159,13 +159,17 @@ def read_phrase_model(folder: Path) -> PhraseModel:
         arrays = load_arrays(folder / TABLE)
         table = PhraseTable.from_arrays(arrays, len(pipeline.vocabulary))
         lm_estimates = arrays[_LM_ESTIMATES]
-        require_form(lm_estimates, np.float32, table.size)
-        require_form(table.reordering, np.float32, None, sum(model.width for model in manifest.reordering_models))
+        require_dtype_and_shape(lm_estimates, np.float32, table.size)
+        require_dtype_and_shape(
+            table.reordering, np.float32, None, sum(model.width for model in manifest.reordering_models)
+        )
     main_lm, *further_lms = (
         NgramModel.load(_language_model_file(folder, number)) for number in range(manifest.language_models)
     )
     features = list(map(NgramFeature, further_lms))
-    tables = Tables(table, manifest.reordering_models, main_lm, lm_estimates, features, expanded=bool(manifest.guesses))
+    tables = Tables(
+        table, manifest.reordering_models, main_lm, lm_estimates, features, is_expanded=bool(manifest.guesses)
+    )
 
     state = read_json(folder / FEATURE_WEIGHTS, TuningState)
     with explain_damage(folder / FEATURE_WEIGHTS):
@@ -177,8 +181,8 @@ def read_phrase_model(folder: Path) -> PhraseModel:
     if manifest.training_pairs:
         with explain_damage(folder / LEXICON):
             lexicon = Lexicon(**load_arrays(folder / LEXICON))
-            require_form(lexicon.keys, np.int64, None)
-            require_form(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
+            require_dtype_and_shape(lexicon.keys, np.int64, None)
+            require_dtype_and_shape(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
     return PhraseModel(manifest, pipeline, tables, lexicon, state)
 
 

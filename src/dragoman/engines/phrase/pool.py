@@ -9,17 +9,17 @@ import numpy as np
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.engines.phrase.model import PhraseModel
-from dragoman.engines.phrase.translator import point_slots
-from dragoman.features.support import cover_with_phrases, weigh_words
+from dragoman.engines.phrase.translator import resolve_placeholders
+from dragoman.features.adequacy import score_phrase_coverage, score_with_lexicon
 from dragoman.phrase.derivations import Derivations
-from dragoman.phrase.features import PhraseFeature, Phrases, Sources, score_whole
+from dragoman.phrase.features import PhraseFeature, Phrases, Sources, score_whole_translations
 
 FIRST_PASS = "FirstPass0"
 WORD_PENALTY = "WordPenalty1"
 LM_SCORE = "LM1"
 ORIGIN = "Origin0"
 LEXICAL = "Lexical0"
-COVER = "PhraseCover0"
+PHRASE_COVERAGE = "PhraseCover0"
 
 
 class PoolEntry(NamedTuple):
@@ -40,7 +40,7 @@ class PoolEntry(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class CandidatePool:
     """The candidate translations of some sentences, in order of sentence. Each sentence has one with a score."""
 
     model: PhraseModel
@@ -50,7 +50,7 @@ class Pool:
     @classmethod
     def of(
         cls, model: PhraseModel, sources: Sources, derivations: Derivations, others: Sequence[Sequence[str]]
-    ) -> "Pool":
+    ) -> "CandidatePool":
         """Merge the decoder's `derivations` with `others`, another system's n-best lists, which may be empty."""
         pipeline = model.pipeline
         sentences = [replace(sentence, capitals=False) for sentence in sources.sentences]
@@ -60,7 +60,7 @@ class Pool:
             derivations.totals.tolist(),
             derivations.words.to_lists(),
             derivations.links.to_lists(),
-            point_slots(pipeline, sources, derivations.whole()).to_lists(),
+            resolve_placeholders(pipeline, sources, derivations.as_single_phrases()).to_lists(),
         )
         for row, total, words, links, ids in zip(*columns, strict=True):
             text = pipeline.render(sentences[row], ids)
@@ -78,7 +78,9 @@ class Pool:
         """The source sentence of each entry."""
         return np.array([entry.sentence for entry in self.entries])
 
-    def weigh(self, features: Mapping[str, PhraseFeature[Any]], *, foreign: bool) -> tuple[dict[str, Array], Ragged]:
+    def feature_values(
+        self, features: Mapping[str, PhraseFeature[Any]], *, foreign: bool
+    ) -> tuple[dict[str, Array], Ragged]:
         """Return the feature values [entries, width] by name, and the entries' word alignments.
 
         `foreign` says that some entries have no derivation. The lexicon and the phrase table then score them all anew.
@@ -96,7 +98,7 @@ class Pool:
 
         alignments: list[Any] = [entry.links or [] for entry in self.entries]
         if foreign and self.model.lexicon:
-            values[LEXICAL], lexical_links = weigh_words(self.model.lexicon, self.sources, sentences, words)
+            values[LEXICAL], lexical_links = score_with_lexicon(self.model.lexicon, self.sources, sentences, words)
             for row, alignment in enumerate(lexical_links.to_lists()):
                 if self.entries[row].links is None:
                     alignments[row] = alignment
@@ -105,8 +107,10 @@ class Pool:
 
         translations = Phrases.whole(self.sources, sentences, words, links, [entry.text for entry in self.entries])
         if LEXICAL in values:
-            values[COVER] = cover_with_phrases(self.model.tables.table, self.sources, translations)
+            values[PHRASE_COVERAGE] = score_phrase_coverage(self.model.tables.table, self.sources, translations)
         if any(entry.rank is not None for entry in self.entries):
             values[ORIGIN] = np.array([(entry.score is not None, entry.rank is not None) for entry in self.entries])
-        values |= {name: score_whole(feature, self.sources, translations) for name, feature in features.items()}
+        values |= {
+            name: score_whole_translations(feature, self.sources, translations) for name, feature in features.items()
+        }
         return values, links

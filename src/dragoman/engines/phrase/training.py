@@ -8,14 +8,14 @@ import numpy as np
 
 from dragoman.align.aligner import align
 from dragoman.align.gibbs import MAX_LENGTH
-from dragoman.align.symmetry import symmetrize
+from dragoman.align.symmetrization import symmetrize
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import doubled
 from dragoman.core.errors import DragomanError
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.spool import sample
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY
 from dragoman.core.vocabulary import SPECIALS
 from dragoman.data.dataset import Dataset, sample_in_reach
@@ -30,25 +30,25 @@ from dragoman.engines.phrase.model import (
 )
 from dragoman.engines.phrase.tuning import count_words, tune_model
 from dragoman.formats.languages import base_language
-from dragoman.ngram.kneser_ney import estimate
+from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.decoder import Tables, estimate_lm_scores
 from dragoman.phrase.estimation import estimate_table
 from dragoman.phrase.expansion.embeddings import MAX_EMBEDDED_WORDS, PhraseEmbeddings
-from dragoman.phrase.expansion.entries import with_guesses
-from dragoman.phrase.expansion.guessing import induce_translations
+from dragoman.phrase.expansion.entries import with_induced_pairs
+from dragoman.phrase.expansion.induction import induce_translations
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
 from dragoman.store.layout import FEATURE_WEIGHTS
 from dragoman.store.manifest import Run
 from dragoman.text.word_pipeline import SLOT, SLOT_IDS, WordPipeline
-from dragoman.training.journal import training_bar
-from dragoman.tuning.mert import FEWEST_PAIRS
+from dragoman.training.progress import training_bar
+from dragoman.tuning.mert import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import NamedWeights
 
 logger = logging.getLogger(__name__)
 
-MOST_WORDS_FOR_PHRASES = 3_000_000  # on a side; beyond this, tables take gigabytes and add little to a network
-MOST_WORDS_UNCOMPARED = 100_000  # up to here, phrases beat a network on every corpus that was tried
+MAX_WORDS_FOR_PHRASES = 3_000_000  # on a side; beyond this, tables take gigabytes and add little to a network
+MAX_WORDS_WITHOUT_COMPARISON = 100_000  # up to here, phrases beat a network on every corpus that was tried
 
 _SECONDS_PER_WORD = 1.5e-5  # to build the tables with few sweeps of the aligner, on a slow machine
 _SECONDS_PER_LM_WORD = 3e-6
@@ -64,7 +64,7 @@ _MIN_SAMPLE_SIZE = 5000
 _NULL_PROBABILITY = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
 
-def fit_phrases(
+def train_phrase_model(
     folder: Path,
     run: Run,
     data: Dataset,
@@ -89,7 +89,9 @@ def fit_phrases(
     if model.state.corpus not in (None, Dataset([], data.development).digest()):
         logger.info("The weights have been tuned on other pairs since, and stay as they are.")
     elif not can_tune(data):
-        logger.info(f"Tuning needs {FEWEST_PAIRS} pairs that are not trained on, so the weights are the usual ones.")
+        logger.info(
+            f"Tuning needs {MIN_TUNING_PAIRS} pairs that are not trained on, so the weights are the usual ones."
+        )
     else:
         model = tune_model(model, data.development, folder, budget, seed=run.seed, threads=threads)
     return model
@@ -97,16 +99,18 @@ def fit_phrases(
 
 def can_tune(data: Dataset) -> bool:
     """Return whether the development set is large enough for MERT, and not wholly in the training data."""
-    return len(data.development) >= FEWEST_PAIRS and bool(set(data.development).difference(data.training))
+    return len(data.development) >= MIN_TUNING_PAIRS and bool(set(data.development).difference(data.training))
 
 
-def count_tables(
+def estimate_tables(
     corpus: AlignedCorpus, mono: Ragged, settings: PhraseSettings, threads: int, *, quiet: bool = False
 ) -> tuple[Tables, Lexicon]:
     """Estimate the phrase table, the lexicon and the language model, which also reads the monolingual text `mono`."""
     lexicon = Lexicon.count(corpus)
     table = estimate_table(corpus, lexicon, settings, threads)
-    language_model = NgramModel.compile(estimate(Ragged.join([corpus.targets, mono]), settings.order, quiet=quiet))
+    language_model = NgramModel.compile(
+        estimate_kneser_ney(Ragged.concatenate([corpus.targets, mono]), settings.order, quiet=quiet)
+    )
     lm_estimates = estimate_lm_scores(table.targets, language_model)
     return Tables(table, list(settings.reordering_models), language_model, lm_estimates), lexicon
 
@@ -142,7 +146,7 @@ def _train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tup
 
         show("making tables", None)
         corpus = _align_placeholders(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
-        tables, lexicon = count_tables(corpus, mono, settings, threads)
+        tables, lexicon = estimate_tables(corpus, mono, settings, threads)
         extracted_count = tables.table.size
         if settings.expansion and data.source_mono:
             show("expanding", None)
@@ -159,7 +163,7 @@ def _train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tup
         reordering_models=list(tables.reordering_models),
         guesses=induced_count,
     )
-    state = TuningState(weights=default_phrase_weights(settings, expanded=tables.expanded))
+    state = TuningState(weights=default_phrase_weights(settings, expanded=tables.is_expanded))
     return PhraseModel(manifest, pipeline, tables, lexicon, state), corpus, mono
 
 
@@ -180,12 +184,14 @@ def _expand_table(
     target_text = target_mono.take(np.flatnonzero(target_mono.offsets[1:] <= max_words))
     texts = [[corpus.sources, source_text], [corpus.targets, target_text]]
     tokens = [""] * SPECIALS + expanded_pipeline.vocabulary.tokens
-    source, target = in_parallel(lambda parts: PhraseEmbeddings.learn(Ragged.join(parts), tokens), texts, threads)
+    source, target = parallel_map(
+        lambda parts: PhraseEmbeddings.learn(Ragged.concatenate(parts), tokens), texts, threads
+    )
     induced = induce_translations(tables.table, source, target, tokens, threads)
     if not len(induced.sources):
         logger.warning("Expansion found nothing to add: it needs new words, and more text to learn from.")
         return pipeline, tables
-    return expanded_pipeline, with_guesses(tables, induced)
+    return expanded_pipeline, with_induced_pairs(tables, induced)
 
 
 def _sample_lines(lines: Sequence[str], max_words: float, consumer: str) -> Sequence[str]:

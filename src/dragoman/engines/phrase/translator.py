@@ -11,7 +11,7 @@ import numpy as np
 from dragoman.core.errors import DragomanError
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.core.translator import Translation
 from dragoman.engines.phrase.model import PhraseModel
 from dragoman.phrase.derivations import Derivations
@@ -24,7 +24,7 @@ from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import feature_widths, name_values
 
 MAX_SENTENCE_LENGTH = 300  # words; future costs are quadratic, so a longer one is translated in pieces
-GLOSSARIES_CACHED = 4
+GLOSSARY_CACHE_SIZE = 4
 _DEFAULT_BATCH_SIZE = 64
 _MAX_BATCH_SIZE = 1024
 _MAX_BATCH_WORDS = 1024
@@ -44,7 +44,7 @@ class PhraseTranslator(SegmentTranslator):
         self._batch_size = min(batch_size or _DEFAULT_BATCH_SIZE, _MAX_BATCH_SIZE)
         self._threads = threads
         # A glossary adds entries to the table, and so needs a decoder of its own.
-        self._decoder_for = lru_cache(GLOSSARIES_CACHED)(lambda glossary: model.with_terms(glossary).decoder())
+        self._decoder_for = lru_cache(GLOSSARY_CACHE_SIZE)(lambda glossary: model.with_terms(glossary).decoder())
 
     def warm_up(self) -> None:
         list(self._decode(Sources.of([self.pipeline.whole("a")]), 1, 1))
@@ -60,13 +60,13 @@ class PhraseTranslator(SegmentTranslator):
                 request.progress(sum(finished) / len(segments))
             return nbest_lists
 
-        batches = share_out(len(segments), self._batch_size, self._threads)
-        return list(chain.from_iterable(in_parallel(translate_batch, batches, self._threads)))
+        batches = split_into_batches(len(segments), self._batch_size, self._threads)
+        return list(chain.from_iterable(parallel_map(translate_batch, batches, self._threads)))
 
     def translate_sentences(self, sentences: Sequence[Sentence], request: SearchRequest) -> Iterator[list[Candidate]]:
         for _, group in groupby(sentences, attrgetter("glossary")):
             with_one_glossary = list(group)
-            for rows in batches_of(with_one_glossary, 1, self._batch_size):
+            for rows in batch_sentences(with_one_glossary, 1, self._batch_size):
                 batch = with_one_glossary[rows]
                 by_text: list[dict[str, Candidate]] = [{} for _ in batch]
                 for row, candidate in self._decode(Sources.of(batch), request.beam, request.n):
@@ -109,7 +109,7 @@ class PhraseTranslator(SegmentTranslator):
             lattice, options = decoder.lattice(sources, beam or self._model.manifest.settings.beam)
             arcs = lattice.connected_arcs()
             labels = np.unique(arcs["label"])
-            label_ids = point_slots(self.pipeline, sources, options.take(labels)).to_lists()
+            label_ids = resolve_placeholders(self.pipeline, sources, options.take(labels)).to_lists()
             words_of = {
                 label: self.pipeline.spell(ids, source) for label, ids in zip(labels.tolist(), label_ids, strict=True)
             }
@@ -132,7 +132,7 @@ class PhraseTranslator(SegmentTranslator):
     def _candidates(self, sources: Sources, derivations: Derivations, values: Array) -> Iterator[tuple[int, Candidate]]:
         """Yield each derivation as a candidate with the feature `values`, after the row of its source."""
         source_tokens = list(map(self.pipeline.pieces, sources.sentences))
-        words = point_slots(self.pipeline, sources, derivations.whole()).to_lists()
+        words = resolve_placeholders(self.pipeline, sources, derivations.as_single_phrases()).to_lists()
         columns = (
             derivations.sentences.tolist(),
             derivations.totals.tolist(),
@@ -147,7 +147,7 @@ class PhraseTranslator(SegmentTranslator):
             yield row, Candidate(translation, (source_tokens[row], self.pipeline.spell(ids, source_tokens[row])))
 
 
-def point_slots(pipeline: WordPipeline, sources: Ragged, phrases: Phrases) -> Ragged:
+def resolve_placeholders(pipeline: WordPipeline, sources: Ragged, phrases: Phrases) -> Ragged:
     """Return the words of `phrases`, with each placeholder as a pointer to the source's that it is aligned to."""
     words = phrases.words
     if not pipeline.slot_ids or SLOT not in words.values:
@@ -162,7 +162,7 @@ def point_slots(pipeline: WordPipeline, sources: Ragged, phrases: Phrases) -> Ra
     return Ragged(resolved, words.offsets)
 
 
-def share_out(count: int, max_size: int, threads: int) -> list[slice]:
+def split_into_batches(count: int, max_size: int, threads: int) -> list[slice]:
     """Split `count` items into batches, which shrink towards the end so that the threads finish together."""
     batches = []
     start = 0
@@ -176,11 +176,11 @@ def share_out(count: int, max_size: int, threads: int) -> list[slice]:
     return batches
 
 
-def batches_of(sentences: Sequence[Sentence], threads: int, max_size: int = _DEFAULT_BATCH_SIZE) -> list[slice]:
-    """Split `sentences` as `share_out` does, with a limit on words too, since a feature keeps states for them all."""
+def batch_sentences(sentences: Sequence[Sentence], threads: int, max_size: int = _DEFAULT_BATCH_SIZE) -> list[slice]:
+    """Batch as `split_into_batches` does, with a limit on words too, since a feature keeps states for them all."""
     word_offsets = np.cumsum([0, *(len(sentence.ids) for sentence in sentences)])
     bounds = [0]
-    for rows in share_out(len(sentences), max_size, threads):
+    for rows in split_into_batches(len(sentences), max_size, threads):
         while bounds[-1] < rows.stop:
             start = bounds[-1]
             end = np.searchsorted(word_offsets, word_offsets[start] + _MAX_BATCH_WORDS, "right") - 1

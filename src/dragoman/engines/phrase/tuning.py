@@ -14,12 +14,12 @@ from dragoman.core.files import atomic_folder
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.spool import estimate_sum, sample
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY
 from dragoman.data.dataset import Dataset, prepare_development
 from dragoman.engines.base import TuningJob
 from dragoman.engines.phrase.model import PhraseModel, TuningState, write_phrase_model
-from dragoman.engines.phrase.translator import MAX_SENTENCE_LENGTH, batches_of
+from dragoman.engines.phrase.translator import MAX_SENTENCE_LENGTH, batch_sentences
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import count_matches
 from dragoman.phrase.decoder import Decoder
@@ -29,13 +29,13 @@ from dragoman.store.layout import FEATURE_WEIGHTS
 from dragoman.store.locks import claim
 from dragoman.store.manifest import write_json
 from dragoman.text.pipeline import Sentence
-from dragoman.training.journal import LOG, Journal
-from dragoman.tuning.mert import FEWEST_PAIRS, TuningSettings, tune
+from dragoman.training.progress import LOG, TrainingLog
+from dragoman.tuning.mert import MIN_TUNING_PAIRS, TuningSettings, run_mert
 from dragoman.tuning.weights import feature_names, unflatten
 
 logger = logging.getLogger(__name__)
 
-Search = Callable[[Sources], tuple[Derivations, Array]]
+NBestSearch = Callable[[Sources], tuple[Derivations, Array]]
 """A function from sources to their n-best derivations, and the feature values [derivations, weights] of those."""
 
 _SECONDS_PER_WORD = 6e-4  # for enough rounds, on one slow core
@@ -65,13 +65,13 @@ def tune_model(
     if rounds_done:
         logger.info(f"Resuming after round {rounds_done}.")
 
-    translate = list_candidates(model, affordable(pairs, budget, threads), threads)
+    translate = nbest_generator(model, affordable_pairs(pairs, budget, threads), threads)
     is_tunable = np.array(feature_names(state.weights)) != UNKNOWN_WORD_PENALTY
     history = [np.array(weights) for weights in state.tried] or [model.weights]
     best_bleu = -1.0
-    with Journal(folder / LOG, state.log_bytes) as journal:
+    with TrainingLog(folder / LOG, state.log_bytes) as journal:
         journal.show("tuning", None)
-        results = tune(
+        results = run_mert(
             translate, history, is_tunable, settings, rounds=rounds, seed=seed, threads=threads, budget=budget
         )
         for number, result in enumerate(results, 1):
@@ -102,8 +102,8 @@ def retune(model: PhraseModel, folder: Path, job: TuningJob) -> None:
     """Tune a finished model in its `folder`, or in a copy. The job's overrides hold for this once."""
     pairs = prepare_development(job.read_corpora(model.manifest.run.direction), model.manifest.settings)
     overrides = job.overrides.parse(TuningSettings).model_dump(exclude_unset=True)
-    if len(pairs) < FEWEST_PAIRS:
-        logger.warning(f"With under {FEWEST_PAIRS} pairs, the weights may suit them and nothing else.")
+    if len(pairs) < MIN_TUNING_PAIRS:
+        logger.warning(f"With under {MIN_TUNING_PAIRS} pairs, the weights may suit them and nothing else.")
     if job.output:
         model = model.without_history()
     settings = model.manifest.settings.model_copy(update={"tuning_rounds": TuningSettings().tuning_rounds} | overrides)
@@ -116,10 +116,10 @@ def retune(model: PhraseModel, folder: Path, job: TuningJob) -> None:
         tune_model(to_tune, pairs, copy or folder, job.budget, seed=job.seed, threads=job.options.hardware.threads)
 
 
-def affordable(pairs: list[Pair], budget: Budget, threads: int, cost: float = 1) -> list[Pair]:
+def affordable_pairs(pairs: list[Pair], budget: Budget, threads: int, cost: float = 1) -> list[Pair]:
     """Return as many of `pairs` as there is time to tune on. `cost` is that of a round, against the plain decoder."""
     seconds_per_pair = cost * _SECONDS_PER_WORD * count_words(pairs) / len(pairs) / threads
-    count = min(max(budget.seconds_left() / seconds_per_pair, 2 * FEWEST_PAIRS), len(pairs))
+    count = min(max(budget.seconds_left() / seconds_per_pair, 2 * MIN_TUNING_PAIRS), len(pairs))
     return list(sample(pairs, int(count)))
 
 
@@ -128,7 +128,7 @@ def count_words(pairs: Sequence[Pair]) -> float:
     return estimate_sum(lambda pair: len("".join(pair).encode()), pairs) / 10
 
 
-def encode_tuned(model: PhraseModel, pairs: Sequence[Pair]) -> list[tuple[Sentence, list[int], str]]:
+def encode_tuning_pairs(model: PhraseModel, pairs: Sequence[Pair]) -> list[tuple[Sentence, list[int], str]]:
     """Return for each pair that can be tuned on: its source, and its reference as ids and as text."""
     usable = []
     for source, reference in pairs:
@@ -141,11 +141,11 @@ def encode_tuned(model: PhraseModel, pairs: Sequence[Pair]) -> list[tuple[Senten
     return usable
 
 
-def list_candidates(
-    model: PhraseModel, pairs: Sequence[Pair], threads: int, search: Callable[[Array], Search] | None = None
+def nbest_generator(
+    model: PhraseModel, pairs: Sequence[Pair], threads: int, search: Callable[[Array], NBestSearch] | None = None
 ) -> Callable[[Array], NBest]:
     """Return a function from weights to the n-best lists of `pairs`. `search` can replace the model's decoder."""
-    sentences, reference_ids, _ = zip(*encode_tuned(model, pairs), strict=True)
+    sentences, reference_ids, _ = zip(*encode_tuning_pairs(model, pairs), strict=True)
     references = Ragged.from_rows(reference_ids)
     settings = model.manifest.settings
 
@@ -162,7 +162,7 @@ def list_candidates(
             sentence_of = derivations.sentences + rows.start
             return sentence_of, values, count_matches(derivations.words, references, sentence_of)
 
-        batches = in_parallel(translate_batch, batches_of(sentences, threads), threads)
+        batches = parallel_map(translate_batch, batch_sentences(sentences, threads), threads)
         return NBest.of(*map(np.concatenate, zip(*batches, strict=True)))
 
     return translate

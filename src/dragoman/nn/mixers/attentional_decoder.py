@@ -55,7 +55,7 @@ class AttentionalDecoder(Mixer):
         steps, rows = unroll_shape(x, cache)
         rate = self.dropout if self.training else 0.0
         initial_hidden = initial_hidden.repeat_interleave(rows // len(initial_hidden), dim=0)
-        transition = self.transition.over(steps, initial_hidden)
+        transition = self.transition.step_function(steps, initial_hidden)
         query = recurrent_linear(self.query, steps, rows)
         from_context = recurrent_linear(self.from_context, steps, rows)
         attention: list[Tensor] = []
@@ -70,7 +70,7 @@ class AttentionalDecoder(Mixer):
             return torch.cat([state[0], context], dim=1), state
 
         x = sequence_dropout(x, rate, self.settings)
-        outputs = unroll(self, advance, self.from_word(x), self.transition.first_state(initial_hidden), cache)
+        outputs = unroll(self, advance, self.from_word(x), self.transition.initial_state(initial_hidden), cache)
         if cache.attention is not None:
             cache.attention.append(lambda: torch.cat(attention, dim=1))
         states, contexts = sequence_dropout(outputs, rate, self.settings).chunk(2, dim=2)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from dragoman.core.settings import SettingsGroup
-from dragoman.nn.dropout import dropped
+from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.mixers.recurrent_linear import recurrent_linear
 
 State = tuple[Tensor, ...]
@@ -77,11 +77,11 @@ class Transition(nn.Module):
         self.drive_norm = make_norm(self.drive_width)
         self.echo_norms = nn.ModuleList(make_norm(self.drive_width) for _ in self.echoes)
 
-    def first_state(self, hidden: Tensor) -> State:
+    def initial_state(self, hidden: Tensor) -> State:
         """Return the initial state that has this hidden state."""
         return (hidden, torch.zeros_like(hidden)) if self.settings.cell == "lstm" else (hidden,)
 
-    def over(self, steps: int, like: Tensor) -> Callable[[Tensor, State], State]:
+    def step_function(self, steps: int, like: Tensor) -> Callable[[Tensor, State], State]:
         """Return a function to call `steps` times, from the projected input and a state to the next state.
 
         `like` has the shape and the type of a hidden state.
@@ -90,7 +90,7 @@ class Transition(nn.Module):
         mask_count = 1 if self.settings.shared_masks else steps
         cells = []
         for projection, norm in zip(self.echoes, self.echo_norms, strict=True):
-            masks = dropped(like.new_ones(mask_count, *like.shape), rate) if rate else None
+            masks = apply_dropout(like.new_ones(mask_count, *like.shape), rate) if rate else None
             step_masks = repeat(None) if masks is None else iter(masks.expand(steps, -1, -1))
             cells.append((recurrent_linear(projection, steps, len(like)), norm, step_masks))
         no_input = like.new_zeros(1, self.drive_width)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from dragoman.nn.mixer import Cache, Mixer
 
-Curve = Literal["relu", "gelu", "gelu_tanh", "swish"]
-_ACTIVATIONS: dict[Curve, Callable[[Tensor], Tensor]] = {
+ActivationName = Literal["relu", "gelu", "gelu_tanh", "swish"]
+_ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
@@ -24,7 +24,7 @@ class Activation(nn.Module):
     If `gated`, only the first half of the features is activated, and multiplies the second (Shazeer 2020).
     """
 
-    def __init__(self, name: Curve, *, gated: bool) -> None:
+    def __init__(self, name: ActivationName, *, gated: bool) -> None:
         super().__init__()
         self.name = name
         self.gated = gated

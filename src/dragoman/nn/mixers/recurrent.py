@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from dragoman.nn.dropout import dropped
+from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.mixer import Cache, Mixer
 from dragoman.nn.mixers.cells import RecurrentSettings, State, Transition
 from dragoman.nn.stack import Norm
@@ -38,8 +38,8 @@ def unroll_shape(x: Tensor, cache: Cache) -> tuple[int, int]:
 def sequence_dropout(x: Tensor, rate: float, settings: RecurrentSettings) -> Tensor:
     """Apply dropout. With shared masks it is variational: one mask serves all time steps (Gal and Ghahramani 2016)."""
     if rate and settings.shared_masks:
-        return x * dropped(torch.ones_like(x[:, :1]), rate)
-    return dropped(x, rate)
+        return x * apply_dropout(torch.ones_like(x[:, :1]), rate)
+    return apply_dropout(x, rate)
 
 
 class Recurrent(Mixer):
@@ -53,13 +53,13 @@ class Recurrent(Mixer):
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
         steps, rows = unroll_shape(x, cache)
         zeros = x.new_zeros(rows, self.transition.width)
-        transition = self.transition.over(steps, zeros)
+        transition = self.transition.step_function(steps, zeros)
 
         def advance(input_gates: Tensor, state: State) -> tuple[Tensor, State]:
             state = transition(input_gates, state)
             return state[0], state
 
-        return unroll(self, advance, self.drive(x), self.transition.first_state(zeros), cache).to(x.dtype)
+        return unroll(self, advance, self.drive(x), self.transition.initial_state(zeros), cache).to(x.dtype)
 
 
 class Bidirectional(Mixer):

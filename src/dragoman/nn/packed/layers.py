@@ -13,8 +13,8 @@ from dragoman.nn.mixers.feed_forward import Activation
 from dragoman.nn.packed import row_kernels as kernels
 from dragoman.nn.packed.attention_kernel import attention
 from dragoman.nn.packed.buffers import DeferredTensor, TensorLike
+from dragoman.nn.packed.kernel_selection import pack_linear
 from dragoman.nn.packed.matmul import ELEMENT_COST, PackedLayer
-from dragoman.nn.packed.selection import pack_linear
 from dragoman.nn.packed.tape import current_tape
 from dragoman.nn.packed.taped_beams import TapedBeams
 from dragoman.nn.positions import sinusoids

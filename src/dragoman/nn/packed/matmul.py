@@ -12,7 +12,7 @@ from dragoman.nn.packed.tape import current_tape
 from dragoman.nn.packed.tile import BF16, BIAS, COLUMN_TERMS, FP32, INT8, MAX_INT8_WEIGHT, PANEL, ROW_TERMS, TILE_ROWS
 from dragoman.nn.simd import FLOATS_PER_CACHE_LINE
 
-FORMATS = {"fp32": FP32, "bf16": BF16, "int8": INT8}
+PACKED_PRECISIONS = {"fp32": FP32, "bf16": BF16, "int8": INT8}
 ELEMENT_COST = 4
 """The cost of one element in a pass over a row, in the units of `Tape.add`."""
 

@@ -16,13 +16,13 @@ Result = TypeVar("Result")
 class _ThreadState(threading.local):
     """A thread knows the pool whose job it is running, if any."""
 
-    pool: "Crew | None" = None
+    pool: "ThreadPool | None" = None
 
 
 this_thread = _ThreadState()
 
 
-class Crew:
+class ThreadPool:
     """This thread pool is the calling thread and `threads - 1` others. Several threads may call it at once."""
 
     def __init__(self, threads: int, *, lends_to_torch: bool = False) -> None:

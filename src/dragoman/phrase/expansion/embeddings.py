@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dragoman.core.cooccurrence import OFFSETS, unit_length, vectors_from_meetings
+from dragoman.core.cooccurrence import CONTEXT_OFFSETS, cooccurrence_vectors, l2_normalize
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import EOS
@@ -39,7 +39,7 @@ class PhraseEmbeddings:
     @classmethod
     def learn(cls, text: Ragged, tokens: Sequence[str]) -> Self:
         """Choose the phrases of `text` and embed them. `tokens` spell the word ids."""
-        words = text.joined(EOS).astype(np.int64)
+        words = text.to_stream(EOS).astype(np.int64)
         sentence_of = np.repeat(np.arange(len(text)), text.lengths + 1)
         word_counts = np.bincount(words, minlength=len(tokens))
         is_word = np.array(list(map(has_letters, tokens)))
@@ -66,7 +66,7 @@ class PhraseEmbeddings:
         def cooccurrences() -> Iterator[tuple[Array, Array]]:
             """Yield phrases with their contexts. Each near offset is a kind of context, and the window is one more."""
             window = [(0, offset) for offset in range(-_TOPIC_WINDOW, _TOPIC_WINDOW + 1) if offset]
-            for kind, offset in [*enumerate(OFFSETS, 1), *window]:
+            for kind, offset in [*enumerate(CONTEXT_OFFSETS, 1), *window]:
                 positions = ((lasts if offset > 0 else firsts) + offset) % len(words)
                 in_sentence = (sentence_of[positions] == sentence_of[firsts]) | (words[positions] == EOS)
                 is_counted = is_context[positions] & in_sentence
@@ -76,7 +76,7 @@ class PhraseEmbeddings:
         return cls(
             keys,
             np.append(word_counts[unigrams], bigram_counts[collocations]),
-            vectors_from_meetings(cooccurrences(), len(keys), _CONTEXT_DIM),
+            cooccurrence_vectors(cooccurrences(), len(keys), _CONTEXT_DIM),
             _embed_spellings(texts),
         )
 
@@ -123,4 +123,4 @@ def _embed_spellings(texts: Sequence[str]) -> Array:
         within_text = np.flatnonzero(rows[: 1 - order] == rows[order - 1 :])
         buckets, sign_bits = np.divmod((hashes[within_text] >> 48).astype(np.int64), 2)
         np.add.at(vectors, (rows[within_text], buckets % _SPELLING_DIM), (1 - 2 * sign_bits).astype(np.float32))
-    return unit_length(vectors)
+    return l2_normalize(vectors)

@@ -8,14 +8,14 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
 from dragoman.phrase.decoder import Tables, estimate_lm_scores
 from dragoman.phrase.expansion.embeddings import unpack_phrases
-from dragoman.phrase.expansion.guessing import InducedPairs
+from dragoman.phrase.expansion.induction import InducedPairs
 from dragoman.phrase.table import PhraseTable
 
 # The word alignments of pairs of 1:1, 1:2, 2:1 and 2:2 words. A lone word is linked to both of the other side.
 _LINKS = Ragged(np.array([(0, 0), (0, 0), (0, 1), (0, 0), (1, 0), (0, 0), (1, 1)]), np.array([0, 1, 3, 5, 7]))
 
 
-def with_guesses(tables: Tables, pairs: InducedPairs) -> Tables:
+def with_induced_pairs(tables: Tables, pairs: InducedPairs) -> Tables:
     """Return `tables` with an entry for each of the induced `pairs`.
 
     Each usual score of such an entry is its log-probability, so that it is fairly placed before any tuning. Two
@@ -33,8 +33,8 @@ def with_guesses(tables: Tables, pairs: InducedPairs) -> Tables:
     lm_estimates = np.append(tables.lm_estimates, estimate_lm_scores(targets, tables.language_model))
 
     # The new source phrases need a new trie, and all entries must be sorted by their nodes in it.
-    old_sources = table.sources.spell(np.arange(len(table.sources)))
-    trie, nodes = Trie.of_rows(Ragged.join([old_sources, sources]))
+    old_sources = table.sources.sequences(np.arange(len(table.sources)))
+    trie, nodes = Trie.from_rows(Ragged.concatenate([old_sources, sources]))
     entry_nodes = np.append(nodes[table.source_nodes(np.arange(table.size))], nodes[len(table.sources) :])
     order = np.argsort(entry_nodes, kind="stable")
     expanded = PhraseTable.build(
@@ -46,4 +46,4 @@ def with_guesses(tables: Tables, pairs: InducedPairs) -> Tables:
         (unsorted.reordering_rows[order], unsorted.reordering),
         (unsorted.link_rows[order], unsorted.link_patterns),
     )
-    return replace(tables, table=expanded, lm_estimates=lm_estimates[order], expanded=True)
+    return replace(tables, table=expanded, lm_estimates=lm_estimates[order], is_expanded=True)

@@ -7,8 +7,8 @@ about their angle over pi (Charikar 2002). A Hamming distance takes a small part
 import numpy as np
 
 from dragoman.core import heap
-from dragoman.core.kernels import Array, count_bits, kernel
-from dragoman.core.threads import in_parallel
+from dragoman.core.kernels import Array, kernel, popcount
+from dragoman.core.threads import parallel_map
 
 _HASH_WORDS = 16  # of 64 bits
 _QUERIES_PER_JOB = 256
@@ -16,7 +16,7 @@ _POINTS_PER_BLOCK = 512  # whose hashes stay in the cache
 _QUERIES_PER_MATMUL = 32
 
 
-def nearest(queries: Array, points: Array, count: int, threads: int) -> Array:
+def nearest_neighbours(queries: Array, points: Array, count: int, threads: int) -> Array:
     """Return [queries, count or all]: for each query, about the nearest `points` by cosine, in no order."""
     hyperplanes = np.random.default_rng(0).standard_normal((points.shape[1], 64 * _HASH_WORDS), np.float32)
     query_hashes = np.packbits(queries @ hyperplanes > 0, axis=1).view(np.int64)
@@ -24,7 +24,7 @@ def nearest(queries: Array, points: Array, count: int, threads: int) -> Array:
     heaps = np.empty((len(queries), min(count, len(points))), heap.ENTRY)
     heaps["priority"] = np.inf
     jobs = (slice(start, start + _QUERIES_PER_JOB) for start in range(0, len(queries), _QUERIES_PER_JOB))
-    in_parallel(lambda rows: _hamming_top_k(query_hashes[rows], point_hashes, heaps[rows]), jobs, threads)
+    parallel_map(lambda rows: _hamming_top_k(query_hashes[rows], point_hashes, heaps[rows]), jobs, threads)
     return np.ascontiguousarray(heaps["index"])
 
 
@@ -47,6 +47,6 @@ def _hamming_top_k(queries: Array, points: Array, heaps: Array) -> None:
             for point in range(first, min(first + _POINTS_PER_BLOCK, len(points))):
                 distance = 0
                 for word in range(_HASH_WORDS):
-                    distance += count_bits(query[word] ^ points[point, word])
+                    distance += popcount(query[word] ^ points[point, word])
                 if distance < best[0].priority:
                     heap.sink(best, len(best), 0, distance, point)

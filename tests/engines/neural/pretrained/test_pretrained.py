@@ -25,7 +25,7 @@ from dragoman.engines.neural.pretrained.conversion import choose_direction, conv
 from dragoman.engines.registry import resolve
 from dragoman.formats.languages import Direction
 from dragoman.loading.pivots import plan_legs
-from dragoman.models.inference import tune
+from dragoman.models.inference import optimize_for_inference
 from dragoman.text.pipeline import Sentence
 
 T5_SMALL = "google-t5/t5-small"
@@ -45,7 +45,7 @@ def assert_same_logits(name, prompt, pairs):
     family = open_family(name)
     ours = convert(family, Direction("en", "de"))
     plain = ours.network.eval()
-    packed = tune(convert(family, Direction("en", "de")).network, "fp32")
+    packed = optimize_for_inference(convert(family, Direction("en", "de")).network, "fp32")
     for source, target in pairs:
         logits = reference(**tokenizer(prompt + source, text_target=target, return_tensors="pt")).logits[0]
         expected = logits[:, family.target.order(logits.shape[1])[1:]]  # our PAD is an extra token

@@ -28,15 +28,15 @@ from dragoman.features.sparse_reordering import SparseReordering
 from dragoman.nn.tensor_files import save_tensors
 from dragoman.store.layout import NETWORK_WEIGHTS
 from dragoman.training.batches import Examples, count_labels
-from dragoman.training.journal import LOG, Journal
-from dragoman.training.risk import Graded, Risk
+from dragoman.training.progress import LOG, TrainingLog
+from dragoman.training.risk import GradedLists, RiskNetwork
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.trainer import Task
-from dragoman.tuning.expected_bleu import expected_bleu, likelihood_of_best
+from dragoman.training.trainer import TrainingTask
+from dragoman.tuning.expected_bleu import expected_bleu, oracle_log_likelihood
 
 logger = logging.getLogger(__name__)
 
-_REORDERING_OBJECTIVES = {"bleu": (expected_bleu, 0.25), "likelihood": (likelihood_of_best, 0.01)}
+_REORDERING_OBJECTIVES = {"bleu": (expected_bleu, 0.25), "likelihood": (oracle_log_likelihood, 0.01)}
 """Each objective's function, and AdaGrad's learning rate for it."""
 _REORDERING_EPOCHS = 4
 _RNN_EPOCHS = 2
@@ -91,7 +91,7 @@ class SparseReorderingSpec(FeatureSpec):
             by_batch = [expected_bleu(rescore(batch), batch.sentence_bleu, batch.offsets)[0] for batch in batches]
             return 100 * np.concatenate(by_batch).mean()
 
-        with Journal(folder / LOG, 0) as journal:
+        with TrainingLog(folder / LOG, 0) as journal:
             for epoch in range(_REORDERING_EPOCHS + 1):
                 order = rng.permutation(len(decoded.training))
                 if epoch > 0:  # epoch 0 only measures the baseline
@@ -139,7 +139,7 @@ class _Candidates:
             scores.append(batch.scores[top_rows])
             sentence_bleu.append(batch.sentence_bleu[top_rows])
         list_sizes = np.concatenate([np.diff(batch.offsets) for batch in batches]).clip(max=_RNN_CANDIDATES)
-        tokens = token_map.encode(Ragged.join(words))
+        tokens = token_map.encode(Ragged.concatenate(words))
         return cls(
             Ragged.from_lengths(np.arange(len(tokens)), list_sizes),
             replace(tokens, values=tokens.values[:, None]),
@@ -152,7 +152,7 @@ class _Candidates:
         return self
 
 
-class _NBestRisk(Risk):
+class _NBestRisk(RiskNetwork):
     """Minimum risk training over fixed n-best lists. Its examples are the indices of lists, and their references."""
 
     def __init__(self, network: FeatureNetwork, candidates: _Candidates) -> None:
@@ -160,13 +160,13 @@ class _NBestRisk(Risk):
         self.network = network
         self._candidates = candidates
 
-    def forward(self, *columns: Ragged) -> tuple[Tensor, Graded]:
+    def forward(self, *columns: Ragged) -> tuple[Tensor, GradedLists]:
         list_indices, references = columns
         candidates = self._candidates
         rows = candidates.rows.take(list_indices.values)
         network_scores = self.network.sum_logits(candidates.tokens.take(rows.values))
         scores = network_scores + torch.from_numpy(candidates.scores[rows.values])
-        return scores, Graded(candidates.sentence_bleu[rows.values], rows.offsets, references.lengths + 1)
+        return scores, GradedLists(candidates.sentence_bleu[rows.values], rows.offsets, references.lengths + 1)
 
 
 class BleuRnnSpec(RecurrentSpec):
@@ -177,7 +177,7 @@ class BleuRnnSpec(RecurrentSpec):
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
         decoded: DecodedCorpus = context.decoded
         untrained = self.initialize(folder, context, max(context.settings.feature_width // _RNN_WIDTH_DIVISOR, 2))
-        candidates = _Candidates.from_batches([*decoded.training, *decoded.development], untrained.encoder.inventory)
+        candidates = _Candidates.from_batches([*decoded.training, *decoded.development], untrained.encoder.token_map)
         examples = _list_examples(decoded.training, first_index=0)
         development = _list_examples(decoded.development, first_index=len(examples[0]))
 
@@ -186,7 +186,7 @@ class BleuRnnSpec(RecurrentSpec):
             save_tensors(folder / NETWORK_WEIGHTS, renamed, summary)
 
         network = _NBestRisk(untrained.network, candidates)
-        task = Task(network, lambda *_: examples, development, save_weights, folder, for_probabilities=True)
+        task = TrainingTask(network, lambda *_: examples, development, save_weights, folder, selects_by_loss=True)
         settings = TrainingSettings(
             batch_tokens=_RNN_BATCH_TOKENS, learning_rate=_RNN_LEARNING_RATE, embedding_learning_rate=_RNN_LEARNING_RATE
         )
@@ -196,6 +196,6 @@ class BleuRnnSpec(RecurrentSpec):
 
 def _list_examples(batches: Sequence[NBestBatch], first_index: int) -> Examples:
     """Return the examples of `_NBestRisk` for these lists, which are numbered from `first_index`."""
-    references = Ragged.join([batch.references for batch in batches])
+    references = Ragged.concatenate([batch.references for batch in batches])
     list_indices = Ragged(first_index + np.arange(len(references)), np.arange(len(references) + 1))
     return list_indices, references

@@ -8,16 +8,16 @@ import numpy as np
 from dragoman.core.budget import Budget
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
-from dragoman.core.threads import in_parallel
+from dragoman.core.threads import parallel_map
 from dragoman.core.trie import Trie
 from dragoman.engines.hybrid.features.spec import TrainingContext
-from dragoman.engines.phrase.training import count_tables
-from dragoman.engines.phrase.translator import share_out
+from dragoman.engines.phrase.training import estimate_tables
+from dragoman.engines.phrase.translator import split_into_batches
 from dragoman.features.orientations import distinct_contexts
 from dragoman.metrics.bleu_counts import count_matches, sentence_bleu
 from dragoman.phrase.decoder import Decoder, Tables
-from dragoman.phrase.expansion.entries import with_guesses
-from dragoman.phrase.expansion.guessing import NO_GUESSES
+from dragoman.phrase.expansion.entries import with_induced_pairs
+from dragoman.phrase.expansion.induction import NO_INDUCED_PAIRS
 from dragoman.phrase.lexicon import AlignedCorpus
 
 SHARPNESS = 10.0
@@ -53,7 +53,7 @@ def split_folds(context: TrainingContext, max_words: int) -> Iterator[tuple[Alig
     """
     corpus = context.corpus
     lengths = corpus.sources.lengths
-    distinct, source_ids = np.unique(Trie.of_rows(corpus.sources)[1], return_inverse=True)
+    distinct, source_ids = np.unique(Trie.from_rows(corpus.sources)[1], return_inverse=True)
     ranks = np.random.default_rng(context.job.run.seed).permutation(len(distinct))[source_ids]
     folds = ranks * context.settings.folds // len(distinct)
     order = np.argsort(ranks, kind="stable")
@@ -65,8 +65,8 @@ def split_folds(context: TrainingContext, max_words: int) -> Iterator[tuple[Alig
 
 def build_fold_tables(context: TrainingContext, rest: AlignedCorpus) -> Tables:
     """Count the decoder's tables from `rest`. They take the same weights as the whole corpus's, but hold no guesses."""
-    tables, _ = count_tables(rest, context.mono, context.settings, context.cpu.threads, quiet=True)
-    return with_guesses(tables, NO_GUESSES) if context.phrases.tables.expanded else tables
+    tables, _ = estimate_tables(rest, context.mono, context.settings, context.cpu.threads, quiet=True)
+    return with_induced_pairs(tables, NO_INDUCED_PAIRS) if context.phrases.tables.is_expanded else tables
 
 
 def decode_folds(context: TrainingContext, budget: Budget) -> list[NBestBatch]:
@@ -103,7 +103,7 @@ def decode_nbest(context: TrainingContext, decoder: Decoder, pairs: AlignedCorpu
             references=references,
         )
 
-    batches = share_out(len(short_enough), _BATCH_SENTENCES, 1)
+    batches = split_into_batches(len(short_enough), _BATCH_SENTENCES, 1)
     step = _BATCHES_PER_TIME_CHECK * threads
     for start in range(0, len(batches), step):
-        yield in_parallel(decode_batch, batches[start : start + step], threads)
+        yield parallel_map(decode_batch, batches[start : start + step], threads)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from dragoman.core.arrays import load_arrays, require_form, require_indices, save_arrays
+from dragoman.core.arrays import load_arrays, require_dtype_and_shape, require_indices, save_arrays
 from dragoman.core.budget import Budget
 from dragoman.core.files import explain_damage
 from dragoman.core.vocabulary import EOS, PAD
 from dragoman.engines.hybrid.features.spec import FeatureSpec, TrainingContext, feature_precision
 from dragoman.engines.neural.recipe import dropout_for_epochs
-from dragoman.engines.neural.training import less_closing_time
+from dragoman.engines.neural.training import reserve_closing_time
 from dragoman.engines.phrase.model import PhraseModel
 from dragoman.features.events import EventEncoder, EventKind, TokenMap
 from dragoman.features.network import FeatureNetwork, FeatureNetworkConfig
@@ -24,16 +24,16 @@ from dragoman.features.ngram_features import ClassNgrams, RecodedNgrams
 from dragoman.features.recurrent import RecurrentFeature, source_positions
 from dragoman.features.source_inputs import SentenceInput, WindowInput
 from dragoman.ngram.model import NgramModel
-from dragoman.nn.cooccurrence import place_by_neighbours
+from dragoman.nn.cooccurrence import initialize_from_cooccurrence
 from dragoman.nn.tensor_files import load_tensors, save_tensors
 from dragoman.phrase.features import Phrases
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.store.layout import NETWORK_WEIGHTS
 from dragoman.store.manifest import read_json, write_json
 from dragoman.training.batches import Examples, count_labels
-from dragoman.training.journal import CHECKPOINT
+from dragoman.training.progress import CHECKPOINT
 from dragoman.training.settings import TrainingSettings
-from dragoman.training.trainer import Task, count_workers, fit
+from dragoman.training.trainer import TrainingTask, count_worker_threads, fit
 
 _DESCRIPTION_FILE = "feature.json"
 _TOKENS_FILE = "tokens.safetensors"
@@ -59,7 +59,7 @@ class NgramSpec(FeatureSpec):
     def load(self, folder: Path, phrases: PhraseModel, precision: str | None) -> RecodedNgrams:
         with explain_damage(folder / _TOKENS_FILE):
             codes = load_arrays(folder / _TOKENS_FILE)["codes"]
-            require_form(codes, np.int64, None)
+            require_dtype_and_shape(codes, np.int64, None)
             if self.model is ClassNgrams:
                 require_indices(codes, 2**31)
         return self.model(NgramModel.load(folder / NETWORK_WEIGHTS), codes, len(phrases.pipeline.vocabulary))
@@ -107,19 +107,21 @@ class RecurrentSpec(FeatureSpec):
         examples = _encode_examples(encoder, source_map, corpus)
         development = _encode_examples(encoder, source_map, context.held_out)
         save_weights = partial(save_tensors, folder / NETWORK_WEIGHTS)
-        task = Task(network, lambda *_: examples, development, save_weights, folder, for_probabilities=True)
+        task = TrainingTask(network, lambda *_: examples, development, save_weights, folder, selects_by_loss=True)
         tokens = self.count_tokens(context) * count_labels(examples) / count_labels((corpus.targets,))
         batch_tokens = int(np.clip(0.8 * math.sqrt(tokens), 400, 4000))
         steps = math.ceil(1.2 * tokens / batch_tokens)  # some of a batch is padding
         self.fit(task, context, TrainingSettings(batch_tokens=batch_tokens), budget, steps)
 
-    def fit(self, task: Task, context: TrainingContext, settings: TrainingSettings, budget: Budget, steps: int) -> None:
+    def fit(
+        self, task: TrainingTask, context: TrainingContext, settings: TrainingSettings, budget: Budget, steps: int
+    ) -> None:
         """Train for the `steps` that are enough, or by the clock if the budget is too short for those."""
-        workers = count_workers(context.cpu.device, context.cpu.threads)
+        workers = count_worker_threads(context.cpu.device, context.cpu.threads)
         settings = settings.with_defaults(micro_batches=workers, embedding_learning_rate=0.01, label_smoothing=0)
         if not budget.steps and budget.seconds_left() > self.seconds_to_train(context):
             budget = Budget(steps=steps)
-        fit(task, settings, less_closing_time(budget), seed=context.job.run.seed, threads=context.cpu.threads)
+        fit(task, settings, reserve_closing_time(budget), seed=context.job.run.seed, threads=context.cpu.threads)
         (task.folder / CHECKPOINT).unlink(missing_ok=True)
 
     def initialize(self, folder: Path, context: TrainingContext, width: int) -> UntrainedNetwork:
@@ -128,13 +130,13 @@ class RecurrentSpec(FeatureSpec):
         encoder = EventEncoder.learn(self.events, corpus.sources, Phrases.of_corpus(corpus), context.spellings)
         source_map = TokenMap.learn(corpus.sources.values, context.spellings)
         sources, _, events = _encode_examples(encoder, source_map, corpus)
-        text = events.closed(EOS, np.ones(len(events), bool)).values[:, 0]
+        text = events.terminated(EOS, np.ones(len(events), bool)).values[:, 0]
         dropout = 0.0
         if not self.trains_for_bleu:
             # The less text there is, the sooner a network overfits.
             dropout = dropout_for_epochs(context.epochs * width**2 / len(text), begins=0.05, slope=0.08, most=0.5)
         config = FeatureNetworkConfig(
-            tokens=encoder.inventory.size,
+            tokens=encoder.token_map.size,
             width=width,
             cell=context.settings.feature_cell,
             source=self.source_input,
@@ -149,13 +151,13 @@ class RecurrentSpec(FeatureSpec):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(context.job.run.seed)
             network = FeatureNetwork(config, torch.from_numpy(counts).float())
-            place_by_neighbours(network.embedding.weight.data, text)
+            initialize_from_cooccurrence(network.embedding.weight.data, text)
             if isinstance(network.source, SentenceInput):
                 network.source.fit_lsa(sources)
             elif isinstance(network.source, WindowInput):
-                place_by_neighbours(network.source.embedding.weight.data, sources.joined(EOS))
+                initialize_from_cooccurrence(network.source.embedding.weight.data, sources.to_stream(EOS))
         source_arrays = {f"source_{name}": array for name, array in vars(source_map).items()}
-        save_arrays(folder / _TOKENS_FILE, {**vars(encoder.inventory), **source_arrays, "codes": encoder.unit_digests})
+        save_arrays(folder / _TOKENS_FILE, {**vars(encoder.token_map), **source_arrays, "codes": encoder.unit_digests})
         write_json(folder / _DESCRIPTION_FILE, _Description(kind=encoder.kind, shape=config))
         return UntrainedNetwork(network, encoder, source_map)
 
@@ -163,7 +165,7 @@ class RecurrentSpec(FeatureSpec):
         with explain_damage(folder / _TOKENS_FILE):
             arrays = load_arrays(folder / _TOKENS_FILE)
             description = read_json(folder / _DESCRIPTION_FILE, _Description)
-            require_form(arrays["codes"], np.int64, None)
+            require_dtype_and_shape(arrays["codes"], np.int64, None)
             token_map = TokenMap.from_arrays(arrays)
             require_indices(token_map.tokens, description.shape.tokens)
             source_map = TokenMap.from_arrays(arrays, "source_")
@@ -179,5 +181,5 @@ def _encode_examples(encoder: EventEncoder, source_map: TokenMap, corpus: Aligne
     """Return the network's training examples: the sources, the source position of each event, and the events."""
     pairs = Phrases.of_corpus(corpus)
     closing = np.ones(len(corpus.sources), bool)
-    positions = replace(corpus.targets.closed(0, closing), values=source_positions(corpus.sources, pairs, closing))
+    positions = replace(corpus.targets.terminated(0, closing), values=source_positions(corpus.sources, pairs, closing))
     return source_map.encode(corpus.sources), positions, encoder.encode(corpus.sources, pairs).tokens

@@ -18,10 +18,10 @@ from dragoman.core.vocabulary import SPECIALS
 from dragoman.engines.base import TrainingJob
 from dragoman.engines.hybrid.features.aligned_corpus import read_corpus
 from dragoman.engines.hybrid.folder import PHRASES
-from dragoman.engines.hybrid.settings import HybridSettings, names_a_hybrid
+from dragoman.engines.hybrid.settings import HybridSettings, implies_hybrid
 from dragoman.engines.phrase.model import PhraseModel, PhraseSettings, read_phrase_model
-from dragoman.engines.phrase.tuning import encode_tuned
-from dragoman.features.support import weigh_words
+from dragoman.engines.phrase.tuning import encode_tuning_pairs
+from dragoman.features.adequacy import score_with_lexicon
 from dragoman.nn.packed.tile import HAS_FAST_INT8
 from dragoman.phrase.features import PhraseFeature
 from dragoman.phrase.lexicon import AlignedCorpus
@@ -80,11 +80,11 @@ class TrainingContext:
     def held_out(self) -> AlignedCorpus:
         """The development pairs. Their links are the lexicon's guess, which is good enough to tell when to stop."""
         pairs = sample(self.job.data.development, _MAX_VALIDATION_PAIRS)
-        sentences, references, _ = zip(*encode_tuned(self.phrases, pairs), strict=True)
+        sentences, references, _ = zip(*encode_tuning_pairs(self.phrases, pairs), strict=True)
         sources = Ragged.from_rows([sentence.ids for sentence in sentences])
         targets = Ragged.from_rows(references)
         assert self.phrases.lexicon
-        _, links = weigh_words(self.phrases.lexicon, sources, np.arange(len(references)), targets)
+        _, links = score_with_lexicon(self.phrases.lexicon, sources, np.arange(len(references)), targets)
         return AlignedCorpus(sources, targets, links)
 
     @cached_property
@@ -132,9 +132,9 @@ class FeatureSpec(ABC):
         count = min(len(mono), _MAX_MONO_LINES_PER_PAIR * len(context.corpus.targets))
         texts = mono.take(np.arange(count) * len(mono) // count)
         empty_rows = np.zeros(count + 1, np.int64)
-        sources = Ragged.join([corpus.sources, Ragged(corpus.sources.values[:0], empty_rows)])
-        links = Ragged.join([corpus.links, Ragged(corpus.links.values[:0], empty_rows)])
-        return AlignedCorpus(sources, Ragged.join([corpus.targets, texts]), links)
+        sources = Ragged.concatenate([corpus.sources, Ragged(corpus.sources.values[:0], empty_rows)])
+        links = Ragged.concatenate([corpus.links, Ragged(corpus.links.values[:0], empty_rows)])
+        return AlignedCorpus(sources, Ragged.concatenate([corpus.targets, texts]), links)
 
 
 def feature_precision(precision: str | None) -> str:
@@ -146,7 +146,7 @@ def feature_precision(precision: str | None) -> str:
 
 def sets_network_beam(job: TrainingJob) -> bool:
     """Tell whether the user's `beam` is the network's. Under `--arch auto` it is, unless a setting names a hybrid."""
-    return job.plan.requested == "auto" and "beam" in job.run.overrides and not names_a_hybrid(job.run.overrides)
+    return job.plan.requested == "auto" and "beam" in job.run.overrides and not implies_hybrid(job.run.overrides)
 
 
 def part_run(job: TrainingJob, group: type[SettingsGroup]) -> Run:

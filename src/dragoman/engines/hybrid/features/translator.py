@@ -21,7 +21,7 @@ from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.training import fit_network
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.engines.phrase.model import PhraseModel
-from dragoman.engines.phrase.translator import point_slots
+from dragoman.engines.phrase.translator import resolve_placeholders
 from dragoman.engines.registry import KINDS, network_of
 from dragoman.phrase.features import Extended, Phrases, Sources
 from dragoman.store.locks import claim
@@ -72,7 +72,7 @@ class TranslatorFeature:
 
         first_new = len(memory.prefixes)
         new_states = []
-        phrase_words = point_slots(self.pipeline, memory.sources, phrases).to_lists()
+        phrase_words = resolve_placeholders(self.pipeline, memory.sources, phrases).to_lists()
         for state, words, is_finished in zip(states.tolist(), phrase_words, closing.tolist(), strict=True):
             row, earlier_words, _ = memory.prefixes[state]
             prefix = (row, (*earlier_words, *words), is_finished)

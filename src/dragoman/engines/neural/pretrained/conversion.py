@@ -15,7 +15,7 @@ from dragoman.engines.neural.pretrained.repository import CONFIG, Repository
 from dragoman.engines.neural.pretrained.t5 import T5
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.formats.languages import Direction, base_language
-from dragoman.models.transformer import Dialect
+from dragoman.models.transformer import TransformerConfig
 from dragoman.store.manifest import Run
 from dragoman.text.piece_pipeline import PiecePipeline
 
@@ -39,7 +39,7 @@ def open_family(model: Path) -> Family:
     with repository.explaining_damage(CONFIG):
         family = _FAMILIES[model_type](repository)
         NeuralSettings.model_validate(family.settings)  # here, so that an absurd size is refused at once
-        Dialect.model_validate(family.dialect)
+        TransformerConfig.model_validate(family.dialect)
     return family
 
 
@@ -85,7 +85,7 @@ def _build_model(family: Family, weights: Mapping[str, Tensor], run: Run) -> Neu
     pipeline = PiecePipeline(source_side, target_side, prompt, base_language(run.source), pretokenized=run.pretokenized)
     state = _reorder_tables(family, tables)
     del tables  # before the stacks are read, since they are a model's largest tensors
-    dialect = Dialect(
+    dialect = TransformerConfig(
         **family.dialect,
         source_tokens=len(pipeline.source_vocabulary) if "source_embedding.weight" in state else None,
         tied_output="output_table" not in state,

@@ -13,14 +13,14 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.vocabulary import BOS, PAD, SPECIALS
 from dragoman.engines.neural.pretrained.repository import CONFIG, Repository
 from dragoman.formats.languages import Direction
-from dragoman.nn.mixers.feed_forward import Curve
+from dragoman.nn.mixers.feed_forward import ActivationName
 from dragoman.text.piece_pipeline import Segmenter, Side
 
 logger = logging.getLogger(__name__)
 
 OUTPUT_TABLE = "lm_head.weight"
 
-_ACTIVATIONS: dict[str, Curve] = {
+_ACTIVATIONS: dict[str, ActivationName] = {
     "relu": "relu",
     "gelu": "gelu",
     "gelu_new": "gelu_tanh",
@@ -105,7 +105,7 @@ class Family(ABC):
     def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Return the weights of the encoder's and the decoder's layers, under our names."""
 
-    def translate_activation(self, activation: str) -> Curve:
+    def translate_activation(self, activation: str) -> ActivationName:
         """Return our name for an activation function that `transformers` names."""
         if activation not in _ACTIVATIONS:
             raise DragomanError(

@@ -11,10 +11,10 @@ from dragoman.engines.neural.pretrained.family import OUTPUT_TABLE, Family, Numb
 from dragoman.engines.neural.pretrained.repository import Repository
 from dragoman.formats.languages import (
     Direction,
-    closest,
-    covers,
-    distance,
+    closest_language,
+    covers_language,
     is_one_language,
+    language_distance,
     one_per_language,
 )
 from dragoman.text.piece_pipeline import language_of_tag
@@ -121,12 +121,14 @@ class Marian(Family):
         return self._reads(direction.source) and self._writes(direction.target)
 
     def _reads(self, language: str) -> bool:
-        return not self._sources or any(covers(source, language) for source in self._sources)
+        return not self._sources or any(covers_language(source, language) for source in self._sources)
 
     def _writes(self, language: str) -> bool:
         if self._tags:
             return self._tag_for(language) is not None
-        matches = (distance(language, target) is not None or not is_one_language(target) for target in self._targets)
+        matches = (
+            language_distance(language, target) is not None or not is_one_language(target) for target in self._targets
+        )
         return not self._targets or any(matches)
 
     def prompt(self, direction: Direction) -> list[str]:
@@ -134,7 +136,7 @@ class Marian(Family):
         return [tag] if tag else []
 
     def _tag_for(self, language: str) -> str | None:
-        code = language if language in self._tags else closest(language, self._targets)
+        code = language if language in self._tags else closest_language(language, self._targets)
         return self._tags.get(code) if code else None
 
     def tables(self, weights: Mapping[str, Tensor]) -> Tables:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dragoman.core.cooccurrence import unit_length
+from dragoman.core.cooccurrence import l2_normalize
 from dragoman.core.kernels import Array
 from dragoman.phrase.expansion.embeddings import PhraseEmbeddings, find_keys, pack_phrases
-from dragoman.phrase.expansion.neighbours import nearest, neighbour_similarities
+from dragoman.phrase.expansion.neighbours import nearest_neighbours, neighbour_similarities
 from dragoman.phrase.table import PhraseTable
 
 _CANDIDATES_RETRIEVED = 100
@@ -42,7 +42,7 @@ class InducedPairs(NamedTuple):
     probabilities: Array
 
 
-NO_GUESSES = InducedPairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+NO_INDUCED_PAIRS = InducedPairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
 class _Dictionary(NamedTuple):
@@ -63,7 +63,7 @@ def induce_translations(
     table: PhraseTable, source: PhraseEmbeddings, target: PhraseEmbeddings, tokens: Sequence[str], threads: int
 ) -> InducedPairs:
     """Return translations of the source phrases that `table` lacks, or none if it has too little to learn from."""
-    table_sources = pack_phrases(table.sources.spell(table.source_nodes(np.arange(table.size))))
+    table_sources = pack_phrases(table.sources.sequences(table.source_nodes(np.arange(table.size))))
     source_rows = find_keys(source.keys, table_sources)
     target_rows = find_keys(target.keys, pack_phrases(table.targets))
     confidences = np.exp(table.scores[:, 0] + table.scores[:, 2])
@@ -78,12 +78,12 @@ def induce_translations(
     training = dictionary.select(~is_held_out)
     seed_count = int(np.sum(training.confidences > _MIN_SEED_CONFIDENCE))
     if not len(oov_phrases) or min(len(held_out), seed_count) < _MIN_EXAMPLES:
-        return NO_GUESSES
+        return NO_INDUCED_PAIRS
 
     candidates, features = _CandidateGenerator.fit(source, target, training, threads).generate(held_out)
     is_correct = np.isin(held_out[:, None] << 32 | candidates, references.sources << 32 | references.targets)
     if is_correct.sum() < _MIN_EXAMPLES:
-        return NO_GUESSES
+        return NO_INDUCED_PAIRS
     weights = _fit_logistic_regression(features.reshape(is_correct.size, -1), is_correct.ravel())
 
     generator = _CandidateGenerator.fit(source, target, dictionary, threads)
@@ -128,11 +128,11 @@ class _CandidateGenerator:
         source_map, target_map = _fit_cca(
             weights * source.contexts[confident.sources], weights * target.contexts[confident.targets]
         )
-        source_vectors = unit_length(source.contexts @ source_map)
-        target_vectors = unit_length(target.contexts @ target_map)
+        source_vectors = l2_normalize(source.contexts @ source_map)
+        target_vectors = l2_normalize(target.contexts @ target_map)
 
         sample = source_vectors[:: len(source_vectors) // _HUBNESS_SAMPLE + 1]
-        neighbours = nearest(target_vectors, sample, _HUBNESS_NEIGHBOURS, threads)
+        neighbours = nearest_neighbours(target_vectors, sample, _HUBNESS_NEIGHBOURS, threads)
         hubness = neighbour_similarities(target_vectors, sample, neighbours).mean(axis=1)
 
         ranked = confident.select(np.argsort(-confident.confidences, kind="stable"))
@@ -149,7 +149,9 @@ class _CandidateGenerator:
         spellings = source.spellings[phrases]
 
         # "puppies" is spelt like "puppy", and so its translation may be like that word's.
-        similar_seeds = nearest(spellings, source.spellings[self.seeds.sources], _SPELLING_NEIGHBOURS, self.threads)
+        similar_seeds = nearest_neighbours(
+            spellings, source.spellings[self.seeds.sources], _SPELLING_NEIGHBOURS, self.threads
+        )
         similarities = neighbour_similarities(spellings, source.spellings, self.seeds.sources[similar_seeds])
         seed_weights = np.maximum(similarities, 0)[:, :, None] ** 3
         seed_targets = self.seeds.targets[similar_seeds]
@@ -158,7 +160,7 @@ class _CandidateGenerator:
 
         queries = np.hstack([vectors + seed_vectors, _SPELLING_WEIGHT * (spellings + seed_spellings)])
         points = np.hstack([self.target_vectors, _SPELLING_WEIGHT * target.spellings])
-        candidates = nearest(queries, points, _CANDIDATES_RETRIEVED, self.threads)
+        candidates = nearest_neighbours(queries, points, _CANDIDATES_RETRIEVED, self.threads)
 
         context_similarity = neighbour_similarities(vectors, self.target_vectors, candidates)
         spelling_similarity = neighbour_similarities(spellings, target.spellings, candidates)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from dragoman.align.aligner import Directions
+from dragoman.align.aligner import DirectionalAlignments
 from dragoman.align.gibbs import MAX_LENGTH, UNLINKED
 from dragoman.core.kernels import Array, inlined, kernel
 from dragoman.core.ragged import Ragged
@@ -33,7 +33,7 @@ _RULES: dict[Symmetrization, tuple[int, bool, int]] = {
 }
 
 
-def symmetrize(directions: Directions, method: Symmetrization) -> Ragged:
+def symmetrize(directions: DirectionalAlignments, method: Symmetrization) -> Ragged:
     """Return each pair's links [links, 2], as the positions of a source and a target word, in ascending order."""
     forward = directions.forward
     reverse = directions.reverse

@@ -27,7 +27,7 @@ def training_bar(title: str = "Training") -> Iterator[Callable[[str, float | Non
         yield lambda status, share: bar.update(task, description=status, completed=share or 0, total=share and 1)
 
 
-class Journal:
+class TrainingLog:
     """A progress bar where there is a terminal, and a file with a JSON object on each line."""
 
     def __init__(self, path: Path, keep_bytes: int) -> None:

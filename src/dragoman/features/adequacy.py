@@ -18,7 +18,9 @@ _BACKWARD = 0  # the column of p(source | target) among the phrase table's score
 _FORWARD = 2  # that of p(target | source)
 
 
-def weigh_words(lexicon: Lexicon, sources: Ragged, sentences: Array, translations: Ragged) -> tuple[Array, Ragged]:
+def score_with_lexicon(
+    lexicon: Lexicon, sources: Ragged, sentences: Array, translations: Ragged
+) -> tuple[Array, Ragged]:
     """Return the lexical scores [translations, 2] of whole translations, and a guess at their word alignments.
 
     The scores sum the log-probability of each source word, then of each target word, given its best partner.
@@ -55,7 +57,7 @@ def weigh_words(lexicon: Lexicon, sources: Ragged, sentences: Array, translation
     return scores, Ragged(links, np.append(0, np.cumsum(is_aligned))[translations.offsets])
 
 
-def cover_with_phrases(table: PhraseTable, sources: Ragged, translations: Phrases) -> Array:
+def score_phrase_coverage(table: PhraseTable, sources: Ragged, translations: Phrases) -> Array:
     """Return the phrase coverage scores [translations, 2] of whole translations.
 
     They are the log-probability of the best segmentation of the source, then of the target, into the sides of phrase

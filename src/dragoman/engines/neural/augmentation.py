@@ -16,7 +16,7 @@ _MIN_DICE = 0.5
 _NEXT_PLACEHOLDER_PROBABILITY = 0.5  # after each placeholder in a pair, of one more
 
 
-class NoiseSettings(SettingsGroup):
+class AugmentationSettings(SettingsGroup):
     """The settings of data augmentation. `slot_lessons` is the rate of placeholder augmentation."""
 
     slot_lessons: float = Field(default=0.03, ge=0, le=1)
@@ -25,10 +25,10 @@ class NoiseSettings(SettingsGroup):
     """Chance that a source subword is split into the smaller ones that it was merged from."""
 
 
-class Noise:
+class Augmenter:
     """The augmentation of encoded training pairs."""
 
-    def __init__(self, sources: Ragged, targets: Ragged, subwords: Subwords, settings: NoiseSettings) -> None:
+    def __init__(self, sources: Ragged, targets: Ragged, subwords: Subwords, settings: AugmentationSettings) -> None:
         """`sources` and `targets` show which words translate which."""
         self._settings = settings
         self._splits = subwords.source_respellings()
