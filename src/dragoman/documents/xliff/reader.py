@@ -123,7 +123,7 @@ def _fill_unit(unit: Element, tasks: list[_Task]) -> None:
     for position, segment, render in tasks:
         write_parts(render(), places[position], needs_unique_ids=False)
         if segment.trados_marks is not None:
-            segment.trados_marks.attrib.update({"conf": "ParsedDocument", "origin": "mt", "origin-system": "dragoman"})
+            segment.trados_marks.attrib.update({"conf": "Draft", "origin": "mt", "origin-system": "dragoman"})
             etree.strip_attributes(segment.trados_marks, "percent", "text-match")
     target.set("state", "needs-review-translation")
     if not has_other_translations:
