@@ -13,6 +13,7 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.spool import estimate_sum
+from dragoman.engines.neural.augmentation import AugmentationSettings
 from dragoman.engines.neural.model import NeuralModel
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.models.transformer import BlockSettings
@@ -20,11 +21,10 @@ from dragoman.models.translators import Architecture, NetworkSettings
 from dragoman.nn.simd import LANES
 from dragoman.runtime.machine import Machine
 from dragoman.text.bpe_pipeline import PipelineSettings
+from dragoman.training.settings import TrainingSettings
 
-Choices = dict[str, Any]
-"""Values for some settings by name, from a rule that translators and language models share."""
-
-_Candidate = TypeVar("_Candidate")
+_Blocks = TypeVar("_Blocks", bound=BlockSettings)
+_Training = TypeVar("_Training", bound=TrainingSettings)
 
 # Width, encoder layers and decoder layers.
 _SIZES = [(128, 2, 2), (128, 3, 2), (128, 4, 3), (160, 4, 3), (192, 5, 3), (256, 6, 3), (384, 6, 4), (512, 6, 6)]
@@ -96,14 +96,12 @@ def choose_settings(
 
     def tokens_seen_by(candidate: NeuralSettings) -> float:
         multiply_adds = layer_parameters(candidate) + output_parameters(candidate)
-        return estimate_tokens_seen(corpus_tokens, multiply_adds, budget, machine, overrides)
+        return estimate_tokens_seen(corpus_tokens, multiply_adds, budget, machine, candidate)
 
     requested = NeuralSettings(**overrides)
     candidates = [
-        requested.with_defaults(
-            **settings_for_width(width, _FEED_FORWARD_EXPANSION, corpus_tokens, overrides),
-            encoder_layers=encoder_layers,
-            decoder_layers=decoder_layers,
+        with_width(requested, width, _FEED_FORWARD_EXPANSION, corpus_tokens).with_defaults(
+            encoder_layers=encoder_layers, decoder_layers=decoder_layers
         )
         for width, encoder_layers, decoder_layers in (_RNN_SIZES if architecture == "rnn" else _SIZES)
     ]
@@ -117,9 +115,9 @@ def choose_settings(
         settings = settings.with_defaults(slot_lessons=0)
     settings = settings.with_defaults(
         **_ARCHITECTURE_PRESETS[architecture].model_dump(exclude_unset=True),
-        **settings_for_training_length(seen, corpus_tokens / oversampling, budget, machine, overrides),
         shortlist=architecture == "transformer" and output_parameters(settings) >= _MIN_SHORTLIST_PARAMETERS,
     )
+    settings = with_training_length(settings, seen, corpus_tokens / oversampling, budget, machine)
     require_whole_heads(settings)
     return settings, _count_epochs(seen, corpus_tokens)
 
@@ -138,9 +136,8 @@ def choose_fine_tuning_settings(
     for name in sorted(_FIXED_BY_PARENT):
         if requested.is_set(name) and getattr(requested, name) != getattr(parent_settings, name):
             raise DragomanError(f"`{name}` is fixed by the model given with --init. Leave it out.")
-    overrides = requested.model_dump(exclude_unset=True)
     corpus_tokens = _estimate_tokens(pairs)
-    seen = estimate_tokens_seen(corpus_tokens, count_multiply_adds(parent), budget, machine, overrides)
+    seen = estimate_tokens_seen(corpus_tokens, count_multiply_adds(parent), budget, machine, requested)
 
     # Of two defaults for one setting, the earlier stands.
     settings = requested
@@ -149,19 +146,17 @@ def choose_fine_tuning_settings(
         settings = settings.with_defaults(**risk_defaults, micro_batches=machine.workers)
     preset = _PRETRAINED_PRESET if parent.manifest.family else _FINE_TUNING_PRESET
     settings = settings.with_defaults(**preset.model_dump(exclude_unset=True))
-    settings = settings.with_defaults(
-        **settings_for_training_length(seen, corpus_tokens / oversampling, budget, machine, overrides),
-        **parent_settings.model_dump(include=_FIXED_BY_PARENT | _INHERITED_FROM_PARENT),
-    )
+    settings = with_training_length(settings, seen, corpus_tokens / oversampling, budget, machine)
+    settings = settings.with_defaults(**parent_settings.model_dump(include=_FIXED_BY_PARENT | _INHERITED_FROM_PARENT))
     return settings, _count_epochs(seen, corpus_tokens)
 
 
 def largest_affordable(
-    candidates: Sequence[_Candidate],
-    layer_parameters: Callable[[_Candidate], float],
-    tokens_seen_by: Callable[[_Candidate], float],
+    candidates: Sequence[_Blocks],
+    layer_parameters: Callable[[_Blocks], float],
+    tokens_seen_by: Callable[[_Blocks], float],
     corpus_tokens: float,
-) -> _Candidate:
+) -> _Blocks:
     """Return the largest network that the corpus and the time can train, or else the smallest. They ascend in size."""
     corpus_limit = max(_PARAMETERS_ALWAYS_ALLOWED, _MAX_PARAMETERS_PER_TOKEN * corpus_tokens)
     affordable = [
@@ -172,36 +167,37 @@ def largest_affordable(
     return affordable[-1] if affordable else candidates[0]
 
 
-def settings_for_width(width: int, expansion: int, corpus_tokens: float, overrides: Mapping[str, Any]) -> Choices:
-    """Choose the settings that follow from a network's width, or from the one in `overrides`."""
-    width = overrides.get("width", width)
-    return {
-        "width": width,
-        "heads": width // LANES if width % LANES == 0 else math.gcd(width, 4),
-        "feed_forward": expansion * width,
-        "merges": _round_to_hundreds(7 * math.sqrt(corpus_tokens), 200, 40 * width),
-    }
+def with_width(settings: _Blocks, width: int, expansion: int, corpus_tokens: float) -> _Blocks:
+    """Fill in the network's width, and the settings that follow from it. A width that is set already stands."""
+    settings = settings.with_defaults(width=width)
+    width = settings.width
+    return settings.with_defaults(
+        heads=width // LANES if width % LANES == 0 else math.gcd(width, 4),
+        feed_forward=expansion * width,
+        merges=_round_to_hundreds(7 * math.sqrt(corpus_tokens), 200, 40 * width),
+    )
 
 
-def settings_for_training_length(
-    seen: float, corpus_tokens: float, budget: Budget, machine: Machine, overrides: Mapping[str, Any]
-) -> Choices:
-    """Choose the batch size, the rates of dropout and the precision, for a run that sees `seen` tokens."""
+def with_training_length(
+    settings: _Training, seen: float, corpus_tokens: float, budget: Budget, machine: Machine
+) -> _Training:
+    """Fill in the batch size, the rates of dropout and the precision, for a run that sees `seen` tokens."""
     if budget.steps:
         batch_tokens = _BATCH_TOKENS_FOR_STEP_BUDGET
     else:
         batch_tokens = _round_to_hundreds(0.7 * math.sqrt(seen), 600, 32000)
-    batch_tokens = overrides.get("batch_tokens", batch_tokens)
-    micro_batches_per_worker = math.ceil(batch_tokens / machine.workers / _MAX_MICRO_BATCH_TOKENS[machine.device.type])
+    settings = settings.with_defaults(batch_tokens=batch_tokens)
+    tokens_per_worker = settings.batch_tokens / machine.workers
+    micro_batches_per_worker = math.ceil(tokens_per_worker / _MAX_MICRO_BATCH_TOKENS[machine.device.type])
     epochs = _count_epochs(seen, corpus_tokens)
-    return {
-        "batch_tokens": batch_tokens,
-        "micro_batches": machine.workers * micro_batches_per_worker,
-        "dropout": dropout_for_epochs(epochs, begins=2.5, slope=0.07, most=0.3),
-        "token_dropout": dropout_for_epochs(epochs, begins=10, slope=0.05, most=0.15),
-        "subword_dropout": dropout_for_epochs(epochs, begins=10, slope=0.025, most=0.1),
-        "precision": machine.precision,
-    }
+    if isinstance(settings, AugmentationSettings):
+        settings = settings.with_defaults(subword_dropout=dropout_for_epochs(epochs, begins=10, slope=0.025, most=0.1))
+    return settings.with_defaults(
+        micro_batches=machine.workers * micro_batches_per_worker,
+        dropout=dropout_for_epochs(epochs, begins=2.5, slope=0.07, most=0.3),
+        token_dropout=dropout_for_epochs(epochs, begins=10, slope=0.05, most=0.15),
+        precision=machine.precision,
+    )
 
 
 def dropout_for_epochs(epochs: float, *, begins: float, slope: float, most: float) -> float:
@@ -210,13 +206,13 @@ def dropout_for_epochs(epochs: float, *, begins: float, slope: float, most: floa
 
 
 def estimate_tokens_seen(
-    corpus_tokens: float, multiply_adds: float, budget: Budget, machine: Machine, overrides: Mapping[str, Any]
+    corpus_tokens: float, multiply_adds: float, budget: Budget, machine: Machine, settings: TrainingSettings
 ) -> float:
     """Estimate how many tokens training will see, if the forward pass takes `multiply_adds` for each."""
     if budget.is_timed:
         return max(budget.seconds_left(), 0) * machine.speed / (_FLOPS_PER_MULTIPLY_ADD * multiply_adds)
     if budget.steps:
-        return budget.steps * overrides.get("batch_tokens", _BATCH_TOKENS_FOR_STEP_BUDGET)
+        return budget.steps * settings.with_defaults(batch_tokens=_BATCH_TOKENS_FOR_STEP_BUDGET).batch_tokens
     return _EPOCHS_TO_CONVERGE * corpus_tokens
 
 
