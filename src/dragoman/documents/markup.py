@@ -23,15 +23,12 @@ def with_tags(parts: Sequence[Part], lone: MarkKind = MarkKind.WORD) -> list[Par
         done = 0
         for tag in _TAG.finditer(part):
             name = tag[2].lower()
-            kind = (
-                MarkKind.EDGE
-                if name in _BLOCKS
-                else MarkKind.CLOSE
-                if tag[1]
-                else MarkKind.OPEN
-                if closed[name]
-                else lone
-            )
+            if name in _BLOCKS:
+                kind = MarkKind.EDGE
+            elif tag[1]:
+                kind = MarkKind.CLOSE
+            else:
+                kind = MarkKind.OPEN if closed[name] else lone
             marked += [part[done : tag.start()], Markup(kind, tag[0], name)]
             done = tag.end()
         marked.append(part[done:])

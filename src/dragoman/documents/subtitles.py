@@ -12,6 +12,7 @@ import regex
 from dragoman.core.errors import DragomanError
 from dragoman.documents.cues import LINE_BREAK, Span, find_crowded_time_lines, find_cue_texts, has_time_line
 from dragoman.documents.decoding import decode
+from dragoman.documents.edits import Edit, apply_edits
 from dragoman.documents.markup import with_tags
 from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Part, Passage, SourceFile, SpelledText
 
@@ -57,13 +58,12 @@ def read_subtitles(source: SourceFile) -> ParsedDocument:
     sentences = [Passage(_read_cues(text, group, is_webvtt)) for group in groups]
 
     def write() -> bytes:
-        pieces = [byte_order_mark]
-        position = 0
-        for group, sentence in zip(groups, sentences, strict=True):
-            if any(passage.is_changed for passage in _with_annotations(sentence)):
-                pieces += [text[position : group[0].start], _spell_cues(sentence, is_webvtt)]
-                position = group[-1].end
-        return "".join([*pieces, text[position:]]).encode()
+        edits = [
+            Edit(group[0].start, group[-1].end, _spell_cues(sentence, is_webvtt))
+            for group, sentence in zip(groups, sentences, strict=True)
+            if any(passage.is_changed for passage in _with_annotations(sentence))
+        ]
+        return (byte_order_mark + apply_edits(text, edits)).encode()
 
     passages = [passage for sentence in sentences for passage in _with_annotations(sentence)]
     omissions = [Omission(line, "text on a cue's line of times") for line in find_crowded_time_lines(text)]

@@ -4,7 +4,7 @@ import re
 
 from lxml import etree
 
-from dragoman.formats.xml import Element
+from dragoman.formats.xml import Element, local_name
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -21,15 +21,9 @@ def serialize(root: Element, original: bytes) -> bytes:
     return content
 
 
-def name_of(element: Element) -> str:
-    """Return an element's name without its namespace. That of a comment is empty."""
-    tag = element.tag
-    return tag.rpartition("}")[2] if isinstance(tag, str) else ""
-
-
 def sibling_tag(element: Element, name: str) -> str:
     """Return the tag that `name` has in the namespace of `element`."""
-    return element.tag.removesuffix(name_of(element)) + name
+    return element.tag.removesuffix(local_name(element)) + name
 
 
 def xml_characters(text: str) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 from dragoman.core.errors import DragomanError
 from dragoman.documents.catalogues.icu import has_icu_syntax
@@ -21,6 +20,7 @@ from dragoman.documents.catalogues.messages import MessageReader
 from dragoman.documents.catalogues.placeholders import COUNT, Syntax
 from dragoman.documents.catalogues.plurals import CATEGORIES, Number, numbers_by_category, plan_forms
 from dragoman.documents.decoding import decode
+from dragoman.documents.edits import Edit, apply_edits
 from dragoman.documents.passages import ParsedDocument, SourceFile
 from dragoman.formats.languages import base_language, covers_language, is_language_code, language_distance
 
@@ -34,24 +34,14 @@ _PLACEHOLDER = re.compile(r"\$t\((?:[^()]|\([^()]*+\))*+\)|@(?:\.\w++)?:\w(?:[\w
 _APOSTROPHE_BEFORE_ARGUMENT = re.compile(r"'(?=\{ ?\w+ ?\})")
 
 
-class _Edit(NamedTuple):
-    start: int
-    end: int
-    spell: Callable[[], str]
-
-
 def read_json(source: SourceFile) -> ParsedDocument:
     """Reads a bundle of messages, as of i18next, FormatJS, Flutter's ARB or a browser extension."""
     byte_order_mark, text = decode(source)
     bundle = _Bundle(source, text)
 
     def write() -> bytes:
-        pieces = [byte_order_mark]
-        done = 0
-        for edit in sorted(bundle.edits, key=lambda edit: edit.start):
-            pieces += [text[done : edit.start], edit.spell()]
-            done = edit.end
-        return "".join([*pieces, text[done:]]).encode(errors="backslashreplace")
+        edits = [Edit(start, end, spell()) for (start, end), spell in sorted(bundle.spellers.items())]
+        return (byte_order_mark + apply_edits(text, edits)).encode(errors="backslashreplace")
 
     return ParsedDocument(bundle.reader.passages, write, bundle.reader.omissions)
 
@@ -61,7 +51,8 @@ class _Bundle:
 
     def __init__(self, source: SourceFile, text: str) -> None:
         self.reader = MessageReader(source)
-        self.edits: list[_Edit] = []
+        self.spellers: dict[tuple[int, int], Callable[[], str]] = {}
+        """For each span of the text that is replaced, a function that spells it once the messages are translated."""
         self._source = source
         self._text = text
         root = parse_json(text, source.path)
@@ -96,12 +87,12 @@ class _Bundle:
         if is_language_code(direction.target) and "@" not in direction.target:
             subtags[0] = base_language(direction.target)
         locale = ("_" if member.key.text == "@@locale" else "-").join(subtags)
-        self.edits.append(_Edit(declared.start, declared.end, lambda: json.dumps(locale)))
+        self.spellers[declared.start, declared.end] = lambda: json.dumps(locale)
         return True
 
     def _read_value(self, value: JsonValue) -> None:
         if isinstance(value, JsonString):
-            self.edits.append(_Edit(value.start, value.end, self._read_string(value)))
+            self.spellers[value.start, value.end] = self._read_string(value)
         elif isinstance(value, JsonObject):
             members = [member for member in value if not self._is_note(member)]
             plural_keys = set()
@@ -149,7 +140,8 @@ class _Bundle:
         forms = plan_forms(direction.source, direction.target, shows_count, ordinal=prefix.endswith("_ordinal_"))
         spellers = {form.category: self._read_string(strings[form.origin], form.sample) for form in forms}
         if spellers.keys() == strings.keys():
-            self.edits += [_Edit(string.start, string.end, spellers[category]) for category, string in strings.items()]
+            for category, string in strings.items():
+                self.spellers[string.start, string.end] = spellers[category]
             return
         first, *later = group
         last_member = group[later[-1] if later else first]
@@ -162,8 +154,9 @@ class _Bundle:
                 for category, spell_value in spellers.items()
             )
 
-        self.edits.append(_Edit(group[first].key.start, strings[first].end, spell))
-        self.edits += [_Edit(group[category].separator_start, strings[category].end, str) for category in later]
+        self.spellers[group[first].key.start, strings[first].end] = spell
+        for category in later:
+            self.spellers[group[category].separator_start, strings[category].end] = lambda: ""
 
 
 def _plural_groups(members: list[Member], language: str) -> dict[str, dict[str, Member]]:

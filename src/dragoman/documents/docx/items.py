@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from dragoman.documents.xml import name_of, sibling_tag
-from dragoman.formats.xml import Element
+from dragoman.documents.xml import sibling_tag
+from dragoman.formats.xml import Element, local_name
 
 _RANGE_STARTS = {"bookmarkStart", "commentRangeStart", "permStart"}
 _RANGE_ENDS = {"bookmarkEnd": "bookmarkStart", "commentRangeEnd": "commentRangeStart", "permEnd": "permStart"}
@@ -105,7 +105,7 @@ def classify_group(items: list[Item], start: int, ends: dict[int, int]) -> tuple
     index = start + 1
     while index < ends[start] and _field_character(items[index]) != "separate":
         item = items[index]
-        if isinstance(item, Leaf) and name_of(item.element) == "instrText":
+        if isinstance(item, Leaf) and local_name(item.element) == "instrText":
             code.append(item.element.text or "")
         # A field within the code has a separator of its own. A mere range is looked into.
         is_nested = index in ends and (isinstance(item, Enter) or _field_character(item) == "begin")
@@ -128,7 +128,7 @@ def _match_ranges(items: list[Item], group_ends: dict[int, int]) -> dict[int, in
         elif index in last_items:
             open_ranges.pop()
         elif isinstance(item, Leaf):
-            name = name_of(item.element)
+            name = local_name(item.element)
             starts = open_ranges[-1]
             if name == "fldChar":
                 starts.clear()
@@ -143,18 +143,18 @@ def _match_ranges(items: list[Item], group_ends: dict[int, int]) -> dict[int, in
 
 def _field_character(item: Item) -> str:
     """Return `begin`, `separate` or `end` for the characters that delimit a complex field."""
-    if isinstance(item, Leaf) and name_of(item.element) == "fldChar":
+    if isinstance(item, Leaf) and local_name(item.element) == "fldChar":
         return attribute(item.element, "fldCharType")
     return ""
 
 
 def _handling_of_container(element: Element) -> Handling:
-    name = name_of(element)
+    name = local_name(element)
     if name == "fldSimple":
         return _handling_of_field(attribute(element, "instr"))
     if name != "sdt":
         return Handling.IN_SENTENCE
-    properties = {name_of(child) for child in element.iterfind("{*}sdtPr/*")}
+    properties = {local_name(child) for child in element.iterfind("{*}sdtPr/*")}
     if "showingPlcHdr" in properties:
         return Handling.APART
     if properties & _VALUE_CONTROLS:

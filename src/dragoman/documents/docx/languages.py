@@ -7,9 +7,9 @@ import regex
 from lxml import etree
 
 from dragoman.documents.declarations import is_right_to_left, language_tag
-from dragoman.documents.xml import name_of, sibling_tag
+from dragoman.documents.xml import sibling_tag
 from dragoman.formats.languages import Direction, is_language_code, script_of
-from dragoman.formats.xml import Element
+from dragoman.formats.xml import Element, local_name
 
 # Word refuses a file whose properties are out of the schema's order. Each list ends with the last that we may add.
 _CHILD_ORDER = {
@@ -87,11 +87,11 @@ class TargetLanguage:
         """Turn the sections and tables of a part, if the direction changes."""
         if self._changes_direction:
             for properties in list(root.iter(sibling_tag(root, "sectPr"), sibling_tag(root, "tblPr"))):
-                _switch(properties, _DIRECTION_SWITCHES[name_of(properties)], is_on=self._is_right_to_left)
+                _switch(properties, _DIRECTION_SWITCHES[local_name(properties)], is_on=self._is_right_to_left)
 
     def update_styles(self, styles: Element) -> None:
         """Make the target the default language, and that of every style that names one."""
-        if self._tag and name_of(styles) == "styles":
+        if self._tag and local_name(styles) == "styles":
             reduce(_child, ("docDefaults", "rPrDefault", "rPr", "lang"), styles)
         for language in styles.iter(sibling_tag(styles, "lang")):
             self._set_language(language)
@@ -134,9 +134,9 @@ def _child(parent: Element, name: str) -> Element:
     """Return the child called `name`, which is added in its proper place if it is missing."""
     child = parent.find(sibling_tag(parent, name))
     if child is None:
-        order = _CHILD_ORDER[name_of(parent)].split()
+        order = _CHILD_ORDER[local_name(parent)].split()
         earlier = order[: order.index(name)]
-        index = max((index for index, sibling in enumerate(parent, 1) if name_of(sibling) in earlier), default=0)
+        index = max((index for index, sibling in enumerate(parent, 1) if local_name(sibling) in earlier), default=0)
         child = etree.SubElement(parent, sibling_tag(parent, name))
         parent.insert(index, child)
     return child

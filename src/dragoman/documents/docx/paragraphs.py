@@ -19,8 +19,8 @@ from dragoman.documents.docx.items import (
     match_ends,
 )
 from dragoman.documents.passages import Mark, MarkKind, Omission, Part, Passage, line_break
-from dragoman.documents.xml import name_of, sibling_tag
-from dragoman.formats.xml import Element
+from dragoman.documents.xml import sibling_tag
+from dragoman.formats.xml import Element, local_name
 
 MAX_FIELD_DEPTH = 10
 
@@ -64,7 +64,7 @@ class ParagraphReader:
 
     def _add_items(self, parent: Element, items: list[Item]) -> None:
         for child in parent:
-            name = name_of(child)
+            name = local_name(child)
             if name == "r":
                 self._add_run(child, items)
             elif name in _CONTAINERS:
@@ -84,7 +84,7 @@ class ParagraphReader:
     def _add_run(self, run: Element, items: list[Item]) -> None:
         formatting = _UNFORMATTED
         for child in run:
-            name = name_of(child)
+            name = local_name(child)
             if name == "rPr":
                 formatting = self._formatting(child)
             elif name == "t":
@@ -99,7 +99,8 @@ class ParagraphReader:
     def _formatting(self, properties: Element) -> Formatting:
         """Return the one formatting that stands for all equal properties."""
         key = tuple(
-            (name_of(child), *((node.tag, *sorted(node.items())) for node in child.iter("*"))) for child in properties
+            (local_name(child), *((node.tag, *sorted(node.items())) for node in child.iter("*")))
+            for child in properties
         )
         if key not in self._formattings:
             appearance = tuple(entry for entry in key if entry[0] not in _INVISIBLE_PROPERTIES)
@@ -152,7 +153,7 @@ class ParagraphReader:
 
 def is_replaced(element: Element) -> bool:
     """Tell whether a child of a paragraph or a container is dropped, rather than moved, when that is written anew."""
-    name = name_of(element)
+    name = local_name(element)
     return name == "r" or name in _STALE
 
 
@@ -183,7 +184,7 @@ def _join_runs(pieces: list[Text | Mark], plain: Formatting) -> Iterator[Part]:
 def _single_mark(item: Item, following: str) -> Mark:
     assert isinstance(item, Leaf)
     element = item.element
-    name = name_of(element)
+    name = local_name(element)
     if name in ("br", "cr"):
         is_line_break = attribute(element, "type") in ("", "textWrapping")
         return line_break([item], following if is_line_break else "")

@@ -145,7 +145,9 @@ class _Tokenizer(HTMLParser):
     def handle_comment(self, data: str) -> None:
         self._begin(TokenType.COMMENT)
 
-    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+    handle_decl = handle_comment  # type: ignore[assignment]
+    handle_pi = handle_comment
+    unknown_decl = handle_comment
 
     def _begin(
         self,

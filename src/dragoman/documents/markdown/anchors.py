@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 import regex
 
-from dragoman.documents.markdown.regions import Edit, Region
+from dragoman.documents.edits import Edit
+from dragoman.documents.markdown.regions import Region
 from dragoman.documents.markdown.syntax import ATTRIBUTE_LIST
 from dragoman.documents.passages import MarkKind, Part
 

@@ -49,7 +49,8 @@ def html_region(start: int, end: int, markup: str, excluded: str, page: Page) ->
     """Returns the region of an HTML block. `page` was read from what follows the block's `excluded` beginning."""
     passages = page.passages
     for passage in passages:
-        passage.parts = passage.original = [piece for part in passage.parts for piece in _mark_templates(part)]
+        passage.original = [piece for part in passage.parts for piece in _mark_templates(part)]
+        passage.parts = passage.original
     # Most tags open a block only if they are alone on their line, so no text may move next to the first one.
     first_mark = next((part for part in passages[0].parts if isinstance(part, Mark)), None)
     if first_mark and _TAG_ON_ITS_OWN_LINE.match(markup):

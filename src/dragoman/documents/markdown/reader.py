@@ -10,12 +10,13 @@ from markdown_it.utils import EnvType
 
 from dragoman.core.errors import DragomanError
 from dragoman.documents.decoding import decode
+from dragoman.documents.edits import Edit, apply_edits
 from dragoman.documents.html.reader import Page
 from dragoman.documents.markdown import blocks
 from dragoman.documents.markdown.anchors import HEADING_ATTRIBUTES, Heading, anchor_edits
 from dragoman.documents.markdown.front_matter import read_front_matter
 from dragoman.documents.markdown.html_blocks import ExcludedElement, html_region
-from dragoman.documents.markdown.regions import Edit, Region, apply_edits, attribute_regions, edits_of
+from dragoman.documents.markdown.regions import Region, attribute_regions, edits_of
 from dragoman.documents.markdown.spans import inline_region, title_regions
 from dragoman.documents.markdown.syntax import ATTRIBUTE_LIST
 from dragoman.documents.passages import Omission, ParsedDocument, SourceFile

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from dragoman.documents.edits import Edit, apply_edits
 from dragoman.documents.markdown.syntax import TEMPLATE_TAG
 from dragoman.documents.passages import Mark, MarkKind, Part, Passage
 
@@ -13,14 +14,6 @@ _NOT_PROSE = re.compile(rf"(\n+)|{TEMPLATE_TAG}|`[^`\n]+`")
 _PROSE_ATTRIBUTE = re.compile(
     r"""(?<=[\s{])(title|alt|fig-alt|caption|summary|label|aria-label|placeholder)=("[^"]*"|'[^']*')"""
 )
-
-
-class Edit(NamedTuple):
-    """A replacement for the characters from `start` to `end`."""
-
-    start: int
-    end: int
-    replacement: str
 
 
 class Region(NamedTuple):
@@ -51,16 +44,6 @@ class Markup(NamedTuple):
 def edits_of(regions: Iterable[Region]) -> list[Edit]:
     """Returns an edit for each region that translation has changed."""
     return [Edit(region.start, region.end, region.spell()) for region in regions if region.is_changed]
-
-
-def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """Returns the text with edits that do not overlap."""
-    pieces = []
-    position = 0
-    for edit in sorted(edits):
-        pieces += [text[position : edit.start], edit.replacement]
-        position = edit.end
-    return "".join([*pieces, text[position:]])
 
 
 def value_region(start: int, end: int, value: str, quote: Callable[[str], str]) -> Region:
