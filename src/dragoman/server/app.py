@@ -10,6 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from dragoman.core.translator import Translator
 from dragoman.core.version import __version__
@@ -71,22 +72,12 @@ async def _sweep_downloads(service: Service) -> None:
         service.downloads.sweep()
 
 
-class _Asset:
-    """One of the page's files, held in memory."""
-
-    def __init__(self, content: bytes, media_type: str) -> None:
-        self._content = content
-        self._media_type = media_type
-
-    async def serve(self, _: Request) -> Response:
-        return Response(self._content, media_type=self._media_type)
-
-
 def _add_page(app: FastAPI) -> None:
     for file in (files(__package__) / "page").iterdir():
         if media_type := _PAGE_MEDIA_TYPES.get(PurePath(file.name).suffix):
             path = "/" if file.name == "index.html" else f"/{file.name}"
-            app.add_route(path, _Asset(file.read_bytes(), media_type).serve, include_in_schema=False)
+            response = Response(file.read_bytes(), media_type=media_type)  # itself an ASGI application
+            app.router.routes.append(Route(path, response, methods=["GET"], include_in_schema=False))
 
 
 async def _as_json_error(_: Request, error: HTTPException) -> Response:

@@ -3,21 +3,13 @@
 import copy
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 from py3langid import langid
 
 from dragoman.formats.languages import base_language, closest_language
+from dragoman.server.schemas import Detected
 
 _MAX_SAMPLE_LENGTH = 2000
-
-
-class Detection(NamedTuple):
-    """A language that a text may be in."""
-
-    language: str
-    confidence: float
-    """From 0 to 100."""
 
 
 class Detector:
@@ -35,17 +27,17 @@ class Detector:
         """Tell whether a text in `language` can be recognised."""
         return base_language(language) in map(base_language, self._labels)
 
-    def rank(self, texts: Sequence[str]) -> list[Detection]:
+    def rank(self, texts: Sequence[str]) -> list[Detected]:
         """Return the languages that the texts may be in, the likeliest first. There is at least one."""
         sample = " ".join(text[:_MAX_SAMPLE_LENGTH] for text in texts)[:_MAX_SAMPLE_LENGTH]
         if not self._labels or not any(map(str.isalpha, sample)):
-            return [Detection(self._languages[0], 0.0)]
+            return [Detected(language=self._languages[0], confidence=0.0)]
         probabilities: dict[str, float] = {}
         for label, probability in self._identifier.rank(sample):
             language = self._language_of(label, sample)
             probabilities[language] = probabilities.get(language, 0.0) + probability
         ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)
-        return [Detection(language, round(100 * probabilities[language], 1)) for language in ranked]
+        return [Detected(language=language, confidence=round(100 * probabilities[language], 1)) for language in ranked]
 
     def _language_of(self, label: str, sample: str) -> str:
         """Return the server's code for one of py3langid's labels, which do not tell the scripts of Chinese apart."""

@@ -72,11 +72,8 @@ class Document(NamedTuple):
         return SourceFile(self.anonymous_path, self.content, direction, self.encoding)
 
 
-class DocumentResult(NamedTuple):
-    """The translations of one request's documents, and the route that they took."""
-
-    documents: list[TranslatedDocument]
-    route: Route
+DocumentResult = tuple[list[TranslatedDocument], Route]
+"""The translations of one request's documents, and the route that they took."""
 
 
 class DocumentJob:
@@ -123,11 +120,11 @@ class DocumentJob:
         if route.translator is None:
             omission = Omission(None, f"the whole file, which is in {english_name(route.target)} already")
             unchanged = [TranslatedDocument(document.content, 0, [omission]) for document in self._documents]
-            return DocumentResult(unchanged, route)
+            return unchanged, route
         translate = partial(self._translate_texts, route.translator)
         direction = Direction(route.source, route.translator.target)
         translated = [translate_content(document.as_source(direction), translate) for document in self._documents]
-        return DocumentResult(translated, route)
+        return translated, route
 
     def _translate_texts(self, translator: Translator, texts: list[str], needs_links: bool) -> list[Translation]:
         self._characters += sum(map(len, texts))

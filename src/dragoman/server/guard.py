@@ -55,8 +55,9 @@ class Guard:
         self._policy = policy
         self._metrics = metrics
         self._held_bytes = 0
+        frame_ancestors = " ".join(policy.origins) or "'none'"
         self._security_headers = {
-            "Content-Security-Policy": f"default-src 'self'; img-src data:; frame-ancestors {policy.frame_ancestors}",
+            "Content-Security-Policy": f"default-src 'self'; img-src data:; frame-ancestors {frame_ancestors}",
             "X-Content-Type-Options": "nosniff",
         }
 

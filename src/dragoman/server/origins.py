@@ -24,11 +24,6 @@ class OriginPolicy:
         self._host_names = {"localhost", _ascii_name(host)}
         self._host_names.update(match["host"] for origin in self.origins if (match := _ORIGIN.fullmatch(origin)))
 
-    @property
-    def frame_ancestors(self) -> str:
-        """The value of the Content-Security-Policy directive that says which pages may frame the server's."""
-        return " ".join(self.origins) or "'none'"
-
     def check(self, method: str, headers: Headers) -> None:
         """Refuse a request that another web page may have made. CORS would only hide the answer from that page."""
         if _ANY_ORIGIN in self.origins:

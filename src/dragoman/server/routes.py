@@ -58,7 +58,7 @@ async def detect(request: Request) -> Response:
     service = _service(request)
     body = await _read_authorized(request, schemas.DetectRequest)
     detections = service.router.detector.rank(_checked_texts(body, service.limits))
-    return JSONResponse([detection._asdict() for detection in detections[:_MAX_DETECTIONS]])
+    return JSONResponse([detection.model_dump() for detection in detections[:_MAX_DETECTIONS]])
 
 
 @routes.post("/translate_file", **schemas.describe_route(schemas.FileRequest, schemas.TranslatedFile))

@@ -20,8 +20,9 @@ from dragoman.formats.languages import (
     script_of,
     short_code,
 )
-from dragoman.server.detection import Detection, Detector
+from dragoman.server.detection import Detector
 from dragoman.server.errors import Refusal
+from dragoman.server.schemas import Detected
 from dragoman.translators.pivot import PivotTranslator
 
 AUTO = "auto"
@@ -136,18 +137,18 @@ class Router:
         groups = {self._translators[pair].source for pair in ranks}
         return nearest if len(groups) == 1 else None
 
-    def _detect_source(self, texts: Sequence[str], target: str) -> Detection:
+    def _detect_source(self, texts: Sequence[str], target: str) -> Detected:
         """Short texts are hard to identify, so one is taken to be translatable unless it plainly is not."""
         ranked = self.detector.rank(texts)
         sources = [source for source, served in self._translators if language_distance(target, served) is not None]
-        undetectable = [Detection(source, 0.0) for source in sources if not self.detector.knows(source)]
+        has_undetectable = not all(map(self.detector.knows, sources))
         is_sure = ranked[0].confidence >= _SURE_CONFIDENCE
-        if is_sure and not (undetectable and language_distance(ranked[0].language, target) is not None):
+        if is_sure and not (has_undetectable and language_distance(ranked[0].language, target) is not None):
             return ranked[0]
         for detection in ranked:
             if closest_language(detection.language, sources):
                 return detection
-        return Detection(sources[0], 0.0) if sources else ranked[0]
+        return Detected(language=sources[0], confidence=0.0) if sources else ranked[0]
 
 
 def _direct_routes(translators: Sequence[Translator]) -> dict[tuple[str, str], Translator]:
