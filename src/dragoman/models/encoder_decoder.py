@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.models.token_network import TokenNetwork
 from dragoman.nn.beams import Beams
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.loss import label_log_probabilities, smoothed_cross_entropy
@@ -15,7 +16,7 @@ from dragoman.nn.plain_beams import PlainBeams
 from dragoman.nn.static_beams import StaticBeams
 
 
-class EncoderDecoder(nn.Module):
+class EncoderDecoder(TokenNetwork):
     """An encoder-decoder is a `Scorer` for search, and a `Network` for the trainer.
 
     One table embeds both languages and projects the output, unless others are given for the source or the
@@ -57,14 +58,7 @@ class EncoderDecoder(nn.Module):
         sources, *starts, targets = columns
         labels = targets.padded(PAD, end=EOS)  # [sentences, time]
         states = self._teacher_force(labels, self._encode(sources), starts[0].values if starts else None)
-        unpadded = np.flatnonzero(labels != PAD)
-        states = states.flatten(0, 1).index_select(0, self._tensor(unpadded))
-        return states, self._tensor(labels.ravel()[unpadded])
-
-    @property
-    def device(self) -> torch.device:
-        """Return the device that holds the weights."""
-        return self.embedding.weight.device
+        return self._drop_padding(states, labels)
 
     @property
     def output_weight(self) -> Tensor:
@@ -99,11 +93,6 @@ class EncoderDecoder(nn.Module):
         x = self.embedding(tokens, state.beams.length)  # [sentences, hypotheses, width]
         return state.beams.step(lambda x: self._next_token_scores(self.decoder(x, state), state), x)
 
-    def select(self, state: Cache, sentences: Ints, parents: Ints) -> None:
-        """Keep `sentences`, and reorder their hypotheses to follow `parents`."""
-        assert state.beams
-        state.beams.select(sentences, parents)
-
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each target given its source, by forced decoding: [sentences]."""
         token_scores = self.force_tokens(sources, targets)
@@ -124,9 +113,6 @@ class EncoderDecoder(nn.Module):
         """Return the decoder's states that predict `labels` [sentences, time], each from the labels before it."""
         tokens = np.insert(labels[:, :-1], 0, self.start_id if starts is None else starts, axis=1)
         return self._decode(self.embedding(self._tensor(tokens)), cache)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     # `PackedEncoderDecoder` overrides the methods below.
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.models.token_network import TokenNetwork
 from dragoman.models.transformer import BlockSettings
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixer import Cache, Mixer
@@ -45,7 +46,7 @@ class LanguageNetworkSettings(RecurrentSettings, BlockSettings):
     """In training, about this many tokens stand in for the vocabulary in the softmax. 0 is all of them."""
 
 
-class LanguageNetwork(nn.Module):
+class LanguageNetwork(TokenNetwork):
     """This is a `Network` for the trainer, and a `Scorer` that ignores the source, as shallow fusion needs."""
 
     def __init__(self, embedding: Embedding, stack: Mixer, output: Softmax, output_table: nn.Parameter | None) -> None:
@@ -63,20 +64,13 @@ class LanguageNetwork(nn.Module):
         """Return the states [tokens, width] that predict each token and EOS, and those labels. EOS parts sentences."""
         labels = texts.padded(PAD, end=EOS)  # [texts, time]
         states = self.read(labels, Cache())
-        unpadded = np.flatnonzero(labels != PAD)
-        states = states.flatten(0, 1).index_select(0, self._tensor(unpadded))
-        return states, self._tensor(labels.ravel()[unpadded])
+        return self._drop_padding(states, labels)
 
     def read(self, labels: Ints, cache: Cache, last: int = EOS) -> Tensor:
         """Return the states [texts, time, width] that predict `labels`, after what `cache` has and the token `last`."""
         previous = np.insert(labels[:, :-1], 0, last, axis=1)
         tokens = self._tensor(np.where(previous == EOS, BOS, previous))
         return self.readout(self.stack(self.embedding(tokens), cache))
-
-    @property
-    def device(self) -> torch.device:
-        """Return the device that holds the weights."""
-        return self.embedding.weight.device
 
     @property
     def output_weight(self) -> Tensor:
@@ -101,18 +95,10 @@ class LanguageNetwork(nn.Module):
         x = self.embedding(tokens, state.beams.length)
         return state.beams.step(lambda x: self.output(self.readout(self.stack(x, state)), self.output_weight), x)
 
-    def select(self, state: Cache, sentences: Ints, parents: Ints) -> None:
-        """Keep `sentences`, and reorder their hypotheses to follow `parents`."""
-        assert state.beams
-        state.beams.select(sentences, parents)
-
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each of `targets`: [sentences]."""
         token_scores, _ = self.score_labels(*self(targets))
         return torch.segment_reduce(token_scores, "sum", lengths=self._tensor(targets.lengths + 1))
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
 
 
 def build_language_network(

@@ -14,7 +14,7 @@ from dragoman.nn.packed import row_kernels as kernels
 from dragoman.nn.packed.attention_kernel import attention
 from dragoman.nn.packed.buffers import DeferredTensor, TensorLike
 from dragoman.nn.packed.kernel_selection import pack_linear
-from dragoman.nn.packed.matmul import ELEMENT_COST, PackedLayer
+from dragoman.nn.packed.matmul import ELEMENT_COST
 from dragoman.nn.packed.tape import current_tape
 from dragoman.nn.packed.taped_beams import TapedBeams
 from dragoman.nn.positions import sinusoids
@@ -41,7 +41,7 @@ def pack_layer(layer: nn.Module, precision: int) -> nn.Module | None:
     return None
 
 
-class PackedEmbedding(PackedLayer):
+class PackedEmbedding(nn.Module):
     """This `Embedding` runs at once, off the tape, in NumPy, whose calls are quicker than torch's."""
 
     def __init__(self, embedding: Embedding) -> None:
@@ -60,7 +60,7 @@ class PackedEmbedding(PackedLayer):
         return torch.from_numpy(x)
 
 
-class PackedNorm(PackedLayer):
+class PackedNorm(nn.Module):
     """This `Norm` adds the residual branch and normalises in one operation."""
 
     def __init__(self, norm: Norm) -> None:
@@ -81,7 +81,7 @@ class PackedNorm(PackedLayer):
         return residual, out
 
 
-class PackedActivation(PackedLayer):
+class PackedActivation(nn.Module):
     """This `Activation` records one operation, gate and all."""
 
     def __init__(self, activation: Activation) -> None:
@@ -98,7 +98,7 @@ class PackedActivation(PackedLayer):
         return out
 
 
-class PackedAttention(PackedLayer):
+class PackedAttention(nn.Module):
     """This `DotProductAttention` reads keys and values in place, so no beam's KV cache is ever gathered."""
 
     def __init__(self, layer: DotProductAttention) -> None:

@@ -93,11 +93,7 @@ def matmul(
     )
 
 
-class PackedLayer(nn.Module):
-    """Packed layers define `__call__` itself: they have no hooks, and torch's check for them is slow."""
-
-
-class PackedLinear(PackedLayer):
+class PackedLinear(nn.Module):
     """This linear layer runs on our own matmul kernel."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, precision: int) -> None:
@@ -119,7 +115,7 @@ class PackedLinear(PackedLayer):
         return out
 
 
-class LibraryLinear(PackedLayer):
+class LibraryLinear(nn.Module):
     """This linear layer runs on a library's matmul, in fp32 or int8.
 
     Sums of bytes are exact, so in int8 the results are those of `PackedLinear`.

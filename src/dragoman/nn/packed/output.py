@@ -10,7 +10,7 @@ from dragoman.core.ragged import Ints
 from dragoman.nn.mixer import Cache
 from dragoman.nn.packed import row_kernels as kernels
 from dragoman.nn.packed.buffers import DeferredTensor, TensorLike
-from dragoman.nn.packed.matmul import ELEMENT_COST, PackedLayer, as_panels, matmul, quantize_inputs, quantize_weights
+from dragoman.nn.packed.matmul import ELEMENT_COST, as_panels, matmul, quantize_inputs, quantize_weights
 from dragoman.nn.packed.tape import current_tape
 
 
@@ -20,7 +20,7 @@ def packed_log_softmax(logits: DeferredTensor) -> DeferredTensor:
     return logits
 
 
-class ShortlistOutput(PackedLayer):
+class ShortlistOutput(nn.Module):
     """The `common` tokens are one matmul for the whole batch. Each sentence adds a small one for its own candidates."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, precision: int, common: Ints) -> None:

@@ -1,9 +1,9 @@
 """A tape is to a CPU what a CUDA graph is to a GPU: operations that are recorded once and replayed without Python."""
 
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numba
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dragoman.nn.packed.buffers import Buffer, DeferredTensor, TensorLike
 from dragoman.nn.packed.native import COUNTERS_LENGTH, Operation, execute
-from dragoman.nn.packed.thread_pool import this_thread
+from dragoman.nn.packed.thread_pool import current_pool
 
 Operand = int | TensorLike | None
 
@@ -21,20 +21,14 @@ _COST_PER_PART = 2**18  # about 5 µs, in the units of `Tape.add`
 _MIN_PARTS_FOR_HELPERS = 64  # waking a thread costs as much as a dozen parts
 _PARTS_PER_THREAD = 2  # more than one, so that a slow thread takes fewer
 
-
-class _Recording(threading.local):
-    """Each thread records on a tape of its own."""
-
-    tape: "Tape | None" = None
-
-
-_recording = _Recording()
+_recording: ContextVar["Tape | None"] = ContextVar("tape", default=None)  # Each thread records on a tape of its own.
 
 
 def current_tape() -> "Tape":
     """Return the tape that this thread is recording on."""
-    assert _recording.tape, "a packed layer was called outside `with Tape(...)`"
-    return _recording.tape
+    tape = _recording.get()
+    assert tape, "a packed layer was called outside `with Tape(...)`"
+    return tape
 
 
 class Tape:
@@ -53,11 +47,11 @@ class Tape:
         self._kept_alive: list[Tensor] = []
 
     def __enter__(self) -> Self:
-        _recording.tape = self
+        _recording.set(self)
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        _recording.tape = None
+        _recording.set(None)
         if not error:
             self._close_program()
             self.replay(self._sentences)
@@ -111,7 +105,7 @@ class Tape:
         self._extra_parts = []
 
         def run(sentences: int) -> None:
-            pool = this_thread.pool if parts_per_sentence * sentences >= _MIN_PARTS_FOR_HELPERS else None
+            pool = current_pool.get() if parts_per_sentence * sentences >= _MIN_PARTS_FOR_HELPERS else None
             helpers = min(pool.idle_count, max_helpers) if pool else 0
             max_parts = _PARTS_PER_THREAD * (helpers + 1) if helpers else 1
             arguments = (program, sentences, max_parts, np.zeros(COUNTERS_LENGTH, np.int64))

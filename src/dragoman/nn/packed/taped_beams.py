@@ -10,7 +10,7 @@ from torch import Tensor
 from dragoman.nn.beams import Beams
 from dragoman.nn.packed.buffers import Buffer
 from dragoman.nn.packed.tape import Tape
-from dragoman.nn.packed.thread_pool import this_thread
+from dragoman.nn.packed.thread_pool import current_pool
 from dragoman.nn.simd import FLOATS_PER_CACHE_LINE
 
 # Entries enough for any batch of the usual size, so that all take the same buffers. Untouched room takes no memory.
@@ -34,7 +34,7 @@ class TapedBeams(Beams):
         """Reuse an earlier batch's memory if any fits: fresh pages cost more than the attention that reads them."""
         stride = width + FLOATS_PER_CACHE_LINE  # so that entries do not compete for the same places in the CPU's cache
         size = rows * capacity * stride
-        pool = this_thread.pool
+        pool = current_pool.get()
         buffer = pool.buffers.acquire(size) if pool else Buffer(size)
         memory = buffer.view((rows, capacity, stride))
         if pool:

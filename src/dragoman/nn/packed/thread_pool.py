@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from dragoman.nn.hardware import torch_threads
@@ -12,14 +13,8 @@ from dragoman.nn.packed.buffers import BufferPool
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-
-class _ThreadState(threading.local):
-    """A thread knows the pool whose job it is running, if any."""
-
-    pool: "ThreadPool | None" = None
-
-
-this_thread = _ThreadState()
+current_pool: ContextVar["ThreadPool | None"] = ContextVar("pool", default=None)
+"""The pool whose job this thread is running, if any."""
 
 
 class ThreadPool:
@@ -50,7 +45,7 @@ class ThreadPool:
         workers = max(min(self.threads, len(jobs)), 1)
 
         def work() -> None:
-            this_thread.pool = self
+            current_pool.set(self)
             self._busy_threads.add(threading.get_ident())
             try:
                 with torch_threads(self.threads // workers if self._lends_to_torch else 1):
@@ -63,7 +58,7 @@ class ThreadPool:
             finally:
                 queue.clear()  # after an error or Ctrl-C, the others finish only what they have begun
                 self._busy_threads.discard(threading.get_ident())
-                this_thread.pool = None
+                current_pool.set(None)
 
         # Set here first, so that the others find one thread as torch's default, and restore the same.
         with torch_threads(1):

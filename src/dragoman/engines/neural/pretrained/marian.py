@@ -118,10 +118,8 @@ class Marian(Family):
         return [Direction(source, target) for source, target in pairs if source != target or len(pairs) == 1]
 
     def knows(self, direction: Direction) -> bool:
-        return self._reads(direction.source) and self._writes(direction.target)
-
-    def _reads(self, language: str) -> bool:
-        return not self._sources or any(covers_language(source, language) for source in self._sources)
+        reads = not self._sources or any(covers_language(source, direction.source) for source in self._sources)
+        return reads and self._writes(direction.target)
 
     def _writes(self, language: str) -> bool:
         if self._tags:

@@ -2,7 +2,8 @@
 
 import json
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -95,23 +96,11 @@ class Repository:
         return next((self._folder / name for name in names if (self._folder / name).is_file()), None)
 
 
-class _LazyWeights(Mapping[str, Tensor]):
-    """This mapping reads a tensor each time that it is asked for, as a new copy in fp32."""
-
-    def __init__(self, readers: dict[str, Callable[[], Tensor]]) -> None:
-        self._readers = readers
+class _LazyWeights(UserDict[str, Any]):
+    """This mapping holds a reader for each tensor, and calls it at each lookup for a new copy in fp32."""
 
     def __getitem__(self, key: str) -> Tensor:
-        return self._readers[key]()
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._readers
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._readers)
-
-    def __len__(self) -> int:
-        return len(self._readers)
+        return self.data[key]()
 
 
 def _read_tensor(path: Path, key: str) -> Tensor:
