@@ -84,7 +84,8 @@ def reordering_values(table, model, first_column, steps):
     blocks = [(0, 0)]
     for index, (start, end, entry) in enumerate(steps):
         previous_start, previous_end, previous_entry = steps[index - 1] if index else SENTENCE_START
-        backward = forward = orientation_of((previous_start, previous_end), (start, end))
+        backward = orientation_of((previous_start, previous_end), (start, end))
+        forward = backward
         if model.hierarchical:
             backward = orientation_of(blocks[-1], (start, end))
             covered = {position for step in steps[:index] for position in range(*step[:2])}

@@ -56,7 +56,9 @@ class _HistoryCache:
             active = active[lengths[active] > step]
             indices = events.offsets[active] + step
             nodes = self._nodes_after(states[active], source_rows[indices])
-            states[active] = event_states[indices] = self._states_after(nodes, events.values[indices])
+            next_states = self._states_after(nodes, events.values[indices])
+            states[active] = next_states
+            event_states[indices] = next_states
 
         new = slice(first_new, self._state_index.next_id)
         rows, columns = np.nonzero(self._events[new] != PAD)

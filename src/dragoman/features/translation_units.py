@@ -95,8 +95,10 @@ def _partition(
         target_offset = target_offsets[row]
         target_length = target_offsets[row + 1] - target_offset
         for position in range(max(source_length, target_length) + 1):
-            source[position, _LINKS_START] = target[position, _LINKS_START] = _INFINITY
-            source[position, _LINKS_END] = target[position, _LINKS_END] = 0
+            source[position, _LINKS_START] = _INFINITY
+            target[position, _LINKS_START] = _INFINITY
+            source[position, _LINKS_END] = 0
+            target[position, _LINKS_END] = 0
             source[position, _IS_IN_UNIT] = 0
         for link in range(link_offsets[row], link_offsets[row + 1]):
             i = links[link, 0]

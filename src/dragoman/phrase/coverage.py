@@ -35,9 +35,13 @@ NOTHING_BELOW = -1
 @inlined
 def clear_coverage(hypothesis: np.record) -> None:
     """Make `hypothesis` one that covers no word."""
-    hypothesis.first_gap = hypothesis.window = 0
-    hypothesis.start = hypothesis.end = 0
-    hypothesis.block_start = hypothesis.block_end = hypothesis.block_digest = 0
+    hypothesis.first_gap = 0
+    hypothesis.window = 0
+    hypothesis.start = 0
+    hypothesis.end = 0
+    hypothesis.block_start = 0
+    hypothesis.block_end = 0
+    hypothesis.block_digest = 0
     hypothesis.below = NOTHING_BELOW
 
 

@@ -110,7 +110,9 @@ def _word_fallbacks(corpus: AlignedCorpus, occurrences: Array) -> Array:
     fallbacks = np.zeros(is_missing.sum(), OCCURRENCE)
     fallbacks["source_start"] = linked_tokens[is_missing]
     fallbacks["target_start"] = corpus.linked_tokens(1)[is_missing]
-    fallbacks["source_length"] = fallbacks["target_length"] = fallbacks["links"] = 1
+    fallbacks["source_length"] = 1
+    fallbacks["target_length"] = 1
+    fallbacks["links"] = 1
     return fallbacks
 
 

@@ -171,7 +171,8 @@ def recombine_and_prune(
             slot = (slot + 1) & slot_mask
         node = table[slot]
         if node == NONE and next_node < node_limit:
-            node = table[slot] = next_node
+            node = next_node
+            table[slot] = node
             scratch.score = candidate.score
             scratch.future_cost = expansion.future_cost
             scratch.signature = signature
