@@ -1,11 +1,13 @@
-"""Tiny, randomly initialised models of each family, as `transformers` itself saves them."""
+"""Tiny, randomly initialised models of each family, as `transformers` itself saves them.
+
+It is imported only where a model is made, since that takes seconds and collecting the tests needs just the `KINDS`.
+"""
 
 import io
 import json
 
 import sentencepiece
 import torch
-import transformers
 from toy import make_pairs
 
 T5 = {"d_model": 32, "d_kv": 16, "num_heads": 2, "d_ff": 40, "num_layers": 2, "decoder_start_token_id": 0}
@@ -43,6 +45,8 @@ def save_tiny(kind, folder):
 
 
 def _make_t5(kind, folder):
+    import transformers
+
     content = _learn_pieces(0, 1)
     (folder / "spiece.model").write_bytes(content)
     if kind == "t5-1.1":  # with only a tokenizer.json, as `transformers` now saves it
@@ -68,6 +72,8 @@ def save_tiny_opus(folder):
 
 
 def _make_marian(kind, folder, sides=None):
+    import transformers
+
     separate = kind == "marian-two-vocabularies"
     tags = [">>deu<<", ">>nld<<"] if kind == "marian-multilingual" else []
     sides = sides or [_learn_pieces(0), _learn_pieces(1)]

@@ -63,7 +63,10 @@ def test_other_tools_marks_are_ordinary_text(tmp_path, arch, pretokenized):
 
 @pytest.mark.parametrize("flags", [[], ["--arch=phrase"]], ids=["default", "phrase"])
 @pytest.mark.parametrize("pairs", [make_pairs(3), make_pairs(1) * 200], ids=["three", "repeated"])
-def test_too_little_data_trains_without_flags_and_warns(cli, tmp_path, pairs, flags):
+def test_too_little_data_trains_without_flags_and_warns(cli, tmp_path, monkeypatch, pairs, flags):
+    # The usual stopping rule, on a tenth of the scale. At full scale it takes some 900 steps, even for three pairs.
+    monkeypatch.setattr("dragoman.training.schedule._MIN_OPEN_ENDED_INTERVAL", 10)
+    monkeypatch.setattr("dragoman.training.schedule._ASSUMED_STEPS", 400)
     outcome = cli("train", write_sides(tmp_path / "train", pairs), *EN_DE, "-o", tmp_path / "m", *flags)
     assert outcome.status == 0 and "Warning: Too little data" in outcome.err
     assert dragoman.load(tmp_path / "m").translate([pairs[0][0]]) == [pairs[0][1]]

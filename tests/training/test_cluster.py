@@ -17,14 +17,23 @@ import dragoman
 SETTINGS = TINY | {"micro_batches": 3, "precision": "fp32", "optimizer": "adamw", "dropout": 0.1}
 STEPS = 30
 
+# torchrun forks its workers from this, so that torch and dragoman are imported once rather than at each start.
+LAUNCHER = """
+import torch.distributed.run
+import dragoman.api.training, dragoman.cli.app, dragoman.engines.neural.training, dragoman.stages.backtranslation
+
+torch.distributed.run.main()
+"""
+
 WORKER = """
-import json, os, signal, sys
+import atexit, json, os, signal, sys
 from pathlib import Path
 import dragoman
 from dragoman.cli.app import app
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.training.steps import Replica
 
+atexit._clear()  # those of the launcher
 folder = Path(sys.argv[1])
 settings = json.loads(sys.argv[2])
 steps = int(sys.argv[3])
@@ -56,7 +65,10 @@ if rank:  # as on a machine that has none of the files
 options = {"source": "en", "target": "de", "settings": settings, "threads": 1, "device": "cpu"}
 dragoman.train("train", output="one-step", steps=1, **options)
 dragoman.train("train", output="killed", steps=steps, **options | {"settings": settings | {"checkpoint_seconds": 0}})
-app(["backtranslate", model, "train.en", "-o", "made", "--device=cpu", "--precision=fp32"])
+try:
+    app(["backtranslate", model, "train.en", "-o", "made", "--device=cpu", "--precision=fp32"])
+finally:
+    atexit._run_exitfuncs()  # as the interpreter would, if this process were not a fork
 """
 
 
@@ -70,13 +82,14 @@ def folder(tmp_path_factory, model):
     (folder / "worker.py").write_text(WORKER)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=2", "--master-addr=127.0.0.1"]
-    command = [*torchrun, f"--master-port={port}", "worker.py", folder, json.dumps(SETTINGS), STEPS, "model"]
-    loopback = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    torchrun = ["-c", LAUNCHER, "--start-method=fork", "--run-path", "--nproc-per-node=2", "--max-restarts=2"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = [*torchrun, *address, "worker.py", folder, json.dumps(SETTINGS), STEPS, "model"]
+    environment = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1], "OMP_NUM_THREADS": "1"}
     run = subprocess.run(
         [sys.executable, *map(str, command)],
         cwd=folder,
-        env=os.environ | loopback,
+        env=os.environ | environment,
         capture_output=True,
         text=True,
         timeout=300,

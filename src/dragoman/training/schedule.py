@@ -7,6 +7,7 @@ from dragoman.core.budget import Budget
 from dragoman.training.workers import Validation
 
 _VALIDATIONS = 12  # in a run of known length
+_MIN_OPEN_ENDED_INTERVAL = 100  # steps between validations in a run of unknown length, however short its epochs
 _MAX_VALIDATION_INTERVAL = 1000
 _ASSUMED_STEPS = 4000  # only to turn the share of warm-up into steps when the length is unknown
 _COOLDOWN = 0.3  # after convergence, as a share of the steps until then
@@ -41,7 +42,7 @@ class Schedule:
         self._state = state
         self._warmup = warmup
         self._patience = patience
-        self._open_ended_interval = min(max(epoch_steps, 100), _MAX_VALIDATION_INTERVAL)
+        self._open_ended_interval = min(max(epoch_steps, _MIN_OPEN_ENDED_INTERVAL), _MAX_VALIDATION_INTERVAL)
         self._earlier_seconds = state.seconds
         # A first run's clock is stretched so that the schedule begins now, not when the command did.
         self._start_seconds = 0.0 if state.step else budget.elapsed()

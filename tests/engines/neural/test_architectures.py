@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from matplotlib.image import imread
 from toy import LEXICON, make_pairs, run_cli, train_tiny, write_sides
 
 import dragoman
@@ -223,6 +222,8 @@ def test_a_mistaken_search_is_named(cli, model, corpus, flags, message):
 
 
 def test_pictures_are_drawn_in_the_format_that_their_name_has(cli, folder, phrase_model, tmp_path):
+    from matplotlib.image import imread
+
     assert cli("plot", "attention", folder / "rnn", "Pay $3^$ <b>. Stop!", "-o", tmp_path / "a.SVG").status == 0
     assert ElementTree.parse(tmp_path / "a.SVG").getroot().tag.endswith("svg")
     assert cli("plot", "curves", folder / "rnn", folder / "lm", phrase_model, "-o", tmp_path / "c.png").status == 0

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
 from tiny_pretrained import KINDS
 from toy import CARRIED, make_pairs
@@ -34,6 +33,8 @@ PROMPTS = {"t5": "say de: ", "t5-1.1": "say de: ", "marian-multilingual": ">>deu
 
 
 def load_in_transformers(name):
+    import transformers  # takes seconds, which collecting the tests is spared
+
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).eval().requires_grad_(False)
     return model, transformers.AutoTokenizer.from_pretrained(name)
 

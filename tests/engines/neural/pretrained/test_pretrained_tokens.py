@@ -4,7 +4,6 @@ import json
 from collections import Counter
 
 import pytest
-import transformers
 from tiny_pretrained import save_tiny_opus
 
 from dragoman.core.vocabulary import UNK
@@ -23,6 +22,8 @@ class Tokenizers:
     """Our pipeline and the tokenizer of `transformers` for one folder, which needs no weights."""
 
     def __init__(self, folder, direction):
+        import transformers  # takes seconds, which collecting the tests is spared
+
         size = json.loads((folder / "config.json").read_text())["vocab_size"]
         family = open_family(folder)
         sides = family.source.side(size), family.target.side(size)
