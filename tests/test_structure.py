@@ -4,6 +4,7 @@ import ast
 import graphlib
 import re
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,9 @@ def module_name(path):
     return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
-TREES = {module_name(path): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
+@cache
+def syntax_trees():
+    return {module_name(path): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
 
 
 def imported_by(nodes):
@@ -37,20 +40,22 @@ def imported_by(nodes):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             members = (f"{node.module}.{alias.name}" for alias in node.names)
-            yield from (member if member in TREES else node.module for member in members)
+            yield from (member if member in syntax_trees() else node.module for member in members)
 
 
 def loaded_with(module, seen):
     """Add to `seen` all that importing `module` imports at once, and return it."""
     if module not in seen:
         seen.add(module)
-        for imported in imported_by(TREES[module].body if module in TREES else ()):
+        for imported in imported_by(syntax_trees()[module].body if module in syntax_trees() else ()):
             loaded_with(imported, seen)
     return seen
 
 
 def test_no_circle_of_imports_exists_even_through_functions_or_type_checks():
-    graph = {module: set(imported_by(ast.walk(tree))) & TREES.keys() for module, tree in TREES.items()}
+    graph = {
+        module: set(imported_by(ast.walk(tree))) & syntax_trees().keys() for module, tree in syntax_trees().items()
+    }
     graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, with the circle
 
 
@@ -60,7 +65,7 @@ def test_an_import_inside_a_function_defers_a_heavy_library():
 
     needless = [
         (module, imported)
-        for module, tree in TREES.items()
+        for module, tree in syntax_trees().items()
         for function in ast.walk(tree)
         if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
         for imported in imported_by(ast.walk(function))
@@ -73,7 +78,7 @@ def test_only_engines_and_the_auto_policy_ask_for_the_kind_of_a_model():
     asking = re.compile(
         r"architecture (==|!=|in|not in) |isinstance\(.*(Neural|Phrase|Hybrid)(Translator|Model|Engine)"
     )
-    modules = [module for module, tree in TREES.items() if asking.search(ast.unparse(tree))]
+    modules = [module for module, tree in syntax_trees().items() if asking.search(ast.unparse(tree))]
     allowed = ("dragoman.engines.", "dragoman.models.", "dragoman.workflows.auto")  # `models` builds the networks
     assert [module for module in modules if not module.startswith(allowed)] == []
 

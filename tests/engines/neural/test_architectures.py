@@ -12,7 +12,6 @@ import dragoman
 from dragoman import DragomanError, Exact, Sampling
 from dragoman.core.translator import Attention
 from dragoman.engines.neural.attention import align_by_attention, word_attention
-from dragoman.plots.heat_map import draw_attention
 from dragoman.text.characters import SLOTS
 from dragoman.text.placeholders import Masked
 
@@ -236,6 +235,8 @@ def test_pictures_are_drawn_in_the_format_that_their_name_has(cli, folder, phras
 
 
 def test_cyrillic_and_devanagari_have_glyphs_and_letters_are_joined(tmp_path, caplog):
+    from dragoman.plots.heat_map import draw_attention
+
     def count_glyphs(word):
         draw_attention([([word], ["ж"], np.ones((1, 1)))], tmp_path / "map.svg")
         return (tmp_path / "map.svg").read_text().count('href="#FiraGO') - 1
