@@ -51,6 +51,24 @@ def test_a_kernel_is_cached_until_a_file_that_it_depends_on_changes(package):
     assert run_program(package).stdout.split() == ["15", "-1", "0"]
 
 
+def test_a_stale_cache_that_names_a_class_which_is_gone_is_ignored(package):
+    source = """
+from collections import namedtuple
+from dragoman.core.kernels import kernel
+Old = namedtuple("Old", "value")
+@kernel
+def first(record):
+    return record.value
+def negate(value):
+    return -first(Old(value))
+from sample.callee import scale
+apply = kernel(lambda value: scale(value))
+"""
+    for name in ("Old", "New"):
+        (package / "caller.py").write_text(source.replace("Old", name))
+        assert run_program(package).stdout.split()[:2] == ["10", "-1"]
+
+
 def test_kernels_run_where_no_cache_can_be_written_and_the_remedy_is_given_once(package):
     # Permissions would not stop root, but nobody can make a folder where a file is.
     blocker = package / "__pycache__"

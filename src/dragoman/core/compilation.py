@@ -57,6 +57,8 @@ class KernelCache(NullCache):
             return NullCache()
         name = disk_cache._impl.filename_base
         disk_cache._cache_file = IndexDataCacheFile(disk_cache.cache_path, name, self._source_digest)
+        # Numba compares versions before it unpickles an index, and a stale one may name classes that are gone.
+        disk_cache._cache_file._version = numba.__version__, self._source_digest
         return disk_cache
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
