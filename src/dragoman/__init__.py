@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dragoman.api.models import describe, detokenize, export, tokenize
     from dragoman.api.plots import plot_attention, plot_curves, plot_weights
     from dragoman.api.rescoring import rescore
-    from dragoman.api.tools import align_words, apply_bpe, learn_bpe, transliterate, undo_bpe
+    from dragoman.api.tools import align_words, apply_bpe, learn_bpe, pairs, transliterate, undo_bpe
     from dragoman.api.training import backtranslate, train, tune
     from dragoman.api.translation import load, translate_file
     from dragoman.core.errors import DragomanError
@@ -46,6 +46,7 @@ __all__ = [
     "learn_bpe",
     "load",
     "load_language_model",
+    "pairs",
     "perplexity",
     "plot_attention",
     "plot_curves",
@@ -71,7 +72,7 @@ _EXPORTS = {
     "api.models": "describe detokenize export tokenize",
     "api.plots": "plot_attention plot_curves plot_weights",
     "api.rescoring": "rescore",
-    "api.tools": "align_words apply_bpe learn_bpe transliterate undo_bpe",
+    "api.tools": "align_words apply_bpe learn_bpe pairs transliterate undo_bpe",
     "api.training": "backtranslate train tune",
     "api.translation": "load translate_file",
     "core.errors": "DragomanError",

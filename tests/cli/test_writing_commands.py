@@ -42,6 +42,7 @@ REPLACING = [
     "tokenize phrases dev.en -o old",
     "detokenize network dev.en dev.tokens -o old",
     "align dev --from en --to de -o old",
+    "pairs dev.en dev.de --from en --to de -o old.tsv",
     "transliterate iso9 dev.en -o old",
     "bpe learn train.en --merges 5 -o old",
     "bpe apply codes dev.en -o old",
@@ -115,7 +116,7 @@ def prepared(tmp_path_factory):
             run_cli(*shlex.split(command))
         files = {"site/a.md": "Red car\n", "site/b.html": "<p>Stop</p>", "site/new.pot": PO.format("", "Stop")}
         files |= {"mirror/a.md": "Geprüft\n", "mirror/new.po": PO.format("Jawohl", "Hi"), "terms.csv": "en,de\nred,rot"}
-        for name, text in (files | dict.fromkeys(("old", "old.arpa", "old.svg"), "Somebody's work")).items():
+        for name, text in (files | dict.fromkeys(("old", "old.arpa", "old.svg", "old.tsv"), "Somebody's work")).items():
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(text, "utf-8")
     return folder

@@ -14,10 +14,12 @@ from toy import TINY_FLAGS, corpus_of, make_pairs, train_phrases, train_tiny, wr
 import dragoman
 from dragoman.core.ragged import Ragged
 from dragoman.data.dataset import prepare_dataset
+from dragoman.data.settings import CleaningSettings
 from dragoman.engines.neural.augmentation import AugmentationSettings, Augmenter
+from dragoman.formats.languages import Direction
 from dragoman.text.bpe_pipeline import BpePipeline, PipelineSettings
-from dragoman.text.cleaning import CleaningSettings
-from dragoman.text.subwords import SLOT_IDS
+from dragoman.text.rules import TextRules
+from dragoman.text.subwords.vocabulary import PLACEHOLDER_IDS
 from dragoman.training.batches import BatchStream
 
 EN_DE = ["--from", "en", "--to", "de"]
@@ -75,9 +77,9 @@ def test_too_little_data_trains_without_flags_and_warns(cli, tmp_path, monkeypat
 @pytest.mark.parametrize("train", [train_tiny, train_phrases])
 def test_development_pairs_seen_in_training_are_counted(corpus, tmp_path, caplog, train):
     dev = write_sides(tmp_path / "dev", [*make_pairs(4), ("A new one", "Ein neues")])
-    with caplog.at_level(logging.WARNING):
+    with caplog.at_level(logging.INFO):
         train(corpus, tmp_path / "m", dev=dev)
-    assert "4 of the 5 development pairs also occur in the training data" in caplog.text
+    assert "4 skipped: also in the development data" in caplog.text
 
 
 def test_a_held_out_slice_shares_no_source_with_training():
@@ -99,7 +101,7 @@ def test_an_epoch_holds_each_example_once_within_the_size_of_a_batch():
 def test_noise_respells_without_changing_the_text_and_teaches_slots_on_true_translations():
     pairs = [(source.lower(), target.lower()) for source, target in make_pairs(1000) if source.isascii()]
     pairs = [pair for pair in pairs if not any(map(str.isdigit, pair[0]))]
-    pipeline = BpePipeline.learn({"de": pairs}, PipelineSettings(merges=120), "en", pretokenized=False)
+    pipeline = BpePipeline.learn({"de": pairs}, PipelineSettings(merges=120), TextRules(Direction("en", "de")))
     clean = [Ragged.from_rows(side) for side in zip(*(pipeline.encode_pair(*pair) for pair in pairs), strict=True)]
     subwords, rng = pipeline.subwords, np.random.default_rng(0)
 
@@ -108,6 +110,6 @@ def test_noise_respells_without_changing_the_text_and_teaches_slots_on_true_tran
     assert [subwords.decode(row) for row in respelt] == [subwords.decode(row) for row in clean[0]]
 
     lessons = Augmenter(*clean, subwords, AugmentationSettings(slot_lessons=1))(*clean, rng)
-    slots = [[[token for token in row if token in SLOT_IDS] for row in side] for side in lessons]
+    slots = [[[token for token in row if token in PLACEHOLDER_IDS] for row in side] for side in lessons]
     assert slots[0] == slots[1]  # the toy language keeps the order of words
     assert sum(map(bool, slots[0])) > len(pairs) / 4

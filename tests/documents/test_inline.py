@@ -85,8 +85,9 @@ def test_a_span_is_projected_onto_the_best_run_of_words():
         origins = [rng.randrange(size) for _ in range(size)]
         first = rng.choice(origins)
         last = rng.randint(first, size - 1)
-        scores = [1 if first <= origin <= last else -1 for origin in origins]
-        projection = Projection(" ".join("a" * size), " ".join("b" * size), zip(origins, range(size), strict=True))
+        scores = [1 if first <= origin <= last else -0.6 for origin in origins]
+        links = [(2 * origin, 2 * origin + 1, 2 * place, 2 * place + 1) for place, origin in enumerate(origins)]
+        projection = Projection(" ".join("a" * size), " ".join("b" * size), links)
         ((start, end),) = projection.project_spans([(2 * first, 2 * last + 1)], (0, 2 * size - 1))
         best = max(sum(scores[left:right]) for left in range(size) for right in range(left + 1, size + 1))
-        assert sum(scores[start // 2 : end // 2 + 1]) == best
+        assert sum(scores[start // 2 : end // 2 + 1]) == pytest.approx(best)

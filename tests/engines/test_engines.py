@@ -9,13 +9,13 @@ from toy import reference
 
 import dragoman
 from dragoman.core.translator import Translation, Translator
+from dragoman.data.settings import CleaningSettings
 from dragoman.engines.base import Engine, LoadOptions, ModelKind, TrainingSpec
 from dragoman.engines.registry import KINDS
 from dragoman.loading.model_pool import Aids, load_all
 from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import MANIFEST
 from dragoman.store.manifest import Header, write_json
-from dragoman.text.cleaning import CleaningSettings
 from dragoman.text.glossary import Glossary
 from dragoman.translators.segments import SearchRequest, Segment
 

@@ -18,7 +18,7 @@ from dragoman.engines.neural.mixture import draw_rows
 from dragoman.engines.neural.model import read_neural_model
 from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.stages import backtranslation
-from dragoman.text.subwords import SYNTHETIC_TAG
+from dragoman.text.subwords.vocabulary import SYNTHETIC_TAG
 
 EN_DE = ["--from", "en", "--to", "de"]
 UNSEEN = [pair for pair in dict.fromkeys(make_pairs(1500, seed=5)) if pair[0].count(" ") > 2][:600]

@@ -191,7 +191,7 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
 
-@pytest.mark.parametrize("version", sorted({1, 2, 4, 5, FORMAT_VERSION}))
+@pytest.mark.parametrize("version", sorted({1, 2, 4, 5, 6, FORMAT_VERSION}))
 def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
     """Each folder was written by the first code to have its format. None is ever to be regenerated."""
     stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")
@@ -209,9 +209,27 @@ def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path
         "init": expected.get("init"),
         "arch": expected.get("arch", "auto"),
         "directions": expected.get("directions", ()),
+        "protect": expected.get("protect", ()),
     }
     assert dragoman.train(stored / "train", output=stored / "model", **options).translate(sources) == targets
     assert logged_losses(stored / "model")[-1][:2] == ("validation", 305)
+
+
+def test_the_phrases_stored_in_format_7_keep_their_conventions_and_language_models():
+    expected = json.loads((STORED_MODELS / "format-7" / "expected.json").read_text())["phrases"]
+    assert dragoman.load(STORED_MODELS / "format-7" / "phrases").translate(expected) == list(expected.values())
+
+
+def test_a_model_of_format_6_keeps_its_text_processing_and_its_cleaning(tmp_path):
+    stored = shutil.copytree(STORED_MODELS / "format-6", tmp_path / "stored")
+    translator = dragoman.load(stored / "model")
+    assert "1,500" in translator.translate(["Pay 1,500 euros"])[0]
+    assert translator.pipeline.rules.conventions is None
+    expected = json.loads((stored / "expected.json").read_text())
+    options = {"source": "en", "target": "de", "settings": expected["settings"], "directions": expected["directions"]}
+    for steps in (302, 304):
+        resumed = dragoman.train(stored / "train", output=stored / "model", steps=steps, **options)
+        assert resumed.pipeline.rules.conventions is None
 
 
 def test_the_language_model_stored_in_format_4_opens_and_its_checkpoint_resumes(cli, tmp_path):

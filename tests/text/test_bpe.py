@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from dragoman.text.bpe import Codes, characters_of, join_pieces, merged
-from dragoman.text.bpe_learning import learn_codes
-from dragoman.text.subwords import Subwords
+from dragoman.text.subwords.bpe import Codes, apply_merge, characters_of, join_pieces
+from dragoman.text.subwords.bpe_learning import learn_codes
+from dragoman.text.subwords.vocabulary import Subwords
 
 
 def merges_by_recounting(counts, limit):
@@ -21,7 +21,7 @@ def merges_by_recounting(counts, limit):
         if pairs[best] < 2:
             break
         merges.append(best)
-        words = [(merged(symbols, best), count) for symbols, count in words]
+        words = [(apply_merge(symbols, best), count) for symbols, count in words]
     return merges
 
 

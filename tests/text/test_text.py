@@ -6,9 +6,11 @@ import pytest
 from toy import make_pairs
 
 from dragoman.core.vocabulary import UNK
+from dragoman.formats.languages import Direction
 from dragoman.text.bpe_pipeline import BpePipeline, PipelineSettings
 from dragoman.text.pipeline import Sentence
 from dragoman.text.placeholders import Masked, mask_pair
+from dragoman.text.rules import TextRules
 from dragoman.text.sentences import split_sentences
 from dragoman.text.spans import literal_spans
 from dragoman.text.tokenizer import detokenize, tokenize
@@ -34,7 +36,8 @@ def random_texts(count):
 
 def learn(texts, language="en", pretokenized=False):
     pairs = [(text, text) for text in texts]
-    return BpePipeline.learn({"de": pairs}, PipelineSettings(merges=200), language, pretokenized=pretokenized)
+    rules = TextRules(Direction(language, "de"), pretokenized)
+    return BpePipeline.learn({"de": pairs}, PipelineSettings(merges=200), rules)
 
 
 def copied(pipeline, text, longest=100):
@@ -108,6 +111,6 @@ def test_training_masks_only_what_the_target_copies():
     assert (source, target) == ("\ufdd0 of \ufdd1 cost 3.5", "\ufdd1: \ufdd0 kostet 3,5")
 
 
-def test_positional_placeholders_keep_their_order():
-    assert Masked(["", " has ", ""], ["%s", "%d"]).fill("\ufdd1 gehören \ufdd0") == "%s gehören %d"
+def test_positional_placeholders_that_move_are_numbered():
+    assert Masked(["", " has ", ""], ["%s", "%d"]).fill("\ufdd1 gehören \ufdd0") == "%2$d gehören %1$s"
     assert Masked(["", " has ", ""], ["{a}", "{b}"]).fill("\ufdd1 gehören \ufdd0") == "{b} gehören {a}"

@@ -8,9 +8,11 @@ import pytest
 from toy import make_pairs, train_tiny, write_languages
 
 import dragoman
-from dragoman.text.bpe import END
+from dragoman.formats.languages import Direction
 from dragoman.text.bpe_pipeline import BpePipeline, PipelineSettings
-from dragoman.text.transliteration import GUJARATI, ISO9, SCHEMES
+from dragoman.text.rules import TextRules
+from dragoman.text.subwords.bpe import END
+from dragoman.text.subwords.transliteration import GUJARATI, ISO9, SCHEMES
 
 MARKED = "क्\u200dष और क्\u200cष, पढ़ना ज़रूरी है। हँसी ऩ"
 AS_DEVANAGARI = str.maketrans("abcdefghijklmnopqrstuvwxyzäü", "कखगघचछजझटठडढणतथदधनपफबभमयरलवश")
@@ -55,7 +57,7 @@ def test_iso9_splits_a_name_alike_in_both_scripts():
 
     def splits(transliteration):
         settings = PipelineSettings(merges=9, subword_threshold=1, transliteration=transliteration)
-        codes = BpePipeline.learn({"ru": pairs}, settings, "en", pretokenized=False).subwords.codes
+        codes = BpePipeline.learn({"ru": pairs}, settings, TextRules(Direction("en", "ru"))).subwords.codes
         return [[ISO9.spell(piece.removesuffix(END)) for piece in codes.split(word)] for word in ("Barbara", "Барбара")]
 
     latin, cyrillic = splits("iso9")
@@ -68,7 +70,7 @@ def test_iso9_splits_a_name_alike_in_both_scripts():
 @pytest.mark.parametrize("pretokenized", [False, True])
 def test_marks_and_joiners_survive_the_pipeline(transliteration, pretokenized):
     text, settings = unicodedata.normalize("NFC", MARKED), PipelineSettings(merges=8, transliteration=transliteration)
-    pipeline = BpePipeline.learn({"mr": [(text, text)] * 20}, settings, "hi", pretokenized=pretokenized)
+    pipeline = BpePipeline.learn({"mr": [(text, text)] * 20}, settings, TextRules(Direction("hi", "mr"), pretokenized))
     sentence = pipeline.whole(text)
     assert not sentence.masked.spans
     assert (

@@ -8,8 +8,9 @@ from pathlib import Path
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Corpus, CorpusPath, Pair, StrPath, all_pairs
 from dragoman.core.errors import require
-from dragoman.formats.corpora import read_corpora
+from dragoman.data.documents import read_corpora_or_documents
 from dragoman.formats.languages import Direction
+from dragoman.text.rules import compile_protected
 
 CorpusArgument = CorpusPath | list[CorpusPath]
 """A file, a folder, the prefix of two files, or a tuple of the two files. A list gives several corpora."""
@@ -38,7 +39,7 @@ def as_paths(paths: PathsArgument) -> list[Path]:
 
 def read_named_corpora(corpus: CorpusArgument, direction: Direction, encoding: str | None) -> list[Corpus]:
     """Read the pairs that each corpus has in `direction`. There is at least one corpus."""
-    corpora = read_corpora(as_corpora(corpus), direction, encoding)
+    corpora = read_corpora_or_documents(as_corpora(corpus), direction, encoding)
     require(corpora, "Name a corpus, or two files with --pair.")
     return corpora
 
@@ -64,3 +65,10 @@ def require_choice(flag: str, value: str | None, choices: Collection[str]) -> No
 def require_seed(seed: int) -> None:
     """Refuse a seed that the random generators cannot take."""
     require(0 <= seed < 2**63, "--seed must be a whole number from 0 up.")
+
+
+def as_patterns(protect: str | Sequence[str]) -> tuple[str, ...]:
+    """Return one regular expression or several as a tuple, and refuse any that is not valid."""
+    patterns = (protect,) if isinstance(protect, str) else tuple(dict.fromkeys(protect))
+    compile_protected(patterns)
+    return patterns

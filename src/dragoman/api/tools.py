@@ -4,19 +4,29 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import get_args
 
 from dragoman.align.symmetrization import Symmetrization
 from dragoman.api.arguments import CorpusArgument, read_pairs, require_choice, require_seed
+from dragoman.core.corpus import Pair, StrPath
 from dragoman.core.errors import require
+from dragoman.core.outputs import OutputFile
+from dragoman.data.cleaning.bitext import require_right_sides
+from dragoman.data.documents import align_documents
+from dragoman.formats.languages import Direction
 from dragoman.formats.lines import TextArgument, open_text
+from dragoman.formats.tables import format_tsv
+from dragoman.formats.tmx import format_tmx
 from dragoman.runtime.hardware import Hardware
-from dragoman.text.bpe import Codes, mark_pieces, parse_vocabulary, unmark_pieces
-from dragoman.text.bpe_learning import MAX_MERGES, learn_codes
-from dragoman.text.transliteration import SCHEMES
+from dragoman.text.subwords.bpe import Codes, mark_pieces, parse_vocabulary, unmark_pieces
+from dragoman.text.subwords.bpe_learning import MAX_MERGES, learn_codes
+from dragoman.text.subwords.transliteration import SCHEMES
 from dragoman.workflows.alignment import AlignedPair, align_pairs
 
 _WORDS_CACHED = 2**18
+
+_PAIR_FORMATS = {".tsv": format_tsv, ".tmx": format_tmx}
 
 
 def align_words(
@@ -85,3 +95,32 @@ def transliterate(scheme: str, text: TextArgument, *, undo: bool = False, encodi
     require_choice("The scheme", scheme, SCHEMES)
     convert = SCHEMES[scheme].undo if undo else SCHEMES[scheme].apply
     return map(convert, open_text(text, encoding).lines)
+
+
+def pairs(
+    source_path: StrPath,
+    target_path: StrPath,
+    *,
+    source: str,
+    target: str,
+    output: StrPath | None = None,
+    force: bool = False,
+    encoding: str | None = None,
+) -> list[Pair]:
+    """Align the sentences of a document and its translation, or of two folders of them, and return the pairs.
+
+    The documents may be of any format that can be translated. `output` names a TSV or TMX file for the pairs.
+    """
+    direction = Direction(source, target)
+    paths = [Path(source_path), Path(target_path)]
+    require(source.casefold() != target.casefold(), "--from and --to must be different languages.")
+    output_file = None if output is None else OutputFile(Path(output), force)
+    if output_file:
+        require(output_file.path.suffix.lower() in _PAIR_FORMATS, f"{output} must end in .tsv or .tmx.")
+        output_file.check(paths)
+    corpus = align_documents(paths[0], paths[1], direction, encoding)
+    require_right_sides([corpus], direction)
+    sentence_pairs = list(corpus.pairs)
+    if output_file:
+        output_file.write(_PAIR_FORMATS[output_file.path.suffix.lower()](sentence_pairs, direction))
+    return sentence_pairs

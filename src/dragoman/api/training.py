@@ -12,6 +12,7 @@ from dragoman.api.arguments import (
     as_corpora,
     as_names,
     as_paths,
+    as_patterns,
     read_named_corpora,
     require_choice,
     require_seed,
@@ -29,7 +30,7 @@ from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.overrides import Overrides
 from dragoman.stages.backtranslation import ReverseModel
 from dragoman.stages.corpus_files import backtranslate_files
-from dragoman.store.manifest import Run
+from dragoman.store.manifest import TEXT_VERSION, Run
 from dragoman.workflows.auto import plan_training
 from dragoman.workflows.training import choose_directions, join_cluster, run_training
 
@@ -57,6 +58,7 @@ def train(
     synthetic: CorpusArgument | None = None,
     directions: str | Sequence[str] = (),
     via: str | None = None,
+    protect: str | Sequence[str] = (),
 ) -> Translator:
     """Train a translator into the folder `output`, or resume the training that is there, and return it.
 
@@ -71,6 +73,7 @@ def train(
     `synthetic` is a corpus that has been back-translated already.
     `directions`, such as "en:de,de:en", are trained as one model. It translates `source` to `target` by default.
     `via` is a language that the corpora pair with the source and with the target, to make more pairs through.
+    `protect` are regular expressions for what must be copied and not translated. The model keeps them.
     Under `torchrun` only rank 0 returns. The other processes work for it until it ends, and then exit.
     """
     budget = start_budget(minutes, steps)
@@ -89,6 +92,7 @@ def train(
     require(
         len(trained) == 1 or spec.takes_several_directions, f"--arch {arch} has one direction. Use a network for more."
     )
+    inherited_patterns = plan.init.run.protect if plan.init and plan.init.run else []
     run = Run(
         source=trained[0].source,
         target=trained[0].target,
@@ -98,6 +102,8 @@ def train(
         init=None if init is None else Path(init).resolve().name,
         directions=[direction.code for direction in trained] if len(trained) > 1 else [],
         via=via,
+        protect=list(dict.fromkeys([*inherited_patterns, *as_patterns(protect)])),
+        text_version=TEXT_VERSION,
     )
     paths = CorpusPaths(
         as_corpora(corpus),

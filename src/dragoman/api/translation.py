@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dragoman.api.arguments import PRECISIONS, CorpusArgument, PathsArgument, as_paths, read_pairs, require_choice
+from dragoman.api.arguments import (
+    PRECISIONS,
+    CorpusArgument,
+    PathsArgument,
+    as_paths,
+    as_patterns,
+    read_pairs,
+    require_choice,
+)
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import require
 from dragoman.core.outputs import OutputFile
@@ -40,6 +48,7 @@ def load(
     glossary: PathsArgument = None,
     memory: CorpusArgument | None = None,
     encoding: str | None = None,
+    protect: str | Sequence[str] = (),
 ) -> Translator:
     """Load the translator in the folder `model`, the Moses system of a moses.ini, or a model on Hugging Face.
 
@@ -55,6 +64,7 @@ def load(
     translators are the first one's. `via` are the languages between them, where the models leave a choice.
     `glossary` is a CSV, TSV or TBX file of terms that search must use.
     `memory` is a corpus whose translations are given for its sources. `encoding` is that of these two.
+    `protect` are regular expressions for what must be copied, beside any that the model was trained with.
     """
     require_choice("--precision", precision, PRECISIONS)
     require_choice("--unknown", unknown, _UNKNOWN_WORD_METHODS)
@@ -66,7 +76,9 @@ def load(
     require(not (glossary and then), "A glossary is for one model. Leave out --then, or pipe one command into another.")
     require(not glossary or not (search or shortlist), "A glossary needs beam search over the whole vocabulary.")
 
-    options = LoadOptions(Hardware.choose(threads, device), precision=precision, batch_size=batch_size)
+    options = LoadOptions(
+        Hardware.choose(threads, device), precision=precision, batch_size=batch_size, protect=as_patterns(protect)
+    )
     neural = NeuralOptions(list(map(resolve, with_models)), search, length_penalty, unknown, shortlist)
     models = list(map(resolve, [model, *then]))
     legs = plan_legs(models, source, via, target) if then else [(source, target)]

@@ -40,7 +40,11 @@ Model = Annotated[
 ]
 Corpora = Annotated[list[Path] | None, typer.Argument(help=CORPUS_HELP, metavar="CORPUS...", show_default=False)]
 Pair = Annotated[
-    tuple[Path, Path] | None, typer.Option(metavar="SRC TGT", help="A corpus as two files, aligned by line.")
+    tuple[Path, Path] | None,
+    typer.Option(metavar="SRC TGT", help="Two files aligned by line, or two documents or folders."),
+]
+Protect = Annotated[
+    list[str] | None, typer.Option(metavar="REGEX", help="Copy whatever this matches, without translating it.")
 ]
 InputFile = Annotated[Path | None, typer.Argument(help="Text; standard input if left out.", metavar="[FILE]")]
 OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]

@@ -44,6 +44,7 @@ def train(
     init: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Fine-tune this model: one of ours, or a pretrained one.")
     ] = None,
+    protect: options.Protect = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     seed: options.Seed = 1,
@@ -74,5 +75,6 @@ def train(
         synthetic=options.corpus_paths(synthetic, None),
         directions=directions or (),
         via=via,
+        protect=protect or (),
     )
     console.print(f"The model is in {output}.")

@@ -58,6 +58,7 @@ def translate(
     via: options.Via = None,
     glossary: options.Glossary = None,
     memory: options.Memory = None,
+    protect: options.Protect = None,
     unknown: options.Unknown = None,
     precision: options.Precision = options.Precisions.AUTO,
     shortlist: options.Shortlist = None,
@@ -95,6 +96,7 @@ def translate(
         then=then or (),
         via=via or (),
         glossary=glossary,
+        protect=protect or (),
         memory=options.corpus_paths(memory, None),
         encoding=encoding,
     )

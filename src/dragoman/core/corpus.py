@@ -15,16 +15,8 @@ StrPath = str | PathLike[str]
 CorpusPath = StrPath | tuple[StrPath, StrPath]
 """A file, a folder, the prefix of two files, or the two files themselves."""
 
-MAX_EXAMPLES = 1000
-
-
-@dataclass
-class Skipped:
-    """A tally of the lines that were left out of a corpus for one reason."""
-
-    count: int = 0
-    examples: list[tuple[int, Pair | None]] = field(default_factory=list)
-    """The first lines, with their text if it was read."""
+Skipped = Spool[tuple[int, Pair | None]]
+"""The lines that were left out of a corpus for one reason, with their text if it was read."""
 
 
 @dataclass
@@ -50,10 +42,9 @@ class Corpus:
 
     def skip(self, reason: str, line: int, pair: Pair | None = None) -> None:
         """Record that `line` was left out for `reason`."""
-        skipped = self.skipped.get(reason) or self.skipped.setdefault(reason, Skipped())
-        skipped.count += 1
-        if skipped.count <= MAX_EXAMPLES:
-            skipped.examples.append((line, pair))
+        if reason not in self.skipped:
+            self.skipped[reason] = Spool()
+        self.skipped[reason].append((int(line), pair and (str(pair[0]), str(pair[1]))))
 
 
 def flipped(pairs: Sequence[Pair]) -> Sequence[Pair]:

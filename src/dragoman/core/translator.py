@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Progress = Callable[[float], None]
 """A function that is told the share of the work that is done, perhaps from another thread."""
+TokenLink = tuple[int, int, int, int]
+"""The offsets at which a source token starts and ends, and those of a target token that it is aligned to."""
 UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
 """A phrase-based model's last feature. As in Moses its weight is not tuned, and n-best lists leave it out."""
 
@@ -31,6 +33,8 @@ class Translation:
     """Linked words of the source and of `text`, as they stand between spaces, from 0."""
     exact: bool | None = None
     """From exact search: whether it finished, or else ran out of nodes and gave the best that it had found."""
+    token_links: tuple[TokenLink, ...] = field(default=(), compare=False, repr=False)
+    """The links of `alignment` in finer detail, by which a document's inline tags are placed."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dragoman.documents.catalogues.po import read_po
 from dragoman.documents.decoding import decode
 from dragoman.documents.docx.reader import read_docx
 from dragoman.documents.html.reader import read_html
-from dragoman.documents.inline import Translate, translate_passages
+from dragoman.documents.inline import Translate, plain_texts, translate_passages
 from dragoman.documents.markdown.reader import read_markdown
 from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Passage, SourceFile
 from dragoman.documents.subtitles import read_subtitles
@@ -71,6 +71,11 @@ def sample_text(source: SourceFile) -> str:
     """Return the beginning of the text that is to be translated, for telling its language."""
     parts = (part for passage in _read(source).passages for part in passage.parts)
     return " ".join(islice((part for part in parts if isinstance(part, str) and not part.isspace()), _PARTS_SAMPLED))
+
+
+def read_paragraphs(source: SourceFile) -> list[str]:
+    """Return the plain text of each stretch of a document that would be translated by itself."""
+    return [text for passage in _read(source).passages for text in plain_texts(passage)]
 
 
 def require_format(path: Path) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dragoman.core.translator import Translation
 from dragoman.documents.passages import Mark, MarkKind, Omission, Part, Passage
 from dragoman.documents.placement import MAX_DEPTH, MarkTree, PlacedMark
+from dragoman.documents.projection import token_links_of
 from dragoman.documents.segments import split_segments
 from dragoman.text.characters import has_letters
 
@@ -26,7 +27,7 @@ _UNPLACED_MARKS = Omission(None, f"tags that cross or nest over {MAX_DEPTH} deep
 
 
 class _Result(NamedTuple):
-    """A translation, with its links packed as alternating source and target indices."""
+    """A translation, with the four offsets of each of its token links in a row."""
 
     text: str
     links: Sequence[int]
@@ -55,6 +56,11 @@ def translate_passages(passages: Sequence[Passage], translate: Translate) -> lis
     return omissions
 
 
+def plain_texts(passage: Passage) -> Iterator[str]:
+    """Yield the text of each segment of a passage that has prose, as a translator would be given it."""
+    return (_Segment(parts).text for parts in split_segments(passage.parts) if _has_prose(parts))
+
+
 def _has_prose(parts: list[Part]) -> bool:
     return any(isinstance(part, str) and has_letters(part) for part in parts)
 
@@ -74,7 +80,7 @@ def _translate_texts(texts: Iterable[str], needs_links: bool, translate: Transla
     results = {}
     for batch in _batches(texts):
         for text, translation in zip(batch, translate(batch, needs_links), strict=True):
-            links = array("i", chain.from_iterable(translation.alignment)) if needs_links else ()
+            links = array("i", chain.from_iterable(token_links_of(text, translation))) if needs_links else ()
             results[text] = _Result(translation.text, links)
     return results
 
@@ -149,7 +155,7 @@ class _Segment:
         tree = MarkTree(self.text, self._marks)
         if tree.is_flattened and self.needs_links:
             omissions.append(_UNPLACED_MARKS)
-        return tree.place(text, list(zip(links[::2], links[1::2], strict=True)))
+        return tree.place(text, list(zip(links[::4], links[1::4], links[2::4], links[3::4], strict=True)))
 
     def _fill_placeholders(self, text: str) -> Iterator[Part]:
         pieces = _PLACEHOLDER.split(text) if self._placeholders else [text]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from dragoman.core.translator import TokenLink
 from dragoman.documents.passages import Mark, MarkKind
 from dragoman.documents.projection import Projection, Span
 
@@ -35,13 +36,13 @@ class MarkTree:
             nested = [_Node((position, position), (mark,)) for position, mark in marks]
         self._root = _Node((0, len(source)), (), nested)
 
-    def place(self, target: str, links: Sequence[tuple[int, int]]) -> list[PlacedMark]:
+    def place(self, target: str, links: Sequence[TokenLink]) -> list[PlacedMark]:
         """Return the marks with their positions in the translation `target`, in order."""
         return _Placer(self._source, target, links).place_children(self._root, (0, len(target)))
 
 
 class _Placer:
-    def __init__(self, source: str, target: str, links: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, source: str, target: str, links: Sequence[TokenLink]) -> None:
         self._source = source
         self._target = target
         self._links = links

@@ -18,11 +18,11 @@ from dragoman.core.scorer import Scorer
 from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Translator
 from dragoman.data.dataset import Dataset
+from dragoman.data.settings import CleaningSettings
 from dragoman.formats.languages import Direction
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.overrides import Overrides
 from dragoman.store.manifest import Header, Run
-from dragoman.text.cleaning import CleaningSettings
 from dragoman.text.pipeline import Pipeline
 from dragoman.text.token_lines import TokenLines
 
@@ -117,6 +117,8 @@ class LoadOptions:
     batch_size: int | None = None
     takes_glossaries: bool = False
     """Whether segments will come with terms, which a shortlist might lack the subwords for."""
+    protect: tuple[str, ...] = ()
+    """Regular expressions for further spans to copy."""
     neural: NeuralOptions = NeuralOptions()
 
 

@@ -33,7 +33,7 @@ def read_corpora(paths: Iterable[CorpusPath], direction: Direction, encoding: st
 
 def read_monolingual(path: Path, encoding: str | None) -> Corpus:
     """Read monolingual text as pairs whose sides are the same, so that it can be cleaned as pairs are."""
-    if _is_corpus_file(path):
+    if is_corpus_file(path):
         raise DragomanError(f"{path} holds translations. Give it as a corpus, or give plain text in one language.")
     corpus = Corpus(str(path), files=(path,))
     for number, line in enumerate(corpus_lines(path, encoding), 1):
@@ -45,7 +45,7 @@ def _read_named(named: CorpusPath, direction: Direction, encoding: str | None) -
     if isinstance(named, tuple):
         return [replace(_read_sides(Path(named[0]), Path(named[1]), encoding), names_languages=False)]
     path = Path(named)
-    if path.is_file() and (_is_corpus_file(path) or format_of(path) == ".txt"):
+    if path.is_file() and (is_corpus_file(path) or format_of(path) == ".txt"):
         return [_read_file(path, direction, encoding)]
     can_list = path.parent.is_dir() and os.access(path.parent, os.R_OK)
     files = sorted(path.parent.iterdir()) if can_list else []
@@ -84,7 +84,7 @@ def _read_sides(source: Path, target: Path, encoding: str | None) -> Corpus:
             source_count, target_count = (shorter, longer) if source_line is None else (longer, shorter)
             raise DragomanError(
                 f"{source} has {source_count} lines, but {target} has {target_count}. "
-                "Each line must stand opposite its translation; find where they part and mend that."
+                "Each line must stand opposite its translation. `dragoman pairs` aligns texts in which it does not."
             )
         corpus.add(source_line, target_line, number)
     return corpus
@@ -94,11 +94,11 @@ def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> li
     corpora = []
     other_languages = set[str]()
     passed_over = 0
-    for files in _walk(folder):
+    for files in walk_files(folder):
         for sides in _by_prefix(files).values():
             if tags := direction.pick(sides):
                 corpora.append(_read_sides(sides[tags[0]], sides[tags[1]], encoding))
-        for path in filter(_is_corpus_file, files):
+        for path in filter(is_corpus_file, files):
             if path.suffix == ".mo" and path.with_suffix(".po").exists():
                 continue  # the same pairs, compiled
             try:
@@ -113,11 +113,12 @@ def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> li
     return corpora
 
 
-def _is_corpus_file(path: Path) -> bool:
+def is_corpus_file(path: Path) -> bool:
+    """Tell by its name whether a file holds both languages."""
     return format_of(path) in _TABLE_SUFFIXES or format_of(path) in _BILINGUAL_READERS
 
 
-def _walk(folder: Path) -> Iterator[list[Path]]:
+def walk_files(folder: Path) -> Iterator[list[Path]]:
     """Yield the files of each folder below `folder`, in a fixed order, without the hidden ones."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))

@@ -187,6 +187,15 @@ def script_of(tag: str) -> str | None:
     return subtags.script if subtags else None
 
 
+def locale_names(tag: str) -> list[str]:
+    """Return the names under which CLDR and gettext may list a language, the most specific first."""
+    base = base_language(tag)
+    subtags = tag.partition("@")[0].replace("-", "_").split("_")[1:]
+    regional = [f"{base}_{subtag.upper()}" for subtag in subtags if len(subtag) == 2]
+    with_script = [f"{base}_{subtag.title()}" for subtag in subtags if len(subtag) == 4]
+    return [*regional, *with_script, base, MACROLANGUAGES.get(base, base)]
+
+
 def short_code(tag: str) -> str:
     """Return the usual short code of a language, as LibreTranslate spells it: `en`, `pt-BR`, `zh-Hans`, `sr-Latn`.
 

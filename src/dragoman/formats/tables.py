@@ -1,6 +1,7 @@
 """TSV and CSV files, as people and spreadsheets save them."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ _SEPARATORS = "\t,;|"
 _ROWS_SAMPLED = 200
 _CHARACTERS_A_BLOCK = 2**20
 _ROWS_ABOVE_HEADER = 20
+_CELL_BREAK = re.compile(r"[\t\r\n]+")
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
 
 
@@ -184,3 +186,11 @@ def _separator(path: Path, lines: Sequence[str], is_quoted: Mapping[str, bool], 
 
 def _rows_alike(widths: Iterable[int]) -> int:
     return max(Counter(width for width in widths if width > 1).values(), default=0)
+
+
+def format_tsv(pairs: Iterable[Pair], direction: Direction) -> bytes:
+    """Return a TSV file with a header and a row for each pair, quoted as a spreadsheet would if that is needed."""
+    rows = [(direction.source, direction.target), *((_CELL_BREAK.sub(" ", text) for text in pair) for pair in pairs)]
+    file = io.StringIO()
+    csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+    return file.getvalue().encode()

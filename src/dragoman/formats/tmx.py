@@ -1,8 +1,13 @@
 """TMX translation memories, versions 1.1 to 1.4."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from dragoman.core.corpus import Corpus
+from lxml import etree
+
+from dragoman.core.corpus import Corpus, Pair
+from dragoman.core.version import __version__
 from dragoman.formats.inline_codes import pair_texts
 from dragoman.formats.languages import Direction, OtherLanguagesError
 from dragoman.formats.xliff_segments import is_machine_origin
@@ -12,6 +17,7 @@ _MACHINE_AUTHOR = "MT!"  # by a convention of Trados that other tools follow
 _ORIGIN_PROPERTIES = {"origin", "x-origin"}
 _UNFINISHED_LEVELS = {"Draft", "RejectedTranslation", "RejectedSignOff"}
 _APPROVED_LEVELS = {"ApprovedTranslation", "ApprovedSignOff"}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def read_tmx(path: Path, direction: Direction) -> Corpus:
@@ -36,6 +42,21 @@ def read_tmx(path: Path, direction: Direction) -> Corpus:
         raise OtherLanguagesError(path, direction, languages)
     narrowed = direction.in_one_script(picked)
     return corpus if narrowed == direction else read_tmx(path, narrowed)
+
+
+def format_tmx(pairs: Iterable[Pair], direction: Direction) -> bytes:
+    """Return a TMX 1.4 file with a unit for each pair."""
+    languages = [_NOT_XML.sub("", code).replace("_", "-") for code in (direction.source, direction.target)]
+    root = etree.Element("tmx", version="1.4")
+    header = {"creationtool": "dragoman", "creationtoolversion": __version__, "segtype": "sentence", "o-tmf": "none"}
+    etree.SubElement(root, "header", header, adminlang="en", srclang=languages[0], datatype="plaintext")
+    body = etree.SubElement(root, "body")
+    for pair in pairs:
+        unit = etree.SubElement(body, "tu")
+        for language, text in zip(languages, pair, strict=True):
+            variant = etree.SubElement(unit, "tuv", {XML_LANG: language})
+            etree.SubElement(variant, "seg").text = _NOT_XML.sub(" ", text)
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
 
 
 def _segments_by_language(unit: Element) -> dict[str, Element]:

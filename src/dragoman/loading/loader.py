@@ -23,6 +23,10 @@ def load_translator(
     """Load a model of any engine, and make it ready for its first text."""
     translator = model.engine.load(model, replace(options, takes_glossaries=bool(glossaries)))
     translator.warm_up()
+    if patterns := (*(model.run.protect if model.run else ()), *options.protect):
+        if not isinstance(translator, SegmentTranslator):
+            model.refuse(", which cannot protect spans. Leave out --protect.")
+        translator.protect(patterns)
     if not glossaries:
         return translator
     if not isinstance(translator, SegmentTranslator):

@@ -11,14 +11,14 @@ from dragoman.core.corpus import Pair, doubled
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_write_errors
 from dragoman.core.search_methods import Sampling
-from dragoman.core.spool import select
-from dragoman.data.dataset import prepare_text
-from dragoman.data.settings import SyntheticSettings
+from dragoman.core.spool import concatenated, select
+from dragoman.data.cleaning.basic import clean
+from dragoman.data.dataset import prepare_texts
+from dragoman.data.settings import CleaningSettings, SyntheticSettings
 from dragoman.formats.corpora import read_corpora, read_monolingual
 from dragoman.formats.languages import Direction
 from dragoman.runtime.hardware import Hardware
 from dragoman.stages.backtranslation import ReverseModel, backtranslate, journal_path, side_files
-from dragoman.text.cleaning import CleaningSettings, clean
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def backtranslate_files(
     reverse_model: ReverseModel, texts: Sequence[Path], encoding: str | None, prefix: Path, hardware: Hardware
 ) -> tuple[Path, Path]:
     """Back-translate all the usable lines of `texts` in their order, and return the two files of the corpus."""
-    lines = prepare_text([read_monolingual(path, encoding) for path in texts], CleaningSettings(), ())
+    lines = concatenated(prepare_texts([read_monolingual(path, encoding) for path in texts], CleaningSettings(), ()))
     translator = reverse_model.open(hardware)
     files = side_files(prefix, Direction(translator.target, translator.source))
     existing = list(filter(Path.exists, files))

@@ -14,7 +14,7 @@ from dragoman.core.corpus import Pair, doubled, flipped
 from dragoman.core.files import atomic_folder
 from dragoman.core.spool import concatenated
 from dragoman.data.dataset import Dataset, prepare_dataset
-from dragoman.data.settings import SyntheticSettings
+from dragoman.data.settings import CleaningSettings, SyntheticSettings
 from dragoman.engines.base import TrainingJob, TrainingPlan
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction
@@ -24,7 +24,6 @@ from dragoman.stages.corpus_files import read_synthetic_pairs, reverse_model_for
 from dragoman.store.layout import SYNTHETIC, SYNTHETIC_STAGES
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Run, read_json, write_json
-from dragoman.text.cleaning import CleaningSettings
 
 logger = logging.getLogger(__name__)
 

@@ -16,14 +16,13 @@ from typing import NamedTuple
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair, flipped
 from dragoman.core.spool import sample
-from dragoman.data.settings import SyntheticSettings
+from dragoman.data.settings import CleaningSettings, SyntheticSettings
 from dragoman.engines.base import TrainingJob
 from dragoman.formats.languages import Direction
 from dragoman.runtime.stages import Stage, run_stages
 from dragoman.stages.backtranslation import is_complete, side_files
 from dragoman.stages.corpus_files import read_synthetic_pairs, reverse_model_for, write_sample
 from dragoman.store.layout import SYNTHETIC
-from dragoman.text.cleaning import CleaningSettings
 
 logger = logging.getLogger(__name__)
 

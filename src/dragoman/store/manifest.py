@@ -12,12 +12,13 @@ from dragoman.core.files import explain_damage, write_atomically
 from dragoman.core.settings import SettingsGroup
 from dragoman.formats.languages import Direction, closest_language, language_distance
 from dragoman.store.layout import MANIFEST
-from dragoman.text.cleaning import CleaningSettings
+from dragoman.text.rules import Conventions, TextRules
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
+TEXT_VERSION = 2
+"""The version of the text processing and the cleaning that a new run has. Formats up to 6 have the first."""
 NGRAM_FORMAT_VERSION = 3
 """N-gram models are still stored in this version, since the later ones have not changed them."""
-_FIRST_FORMAT_WITHOUT_DUPLICATES = 6
 
 Stored = TypeVar("Stored", bound=BaseModel)
 Group = TypeVar("Group", bound=SettingsGroup)
@@ -62,6 +63,18 @@ class Run(BaseRun):
     """All that are trained, if there are several. `source` and `target` are then the ones to use unless told others."""
     via: str | None = None
     """The pivot language, from which the sources of further pairs were translated."""
+    protect: list[str] = []
+    """The user's regular expressions for spans that are copied."""
+    text_version: int = 1
+    """The version of the text processing and the cleaning, which a run keeps when it is resumed."""
+
+    @property
+    def text_rules(self) -> TextRules:
+        """The rules for this run's text, before they have learnt anything from a corpus."""
+        has_conventions = self.text_version > 1 and not self.pretokenized
+        return TextRules(
+            self.direction, self.pretokenized, Conventions() if has_conventions else None, (*self.protect,)
+        )
 
     @property
     def direction(self) -> Direction:
@@ -122,12 +135,6 @@ class Header(BaseModel):
     architecture: str
     run: Run | None = None
     """None for a language model."""
-
-    def migrate(self, cleaning: CleaningSettings) -> CleaningSettings:
-        """Return the settings with which resuming cleans the corpus as the release that began the run did."""
-        if self.dragoman_format < _FIRST_FORMAT_WITHOUT_DUPLICATES:
-            return cleaning.model_copy(update={"keep_duplicates": True})
-        return cleaning
 
 
 def read_header(folder: Path) -> Header | None:

@@ -6,12 +6,16 @@ import regex
 
 # Unicode sets its noncharacters aside for a program's internal use. Any that do turn up in text to be
 # translated are carried around the network, so they cannot be confused with ours.
-SLOTS = "".join(map(chr, range(0xFDD0, 0xFDD8)))
+PLACEHOLDERS = "".join(map(chr, range(0xFDD0, 0xFDD8)))
 """These placeholders stand for a sentence's first, second, ... span that is copied rather than translated."""
 JOINER = "\ufdef"
 """The joiner stands where two tokens touch with no space between them."""
 TAG = "\ufdee"
 """This character opens the name of a token that tells the network something, and that no text spells."""
+
+QUOTE_PAIRS = ('""', "“”", "„“", "„”", "””", "«»", "»«", "「」", "『』")
+QUOTES = "".join(dict.fromkeys("".join(QUOTE_PAIRS)))
+"""The double quotation marks. Single ones cannot be told from apostrophes."""
 
 # Contents of regex sets, in the syntax of `regex.V1`.
 RESERVED = r"\ufdd0-\ufdef"
@@ -21,7 +25,8 @@ SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 SPACED_WORD = rf"[{WORD}]--[{SPACELESS}]"
 
 _ODD_SPACE = regex.compile(rf" [ {BREAKS}]+|[{BREAKS}][ {BREAKS}]*")
-_CASELESS_LETTER = regex.compile(r"\p{Lo}")
+# Unicode counts Cherokee's letters as capitals, although hardly any text uses its small ones.
+_CASELESS_LETTER = regex.compile(r"[\p{Lo}\p{Cherokee}]")
 
 
 def normalize(text: str) -> str:

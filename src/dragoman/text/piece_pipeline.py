@@ -1,4 +1,4 @@
-"""The text pipeline of a pretrained model: its own SentencePiece subwords, and codes to stand in for slots."""
+"""The text pipeline of a pretrained model: its own SentencePiece subwords, and codes to stand in for placeholders."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -8,22 +8,26 @@ import sentencepiece
 import tokenizers
 
 from dragoman.core.vocabulary import SPECIALS, UNK, Vocabulary
-from dragoman.text.bpe import words_of
-from dragoman.text.characters import SLOTS
-from dragoman.text.pipeline import Pipeline, split_chunk
+from dragoman.text.characters import PLACEHOLDERS
+from dragoman.text.pipeline import Pipeline
 from dragoman.text.placeholders import Masked, is_tag
-from dragoman.text.spans import literal_spans, unseen_spans
+from dragoman.text.rules import Surface, TextRules
+from dragoman.text.spans import unseen_spans
+from dragoman.text.subwords.bpe import words_of
+from dragoman.text.tokenizer import split_chunk
+from dragoman.text.truecasing import capitalize
 from dragoman.text.words import is_spaceless
 
 _SPACE = "▁"
 
-# A pretrained model has no tokens for slots, but copies a short code as surely as it does a name.
-_STAND_INS = {ord(slot): f"Z{number}" for number, slot in enumerate(SLOTS, 1)}
-_STAND_IN = regex.compile(rf"Z([1-{len(SLOTS)}])")
+# A pretrained model has no tokens for placeholders, but copies a short code as surely as it does a name.
+_STAND_INS = {ord(placeholder): f"Z{number}" for number, placeholder in enumerate(PLACEHOLDERS, 1)}
+_STAND_IN = regex.compile(rf"Z([1-{len(PLACEHOLDERS)}])")
 _OPENING_WORD = regex.compile(r"\w+")
 _CLOSING_WORD = regex.compile(r"\w+", regex.REVERSE)
-_SLOT_TOUCHING_WORD = regex.compile(rf"(?<=[\w{SLOTS}])(?=[{SLOTS}])|(?<=[{SLOTS}])(?=\w)")
-# The model knows what numbers mean, and how the target language writes them.
+_PLACEHOLDER_TOUCHING_WORD = regex.compile(rf"(?<=[\w{PLACEHOLDERS}])(?=[{PLACEHOLDERS}])|(?<=[{PLACEHOLDERS}])(?=\w)")
+_SEPARATOR = regex.compile(r"\d\W\d")
+# The model knows what numbers mean, and inflects the words around them.
 _LEFT_TO_THE_MODEL = regex.compile(r"(?=.*\d)(?!.*(?:\.[a-z]|Z\d))\w[\p{L}\d.,:/\-%'\u00a0\u202f]{0,11}")
 # SentencePiece reads its own mark as a space, and its normalisation turns 10² into 102 and 1½ into 11⁄2.
 _MISREAD_CHARACTER = regex.compile(rf"{_SPACE}|(?<=\d)\p{{No}}")
@@ -67,9 +71,9 @@ class Side:
 class PiecePipeline(Pipeline):
     """This pipeline feeds a pretrained model the pieces that it was trained on, and copies only what it cannot read."""
 
-    def __init__(self, source: Side, target: Side, prompt: list[str], language: str, *, pretokenized: bool) -> None:
+    def __init__(self, source: Side, target: Side, prompt: list[str], rules: TextRules) -> None:
         """`prompt` is the pieces that tell the model which language to write."""
-        super().__init__(source.pieces, {}, language, pretokenized=pretokenized)
+        super().__init__(source.pieces, {}, rules)
         self.source = source
         self.target = target
         self.prompt = prompt
@@ -90,15 +94,28 @@ class PiecePipeline(Pipeline):
         """Return the pieces of `vocabulary`, which other tools write as we do."""
         return vocabulary.tokens
 
-    def _mask_literals(self, text: str) -> Masked:
-        spans = literal_spans(text, pretokenized=self.pretokenized)
-        shared_edges = {start for start, _ in spans} & {end for _, end in spans}
-        copied = [
-            (start, end)
-            for start, end in spans
-            if shared_edges & {start, end} or not _LEFT_TO_THE_MODEL.fullmatch(text[start:end])
-        ]
-        return Masked.around(text, copied)
+    def knows(self, word: str) -> bool:
+        """Tell whether the word is common enough to be a single piece."""
+        return self.source_vocabulary.encode([_SPACE + word]) != [UNK]
+
+    def _select_literals(self, masked: Masked) -> Masked:
+        """Let the model read the short numbers and codes, unless they touch another span or must be localised."""
+        kept = []
+        for index, (before, span, after) in enumerate(zip(masked.plain, masked.spans, masked.plain[1:], strict=False)):
+            touches_span = (index > 0 and not before) or (index < len(masked.spans) - 1 and not after)
+            is_localised = _SEPARATOR.search(span) and self.rules.localize_number(span, before, after) != span
+            if (
+                touches_span
+                or is_localised
+                or not _LEFT_TO_THE_MODEL.fullmatch(span)
+                or self.rules.protected_spans(span)
+            ):
+                kept.append(index)
+        return masked.with_only(kept)
+
+    def _mask_names(self, masked: Masked, surface: Surface) -> Masked:
+        """Leave the names to the model, which knows how to copy them and which have translations."""
+        return masked
 
     def _mask_unseen(self, masked: Masked) -> Masked:
         stretches = [self._mask_unreadable(stretch) for stretch in masked.plain]
@@ -129,20 +146,20 @@ class PiecePipeline(Pipeline):
             unreadable.update(character for character in set(text) if unknown & {character, *"".join(split(character))})
         return unreadable
 
-    def _encode_source(self, slotted: str) -> list[int]:
-        return [*self.prompt_ids, *_encode(slotted, self.source.segmenter, self.source_vocabulary)]
+    def _encode_source(self, text: str) -> list[int]:
+        return [*self.prompt_ids, *_encode(text, self.source.segmenter, self.source_vocabulary)]
 
-    def _encode_target(self, slotted: str) -> list[int]:
-        return _encode(slotted, self.target.segmenter, self.target_vocabulary)
+    def _encode_target(self, text: str) -> list[int]:
+        return _encode(text, self.target.segmenter, self.target_vocabulary)
 
     def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
         text = "".join(self.target_vocabulary.decode(ids)).replace(_SPACE, " ").lstrip(" ")
         if source.plain[0][:1].isupper() and self._lacks_capital_of(text[:1]):
-            text = text[0].title() + text[1:]
+            text = capitalize(text, self.rules.target_language)
         if not source.spans:
             return words_of(text)
-        slotted = _STAND_IN.sub(lambda stand_in: SLOTS[int(stand_in[1]) - 1], text)
-        chunks = words_of(_rejoin_slots(slotted, source))
+        with_placeholders = _STAND_IN.sub(lambda stand_in: PLACEHOLDERS[int(stand_in[1]) - 1], text)
+        chunks = words_of(_rejoin_placeholders(with_placeholders, source))
         return [word for chunk in chunks for word in split_chunk(chunk, pretokenized=self.pretokenized)]
 
     def _lacks_capital_of(self, letter: str) -> bool:
@@ -155,9 +172,9 @@ def language_of_tag(piece: str) -> str | None:
     return piece[2:-2] if piece.startswith(">>") and piece.endswith("<<") else None
 
 
-def _encode(slotted: str, segmenter: Segmenter, vocabulary: Vocabulary) -> list[int]:
-    """Return the ids of a text, in which each slot is spelt as its stand-in and set apart from any word."""
-    pieces = segmenter.split(_SLOT_TOUCHING_WORD.sub(" ", slotted).translate(_STAND_INS))
+def _encode(text: str, segmenter: Segmenter, vocabulary: Vocabulary) -> list[int]:
+    """Return the ids of a text, in which each placeholder is spelt as its stand-in and set apart from any word."""
+    pieces = segmenter.split(_PLACEHOLDER_TOUCHING_WORD.sub(" ", text).translate(_STAND_INS))
     ids: list[int] = []
     for piece, token in zip(pieces, vocabulary.encode(pieces), strict=True):
         ids += _respell(piece, vocabulary) if token == UNK else [token]
@@ -170,16 +187,18 @@ def _respell(piece: str, vocabulary: Vocabulary) -> list[int]:
     return next((ids for ids in spellings if UNK not in ids), [UNK])
 
 
-def _rejoin_slots(translation: str, source: Masked) -> str:
-    """Remove the spaces that set slots apart: beside a tag, and where a slot still has the source's neighbour."""
-    for slot, before, span, after in zip(SLOTS, source.plain, source.spans, source.plain[1:], strict=False):
+def _rejoin_placeholders(translation: str, source: Masked) -> str:
+    """Remove the spaces that set placeholders apart: beside a tag, and where one still has its old neighbour."""
+    for placeholder, before, span, after in zip(
+        PLACEHOLDERS, source.plain, source.spans, source.plain[1:], strict=False
+    ):
         if word_before := _CLOSING_WORD.match(before):
             word = "" if is_tag(span) else word_before[0]
-            translation = translation.replace(f"{word} {slot}", word + slot)
+            translation = translation.replace(f"{word} {placeholder}", word + placeholder)
         if word_after := _OPENING_WORD.match(after):
             word = "" if is_tag(span) else word_after[0]
-            translation = translation.replace(f"{slot} {word}", slot + word)
-    for first, second, between in zip(SLOTS, SLOTS[1:], source.plain[1:-1], strict=False):
+            translation = translation.replace(f"{placeholder} {word}", placeholder + word)
+    for first, second, between in zip(PLACEHOLDERS, PLACEHOLDERS[1:], source.plain[1:-1], strict=False):
         if not between:
             translation = translation.replace(f"{first} {second}", first + second)
     return translation

@@ -3,38 +3,41 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 from dragoman.core.vocabulary import BOS, UNK, Vocabulary
-from dragoman.text.bpe import END, words_of
-from dragoman.text.characters import SLOTS, has_caseless_letters, has_letters, normalize
+from dragoman.text.characters import PLACEHOLDERS, QUOTES, has_letters, normalize
+from dragoman.text.conventions.identifiers import find_code_words, find_names
+from dragoman.text.faults import Fault, find_fault, split_around
 from dragoman.text.glossary import Glossary, Match
 from dragoman.text.placeholders import Masked, Replaced, mask_pair
-from dragoman.text.sentences import halve, split_sentences
-from dragoman.text.spans import literal_spans, unseen_spans
-from dragoman.text.tokenizer import detokenize, tokenize
-from dragoman.text.truecasing import ordinary_case
+from dragoman.text.rules import Surface, TextRules
+from dragoman.text.sentences import halve
+from dragoman.text.spans import unseen_spans
+from dragoman.text.subwords.bpe import END
+from dragoman.text.tokenizer import detokenize
+from dragoman.text.truecasing import capitalize, from_capitals, from_title_case, is_in_capitals
 
-LONGEST_TERM = 24
-"""Tokens that search will write for one term."""
+MAX_TERM_LENGTH = 24
+"""The most tokens that search will write for one term."""
 
-_MOST_CHARACTERS_A_TOKEN = 100
-_SET_APART = {ord(slot): f" {slot} " for slot in SLOTS}
+_MAX_CHARACTERS_PER_TOKEN = 100
 _LOOKALIKES = {"’": "'", "'": "’", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-", "\u00ad": ""}
+_FURTHER_LOOKALIKES = {**dict.fromkeys(QUOTES, '"'), "…": "...", "‘": "'"}
 
 
 class Term(NamedTuple):
-    """Of a glossary, for search to write."""
+    """A glossary's term in a sentence, for constrained decoding."""
 
     start: int
     end: int
-    """Its place among the source's tokens, after any prompt."""
+    """The term's place among the source's tokens, after any prompt."""
     spellings: tuple[tuple[int, ...], ...]
-    """Its translation's ids, and perhaps those that it has at the start of a sentence."""
+    """The ids of its translation, and perhaps those that it has at the start of a sentence."""
     words: int = 1
-    """That it has in the source."""
+    """The number of its words in the source."""
 
 
 @dataclass(frozen=True)
@@ -43,39 +46,48 @@ class Sentence:
 
     ids: list[int]
     masked: Masked
-    capitals: bool
+    surface: Surface = field(default_factory=Surface)
     terms: tuple[Term, ...] = ()
     glossary: Glossary | None = None
     """The glossary that the terms come from."""
 
 
 class Pipeline(ABC):
+    """A pipeline turns text into sentences of token ids, and their translations into text.
+
+    `segment` goes one way. `render` and then `restore` go the other. A subclass says what the tokens are.
+    """
+
     source_vocabulary: Vocabulary
     target_vocabulary: Vocabulary
     target_tokens: int
-    """The ids below this are all that a translation can hold."""
+    """The size of the output vocabulary. A translation can hold only the ids below it."""
     unwritable_ids: Sequence[int] = ()
-    """Of those, the ones that spell nothing, or nothing in the target language."""
-    slot_ids = range(0)
+    """The output ids that spell nothing, or nothing in the target language."""
+    placeholder_ids = range(0)
+    """The ids of the placeholders, if they are tokens of their own."""
     inner_ids: Sequence[int] = ()
-    """Of the subwords that are known not to end a word."""
+    """The ids of the subwords that are known not to end a word."""
     continuing_ids: Sequence[int] = ()
-    """Of those that are known not to begin one."""
+    """The ids of the subwords that are known not to begin a word."""
     prompt_ids: Sequence[int] = ()
-    """What every source begins with."""
+    """The ids that every source begins with."""
     start_id = BOS
-    """What the decoder reads first."""
+    """The id that the decoder reads first."""
     glossary: Glossary | None = None
 
-    def __init__(self, pieces: Iterable[str], casing: Mapping[str, str], language: str, *, pretokenized: bool) -> None:
-        """`pieces` are the source's subwords, and `language` its bare code, for the rules on where sentences end."""
-        self.casing, self.language, self.pretokenized = casing, language, pretokenized
-        self._alphabet = {" ", *(piece for piece in pieces if len(piece) == 1)}
+    def __init__(self, source_pieces: Iterable[str], casing: Mapping[str, str], rules: TextRules) -> None:
+        """`casing` has the usual form of the source words that are not usually in lower case."""
+        self.casing = casing
+        self.rules = rules
+        self.pretokenized = rules.pretokenized
+        self._alphabet = {" ", *(piece for piece in source_pieces if len(piece) == 1)}
         # An apostrophe of the other style should not turn its word into an unknown one.
+        lookalikes = _LOOKALIKES | _FURTHER_LOOKALIKES if rules.conventions else _LOOKALIKES
         self._lookalikes = {
             ord(unseen): seen
-            for unseen, seen in _LOOKALIKES.items()
-            if unseen not in self._alphabet and self._alphabet >= set(seen) and not pretokenized
+            for unseen, seen in lookalikes.items()
+            if unseen not in self._alphabet and self._alphabet >= set(seen) and not self.pretokenized
         }
 
     def with_glossary(self, glossary: Glossary | None) -> Self:
@@ -86,162 +98,222 @@ class Pipeline(ABC):
         view.glossary = glossary
         return view
 
-    @abstractmethod
-    def spellings(self, vocabulary: Vocabulary) -> list[str]:
-        """Its subwords as other tools write them."""
-
-    def encode_pair(self, source: str, target: str) -> tuple[list[int], list[int]]:
-        """A pair as one example, to learn from or to score."""
-        source, target = self._slot_pair(source, target)
-        return self._encode_source(source), self._encode_target(target)
-
-    def encode_translations(self, source: str, targets: Iterable[str]) -> list[tuple[list[int], list[int]]]:
-        """`encode_pair` for each target, with the work on the source done once."""
-        masked, encode = self._mask(source), cache(self._encode_source)
-        slotted = (mask_pair(masked, normalize(target).strip()) for target in targets)
-        return [(encode(source), self._encode_target(target)) for source, target in slotted]
-
-    def whole(self, text: str) -> Sentence:
-        """`text` as one sentence, whatever it holds."""
-        masked = self._mask(text)
-        masked = masked if len(masked.spans) <= len(SLOTS) else Masked([masked.whole], [])
-        return Sentence(self._encode_source(masked.slotted), masked, capitals=False)
+    def protecting(self, patterns: Sequence[str]) -> Self:
+        """Return a pipeline that also copies what these regular expressions match. It shares all else with this."""
+        view = copy.copy(self)
+        view.rules = replace(self.rules, protect=tuple(dict.fromkeys([*self.rules.protect, *patterns])))
+        return view
 
     def segment(self, text: str, longest: int) -> list[str | Sentence]:
-        """`text` as sentences of at most `longest` tokens, and between them strings to be copied."""
+        """Split `text` into sentences of at most `longest` tokens, and between them strings to be copied."""
         parts: list[str | Sentence] = []
-        for sentence in split_sentences(text, None if self.pretokenized else self.language):
-            if not has_letters(sentence):
+        for sentence in self.rules.split_sentences(self.rules.unescape(text)):
+            marker = self.rules.list_marker(sentence)
+            if not has_letters(sentence[len(marker) :]):
                 parts.append(sentence)
                 continue
-            opening, body, closing = Masked([sentence], []).trimmed()
-            masked = self._mask_literals(body.whole)
-            plain = [normalize(stretch) for stretch in masked.plain]
-            # An acronym does not make a Chinese sentence one in capitals.
-            keeps_case = self.pretokenized or any(map(has_caseless_letters, plain))
-            ordinary = plain if keeps_case else ordinary_case(plain, self.casing, self._alphabet)
-            masked = self._mask_terms(self._mask_unseen(Masked(ordinary, masked.spans)), capitals=ordinary != plain)
-            parts += [opening, *self._fit(masked, longest, capitals=ordinary != plain), closing]
+            opening, body, closing = Masked([sentence[len(marker) :]], []).trimmed()
+            masked, surface = self.rules.simplify(body.whole, self._knows_in_any_case)
+            masked, surface = self._truecase(self._select_literals(masked).map_plain(normalize), surface)
+            masked = self._mask_names(self._mask_unseen(masked), surface)
+            masked = self.rules.localize(self._mask_terms(masked, capitals=surface.capitals))
+            parts += [marker + opening, *self._fit([masked], surface, longest), closing]
         return [part for part in parts if part]
 
     def render(self, sentence: Sentence, ids: Iterable[int]) -> str:
-        """The text of a translation of `sentence`."""
+        """Return the text that `ids` spell as a translation of `sentence`, in ordinary case and with its spans."""
         return self.join(sentence, self._decode(ids, sentence.masked))
 
     def join(self, sentence: Sentence, words: list[str]) -> str:
-        """`render`, from words."""
-        words = sentence.masked.with_each_slot_once(words)
+        """Do what `render` does, from the words of a translation."""
+        # Among the words, a placeholder that is put back might part a glossary's term.
+        words = sentence.masked.with_each_placeholder_once(words, at_end=bool(sentence.terms))
         text = " ".join(words) if self.pretokenized else detokenize(words)
-        return sentence.masked.fill(text.upper() if sentence.capitals else text).strip() or sentence.masked.filled
+        return sentence.masked.fill(text).strip() or sentence.masked.filled
+
+    def restore(self, sentence: Sentence, rendered: str) -> str:
+        """Return a rendered translation with the capitals, the ending and the marks that its source had."""
+        return self.rules.restore(rendered, sentence.masked, sentence.surface)
+
+    def find_fault(self, sentence: Sentence, rendered: str) -> Fault | None:
+        """Tell what makes a rendered translation unfit to be given out, if anything does."""
+        return find_fault(sentence.masked, rendered, is_thorough=self.rules.conventions is not None)
+
+    def avoid(self, fault: Fault, sentence: Sentence, longest: int) -> list[str | Sentence]:
+        """Return parts to translate in place of `sentence`, whose translations cannot have that fault."""
+        pieces = [self.rules.localize(piece) for piece in split_around(fault, sentence.masked)]
+        view = self.with_glossary(sentence.glossary)
+        return [part for part in view._fit(pieces, sentence.surface, longest) if part]
+
+    def whole(self, text: str) -> Sentence:
+        """Encode `text` as one sentence, whatever it holds."""
+        masked = self._mask(text)
+        if len(masked.spans) > len(PLACEHOLDERS):
+            masked = Masked([masked.whole], [])
+        return Sentence(self._encode_source(masked.with_placeholders), masked)
+
+    def encode_pair(self, source: str, target: str) -> tuple[list[int], list[int]]:
+        """Encode a pair as one example, to learn from or to score."""
+        source, target = mask_pair(*self._mask_pair(source, target))
+        return self._encode_source(source), self._encode_target(target)
+
+    def encode_translations(self, source: str, targets: Iterable[str]) -> list[tuple[list[int], list[int]]]:
+        """Encode a rendered source with each of its rendered translations, doing the work on the source once."""
+        masked = self._mask(source)
+        encode_source = cache(self._encode_source)
+        masked_pairs = (mask_pair(masked, normalize(target).strip()) for target in targets)
+        return [(encode_source(source), self._encode_target(target)) for source, target in masked_pairs]
 
     def source_spellings(self, sentence: Sentence) -> list[str]:
-        """For each token after the prompt."""
-        return _spelt(sentence.ids[len(self.prompt_ids) :], self.source_vocabulary)
+        """Spell each token of a sentence after the prompt."""
+        return _spell_each(sentence.ids[len(self.prompt_ids) :], self.source_vocabulary)
 
     def target_spellings(self, ids: Iterable[int]) -> list[str]:
-        """For each token. A special one spells nothing."""
-        return _spelt(ids, self.target_vocabulary)
+        """Spell each token of a translation. A special one spells nothing."""
+        return _spell_each(ids, self.target_vocabulary)
 
     def spell_term(self, target: str) -> tuple[int, ...]:
-        """The ids of a term's translation, or none if search could not write it."""
+        """Return the ids of a term's translation, or none if search could not write it."""
         ids = tuple(self._encode_target(target))
-        return () if UNK in ids or not set(ids).isdisjoint(self.unwritable_ids) or len(ids) > LONGEST_TERM else ids
+        return () if UNK in ids or not set(ids).isdisjoint(self.unwritable_ids) or len(ids) > MAX_TERM_LENGTH else ids
 
     @abstractmethod
-    def _encode_source(self, slotted: str) -> list[int]: ...
+    def spellings(self, vocabulary: Vocabulary) -> list[str]:
+        """Return the tokens of one of this pipeline's vocabularies as other tools write them."""
 
     @abstractmethod
-    def _encode_target(self, slotted: str) -> list[int]: ...
+    def knows(self, word: str) -> bool:
+        """Tell whether the model has seen a source word, spelt in just this way."""
+
+    @abstractmethod
+    def _encode_source(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def _encode_target(self, text: str) -> list[int]: ...
 
     @abstractmethod
     def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
-        """Words, with each slot one of its own."""
+        """Return the words that `ids` spell. Each placeholder is a word of its own."""
 
-    def _slot_pair(self, source: str, target: str) -> tuple[str, str]:
-        return mask_pair(self._mask(source), normalize(target).strip())
+    def _knows_in_any_case(self, word: str) -> bool:
+        return any(map(self.knows, (word, word.lower(), word.capitalize())))
+
+    def _mask_pair(self, source: str, target: str) -> tuple[Masked, str]:
+        source, target = self.rules.simplify_pair((source, target))
+        return self._mask(source), normalize(target).strip()
 
     def _mask(self, source: str) -> Masked:
-        return self._mask_unseen(self._mask_literals(normalize(source).strip()))
+        masked = self._select_literals(self.rules.mask_literals(normalize(source).strip()))
+        return self.rules.localize(self._mask_unseen(masked))
 
-    def _mask_literals(self, text: str) -> Masked:
-        return mask_literals(text, pretokenized=self.pretokenized)
+    def _select_literals(self, masked: Masked) -> Masked:
+        """Return the text with only those literal spans masked that the model must not see. By default, all."""
+        return masked
+
+    def _truecase(self, masked: Masked, surface: Surface) -> tuple[Masked, Surface]:
+        if self.pretokenized:
+            return masked, surface
+        language = self.rules.source_language
+        if is_in_capitals("".join(masked.plain)):
+            plain = from_capitals(masked.plain, self.casing, self._alphabet, language)
+            return Masked(plain, masked.spans), surface._replace(capitals=plain != masked.plain)
+        if self.rules.conventions:
+            title = masked.interleave(PLACEHOLDERS[0] * len(masked.spans))
+            ordinary = from_title_case(title, self.casing, self.knows, language)
+            if ordinary != title and not (self.glossary and self.glossary.find(title)):
+                titled_words = frozenset(title.split()) - frozenset(ordinary.split())
+                return Masked(ordinary.split(PLACEHOLDERS[0]), masked.spans), surface._replace(
+                    titled_words=titled_words
+                )
+        return masked, surface
 
     def _mask_unseen(self, masked: Masked) -> Masked:
-        stretches = [stretch.translate(self._lookalikes) for stretch in masked.plain]
-        if self._alphabet >= set("".join(stretches)):
-            return Masked(stretches, masked.spans)
-        found = [unseen_spans(stretch, self._alphabet, pretokenized=self.pretokenized) for stretch in stretches]
-        return Masked.weave(list(map(Masked.around, stretches, found)), masked.spans)
+        """Mask the words that have a character which the model has never read."""
+        masked = masked.map_plain(lambda plain: plain.translate(self._lookalikes))
+        if self._alphabet >= set("".join(masked.plain)):
+            return masked
+        find_spans = partial(unseen_spans, alphabet=self._alphabet, pretokenized=self.pretokenized)
+        return Masked.weave([Masked.around(plain, find_spans(plain)) for plain in masked.plain], masked.spans)
+
+    def _mask_names(self, masked: Masked, surface: Surface) -> Masked:
+        """Mask the unknown names and code words, which a network would garble."""
+        if not self.rules.conventions or surface.capitals:
+            return masked
+        masked = masked.mask(partial(find_code_words, knows=self._knows_in_any_case, knows_exactly=self.knows))
+        if not self.rules.conventions.copies_names:
+            return masked
+        return masked.mask(partial(find_names, knows=self._knows_in_any_case, casing=self.casing, min_words=1))
 
     def _mask_terms(self, masked: Masked, *, capitals: bool) -> Masked:
-        """A term that the model could not read or write goes around it in a slot. One inside a span is no term."""
+        """Mask each term that the model could not read or write. A part of a span is no term."""
         if not self.glossary:
             return masked
-        text, spans = masked.whole, dict.fromkeys(masked.places, "")
-        covered = {at: span for span in spans for at in range(*span)}
+        text = masked.whole
+        replacements = dict.fromkeys(masked.places, "")
+        span_at = {place: span for span in replacements for place in range(*span)}
         for start, end, target in self.glossary.find(text, ignores_case=capitals):
-            touched = {covered[at] for at in range(start, end) if at in covered}
-            is_long = len(text[start:end].split()) > LONGEST_TERM // 4
-            if all(start <= own[0] and own[1] <= end for own in touched) and (
-                touched or is_long or not self.spell_term(target)
-            ):
-                opens = not self.pretokenized and text[start].isupper() and not has_letters(text[:start])
-                target = target.upper() if capitals else _capitalised(target) if opens else target
+            touched = {span_at[place] for place in range(start, end) if place in span_at}
+            holds_whole_spans = all(start <= span_start and span_end <= end for span_start, span_end in touched)
+            is_long = len(text[start:end].split()) > MAX_TERM_LENGTH // 4
+            if holds_whole_spans and (touched or is_long or not self.spell_term(target)):
+                opens_sentence = not self.pretokenized and text[start].isupper() and not has_letters(text[:start])
                 for span in touched:
-                    del spans[span]
-                spans[start, end] = target
-        masked = Masked.around(text, places := sorted(spans))
-        return Masked(
-            masked.plain,
-            [Replaced(own, spans[at]) if spans[at] else own for at, own in zip(places, masked.spans, strict=True)],
-        )
+                    del replacements[span]
+                replacements[start, end] = (
+                    target.upper() if capitals else self._capitalized(target) if opens_sentence else target
+                )
+        places = sorted(replacements)
+        masked = Masked.around(text, places)
+        spans = [
+            Replaced(span, replacements[place]) if replacements[place] else span
+            for place, span in zip(places, masked.spans, strict=True)
+        ]
+        return Masked(masked.plain, spans)
 
-    def _find_terms(self, slotted: str, capitals: bool) -> tuple[Term, ...]:
-        matches = self.glossary.find(slotted, ignores_case=capitals) if self.glossary else []
-        return tuple(self._as_terms(slotted, [match for match in matches if self.spell_term(match.target)]))
+    def _find_terms(self, text: str, capitals: bool) -> tuple[Term, ...]:
+        matches = self.glossary.find(text, ignores_case=capitals) if self.glossary else []
+        return tuple(self._as_terms(text, [match for match in matches if self.spell_term(match.target)]))
 
-    def _as_terms(self, slotted: str, matches: list[Match]) -> Iterator[Term]:
+    def _as_terms(self, text: str, matches: list[Match]) -> Iterator[Term]:
         for match in matches:
-            forms = [match.target] if self.pretokenized else [match.target, _capitalised(match.target)]
-            start, end = (len(self._encode_source(slotted[:at].rstrip())) - len(self.prompt_ids) for at in match[:2])
-            yield Term(
-                start,
-                end,
-                tuple(filter(None, dict.fromkeys(map(self.spell_term, forms)))),
-                slotted.count(" ", *match[:2]) + 1,
-            )
+            forms = [match.target] if self.pretokenized else [match.target, self._capitalized(match.target)]
+            start, end = (len(self._encode_source(text[:edge].rstrip())) - len(self.prompt_ids) for edge in match[:2])
+            spellings = tuple(filter(None, dict.fromkeys(map(self.spell_term, forms))))
+            yield Term(start, end, spellings, words=text.count(" ", match.start, match.end) + 1)
 
-    def _fit(self, masked: Masked, longest: int, *, capitals: bool) -> Iterator[str | Sentence]:
-        """Cut a sentence until each piece is short enough, and has no more spans than there are slots."""
-        if not any(map(has_letters, masked.plain)):
-            yield masked.filled
-            return
-        opening, masked, closing = masked.trimmed()
-        yield opening
-        characters = sum(map(len, masked.plain))
-        may_fit = len(masked.spans) <= len(SLOTS) and characters <= longest * _MOST_CHARACTERS_A_TOKEN
-        if may_fit and len(ids := self._encode_source(masked.slotted)) <= longest:
-            yield Sentence(ids, masked, capitals, self._find_terms(masked.slotted, capitals), self.glossary)
-        else:
-            for half in halve(masked):
-                yield from self._fit(half, longest, capitals=capitals)
-        yield closing
+    def _capitalized(self, term: str) -> str:
+        """Return a term's translation as it opens a sentence. A name such as iPhone stays as it is."""
+        return capitalize(term, self.rules.target_language) if term.split(" ")[0].islower() else term
+
+    def _fit(self, pieces: list[Masked], surface: Surface, longest: int) -> Iterator[str | Sentence]:
+        """Halve each piece until it is short enough, and has no more spans than there are placeholders."""
+        pending: list[Masked | str] = list(reversed(pieces))
+        while pending:
+            piece = pending.pop()
+            if isinstance(piece, str):
+                yield piece
+            elif not any(map(has_letters, piece.plain)):
+                yield piece.filled
+            else:
+                opening, masked, closing = piece.trimmed()
+                yield opening
+                pending.append(closing)
+                if (ids := self._encode_if_short(masked, longest)) is None:
+                    pending += reversed(halve(masked))
+                    continue
+                yield Sentence(
+                    ids, masked, surface, self._find_terms(masked.with_placeholders, surface.capitals), self.glossary
+                )
+                surface = surface._replace(accelerator=None)
+        if surface.accelerator:  # nothing was left to translate
+            yield f"({surface.accelerator.marker}{surface.accelerator.letter})"
+
+    def _encode_if_short(self, masked: Masked, longest: int) -> list[int] | None:
+        if len(masked.spans) > len(PLACEHOLDERS) or sum(map(len, masked.plain)) > longest * _MAX_CHARACTERS_PER_TOKEN:
+            return None
+        ids = self._encode_source(masked.with_placeholders)
+        return ids if len(ids) <= longest else None
 
 
-def _capitalised(text: str) -> str:
-    """A name such as iPhone stays as it is."""
-    return text[0].title() + text[1:] if text.split(" ")[0].islower() else text
-
-
-def _spelt(ids: Iterable[int], vocabulary: Vocabulary) -> list[str]:
+def _spell_each(ids: Iterable[int], vocabulary: Vocabulary) -> list[str]:
     return ["".join(vocabulary.decode([token])).removesuffix(END) for token in ids]
-
-
-def mask_literals(text: str, *, pretokenized: bool) -> Masked:
-    spans = literal_spans(text, pretokenized=pretokenized)
-    return Masked.around(text, spans) if spans else Masked([text], [])
-
-
-def split_chunk(chunk: str, *, pretokenized: bool) -> list[str]:
-    """The words of text that holds no space."""
-    return words_of(chunk.translate(_SET_APART)) if pretokenized else tokenize(chunk)

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.vocabulary import Vocabulary
-from dragoman.text.bpe import words_of
 from dragoman.text.pipeline import Pipeline, Sentence
 from dragoman.text.sentences import join_translations
-from dragoman.text.word_pipeline import SLOT, WordPipeline
+from dragoman.text.subwords.bpe import words_of
+from dragoman.text.word_pipeline import PLACEHOLDER_ID, WordPipeline
 
 SPECIAL_NAMES = ("<blank>", "<unk>", "<s>", "</s>")
 
 
 def token_names(pipeline: Pipeline, vocabulary: Vocabulary) -> list[str]:
-    """A different name for every id. A subword that spells nothing, or what another does, is named by its id."""
+    """Return a different name for every id. A subword that spells nothing, or what another does, is named by its id."""
     names: dict[str, None] = {}
     for token, spelling in enumerate([*SPECIAL_NAMES, *pipeline.spellings(vocabulary)]):
         name = spelling
@@ -24,22 +24,26 @@ def token_names(pipeline: Pipeline, vocabulary: Vocabulary) -> list[str]:
 
 
 class TokenLines:
+    """Preprocessing and postprocessing for an exported model."""
+
     def __init__(self, pipeline: Pipeline, longest: int) -> None:
-        self._pipeline, self._longest = pipeline, longest
+        self._pipeline = pipeline
+        self._longest = longest
         self._lines_read = 0
         self._source_names = token_names(pipeline, pipeline.source_vocabulary)
         self._target_ids = {name: token for token, name in enumerate(token_names(pipeline, pipeline.target_vocabulary))}
 
     def tokenize(self, text: str) -> list[str]:
-        """A line for each sentence of `text` that is to be translated."""
+        """Return a line of tokens for each sentence of `text` that is to be translated."""
         sentences = (part for part in self._pipeline.segment(text, self._longest) if isinstance(part, Sentence))
         return [" ".join(self._names(sentence)) for sentence in sentences]
 
     def detokenize(self, text: str, translations: Iterator[str]) -> str:
-        """The translation of `text`, made from as many `translations` as `tokenize` gave lines for it."""
+        """Return the translation of `text`, made from as many `translations` as `tokenize` gave lines for it."""
         parts = self._pipeline.segment(text, self._longest)
         rendered = [self._render(part, translations) if isinstance(part, Sentence) else part for part in parts]
-        return join_translations(rendered, [isinstance(part, Sentence) for part in parts])
+        translation = join_translations(rendered, [isinstance(part, Sentence) for part in parts])
+        return self._pipeline.rules.finish_text(translation, text)
 
     def _render(self, sentence: Sentence, translations: Iterator[str]) -> str:
         if (line := next(translations, None)) is None:
@@ -47,12 +51,12 @@ class TokenLines:
         self._lines_read += 1
         try:
             ids = self._ids(sentence, words_of(line))
-        except KeyError as strange:
+        except KeyError as unknown:
             raise DragomanError(
-                f"Line {self._lines_read} of the tokens has {strange.args[0][:40]!r}, which is not a token of this "
+                f"Line {self._lines_read} of the tokens has {unknown.args[0][:40]!r}, which is not a token of this "
                 "model. Give the exported model's output unchanged, with spaces between the tokens."
             ) from None
-        return self._pipeline.render(sentence, ids)
+        return self._pipeline.restore(sentence, self._pipeline.render(sentence, ids))
 
     def _names(self, sentence: Sentence) -> list[str]:
         return [self._source_names[token] for token in sentence.ids]
@@ -62,16 +66,17 @@ class TokenLines:
 
 
 class WordLines(TokenLines):
-    """For an engine that copies the words that it does not know. It tells no links, so slots keep their order."""
+    """Token lines for Moses, which copies unknown words. It tells no links, so placeholders keep their order."""
 
     _pipeline: WordPipeline
 
     def _names(self, sentence: Sentence) -> list[str]:
-        words, known = self._pipeline.split(sentence.masked.slotted), self._source_names
-        pairs = zip(sentence.ids, words, strict=True)
-        return [known[token] if token < len(known) else self._pipeline.escape(word) for token, word in pairs]
+        names = self._source_names
+        tokens = zip(sentence.ids, self._pipeline.split(sentence.masked.with_placeholders), strict=True)
+        return [names[token] if token < len(names) else self._pipeline.escape(word) for token, word in tokens]
 
     def _ids(self, sentence: Sentence, names: list[str]) -> list[int]:
-        own = dict(zip(self._names(sentence), sentence.ids, strict=True))
-        ids, slots = (own.get(name) or self._target_ids[name] for name in names), iter(self._pipeline.slot_ids)
-        return [next(slots, token) if token == SLOT else token for token in ids]
+        source_ids = dict(zip(self._names(sentence), sentence.ids, strict=True))
+        ids = [source_ids.get(name) or self._target_ids[name] for name in names]
+        placeholder_ids = iter(self._pipeline.placeholder_ids)
+        return [next(placeholder_ids, token) if token == PLACEHOLDER_ID else token for token in ids]

@@ -166,4 +166,4 @@ def _with_replacement(translation: Translation, start: int, end: int, replacemen
         else:
             links.add((origin, word if word < first else word + new_last - last))
     text = translation.text[:start] + replacement + translation.text[end:]
-    return replace(translation, text=text, alignment=tuple(sorted(links)))
+    return replace(translation, text=text, alignment=tuple(sorted(links)), token_links=())

@@ -17,6 +17,7 @@ from dragoman.translators.segments import TranslatorWrapper, checked_texts
 
 _MAX_ALIGNED_CHARACTERS = 1000  # the work is quadratic
 _MIN_SIMILARITY = 0.75
+_ARGUMENT_NUMBER = re.compile(r"(?<=%)\d{1,3}\$")
 _STAND_IN = re.compile(r"\{x\d+\}")
 
 
@@ -64,7 +65,7 @@ class WithMemory(TranslatorWrapper):
     def look_up(self, text: str) -> Translation | None:
         """Return the stored translation of `text`, if there is one."""
         key = _key(text)
-        target = self._targets.get(key) or self._targets_with_stand_ins.get(key)
+        target = self._targets.get(key) or self._targets_with_stand_ins.get(key) or self._with_numbered_arguments(key)
         if target is None:
             return None
         leading_spaces = text[: len(text) - len(text.lstrip())]
@@ -73,6 +74,13 @@ class WithMemory(TranslatorWrapper):
         if isinstance(self.inner, WithGlossary):
             return self.inner.mend_stored(text, translation)
         return translation
+
+    def _with_numbered_arguments(self, source: str) -> str | None:
+        """Look up `%1$s of %2$s`, as a catalogue's message reaches a translator, under `%s of %s`."""
+        numbers = _ARGUMENT_NUMBER.findall(source)
+        if len(numbers) < 2 or numbers != [f"{position}$" for position in range(1, len(numbers) + 1)]:
+            return None
+        return self._targets.get(_ARGUMENT_NUMBER.sub("", source))
 
 
 def _align_by_analogy(source: str, target: str, machine: Translation) -> tuple[tuple[int, int], ...]:

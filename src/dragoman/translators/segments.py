@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from dragoman.core.errors import DragomanError, require
@@ -11,11 +11,12 @@ from dragoman.core.translator import Progress, Translation, Translator
 from dragoman.store.manifest import Run
 from dragoman.text.glossary import Glossary
 from dragoman.text.pipeline import Pipeline, Sentence
-from dragoman.translators.sentences import Candidate, join_nbest_lists
+from dragoman.translators.sentences import Candidate, Choice, join_nbest_lists
 
 MAX_BEAM = 1000
 MAX_SCORED_TOKENS = 2048  # the work is quadratic, and a given pair cannot be cut into pieces
 
+_ALTERNATIVES = 12  # candidates that are looked through when the best has a fault
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -48,6 +49,8 @@ class SegmentTranslator(Translator):
     """Whether a text's score is the mean of its sentences' scores, and not their sum."""
     always_aligns = False
     """Whether word links come for free, and so are given without being asked for."""
+    has_alternatives = True
+    """Whether a longer n-best list may be asked for than the user wants."""
 
     def __init__(self, run: Run, pipeline: Pipeline, max_length: int) -> None:
         """A sentence of over `max_length` tokens is translated in pieces."""
@@ -71,13 +74,15 @@ class SegmentTranslator(Translator):
 
     def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
         """Return an n-best list for each segment."""
-        parts_by_segment = list(map(self.split, segments))
-        sentences = [part for parts in parts_by_segment for part in parts if isinstance(part, Sentence)]
-        nbest_lists = iter(self.translate_sentences(sentences, request))
+        choices_by_segment = self._translate_parts(list(map(self.split, segments)), request)
         return [
-            self._join(segment.text, parts, nbest_lists, request)
-            for segment, parts in zip(segments, parts_by_segment, strict=True)
+            self._join(segment.text, choices, request)
+            for segment, choices in zip(segments, choices_by_segment, strict=True)
         ]
+
+    def protect(self, patterns: Sequence[str]) -> None:
+        """From now on, also copy whatever these regular expressions match."""
+        self.pipeline = self.pipeline.protecting(patterns)
 
     def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
         return self.segment_lattices(Segment(text), beam)
@@ -98,18 +103,63 @@ class SegmentTranslator(Translator):
         """Return the translation of no sentence at all, which has each of the features at zero."""
         return Translation("", 0.0, 0.0)
 
-    def _join(
-        self, text: str, parts: Sequence[str | Sentence], nbest_lists: Iterator[list[Candidate]], request: SearchRequest
-    ) -> list[Translation]:
-        choices = [part if isinstance(part, str) else next(nbest_lists) for part in parts]
+    def _translate_parts(self, texts: Sequence[Sequence[str | Sentence]], request: SearchRequest) -> list[list[Choice]]:
+        """Return the candidates for each part of each text. A sentence with no sound candidate is cut into parts."""
+        sentences = [part for parts in texts for part in parts if isinstance(part, Sentence)]
+        nbest_lists = list(self.translate_sentences(sentences, request))
+        faults = {
+            row: fault
+            for row, (sentence, (best, *_)) in enumerate(zip(sentences, nbest_lists, strict=True))
+            if (fault := self.pipeline.find_fault(sentence, best.translation.text))
+        }
+        request = replace(request, progress=None)
+        if faults and self.has_alternatives and request.n < _ALTERNATIVES:
+            longer_lists = self.translate_sentences(
+                [sentences[row] for row in faults], replace(request, n=_ALTERNATIVES)
+            )
+            for row, candidates in zip(faults, longer_lists, strict=True):
+                nbest_lists[row] = candidates
+        choices: list[list[Choice]] = [
+            [self._finish(sentence, candidates)[: request.n]]
+            for sentence, candidates in zip(sentences, nbest_lists, strict=True)
+        ]
+        if stuck := [row for row in faults if not choices[row][0]]:
+            pieces = [self.pipeline.avoid(faults[row], sentences[row], self.max_length) for row in stuck]
+            for row, piece_choices in zip(stuck, self._translate_parts(pieces, request), strict=True):
+                choices[row] = piece_choices
+        by_sentence = iter(choices)
+        return [
+            [choice for part in parts for choice in ([part] if isinstance(part, str) else next(by_sentence))]
+            for parts in texts
+        ]
+
+    def _finish(self, sentence: Sentence, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Drop the candidates that have a fault, and give the others what was taken off their source."""
+        by_text: dict[str, Candidate] = {}
+        for candidate in candidates:
+            rendered = candidate.translation.text
+            if not self.pipeline.find_fault(sentence, rendered):
+                text = self.pipeline.restore(sentence, rendered)
+                if text != rendered:
+                    candidate = candidate._replace(translation=replace(candidate.translation, text=text))
+                by_text.setdefault(text, candidate)
+        return list(by_text.values())
+
+    def _join(self, source: str, choices: Sequence[Choice], request: SearchRequest) -> list[Translation]:
         aligns = request.details or self.always_aligns
-        match parts, choices:
-            case [Sentence() as sentence], [list() as candidates]:
-                tokens_are_words = self.pretokenized and sentence.masked.slotted == text
-                if tokens_are_words or not aligns:
-                    return [candidate.translation for candidate in candidates]
-        empty = self.empty_translation(request)
-        return join_nbest_lists(text, choices, request.n, empty, aligns=aligns, averages_scores=self.averages_scores)
+        if self.pretokenized and len(choices) == 1 and not isinstance(choices[0], str):
+            tokens = choices[0][0].tokens
+            if not aligns or (tokens and tokens[0] == source.split(" ")):  # then its links are those of the text
+                return [candidate.translation for candidate in choices[0]]
+        return join_nbest_lists(
+            source,
+            choices,
+            request.n,
+            self.empty_translation(request),
+            aligns=aligns,
+            finish=self.pipeline.rules.finish_text,
+            averages_scores=self.averages_scores,
+        )
 
     def _encode_scored(self, sources: Iterable[str], targets: Iterable[str]) -> list[tuple[list[int], list[int]]]:
         sources = checked_texts(sources)

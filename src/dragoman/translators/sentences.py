@@ -2,13 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from dragoman.core.translator import Translation
+from dragoman.core.translator import TokenLink, Translation
 from dragoman.text.sentences import join_translations
-from dragoman.text.words import spaced_links, spaced_places
+from dragoman.text.words import locate_tokens, spaced_places
 
 
 class Candidate(NamedTuple):
@@ -19,19 +19,24 @@ class Candidate(NamedTuple):
     """The source and the target tokens that the translation's `alignment` links, if it has been aligned."""
 
 
+Choice = str | Sequence[Candidate]
+"""A part of a text: a string that is copied, or a sentence's candidates in descending order."""
+
+
 def join_nbest_lists(
     source: str,
-    parts: Sequence[str | Sequence[Candidate]],
+    parts: Sequence[Choice],
     n: int,
     empty: Translation,
     *,
     aligns: bool,
+    finish: Callable[[str, str], str] = lambda text, source: text,
     averages_scores: bool = False,
 ) -> list[Translation]:
     """Return the `n` best ways to take a candidate for each sentence of `source`, less those that read the same.
 
-    A part is a string that is copied, or a sentence's candidates in descending order. Scores and features add up,
-    beginning from those of `empty`. With `aligns`, the links between tokens become links between words.
+    Scores and features add up, beginning from those of `empty`. `finish` is given each joined text and the source.
+    With `aligns`, the links between the sentences' tokens become links between the words of the texts.
     """
     is_translated = [not isinstance(part, str) for part in parts]
     scores = [[] if isinstance(part, str) else [candidate.translation.score for candidate in part] for part in parts]
@@ -39,18 +44,20 @@ def join_nbest_lists(
     for ranks in _best_combinations(scores, n):
         picks = [part if isinstance(part, str) else part[ranks.get(index, 0)] for index, part in enumerate(parts)]
         texts = [pick if isinstance(pick, str) else pick.translation.text for pick in picks]
-        text = join_translations(texts, is_translated)
+        text = finish(join_translations(texts, is_translated), source)
         if text in translations:
             continue
         sentences = [pick.translation for pick in picks if not isinstance(pick, str)]
         score = math.fsum(sentence.score for sentence in sentences)
+        token_links = _join_alignments(source, text, picks) if aligns else ()
         translations[text] = Translation(
             text,
             score / max(len(sentences), 1) if averages_scores else score,
             math.fsum(sentence.log_probability for sentence in sentences),
             _sum_features(sentences, empty),
-            _join_alignments(source, text, picks) if aligns else (),
+            _links_between_words(source, text, token_links),
             None if empty.exact is None else all(sentence.exact for sentence in sentences),
+            token_links,
         )
     return list(translations.values())
 
@@ -77,8 +84,8 @@ def _sum_features(sentences: Sequence[Translation], empty: Translation) -> Mappi
     }
 
 
-def _join_alignments(source: str, text: str, picks: Iterable[str | Candidate]) -> tuple[tuple[int, int], ...]:
-    """Return the links between the words that spaces part, in `source` and in its translation `text`."""
+def _join_alignments(source: str, text: str, picks: Iterable[str | Candidate]) -> tuple[TokenLink, ...]:
+    """Return the links of all the parts, between their tokens' places in `source` and in its translation `text`."""
     source_tokens: list[str] = []
     target_tokens: list[str] = []
     links: list[tuple[int, int]] = []
@@ -94,4 +101,21 @@ def _join_alignments(source: str, text: str, picks: Iterable[str | Candidate]) -
         links += [(len(source_tokens) + first, len(target_tokens) + second) for first, second in alignment]
         source_tokens += tokens[0]
         target_tokens += tokens[1]
-    return tuple(spaced_links(links, spaced_places(source, source_tokens), spaced_places(text, target_tokens)))
+    source_spans = locate_tokens(source, source_tokens)
+    target_spans = locate_tokens(text, target_tokens)
+    token_links = (source_spans[first] + target_spans[second] for first, second in links)
+    return tuple(link for link in token_links if link[0] < link[1] and link[2] < link[3])
+
+
+def _links_between_words(source: str, text: str, token_links: Sequence[TokenLink]) -> tuple[tuple[int, int], ...]:
+    """Return the links between the words that spaces part. The words of a copied span are linked in order."""
+    if not token_links:
+        return ()
+    spans = [link[:2] for link in token_links], [link[2:] for link in token_links]
+    links: set[tuple[int, int]] = set()
+    for first, second, (source_start, source_end, target_start, target_end) in zip(
+        spaced_places(source, spans[0]), spaced_places(text, spans[1]), token_links, strict=True
+    ):
+        spaces = min(source.count(" ", source_start, source_end), text.count(" ", target_start, target_end))
+        links.update((first + offset, second + offset) for offset in range(spaces + 1))
+    return tuple(sorted(links))

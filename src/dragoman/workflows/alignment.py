@@ -12,7 +12,7 @@ from dragoman.align.symmetrization import Symmetrization, symmetrize
 from dragoman.core.corpus import Pair
 from dragoman.core.vocabulary import GrowingVocabulary
 from dragoman.text.characters import JOINER, normalize
-from dragoman.text.words import spaced_links, spaced_places, split_at_spaces, split_words
+from dragoman.text.words import locate_tokens, spaced_places, split_at_spaces, split_words
 from dragoman.training.progress import training_bar
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,8 @@ class AlignedPair:
         """The links between the words that spaces part, rather than between tokens."""
         if self.pretokenized:
             return self.links
-        return spaced_links(self.links, *map(spaced_places, self.texts, self.tokens))
+        sources, targets = map(spaced_places, self.texts, map(locate_tokens, self.texts, self.tokens))
+        return sorted({(sources[source], targets[target]) for source, target in self.links})
 
 
 def align_pairs(

@@ -13,7 +13,7 @@ from dragoman.core.errors import DragomanError, require
 from dragoman.core.files import write_lines
 from dragoman.data.corpora import CorpusPaths
 from dragoman.data.dataset import list_dropped
-from dragoman.data.settings import SyntheticSettings
+from dragoman.data.settings import CleaningSettings, SyntheticSettings
 from dragoman.engines.base import TrainingJob, TrainingPlan, TrainingSpec
 from dragoman.engines.registry import KINDS, require_kind
 from dragoman.formats.languages import Direction, parse_directions
@@ -24,10 +24,10 @@ from dragoman.stages.synthetic import SyntheticData
 from dragoman.stages.zero_shot import add_zero_shot_pairs
 from dragoman.store.layout import DROPPED, MANIFEST
 from dragoman.store.locks import claim
-from dragoman.store.manifest import Run, read_header
-from dragoman.text.cleaning import CleaningSettings
+from dragoman.store.manifest import Header, Run, read_header
 from dragoman.workflows.auto import plan_reverse_model, revise_plan
 
+_FIRST_FORMAT_WITHOUT_DUPLICATES = 6
 _FILE_SAFE_LABEL = re.compile(r"[^/\\\0]{1,64}")
 
 
@@ -79,8 +79,9 @@ def run_training(
         # A run that stopped before it had stored anything, such as one that diverged, may be begun otherwise.
         holds_work = any(any(folder.glob(pattern)) for pattern in ("weights.*", "checkpoint.*", f"*/{MANIFEST}"))
         begun = read_header(folder) if holds_work else None
-        cleaning = run.settings(CleaningSettings)
-        data = corpora.prepare(run, begun.migrate(cleaning) if begun else cleaning)
+        if begun and begun.run:
+            run = run.model_copy(update={"text_version": begun.run.text_version})
+        data = corpora.prepare(run, _cleaning_settings(run, begun))
         run = run.model_copy(update={"corpus": data.digest()})
         if begun and begun.run:
             run.require_same(begun.run, folder)
@@ -96,6 +97,16 @@ def run_training(
             job = SyntheticData(job, rounds, partial(plan_reverse_model, job)).make()
         job = add_zero_shot_pairs(replace(job, plan=revise_plan(job)))
         job.plan.kind.engine.train(job)
+
+
+def _cleaning_settings(run: Run, begun: Header | None) -> CleaningSettings:
+    """Return the settings that clean the corpus as the release that began the run did."""
+    settings = run.settings(CleaningSettings)
+    if run.text_version == 1:
+        settings = settings.model_copy(update={"filter_pairs": False})
+    if begun and begun.dragoman_format < _FIRST_FORMAT_WITHOUT_DUPLICATES:
+        settings = settings.model_copy(update={"keep_duplicates": True})
+    return settings
 
 
 def _validate(run: Run, paths: CorpusPaths, spec: TrainingSpec) -> None:

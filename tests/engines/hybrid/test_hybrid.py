@@ -27,6 +27,7 @@ from dragoman.engines.hybrid.loader import open_hybrid
 from dragoman.engines.hybrid.selection import choose_system
 from dragoman.engines.hybrid.settings import HybridSettings
 from dragoman.engines.hybrid.tuning import fit_pool_weights
+from dragoman.engines.phrase.translator import resolve_placeholders
 from dragoman.engines.registry import KINDS
 from dragoman.lattice.nbest import NBest
 from dragoman.phrase.features import Phrases, Sources, score_whole_translations
@@ -86,7 +87,7 @@ def assert_weighted_sums(translator, weights):
 
 def test_every_feature_is_stored_and_counts_in_the_pass_that_its_setting_names(full, full_translator, cli, tmp_path):
     facts = json.loads(cli("info", full, "--json").out)
-    assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", 6)
+    assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", 7)
     for setting, name in (WEIGHT_NAMES | {"rnn": "ByOrder0"}).items():
         assert name in facts["weights"][EVERYTHING[setting]]
         assert (full / setting / "weights.safetensors").exists()
@@ -121,8 +122,10 @@ def test_a_translator_scores_phrase_by_phrase_what_it_scores_the_text(full, name
     texts = ["Bring 2 bags, pay 30 euros zebra.", "Good night"]
     sources = Sources.of([hybrid.phrases.pipeline.whole(text) for text in texts])
     derivations = hybrid.phrases.decoder().search(sources, 10, 5)
-    lists = dragoman.load(full / "phrases").nbest(texts, 5, beam=10)
-    pairs = [(text, candidate.text) for text, nbest in zip(texts, lists, strict=True) for candidate in nbest]
+    pipeline = hybrid.phrases.pipeline
+    words = resolve_placeholders(pipeline, sources, derivations.as_single_phrases()).to_lists()
+    rows = derivations.sentences.tolist()
+    pairs = [(texts[row], pipeline.render(sources.sentences[row], ids)) for row, ids in zip(rows, words, strict=True)]
     sides = list(zip(*pairs, strict=True))
     expected = dragoman.load(full / name, precision="fp32").score(*(sides if name == "forward" else sides[::-1]))
     assert derivations.force(feature)[:, 0] == pytest.approx(expected, abs=1e-3)

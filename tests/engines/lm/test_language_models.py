@@ -16,8 +16,8 @@ from dragoman.engines.lm.mixture import InterpolatedModel
 from dragoman.engines.lm.ngram import NgramLanguageModel
 from dragoman.engines.lm.recipe import choose_units
 from dragoman.engines.lm.training import _cut_passages
-from dragoman.text.lexicon import Lexicon
-from dragoman.text.subwords import Subwords
+from dragoman.text.subwords.lexicon import Lexicon
+from dragoman.text.subwords.vocabulary import Subwords
 from dragoman.text.words import split_words
 
 SMALL = ["--set=width=16", "--set=layers=1", "--set=batch_tokens=300", "--set=dropout=0", "--set=precision=fp32"]

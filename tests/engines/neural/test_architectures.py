@@ -12,7 +12,7 @@ import dragoman
 from dragoman import DragomanError, Exact, Sampling
 from dragoman.core.translator import Attention
 from dragoman.engines.neural.attention import align_by_attention, word_attention
-from dragoman.text.characters import SLOTS
+from dragoman.text.characters import PLACEHOLDERS
 from dragoman.text.placeholders import Masked
 
 SOURCES, TARGETS = map(list, zip(*make_pairs(40, seed=5), strict=True))
@@ -79,8 +79,8 @@ def test_words_are_linked_to_their_translations(cli, folder, model, tmp_path, ar
 def test_attention_is_summed_over_a_words_tokens_and_a_placeholder_is_linked_to_itself():
     weights = np.array([[0.3, 0.3, 0.4, 0], [0.1, 0.1, 0.8, 0], [1, 0, 0, 0], [0.25] * 4])
     source = Masked(["LOWEST car ", ""], ["%s"])
-    source_tokens = ["▁lo", "west", "▁car", SLOTS[0]]
-    target_tokens = ["tief", "ste", SLOTS[0], "wagen"]
+    source_tokens = ["▁lo", "west", "▁car", PLACEHOLDERS[0]]
+    target_tokens = ["tief", "ste", PLACEHOLDERS[0], "wagen"]
     attention = word_attention(source, "TIEFSTE %s WAGEN", source_tokens, target_tokens, weights)
     assert attention.weights == pytest.approx(np.array([[0.4, 0.6, 0], [0, 0, 1], [0.5, 0.25, 0.25]]))
     assert align_by_attention(attention) == ((0, 2), (1, 0), (2, 1))

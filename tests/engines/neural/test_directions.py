@@ -11,11 +11,11 @@ import dragoman
 from dragoman import DragomanError
 from dragoman.data.corpora import CorpusPaths
 from dragoman.data.dataset import Dataset
+from dragoman.data.settings import CleaningSettings
 from dragoman.engines.neural.mixture import plan_parts
 from dragoman.engines.neural.model import read_neural_model
 from dragoman.formats.languages import Direction
 from dragoman.store.manifest import Run
-from dragoman.text.cleaning import CleaningSettings
 
 FOUR_DIRECTIONS = "en:de,de:en,en:fr,fr:en"
 PLAIN = {"dropout": 0, "token_dropout": 0, "subword_dropout": 0, "slot_lessons": 0, "precision": "fp32"}

@@ -12,21 +12,22 @@ from dragoman import DragomanError
 from dragoman.core import spool
 from dragoman.core.spool import Spool, concatenated, sample
 from dragoman.data import dataset as data
+from dragoman.data.cleaning.basic import clean
+from dragoman.data.settings import CleaningSettings
 from dragoman.engines.neural import examples
 from dragoman.engines.neural.examples import Mixture
 from dragoman.engines.neural.model import read_neural_model
 from dragoman.formats import tables
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction
-from dragoman.text.cleaning import CleaningSettings, clean
 
 
 @pytest.fixture
 def little_memory(monkeypatch):
     monkeypatch.setattr(examples, "PAIRS_AT_ONCE", 100)
-    monkeypatch.setattr(data, "_MOST_IN_MEMORY", 100)
+    monkeypatch.setattr(data, "_MAX_PAIRS_IN_MEMORY", 100)
     monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", 100)
-    monkeypatch.setattr(spool, "_BYTES_A_WRITE", 1000)
+    monkeypatch.setattr(spool, "_BYTES_PER_WRITE", 1000)
 
 
 def test_a_spool_and_its_views_act_as_lists(little_memory):
@@ -54,7 +55,7 @@ def test_duplicates_go_but_the_usual_translation_keeps_its_lead():
         is_usual = count == max(rival_counts) > min(rival_counts)
         assert kept.count((source, target)) == (2 if is_usual else 1)
     assert list(dict.fromkeys(kept)) == list(counts) and len(counts) < len(kept)
-    assert corpus.skipped["a duplicate"].count == len(pairs) - len(kept)
+    assert len(corpus.skipped["a duplicate"]) == len(pairs) - len(kept)
     assert list(clean([corpus_of(pairs)], CleaningSettings(keep_duplicates=True)).pairs) == pairs
 
 

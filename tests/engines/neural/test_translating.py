@@ -8,7 +8,7 @@ from toy import CARRIED, make_pairs, reference
 
 import dragoman
 from dragoman.engines.neural.inference import _batch_by_length
-from dragoman.text.characters import SLOTS
+from dragoman.text.characters import PLACEHOLDERS
 
 
 def test_the_model_has_learnt_the_language(any_translator):
@@ -68,7 +68,7 @@ def test_a_very_long_line_is_translated_in_pieces(any_translator):
     numbers = list(map(int, re.findall(r"\d+", any_translator.translate([text])[0])))
     assert sorted(numbers) == list(range(300))
     # The pieces keep their order. Within one, the order is the model's to choose.
-    assert all(abs(number - place) < len(SLOTS) for place, number in enumerate(numbers))
+    assert all(abs(number - place) < len(PLACEHOLDERS) for place, number in enumerate(numbers))
     (translation,) = any_translator.translate(["red car " * 2000])
     assert 2000 <= len(translation.split()) <= 3 * 4000  # search allows a piece twice its length, and a little
     assert translation.count("Auto") >= 500

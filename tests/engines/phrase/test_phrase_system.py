@@ -10,13 +10,13 @@ import sys
 
 import pytest
 from safetensors.numpy import load_file, save_file
-from toy import LEXICON, make_pairs, train_phrases, write_sides
+from toy import LEXICON, make_pairs, train_phrases, write_languages, write_sides
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.text.characters import JOINER, SLOTS, normalize
+from dragoman.text.characters import JOINER, PLACEHOLDERS, normalize
 from dragoman.text.tokenizer import detokenize
-from dragoman.text.words import spaced_places, split_words, without_stray_joiners
+from dragoman.text.words import locate_tokens, spaced_places, split_words, without_stray_joiners
 
 WITHOUT_TORCH = """
 import sys
@@ -52,13 +52,15 @@ def test_no_command_of_the_engine_imports_torch(tmp_path):
 
 def test_splitting_into_words_is_undone_and_each_is_found_again():
     rng = random.Random(0)
-    pieces = ["l", "homme", "'", "’s", " ", " ", "東", "京。", "น้ำ", ",", "(", "7", "é", SLOTS[0]]
+    pieces = ["l", "homme", "'", "’s", " ", " ", "東", "京。", "น้ำ", ",", "(", "7", "é", PLACEHOLDERS[0]]
     for _ in range(1000):
         text = normalize("".join(rng.choices(pieces, k=9))).strip()
         words = split_words(text, pretokenized=False)
         assert detokenize(words) == text
         assert without_stray_joiners(words) == words or re.search("['’]", text)
-        assert spaced_places(text, words) == [detokenize(words[: i + 1]).count(" ") for i in range(len(words))]
+        assert spaced_places(text, locate_tokens(text, words)) == [
+            detokenize(words[: i + 1]).count(" ") for i in range(len(words))
+        ]
 
 
 def test_a_script_without_spaces_is_translated_both_ways(tmp_path):
@@ -66,8 +68,10 @@ def test_a_script_without_spaces_is_translated_both_ways(tmp_path):
     rng = random.Random(0)
     sentences = [rng.sample(list(signs), 5) for _ in range(600)]
     pairs = [(" ".join(words).capitalize() + ".", "".join(map(signs.get, words)) + "。") for words in sentences]
-    for name, corpus in (("there", pairs), ("back", [pair[::-1] for pair in pairs])):
-        translator = train_phrases(write_sides(tmp_path / name, corpus[20:]), tmp_path / f"{name}-model")
+    english, chinese = zip(*pairs[20:], strict=True)
+    prefix = write_languages(tmp_path / "train", en=english, zh=chinese)
+    for reads, writes, corpus in (("en", "zh", pairs), ("zh", "en", [pair[::-1] for pair in pairs])):
+        translator = dragoman.train(prefix, source=reads, target=writes, output=tmp_path / writes, arch="phrase")
         assert translator.translate(source for source, _ in corpus[:20]) == [target for _, target in corpus[:20]]
 
 

@@ -15,6 +15,7 @@ from dragoman.documents.catalogues.placeholders import (
     Syntax,
     has_fixed_order,
     is_exposed,
+    number_arguments,
     recover,
     spell_in_order,
 )
@@ -75,7 +76,7 @@ class MessageReader:
             sample = None  # The translator would feel free to move a number.
         if sample is not None:
             parts = list(with_placeholders(parts, COUNT))
-        segment = self.add_segment(parts, COUNT, sample)
+        segment = self.add_segment(parts, COUNT, sample, may_reorder=syntax.has_positions)
         return lambda: spell_in_order(segment.translation(), segment.parts, syntax) if segment.is_changed else text
 
     def read_icu(self, parts: Sequence[Part], line: int | None = None) -> Render | None:
@@ -94,9 +95,11 @@ class MessageReader:
             self.omissions.append(Omission(line, f"an ICU message in which {error}"))
             return lambda: list(parts)
 
-    def add_segment(self, parts: Sequence[Part], count: re.Pattern[str] | None, sample: Number | None) -> "_Segment":
+    def add_segment(
+        self, parts: Sequence[Part], count: re.Pattern[str] | None, sample: Number | None, *, may_reorder: bool = False
+    ) -> "_Segment":
         """Adds the passages for a message or a branch, within the limits on a document."""
-        segment = _Segment(parts, count, sample)
+        segment = _Segment(parts, count, sample, may_reorder)
         for passage in segment.passages:
             self._part_count += max(1, len(segment.parts))
             self._character_count += sum(
@@ -123,9 +126,11 @@ class _Segment:
 
     __slots__ = ("_count", "_sample", "parts", "passages")
 
-    def __init__(self, parts: Sequence[Part], count: re.Pattern[str] | None, sample: Number | None) -> None:
+    def __init__(
+        self, parts: Sequence[Part], count: re.Pattern[str] | None, sample: Number | None, may_reorder: bool
+    ) -> None:
         self.parts = [part for part in with_tags(list(with_line_breaks(parts))) if part]
-        self.passages = [_passage(self.parts)]
+        self.passages = [_passage(self.parts, may_reorder)]
         self._sample = sample
         self._count: Mark | None = None
         if count is None or sample is None:
@@ -133,7 +138,8 @@ class _Segment:
         counts = [part for part in self.parts if isinstance(part, Markup) and count.fullmatch(part.data)]
         if len(counts) == 1 and not self._find_sample(self.parts):
             self._count = counts[0]
-            self.passages.append(_passage([str(sample) if part is self._count else part for part in self.parts]))
+            with_sample = [str(sample) if part is self._count else part for part in self.parts]
+            self.passages.append(_passage(with_sample, may_reorder))
 
     @property
     def is_changed(self) -> bool:
@@ -295,6 +301,11 @@ def _markup_in(nodes: Sequence[Node]) -> Iterator[Markup]:
                 yield from _markup_in(branch.nodes)
 
 
-def _passage(parts: Sequence[Part]) -> Passage:
-    texts = [part.data if isinstance(part, Mark) and is_exposed(part) else part for part in parts]
+def _passage(parts: Sequence[Part], may_reorder: bool) -> Passage:
+    """Return what the translator is given. It keeps the order of arguments, unless they are shown with numbers."""
+    exposed = [part for part in parts if isinstance(part, Mark) and is_exposed(part)]
+    spellings = {mark: mark.data for mark in exposed}
+    if may_reorder and len(numbered := number_arguments(exposed)) > 1:
+        spellings |= numbered
+    texts = [spellings.get(part, part) if isinstance(part, Mark) else part for part in parts]
     return Passage(cast(list[Part], icu.join_texts(texts)))

@@ -94,7 +94,13 @@ def is_exposed(part: Part) -> bool:
 def _is_literal(spelling: str) -> bool:
     if len(spelling) > _LONGEST_EXPOSED or " " in spelling or not _EXPOSED_START.match(spelling):
         return False
-    return literal_spans(spelling, pretokenized=False) == [(0, len(spelling))]
+    return literal_spans(spelling, extended=False) == [(0, len(spelling))]
+
+
+def number_arguments(placeholders: Sequence[Mark]) -> dict[Mark, str]:
+    """Spells each of the placeholders that take the next argument with its number, as `%2$s`."""
+    sequential = [mark for mark in placeholders if _TAKES_NEXT_ARGUMENT.match(mark.data)]
+    return {mark: f"%{position}${mark.data[1:]}" for position, mark in enumerate(sequential, 1)}
 
 
 def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[Part]:
@@ -104,9 +110,9 @@ def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[P
     waiting: defaultdict[str, deque[Mark]] = defaultdict(deque)
     for mark in placeholders:
         waiting[mark.data].append(mark)
-    sequential = [mark for mark in placeholders if _TAKES_NEXT_ARGUMENT.match(mark.data)]
-    for position, mark in enumerate(sequential, 1):
-        waiting[f"%{position}${mark.data[1:]}"].append(mark)
+    numbered = number_arguments(placeholders)
+    for mark, spelling in numbered.items():
+        waiting[spelling].append(mark)
     lengths = sorted(set(map(len, waiting)), reverse=True)
     recovered: list[Part] = []
     placed: set[Mark] = set()
@@ -124,7 +130,7 @@ def recover(translation: Sequence[Part], placeholders: Sequence[Mark]) -> list[P
             if marks:
                 placed.add(marks[0])
                 recovered.append(marks[0])
-            elif not _TAKES_NEXT_ARGUMENT.match(spelling):
+            elif not _TAKES_NEXT_ARGUMENT.match(spelling) and spelling not in numbered.values():
                 recovered.append(Markup(MarkKind.WORD, spelling))
         recovered.append(part[done:])
     missing = [mark for mark in placeholders if mark not in placed and mark.data != "%%"]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from babel import Locale, localedata
 from babel.messages.plurals import PLURALS
-from langcodes.data_dicts import MACROLANGUAGES
 from translate.lang.data import languages as toolkit_languages
 
-from dragoman.formats.languages import base_language
+from dragoman.formats.languages import locale_names
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 
@@ -33,21 +32,13 @@ class Form(NamedTuple):
     """A number of that category, which stands in for the count so that the words around it are inflected to fit."""
 
 
-def _locale_names(language: str) -> list[str]:
-    """Returns the names under which tables of plural rules may list a language, the most specific first."""
-    base = base_language(language)
-    subtags = language.partition("@")[0].replace("-", "_").split("_")[1:]
-    regional = [f"{base}_{subtag.upper()}" for subtag in subtags if len(subtag) == 2]
-    return [*regional, base, MACROLANGUAGES.get(base, base)]
-
-
 def gettext_plural_forms(language: str) -> str | None:
     """Returns the `Plural-Forms` for a new catalogue in a language, if its rule is known.
 
     translate-toolkit's table comes first, since it has the rules that catalogues customarily use. CLDR's, in Babel,
     has more languages, but also forms that no older catalogue has, such as a French one for millions.
     """
-    for name in _locale_names(language):
+    for name in locale_names(language):
         rule = _CUSTOMARY_RULES.get(name) or toolkit_languages.get(name, ())[1:] or PLURALS.get(name)
         if rule:
             return "nplurals={}; plural={};".format(*rule)
@@ -58,7 +49,7 @@ def gettext_plural_forms(language: str) -> str | None:
 def numbers_by_category(language: str, *, ordinal: bool) -> Mapping[str, list[Number]]:
     """Returns sample numbers for each of a language's categories, or nothing for a language that CLDR lacks."""
     # Babel has locales for which CLDR has no rule, and would give those a single category.
-    names = (name for name in _locale_names(language) if name.partition("_")[0] in PLURALS)
+    names = (name for name in locale_names(language) if name.partition("_")[0] in PLURALS)
     name = next(filter(localedata.exists, names), None)
     if name is None:
         return {}

@@ -85,7 +85,9 @@ def _make_batches(context: TrainingContext, max_words: int) -> list[_Batch]:
     batches = []
     for rest, pairs in split_folds(context, max_words):
         tables = build_fold_tables(context, rest)
-        tables = replace(tables, features=[spec.estimate_model(context, rest) for spec in ngram_specs])
+        tables = replace(
+            tables, features=[*tables.features, *(spec.estimate_model(context, rest) for spec in ngram_specs)]
+        )
         rows = np.arange(len(pairs.sources))
         for batch_rows in split_into_batches(len(rows), _BATCH_SENTENCES, 1):
             batches.append((tables, pairs.take(rows[batch_rows])))

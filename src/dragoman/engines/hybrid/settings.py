@@ -7,8 +7,8 @@ from pydantic import Field
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.settings import SettingsGroup
+from dragoman.data.settings import CleaningSettings
 from dragoman.engines.phrase.model import PhraseSettings
-from dragoman.text.cleaning import CleaningSettings
 from dragoman.translators.segments import MAX_BEAM
 
 IntegrationMode = Literal["off", "nbest", "lattice", "decoder"]

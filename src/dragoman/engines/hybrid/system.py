@@ -113,7 +113,7 @@ class Hybrid:
         return replace(
             self.phrases,
             manifest=self.phrases.manifest.model_copy(update={"settings": settings}),
-            tables=replace(self.phrases.tables, features=features),
+            tables=replace(self.phrases.tables, features=[*self.phrases.tables.features, *features]),
             state=TuningState(weights=self.weights_of("decoder")),
         )
 

@@ -9,12 +9,14 @@ from typing import cast
 from dragoman.core.budget import Budget
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_write_errors
-from dragoman.engines.base import TrainingJob
+from dragoman.core.translator import Translator
+from dragoman.engines.base import LoadOptions, TrainingJob
 from dragoman.engines.hybrid.features.aligned_corpus import read_corpus, write_corpus
 from dragoman.engines.hybrid.features.expected_bleu import decode_corpus
 from dragoman.engines.hybrid.features.spec import TrainingContext, part_run, sets_network_beam
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.folder import (
+    PART_FOLDERS,
     PHRASES,
     HybridManifest,
     HybridState,
@@ -22,6 +24,7 @@ from dragoman.engines.hybrid.folder import (
     read_hybrid_manifest,
     read_hybrid_state,
 )
+from dragoman.engines.hybrid.loader import open_hybrid
 from dragoman.engines.hybrid.planning import (
     FOLDS,
     choose_features,
@@ -30,13 +33,14 @@ from dragoman.engines.hybrid.planning import (
     seconds_for_reranking,
 )
 from dragoman.engines.hybrid.settings import FORWARD, MAX_POOLED, PASSES, TRANSLATORS, HybridSettings, Pass
+from dragoman.engines.hybrid.translator import HybridTranslator
 from dragoman.engines.hybrid.tuner import Tuner
 from dragoman.engines.neural.folder import read_neural_manifest
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.training import given_precision, require_checkpoint
 from dragoman.engines.phrase.model import PhraseSettings
 from dragoman.engines.phrase.training import train_phrase_model
-from dragoman.engines.registry import network_of
+from dragoman.engines.registry import network_of, resolve
 from dragoman.nn.tensor_files import read_notes
 from dragoman.runtime.machine import Machine, measure_machine
 from dragoman.runtime.stages import Stage, run_stages
@@ -44,6 +48,7 @@ from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Run, write_json
 from dragoman.training.progress import CHECKPOINT
+from dragoman.translators.quality import report_quality, seconds_for_report
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +86,11 @@ def train_hybrid(job: TrainingJob) -> None:
     if context.settings.pooled:
         additions.append("pooled candidates")
     logger.info(f"Training phrases, with {', '.join(additions) or 'no further feature'}.")
-    run_stages([_make_stage(name, context, state) for name in stage_names], job.budget, state.done, save)
+    report_seconds = seconds_for_report(job.budget) if job.reports_quality else 0
+    stages = [_make_stage(name, context, state) for name in stage_names]
+    run_stages(stages, job.budget.less(report_seconds), state.done, save)
+    if job.reports_quality:
+        _report_saved_model(job, state, report_seconds)
 
 
 def require_resumable(folder: Path, budget: Budget) -> None:
@@ -94,6 +103,22 @@ def require_resumable(folder: Path, budget: Budget) -> None:
             require_checkpoint(folder / name)
     if pending and PHRASES in state.done and not read_hybrid_manifest(folder).run.init:
         read_corpus(folder)
+
+
+def _report_saved_model(job: TrainingJob, state: HybridState, seconds: float) -> None:
+    """Score the system that was chosen, from raw text to raw text, as it is read from its files."""
+    if state.chosen == "hybrid":
+        hybrid = open_hybrid(job.folder, _inference_precision(job))
+        translator: Translator = HybridTranslator(hybrid, threads=job.hardware.threads)
+    else:
+        part = resolve(job.folder / PART_FOLDERS[state.chosen])
+        translator = part.engine.load(part, LoadOptions(job.hardware))
+    report_quality(translator, job.data.development, Budget(seconds), tuned_bleu=state.dev_bleu.get(state.chosen))
+
+
+def _inference_precision(job: TrainingJob) -> str | None:
+    """A brief run has no time to compile the kernels for inference, so its translators stay in torch."""
+    return None if job.budget.seconds is not None and job.budget.seconds < _SECONDS_WORTH_COMPILING else "auto"
 
 
 def _state_to_resume(folder: Path, budget: Budget) -> HybridState:
@@ -140,8 +165,7 @@ def _make_stage(name: str, context: TrainingContext, state: HybridState) -> Stag
 
     def tune_pass(budget: Budget) -> None:
         context.decoded = None
-        is_brief = job.budget.seconds is not None and job.budget.seconds < _SECONDS_WORTH_COMPILING
-        precision = None if is_brief else "auto"
+        precision = _inference_precision(job)
         tuner = Tuner(job.folder, state, context.settings, job.data, precision, job.run.seed, job.hardware.threads)
         tuner.tune(cast(Pass, name), budget, context if context.settings.fold_tuning else None)
 

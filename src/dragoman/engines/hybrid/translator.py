@@ -30,6 +30,13 @@ class HybridTranslator(PhraseTranslator):
         self._weights = hybrid.weights_of(self._last_pass)
         self._forward = hybrid.features.get(FORWARD)
         self._hybrid_for = lru_cache(GLOSSARY_CACHE_SIZE)(hybrid.with_terms)
+        features = [feature for feature in hybrid.features.values() if isinstance(feature, TranslatorFeature)]
+        self._networks = [*(feature.translator for feature in features), *filter(None, [hybrid.pool_translator])]
+
+    def protect(self, patterns: Sequence[str]) -> None:
+        super().protect(patterns)
+        for network in self._networks:
+            network.protect(patterns)
 
     def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
         with torch_threads(1):  # each of our threads has a batch of its own
@@ -62,11 +69,10 @@ class HybridTranslator(PhraseTranslator):
             sentence = sources.sentences[entry.sentence]
             source_tokens = self.pipeline.pieces(sentence)
             if entry.score is None:  # only the network found it
-                _, target_tokens, text = self.pipeline.read_translation(sentence, entry.text)
+                _, target_tokens = self.pipeline.read_translation(sentence, entry.text)
             else:
                 target_tokens = self.pipeline.spell(entry.ids, source_tokens)
-                text = self.pipeline.render(sentence, entry.ids)
             total = float(totals[row])
             features = name_values(self._weights, values[row])
-            translation = Translation(text, total, total, features, tuple(map(tuple, links[row])))
+            translation = Translation(entry.text, total, total, features, tuple(map(tuple, links[row])))
             yield entry.sentence, Candidate(translation, (source_tokens, target_tokens))

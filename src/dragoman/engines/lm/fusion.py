@@ -11,9 +11,9 @@ from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.engines.lm.neural import NeuralLanguageModel
 from dragoman.engines.lm.ngram import NgramLanguageModel
 from dragoman.search.fusion import NgramScorer, RenumberedScorer
-from dragoman.text.bpe import END
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.pipeline import Pipeline
+from dragoman.text.subwords.bpe import END
 
 _MIN_SHARED_WORDS = 0.5  # of the whole words among a translator's tokens, that an n-gram model must know
 
@@ -42,7 +42,12 @@ def build_fusion_scorer(
         encoded = ((ngram_ids, encode_word(word)) for ngram_ids, word in model.tokenizer_words())
         spellings = {ngram_ids: subwords for ngram_ids, subwords in encoded if UNK not in subwords}
         return NgramScorer(
-            model.ngrams, spellings, pipeline.target_tokens, pipeline.inner_ids, pipeline.slot_ids, torch.device(device)
+            model.ngrams,
+            spellings,
+            pipeline.target_tokens,
+            pipeline.inner_ids,
+            pipeline.placeholder_ids,
+            torch.device(device),
         )
     lexicon = model.lexicon
     if lexicon.codes.merges != pipeline.subwords.codes.merges or UNK in lexicon.vocabulary.encode(pieces):
@@ -51,4 +56,4 @@ def build_fusion_scorer(
             f"Train it with --set vocabulary={translator}."
         )
     ids = [*range(SPECIALS), *lexicon.vocabulary.encode(pipeline.target_vocabulary.tokens)][: pipeline.target_tokens]
-    return RenumberedScorer(model.network, torch.tensor(ids, device=device), pipeline.slot_ids)
+    return RenumberedScorer(model.network, torch.tensor(ids, device=device), pipeline.placeholder_ids)

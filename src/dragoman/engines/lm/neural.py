@@ -25,8 +25,8 @@ from dragoman.nn.mixer import Cache
 from dragoman.nn.tensor_files import load_tensors, read_notes
 from dragoman.store.layout import MANIFEST, NETWORK_WEIGHTS, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, BaseRun, read_json
-from dragoman.text.bpe import Codes, Merge, WholeWords
-from dragoman.text.lexicon import Lexicon
+from dragoman.text.subwords.bpe import Codes, Merge, WholeWords
+from dragoman.text.subwords.lexicon import Lexicon
 from dragoman.training.batches import group_by_length
 from dragoman.translators.segments import MAX_SCORED_TOKENS
 

@@ -2,7 +2,7 @@
 
 from dragoman.models.lm import Architecture, LanguageNetworkSettings
 from dragoman.nn.mixers.cells import RecurrentSettings
-from dragoman.text.subwords import TextSettings
+from dragoman.text.subwords.vocabulary import TextSettings
 from dragoman.training.settings import TrainingSettings
 
 _BLOCK_SETTINGS = {"heads", "feed_forward"}

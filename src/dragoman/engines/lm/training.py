@@ -35,7 +35,7 @@ from dragoman.runtime.machine import Machine, measure_machine
 from dragoman.store.layout import MANIFEST, NETWORK_WEIGHTS
 from dragoman.store.locks import claim
 from dragoman.store.manifest import BaseRun, read_header, read_json
-from dragoman.text.lexicon import Lexicon
+from dragoman.text.subwords.lexicon import Lexicon
 from dragoman.text.words import split_line
 from dragoman.training.batches import Examples
 from dragoman.training.trainer import TrainingTask, fit

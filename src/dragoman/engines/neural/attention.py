@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 import numpy as np
+import regex
 
 from dragoman.core.kernels import Array
 from dragoman.core.translator import Attention
-from dragoman.text.characters import SLOTS
+from dragoman.text.characters import PLACEHOLDERS, SPACELESS
 from dragoman.text.placeholders import Masked, as_filled
-from dragoman.text.words import split_at_spaces
 
+_WORD = regex.compile(rf"(?=[{SPACELESS}])\X|[^ \t{SPACELESS}]+")  # without spaces, each character counts as a word
 _SMOOTHING = 0.1  # without it, the only glance at a word would count as much as a long look
 
 
@@ -38,12 +39,12 @@ def word_attention(
     A placeholder is linked to itself, whatever the network looked at.
     """
     weights = weights.copy()
-    spans = dict(zip(SLOTS, source.spans, strict=False))
+    spans = dict(zip(PLACEHOLDERS, source.spans, strict=False))
     for row, token in enumerate(target_tokens):
         if token in spans and token in source_tokens:
             weights[row] = np.eye(len(source_tokens))[source_tokens.index(token)]
-    source_words = split_at_spaces(source.whole)
-    target_words = split_at_spaces(translation)
+    source_words = _WORD.findall(source.whole)
+    target_words = _WORD.findall(translation)
     source_overlap = _token_overlap([spans.get(token, token) for token in source_tokens], source_words)
     target_overlap = _token_overlap([as_filled(spans.get(token, token)) for token in target_tokens], target_words)
     summed = target_overlap.T @ weights @ source_overlap  # [target words, source words]

@@ -6,9 +6,9 @@ from pydantic import Field
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import PAD
-from dragoman.text.bpe import END
 from dragoman.text.characters import has_letters
-from dragoman.text.subwords import SLOT_IDS, Subwords
+from dragoman.text.subwords.bpe import END
+from dragoman.text.subwords.vocabulary import PLACEHOLDER_IDS, Subwords
 
 _DICTIONARY_PAIRS = 10_000
 _MAX_COOCCURRENCES = 2_000_000
@@ -51,7 +51,7 @@ class Augmenter:
 
         Captions or scripture hold hardly a number or a placeholder, yet their models must copy them.
         """
-        if SLOT_IDS.start in source:
+        if PLACEHOLDER_IDS.start in source:
             return
         target_positions = self._unique_word_positions(target.tolist())
         links = {}  # from a position in the target to one in the source
@@ -59,10 +59,10 @@ class Augmenter:
             translation = self._dictionary.get(word, PAD)
             if translation in target_positions:
                 links[target_positions[translation]] = source_position
-        count = min(rng.geometric(1 - _NEXT_PLACEHOLDER_PROBABILITY), len(SLOT_IDS))
+        count = min(rng.geometric(1 - _NEXT_PLACEHOLDER_PROBABILITY), len(PLACEHOLDER_IDS))
         chosen = rng.permutation(list(links))[:count]
         in_source_order = sorted(chosen, key=links.__getitem__)
-        for placeholder, target_position in zip(SLOT_IDS, in_source_order, strict=False):
+        for placeholder, target_position in zip(PLACEHOLDER_IDS, in_source_order, strict=False):
             source[links[target_position]] = placeholder
             target[target_position] = placeholder
 

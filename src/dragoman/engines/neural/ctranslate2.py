@@ -20,8 +20,8 @@ from dragoman.nn.mixers.feed_forward import FeedForward
 from dragoman.nn.positions import sinusoids
 from dragoman.nn.stack import Norm, Stack
 from dragoman.store.layout import TEXT
-from dragoman.text.bpe import marked
 from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.subwords.bpe import marked
 from dragoman.text.token_lines import SPECIAL_NAMES, token_names
 
 Variables = Iterator[tuple[str, np.ndarray]]

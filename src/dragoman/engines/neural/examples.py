@@ -21,7 +21,7 @@ from dragoman.engines.neural.mixture import CorpusPart, draw_rows
 from dragoman.store.layout import ENCODED
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.pipeline import Pipeline
-from dragoman.text.subwords import SYNTHETIC_TAG
+from dragoman.text.subwords.vocabulary import SYNTHETIC_TAG
 from dragoman.training.batches import Examples
 from dragoman.training.progress import training_bar
 

@@ -1,5 +1,6 @@
 """Reading and writing the folder of a neural translator, which holds only JSON, text and safetensors."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
@@ -10,17 +11,18 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.registry import NEURAL_ARCHITECTURES, network_of, require_kind
-from dragoman.formats.languages import Direction, base_language, closest_language
+from dragoman.formats.languages import Direction, closest_language
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.transformer import DEFAULT_CONFIG, TransformerConfig
 from dragoman.models.translators import Architecture
 from dragoman.store.layout import MANIFEST, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, BaseRun, Run, read_json, write_json
-from dragoman.text.bpe import Codes, WholeWords
 from dragoman.text.bpe_pipeline import BpePipeline, Languages, PipelineSettings
 from dragoman.text.piece_pipeline import PiecePipeline, Segmenter, Side
 from dragoman.text.pipeline import Pipeline
-from dragoman.text.subwords import Subwords
+from dragoman.text.rules import Conventions
+from dragoman.text.subwords.bpe import Codes, WholeWords
+from dragoman.text.subwords.vocabulary import Subwords
 
 CODES = "bpe.codes"
 SHORTLIST = "shortlist.safetensors"
@@ -80,6 +82,7 @@ class _StoredPiecePipeline(BaseModel):
     source_segmenter: _SegmenterFile
     target_segmenter: _SegmenterFile
     prompt: list[str]
+    conventions: Conventions | None = None
 
 
 _Dictionary = RootModel[dict[str, str]]
@@ -93,8 +96,7 @@ def read_neural_manifest(folder: Path) -> NeuralManifest:
 
 def read_pipeline(folder: Path, manifest: NeuralManifest) -> Pipeline:
     """Read a model's text pipeline, set to the direction that its manifest has."""
-    language = base_language(manifest.run.source)
-    pretokenized = manifest.run.pretokenized
+    rules = manifest.run.text_rules
     if manifest.family:
         pieces = read_json(folder / TEXT, _StoredPiecePipeline)
         segmenters = {}
@@ -103,7 +105,7 @@ def read_pipeline(folder: Path, manifest: NeuralManifest) -> Pipeline:
                 segmenters[name] = Segmenter.parse(name, (folder / name).read_bytes())
         source = Side(segmenters[pieces.source_segmenter], pieces.source_pieces)
         target = Side(segmenters[pieces.target_segmenter], pieces.target_pieces)
-        return PiecePipeline(source, target, pieces.prompt, language, pretokenized=pretokenized)
+        return PiecePipeline(source, target, pieces.prompt, replace(rules, conventions=pieces.conventions))
     stored = read_json(folder / TEXT, _StoredBpePipeline)
     with explain_damage(folder / CODES, DragomanError):
         *lines, unfinished = (folder / CODES).read_bytes().decode().replace("\r\n", "\n").split("\n")
@@ -113,20 +115,20 @@ def read_pipeline(folder: Path, manifest: NeuralManifest) -> Pipeline:
     if manifest.settings.units == "words":
         codes = WholeWords()
     subwords = Subwords(codes, stored.source_pieces, stored.target_pieces, stored.by_language, stored.tags)
-    pipeline = BpePipeline(subwords, stored.casing, language, pretokenized=pretokenized, languages=stored.languages)
+    pipeline = BpePipeline(subwords, stored.casing, rules, stored.languages)
     return pipeline_for_direction(pipeline, manifest.run.direction)
 
 
 def pipeline_for_direction(pipeline: AnyPipeline, direction: Direction) -> AnyPipeline:
     """Return the pipeline set to `direction`. One of several target languages must have a tag for this one."""
     if not isinstance(pipeline, BpePipeline):
-        pipeline.language = base_language(direction.source)
+        pipeline.rules = replace(pipeline.rules, direction=direction)
         return pipeline
     tagged = list(pipeline.subwords.by_language)
     target = closest_language(direction.target, tagged or pipeline.languages.in_devanagari or ())
     if tagged and target is None:
         raise DragomanError(f"The model has no tag for {direction.target}. It writes {', '.join(tagged)}.")
-    return cast(AnyPipeline, pipeline.towards(base_language(direction.source), target or direction.target))
+    return cast(AnyPipeline, pipeline.towards(direction, target or direction.target))
 
 
 def borrow_pipeline(name: str, request: BaseRun) -> tuple[BpePipeline, dict[str, Any]]:
@@ -166,7 +168,8 @@ def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
         pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces, "prompt": pipeline.prompt}
         names = {"source_segmenter": source.segmenter.name, "target_segmenter": target.segmenter.name}
         segmenters = {side.segmenter.name: side.segmenter.content for side in (source, target)}
-        return {TEXT: _StoredPiecePipeline.model_validate(pieces | names).model_dump_json(), **segmenters}
+        conventions = {"conventions": pipeline.rules.conventions}
+        return {TEXT: _StoredPiecePipeline.model_validate(pieces | names | conventions).model_dump_json(), **segmenters}
     assert isinstance(pipeline, BpePipeline)
     subwords = pipeline.subwords
     stored = _StoredBpePipeline(

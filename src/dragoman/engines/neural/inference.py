@@ -96,7 +96,7 @@ class InferenceSession:
         self._device = self._network.device
         self._guard = Guard(
             pipeline.target_tokens,
-            pipeline.slot_ids,
+            pipeline.placeholder_ids,
             self._statistics.doubles,
             pipeline.inner_ids,
             self._device,

@@ -26,7 +26,6 @@ from dragoman.engines.neural.pretrained.conversion import convert, open_family
 from dragoman.engines.neural.recipe import choose_fine_tuning_settings, choose_settings
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.unknown_words import learn_dictionary
-from dragoman.formats.languages import base_language
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.translators import Architecture
 from dragoman.runtime.machine import Machine
@@ -62,7 +61,7 @@ def initialize_from_scratch(
     if settings.vocabulary:
         pipeline, fixed_settings = borrow_pipeline(settings.vocabulary, run)
         _require_tags(pipeline, run, settings.vocabulary)
-        pipeline = pipeline_for_direction(pipeline, run.direction)
+        pipeline = pipeline_for_direction(pipeline, run.direction).protecting(run.protect)
         settings = settings.model_copy(update=fixed_settings)
     else:
         pipeline = _learn_pipeline(parts, settings, run)
@@ -86,13 +85,16 @@ def initialize_from_parent(
 ) -> tuple[NeuralModel, list[EncodedPart]]:
     """Return a model to fine-tune, with the subwords, the shape and the weights of `init`, and the encoded parts."""
     parent = _open_parent(init, run)
+    pipeline = parent.pipeline.protecting(run.protect)
+    if is_pretrained(init):  # one of ours keeps the text processing that its weights have learnt
+        pipeline.rules = run.text_rules.learn(parts[0].pairs)
     overrides = run.settings(NeuralSettings)
     settings, epochs = choose_fine_tuning_settings(
         parent, _all_pairs(parts), budget, machine, overrides, oversampling=oversampling_factor(parts)
     )
     max_pairs = _max_pairs_per_part(parts, epochs, budget)
     parts = subsample_parts(parts, max_pairs)
-    encoded_parts = [EncodedPart(parent.pipeline, part) for part in parts]
+    encoded_parts = [EncodedPart(pipeline, part) for part in parts]
     if settings.units == "subwords":
         _warn_of_unspellable(encoded_parts[0].sample[1], str(init))
     old = parent.manifest.habits
@@ -110,7 +112,7 @@ def initialize_from_parent(
         "settings": settings,
         "habits": statistics,
     }
-    model = _new_model(parent.manifest.model_copy(update=changes), parent.pipeline, encoded_parts, development)
+    model = _new_model(parent.manifest.model_copy(update=changes), pipeline, encoded_parts, development)
     model.network.load_state_dict(parent.network.state_dict())
     return _with_dictionary(model, parts[0].pairs, parent.dictionary, budget, machine), encoded_parts
 
@@ -144,7 +146,7 @@ def _learn_pipeline(parts: list[CorpusPart], settings: NeuralSettings, run: Run)
     for part in parts:
         by_target[part.direction.target].append(sample(part.pairs, _PAIRS_FOR_SUBWORDS))
     pairs = {target: concatenated(samples) for target, samples in by_target.items()}
-    return BpePipeline.learn(pairs, settings, base_language(run.source), pretokenized=run.pretokenized)
+    return BpePipeline.learn(pairs, settings, run.text_rules)
 
 
 def _warn_of_unspellable(targets: Ragged, parent_name: str) -> None:
@@ -199,7 +201,7 @@ def _new_model(
         sources = Ragged.concatenate([encoded.sample[0] for encoded in encoded_parts])
         targets = Ragged.concatenate([encoded.sample[1] for encoded in encoded_parts])
         vocabulary_sizes = (len(pipeline.source_vocabulary), pipeline.target_tokens)
-        reserved = max(SPECIALS, pipeline.slot_ids.stop)
+        reserved = max(SPECIALS, pipeline.placeholder_ids.stop)
         shortlist = Shortlist.learn((sources, targets), held_out, vocabulary_sizes, always=reserved)
     manifest = manifest.model_copy(update={"has_shortlist": shortlist is not None})
     return NeuralModel(manifest, pipeline, build_network(manifest, pipeline), shortlist)

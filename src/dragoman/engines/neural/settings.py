@@ -2,13 +2,12 @@
 
 from pydantic import Field
 
-from dragoman.data.settings import SyntheticSettings
+from dragoman.data.settings import CleaningSettings, SyntheticSettings
 from dragoman.engines.neural.augmentation import AugmentationSettings
 from dragoman.engines.neural.mixture import MixtureSettings
 from dragoman.models.translators import Architecture, NetworkSettings
 from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.text.bpe_pipeline import PipelineSettings
-from dragoman.text.cleaning import CleaningSettings
 from dragoman.training.settings import TrainingSettings
 from dragoman.translators.segments import MAX_BEAM
 

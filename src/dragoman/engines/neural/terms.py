@@ -67,7 +67,7 @@ class _Revision:
         self._sentence = sentence
         self.unconstrained = unconstrained
         # Placeholders are constraints too, since one that was left out would be put back anywhere, even inside a term.
-        placeholders = [LexicalConstraint(((token,),)) for token in sentence.ids if token in pipeline.slot_ids]
+        placeholders = [LexicalConstraint(((token,),)) for token in sentence.ids if token in pipeline.placeholder_ids]
         self.constraints = [*(LexicalConstraint(term.spellings) for term in sentence.terms), *placeholders]
         self._draft: list[int] | None = None
         self._inserted_words = set[_Word]()

@@ -18,7 +18,7 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.spool import sample
-from dragoman.data.dataset import MOST_VALIDATED, Dataset
+from dragoman.data.dataset import MAX_VALIDATION_PAIRS, Dataset
 from dragoman.engines.base import TrainingJob
 from dragoman.engines.neural.examples import EncodedPart, Mixture, as_examples, encode_pairs, join_examples
 from dragoman.engines.neural.folder import (
@@ -50,7 +50,7 @@ from dragoman.training.progress import CHECKPOINT
 from dragoman.training.risk import MinimumRisk
 from dragoman.training.settings import TrainingSettings
 from dragoman.training.trainer import TrainingTask
-from dragoman.translators.quality import report_quality
+from dragoman.translators.quality import report_quality, seconds_for_report
 
 logger = logging.getLogger(__name__)
 
@@ -81,14 +81,14 @@ def train_network(job: TrainingJob) -> None:
     optimizes = report_seconds >= _SECONDS_WORTH_OPTIMIZING or (is_pretrained and not job.budget.is_timed)
     if is_pretrained and not optimizes:
         return
+    seconds = report_seconds if job.budget.is_timed else seconds_for_report(job.budget)
     for direction, pairs in _development_by_direction(run, job.data).items():
-        if run.directions:
-            model = read_neural_model(job.folder, direction.source, direction.target)
-            model.network.to(machine.device)
+        model = read_neural_model(job.folder, direction.source, direction.target)
+        model.network.to(machine.device)
         translator = NeuralTranslator(model, InferenceOptions() if optimizes else None, threads=machine.threads)
         translator.warm_up()
         label = f"{direction.code}: " if run.directions else ""
-        report_quality(translator, pairs, Budget(report_seconds / len(run.trained)), label)
+        report_quality(translator, pairs, Budget(seconds / len(run.trained)), label)
 
 
 def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) -> NeuralModel:
@@ -213,7 +213,7 @@ def _affordable_development(model: NeuralModel, job: TrainingJob, machine: Machi
             parts.append(as_examples(pipeline, encode_pairs(pipeline, sampled)))
         return join_examples(parts)
 
-    examples = encode(MOST_VALIDATED)
+    examples = encode(MAX_VALIDATION_PAIRS)
     pair_count = len(examples[0])
     operations_per_pair = 2 * count_multiply_adds(model) * count_labels(examples) / pair_count
     seconds_per_pair = operations_per_pair / machine.speed * machine.processes

@@ -65,6 +65,7 @@ class NeuralTranslator(SegmentTranslator):
         self._session: InferenceSession | partial[InferenceSession] = partial(
             InferenceSession, model, ensemble.members, inference, threads, batch_size
         )
+        self.has_alternatives = self._options.search is None
         self._lock = threading.Lock()
         self._sentences_sampled = 0
 

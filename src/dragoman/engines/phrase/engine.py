@@ -30,7 +30,7 @@ from dragoman.engines.phrase.tuning import retune
 from dragoman.engines.registry import moses_config
 from dragoman.phrase.features import PhraseFeature, Sources
 from dragoman.text.token_lines import TokenLines, WordLines
-from dragoman.translators.quality import report_quality
+from dragoman.translators.quality import report_quality, seconds_for_report
 
 
 class PhraseEngine(Engine):
@@ -44,12 +44,13 @@ class PhraseEngine(Engine):
     def train(self, job: TrainingJob) -> None:
         budget = job.budget
         threads = job.hardware.threads
-        report_seconds = 0.0
+        report_seconds = seconds_for_report(budget) if job.reports_quality else 0
+        train_phrase_model(job.folder, job.run, job.data, budget.less(report_seconds), threads)
         if job.reports_quality:
-            report_seconds = 1.5 if budget.seconds is None else min(0.03 * budget.seconds, 10)
-        model = train_phrase_model(job.folder, job.run, job.data, budget.less(report_seconds), threads)
-        report_budget = Budget(min(report_seconds, budget.seconds_left()))
-        report_quality(PhraseTranslator(model, threads=threads), job.data.development, report_budget)
+            model = read_phrase_model(job.folder)
+            report_budget = Budget(min(report_seconds, budget.seconds_left()))
+            translator = PhraseTranslator(model, threads=threads)
+            report_quality(translator, job.data.development, report_budget, tuned_bleu=model.state.bleu)
 
     def load(self, model: ModelRef, options: LoadOptions) -> PhraseTranslator:
         if options.neural.shortlist:

@@ -107,7 +107,7 @@ def read_moses(config: Path, source: str | None, target: str | None) -> PhraseMo
         reordering_models=reordering_models,
         language_models=len(ngrams),
     )
-    pipeline = WordPipeline(Words(tokens=list(vocabulary), verbatim=True), run.source, pretokenized=True)
+    pipeline = WordPipeline(Words(tokens=list(vocabulary), verbatim=True), run.text_rules)
     lm_estimates = estimate_lm_scores(table.targets, main_lm)
     tables = Tables(table, reordering_models, main_lm, lm_estimates, list(map(NgramFeature, further_lms)))
     return PhraseModel(manifest, pipeline, tables, lexicon=None, state=TuningState(weights=weights))

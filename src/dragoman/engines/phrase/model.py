@@ -11,8 +11,8 @@ from dragoman.align.symmetrization import Symmetrization
 from dragoman.core.arrays import load_arrays, require_dtype_and_shape, save_arrays
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.core.kernels import Array
+from dragoman.data.settings import CleaningSettings
 from dragoman.engines.registry import require_kind
-from dragoman.formats.languages import base_language
 from dragoman.ngram.kneser_ney import MAX_ORDER
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, with_term_entries
@@ -23,7 +23,6 @@ from dragoman.phrase.reordering import ReorderingModel
 from dragoman.phrase.table import PhraseTable
 from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, Run, read_json, write_json
-from dragoman.text.cleaning import CleaningSettings
 from dragoman.text.glossary import Glossary
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.translators.segments import MAX_BEAM
@@ -153,7 +152,7 @@ def read_phrase_model(folder: Path) -> PhraseModel:
     manifest = read_json(folder / MANIFEST, PhraseManifest)
     words = read_json(folder / TEXT, Words)
     with explain_damage(folder / TEXT):
-        pipeline = WordPipeline(words, base_language(manifest.run.source), pretokenized=manifest.run.pretokenized)
+        pipeline = WordPipeline(words, manifest.run.text_rules)
 
     with explain_damage(folder / TABLE):
         arrays = load_arrays(folder / TABLE)

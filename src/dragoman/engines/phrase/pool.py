@@ -1,7 +1,7 @@
 """The candidates of n-best rescoring, from the phrase decoder or from another system, and their feature values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from dragoman.engines.phrase.translator import resolve_placeholders
 from dragoman.features.adequacy import score_phrase_coverage, score_with_lexicon
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import PhraseFeature, Phrases, Sources, score_whole_translations
+from dragoman.text.placeholders import Masked, find_copies
 
 FIRST_PASS = "FirstPass0"
 WORD_PENALTY = "WordPenalty1"
@@ -46,6 +47,8 @@ class CandidatePool:
     model: PhraseModel
     sources: Sources
     entries: list[PoolEntry]
+    has_others: bool = False
+    """Whether another system was asked for candidates, even if none of them could be used."""
 
     @classmethod
     def of(
@@ -53,7 +56,7 @@ class CandidatePool:
     ) -> "CandidatePool":
         """Merge the decoder's `derivations` with `others`, another system's n-best lists, which may be empty."""
         pipeline = model.pipeline
-        sentences = [replace(sentence, capitals=False) for sentence in sources.sentences]
+        sentences = sources.sentences
         by_text: list[dict[str, PoolEntry]] = [{} for _ in sentences]
         columns = (
             derivations.sentences.tolist(),
@@ -68,10 +71,12 @@ class CandidatePool:
         for row, texts in enumerate(others):
             for rank, text in enumerate(texts):
                 if text not in by_text[row]:
+                    if pipeline.rules.conventions and not _has_all_spans(sentences[row].masked, text):
+                        continue
                     words = pipeline.read_translation(sentences[row], text)[0]
                     by_text[row][text] = PoolEntry(row, text, words, score=None)
                 by_text[row][text] = by_text[row][text]._replace(rank=rank)
-        return cls(model, sources, [entry for entries in by_text for entry in entries.values()])
+        return cls(model, sources, [entry for entries in by_text for entry in entries.values()], bool(others))
 
     @property
     def sentences(self) -> Array:
@@ -108,9 +113,14 @@ class CandidatePool:
         translations = Phrases.whole(self.sources, sentences, words, links, [entry.text for entry in self.entries])
         if LEXICAL in values:
             values[PHRASE_COVERAGE] = score_phrase_coverage(self.model.tables.table, self.sources, translations)
-        if any(entry.rank is not None for entry in self.entries):
+        if self.has_others:
             values[ORIGIN] = np.array([(entry.score is not None, entry.rank is not None) for entry in self.entries])
         values |= {
             name: score_whole_translations(feature, self.sources, translations) for name, feature in features.items()
         }
         return values, links
+
+
+def _has_all_spans(source: Masked, translation: str) -> bool:
+    """The other system has its own vocabulary, and so may have translated what this one copies."""
+    return len(find_copies(source, translation)) == len(source.spans)

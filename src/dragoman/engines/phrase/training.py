@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from dragoman.core.corpus import doubled
 from dragoman.core.errors import DragomanError
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
-from dragoman.core.spool import sample
+from dragoman.core.spool import concatenated, sample
 from dragoman.core.threads import parallel_map
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY
 from dragoman.core.vocabulary import SPECIALS
@@ -29,7 +30,6 @@ from dragoman.engines.phrase.model import (
     write_phrase_model,
 )
 from dragoman.engines.phrase.tuning import count_words, tune_model
-from dragoman.formats.languages import base_language
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.phrase.decoder import Tables, estimate_lm_scores
@@ -37,10 +37,11 @@ from dragoman.phrase.estimation import estimate_table
 from dragoman.phrase.expansion.embeddings import MAX_EMBEDDED_WORDS, PhraseEmbeddings
 from dragoman.phrase.expansion.entries import with_induced_pairs
 from dragoman.phrase.expansion.induction import induce_translations
+from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
 from dragoman.store.layout import FEATURE_WEIGHTS
 from dragoman.store.manifest import Run
-from dragoman.text.word_pipeline import SLOT, SLOT_IDS, WordPipeline
+from dragoman.text.word_pipeline import PLACEHOLDER_ID, PLACEHOLDER_IDS, WordPipeline
 from dragoman.training.progress import training_bar
 from dragoman.tuning.mert import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import NamedWeights
@@ -60,6 +61,7 @@ _SHARE_FOR_LM = 0.4
 _SHARE_FOR_EXPANSION = 0.5
 _MAX_LM_WORDS = 20_000_000  # of monolingual text, whose n-grams are counted in memory
 _MAX_EXPANSION_WORDS = 5_000_000  # in each language
+_MAX_FURTHER_MODELS = 4  # each slows search
 _MIN_SAMPLE_SIZE = 5000
 _NULL_PROBABILITY = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
@@ -103,14 +105,12 @@ def can_tune(data: Dataset) -> bool:
 
 
 def estimate_tables(
-    corpus: AlignedCorpus, mono: Ragged, settings: PhraseSettings, threads: int, *, quiet: bool = False
+    corpus: AlignedCorpus, text: Ragged, settings: PhraseSettings, threads: int, *, quiet: bool = False
 ) -> tuple[Tables, Lexicon]:
-    """Estimate the phrase table, the lexicon and the language model, which also reads the monolingual text `mono`."""
+    """Estimate the phrase table, the lexicon, and a language model of `text`."""
     lexicon = Lexicon.count(corpus)
     table = estimate_table(corpus, lexicon, settings, threads)
-    language_model = NgramModel.compile(
-        estimate_kneser_ney(Ragged.concatenate([corpus.targets, mono]), settings.order, quiet=quiet)
-    )
+    language_model = NgramModel.compile(estimate_kneser_ney(text, settings.order, quiet=quiet))
     lm_estimates = estimate_lm_scores(table.targets, language_model)
     return Tables(table, list(settings.reordering_models), language_model, lm_estimates), lexicon
 
@@ -127,10 +127,8 @@ def _train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tup
     with training_bar() as show:
         show("reading", None)
         max_words = min(_SHARE_FOR_LM * budget.seconds_left() / _SECONDS_PER_LM_WORD, _MAX_LM_WORDS)
-        mono_lines = _sample_lines(data.mono, max_words, "The language model")
-        pipeline, sources, target_text = WordPipeline.learn(
-            pairs, base_language(run.source), pretokenized=run.pretokenized, mono=mono_lines
-        )
+        texts = _texts_to_model(data.mono_texts, max_words)
+        pipeline, sources, target_text = WordPipeline.learn(pairs, run.text_rules, concatenated(texts))
         mono = _merge_placeholders(target_text.take(np.arange(len(sources), len(target_text))))
         sources, targets = _alignable_pairs(sources, target_text)
         directions = align(
@@ -146,7 +144,13 @@ def _train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tup
 
         show("making tables", None)
         corpus = _align_placeholders(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
-        tables, lexicon = estimate_tables(corpus, mono, settings, threads)
+        tables, lexicon = estimate_tables(corpus, corpus.targets, settings, threads)
+        # Pooled with the targets, a large text of another domain would swamp them.
+        text_rows = np.split(np.arange(len(mono)), np.cumsum(list(map(len, texts)))[:-1]) if texts else []
+        further_models = [
+            NgramModel.compile(estimate_kneser_ney(mono.take(rows), settings.order)) for rows in text_rows
+        ]
+        tables = replace(tables, features=list(map(NgramFeature, further_models)))
         extracted_count = tables.table.size
         if settings.expansion and data.source_mono:
             show("expanding", None)
@@ -155,15 +159,17 @@ def _train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tup
     induced_count = tables.table.size - extracted_count
     induced = f", {induced_count:,} guessed ones," if induced_count else ""
     order = tables.language_model.order
-    logger.info(f"Phrase-based model: {extracted_count:,} phrase pairs{induced} and a {order}-gram language model.")
+    models = f"{len(texts) + 1} language models of {order}-grams" if texts else f"a {order}-gram language model"
+    logger.info(f"Phrase-based model: {extracted_count:,} phrase pairs{induced} and {models}.")
     manifest = PhraseManifest(
         run=run,
         training_pairs=len(sources),
         settings=settings,
         reordering_models=list(tables.reordering_models),
+        language_models=1 + len(texts),
         guesses=induced_count,
     )
-    state = TuningState(weights=default_phrase_weights(settings, expanded=tables.is_expanded))
+    state = TuningState(weights=default_phrase_weights(settings, len(texts), expanded=tables.is_expanded))
     return PhraseModel(manifest, pipeline, tables, lexicon, state), corpus, mono
 
 
@@ -194,6 +200,15 @@ def _expand_table(
     return expanded_pipeline, with_induced_pairs(tables, induced)
 
 
+def _texts_to_model(texts: Sequence[Sequence[str]], max_words: float) -> list[Sequence[str]]:
+    """Return the lines for each further language model. Beyond a few, the smallest texts share one."""
+    by_size = sorted(texts, key=len, reverse=True)
+    if len(by_size) > _MAX_FURTHER_MODELS:
+        texts = [*by_size[: _MAX_FURTHER_MODELS - 1], concatenated(by_size[_MAX_FURTHER_MODELS - 1 :])]
+    line_count = sum(map(len, texts))
+    return [_sample_lines(lines, max_words * len(lines) / line_count, "A language model") for lines in texts]
+
+
 def _sample_lines(lines: Sequence[str], max_words: float, consumer: str) -> Sequence[str]:
     """Return a sample of `lines` with about `max_words`, and warn in the name of `consumer` if any are left out."""
     sample_size = int(len(lines) * max_words / max(count_words(doubled(lines)), 1))
@@ -222,12 +237,12 @@ def _align_placeholders(corpus: AlignedCorpus) -> AlignedCorpus:
     for side, mask in zip(corpus.sides, is_placeholder, strict=True):
         tokens = np.flatnonzero(mask)
         rows = np.searchsorted(side.offsets, tokens, "right") - 1
-        keys.append(rows * SLOT_IDS.stop + side.values[tokens])
+        keys.append(rows * PLACEHOLDER_IDS.stop + side.values[tokens])
         positions.append(tokens - side.offsets[rows])
     shared_keys, in_source, in_target = np.intersect1d(keys[0], keys[1], return_indices=True)
     placeholder_links = np.stack([positions[0][in_source], positions[1][in_target]], 1)
 
-    rows = np.append(corpus.links.rows[is_word_link], shared_keys // SLOT_IDS.stop)
+    rows = np.append(corpus.links.rows[is_word_link], shared_keys // PLACEHOLDER_IDS.stop)
     links = np.vstack([corpus.links.values[is_word_link], placeholder_links], dtype=np.int16)
     order = np.argsort(rows, kind="stable")
     offsets = np.searchsorted(rows[order], np.arange(len(corpus.links) + 1))
@@ -236,24 +251,25 @@ def _align_placeholders(corpus: AlignedCorpus) -> AlignedCorpus:
 
 
 def _is_placeholder(texts: Ragged) -> Array:
-    return (texts.values >= SLOT_IDS.start) & (texts.values < SLOT_IDS.stop)
+    return (texts.values >= PLACEHOLDER_IDS.start) & (texts.values < PLACEHOLDER_IDS.stop)
 
 
 def _merge_placeholders(texts: Ragged) -> Ragged:
     """Give all placeholders one id, so that what the tables learn of one holds for all."""
-    return Ragged(np.where(_is_placeholder(texts), SLOT, texts.values), texts.offsets)
+    return Ragged(np.where(_is_placeholder(texts), PLACEHOLDER_ID, texts.values), texts.offsets)
 
 
-def default_phrase_weights(settings: PhraseSettings, *, expanded: bool = False) -> NamedWeights:
+def default_phrase_weights(settings: PhraseSettings, mono_texts: int = 0, *, expanded: bool = False) -> NamedWeights:
     """Return weights near where MERT ends for most languages, under the names that Moses gives the features."""
     models = settings.reordering_models
     return {
         **{f"LexicalReordering{number}": [0.07 / len(models)] * model.width for number, model in enumerate(models)},
         "Distortion0": [0.06],
-        "LM0": [0.1],
+        "LM0": [0.07 if mono_texts else 0.1],
         "WordPenalty0": [-0.14],
         "PhrasePenalty0": [0.03],
         "TranslationModel0": [0.065, 0.035, 0.055, 0.025],
         **({EXPANSION: [0.0, 0.0]} if expanded else {}),
+        **{f"LM{number}": [0.03 / mono_texts] for number in range(1, mono_texts + 1)},
         UNKNOWN_WORD_PENALTY: [1.0],
     }

@@ -18,7 +18,7 @@ from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Phrases, Sources
 from dragoman.phrase.lexicon import NULL
 from dragoman.text.pipeline import Sentence
-from dragoman.text.word_pipeline import SLOT, WordPipeline
+from dragoman.text.word_pipeline import PLACEHOLDER_ID, WordPipeline
 from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator
 from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import feature_widths, name_values
@@ -150,13 +150,13 @@ class PhraseTranslator(SegmentTranslator):
 def resolve_placeholders(pipeline: WordPipeline, sources: Ragged, phrases: Phrases) -> Ragged:
     """Return the words of `phrases`, with each placeholder as a pointer to the source's that it is aligned to."""
     words = phrases.words
-    if not pipeline.slot_ids or SLOT not in words.values:
+    if not pipeline.placeholder_ids or PLACEHOLDER_ID not in words.values:
         return words
     links = phrases.links
     source_positions = phrases.starts[links.rows] + links.values[:, 0]
     source_words = sources.values[sources.offsets[phrases.sentences[links.rows]] + source_positions]
     target_indices = words.offsets[links.rows] + links.values[:, 1]
-    joins_placeholders = (source_words == SLOT) & (words.values[target_indices] == SLOT)
+    joins_placeholders = (source_words == PLACEHOLDER_ID) & (words.values[target_indices] == PLACEHOLDER_ID)
     resolved = words.values.copy()
     resolved[target_indices[joins_placeholders]] = pipeline.target_tokens + source_positions[joins_placeholders]
     return Ragged(resolved, words.offsets)

@@ -134,7 +134,7 @@ def encode_tuning_pairs(model: PhraseModel, pairs: Sequence[Pair]) -> list[tuple
     for source, reference in pairs:
         source_ids, reference_ids = model.pipeline.encode_pair(source, reference)
         if 0 < len(source_ids) <= MAX_SENTENCE_LENGTH and reference_ids:
-            sentence = Sentence(source_ids, model.pipeline.slot_source(source, reference), capitals=False)
+            sentence = Sentence(source_ids, model.pipeline.mask_source(source, reference))
             usable.append((sentence, reference_ids, reference))
     if not usable:
         raise DragomanError(f"No pair to tune on has from 1 to {MAX_SENTENCE_LENGTH} words. Give pairs of sentences.")

@@ -303,3 +303,11 @@ def test_t5_small_gives_the_greedy_output_of_transformers(t5_small, shared):
         expected += tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
     translations = dragoman.load(T5_SMALL, precision="fp32", **EN_DE).translate(lines, beam=1)
     assert np.mean(np.equal(translations, expected)) >= 0.99
+
+
+def test_a_pretrained_model_loses_no_code_and_localises_numbers(t5_small):
+    long_line = ", and ".join(["the cat sat on the mat"] * 9) + " STOP77"
+    opening, with_code, with_numbers = t5_small.translate(
+        ["Opens the list…", long_line, "It has 4,200 rows and 7.5 GB."]
+    )
+    assert opening[0].isupper() and "STOP77" in with_code and "4.200" in with_numbers and "7,5" in with_numbers

@@ -11,7 +11,7 @@ from dragoman.engines.neural.pretrained.conversion import open_family
 from dragoman.formats.languages import Direction
 from dragoman.text.piece_pipeline import PiecePipeline
 from dragoman.text.pipeline import Sentence
-from dragoman.text.sentences import split_sentences
+from dragoman.text.rules import Conventions, TextRules
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
@@ -27,7 +27,7 @@ class Tokenizers:
         size = json.loads((folder / "config.json").read_text())["vocab_size"]
         family = open_family(folder)
         sides = family.source.side(size), family.target.side(size)
-        self.pipeline = PiecePipeline(*sides, family.prompt(direction), direction.source, pretokenized=False)
+        self.pipeline = PiecePipeline(*sides, family.prompt(direction), TextRules(direction, conventions=Conventions()))
         self.order = family.source.order(size)
         self.reference = transformers.MarianTokenizer.from_pretrained(folder)
 
@@ -39,7 +39,7 @@ class Tokenizers:
 
     def reference_ids(self, line):
         """`transformers` does not split sentences, so it is given them one by one."""
-        sentences = [text for text in split_sentences(line, self.pipeline.language) if any(map(str.isalpha, text))]
+        sentences = [text for text in self.pipeline.rules.split_sentences(line) if any(map(str.isalpha, text))]
         return [self.reference("".join(self.pipeline.prompt) + text).input_ids[:-1] for text in sentences]
 
 
@@ -63,7 +63,7 @@ def tiny(tmp_path_factory):
 )
 def test_what_sentencepiece_normalises_reaches_the_model(tiny, line):
     assert tiny.our_ids(line) == tiny.reference_ids(line)
-    assert not any(sentence.masked.spans or sentence.capitals for sentence in tiny.sentences(line))
+    assert not any(sentence.masked.spans or sentence.surface.capitals for sentence in tiny.sentences(line))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """N-best lists of the training corpus, as a system that had not seen their sentences would make them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,11 @@ def split_folds(context: TrainingContext, max_words: int) -> Iterator[tuple[Alig
 
 def build_fold_tables(context: TrainingContext, rest: AlignedCorpus) -> Tables:
     """Count the decoder's tables from `rest`. They take the same weights as the whole corpus's, but hold no guesses."""
-    tables, _ = estimate_tables(rest, context.mono, context.settings, context.cpu.threads, quiet=True)
+    further_models = context.phrases.tables.features
+    # Up to format 6, the one language model reads the monolingual text too.
+    text = rest.targets if further_models else Ragged.concatenate([rest.targets, context.mono])
+    tables, _ = estimate_tables(rest, text, context.settings, context.cpu.threads, quiet=True)
+    tables = replace(tables, features=further_models)
     return with_induced_pairs(tables, NO_INDUCED_PAIRS) if context.phrases.tables.is_expanded else tables
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +83,7 @@ class TranslatorFeature:
         if unscored := memory.prefixes[first_new:]:
             rows = np.array([row for row, _, _ in unscored])
             finished = np.array([is_finished for _, _, is_finished in unscored])
-            sentences = [replace(sentence, capitals=False) for sentence in memory.sources.sentences]
+            sentences = memory.sources.sentences
             texts = [self.pipeline.render_prefix(sentences[row], words) for row, words, _ in unscored]
             memory.scores += self._score(memory.sources, rows, texts, finished).tolist()
         scores = np.array(memory.scores)

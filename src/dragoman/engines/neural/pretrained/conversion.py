@@ -14,9 +14,9 @@ from dragoman.engines.neural.pretrained.marian import Marian
 from dragoman.engines.neural.pretrained.repository import CONFIG, Repository
 from dragoman.engines.neural.pretrained.t5 import T5
 from dragoman.engines.neural.settings import NeuralSettings
-from dragoman.formats.languages import Direction, base_language
+from dragoman.formats.languages import Direction
 from dragoman.models.transformer import TransformerConfig
-from dragoman.store.manifest import Run
+from dragoman.store.manifest import TEXT_VERSION, Run
 from dragoman.text.piece_pipeline import PiecePipeline
 
 _FAMILIES: dict[str, type[Family]] = {family.name: family for family in (T5, Marian)}
@@ -66,7 +66,7 @@ def choose_direction(family: Family, source: str | None, target: str | None) -> 
 def convert(family: Family, direction: Direction, *, pretokenized: bool = False) -> NeuralModel:
     """Read the weights of a pretrained model into dragoman's layers, to translate in `direction`."""
     weights = family.repository.read_weights()
-    run = Run(source=direction.source, target=direction.target, pretokenized=pretokenized)
+    run = Run(source=direction.source, target=direction.target, pretokenized=pretokenized, text_version=TEXT_VERSION)
     try:
         return _build_model(family, weights, run)
     except (LookupError, ValueError, RuntimeError) as error:
@@ -82,7 +82,7 @@ def _build_model(family: Family, weights: Mapping[str, Tensor], run: Run) -> Neu
     source_side = family.source.side(len(tables.source))
     target_side = family.target.side(len(tables.target))
     prompt = family.prompt(run.direction)
-    pipeline = PiecePipeline(source_side, target_side, prompt, base_language(run.source), pretokenized=run.pretokenized)
+    pipeline = PiecePipeline(source_side, target_side, prompt, run.text_rules)
     state = _reorder_tables(family, tables)
     del tables  # before the stacks are read, since they are a model's largest tensors
     dialect = TransformerConfig(

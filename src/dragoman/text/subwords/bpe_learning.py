@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 
-from dragoman.text.bpe import END, MAX_WORD_LENGTH, Codes, Merge, characters_of
+from dragoman.text.subwords.bpe import END, MAX_WORD_LENGTH, Codes, Merge, characters_of
 
 MAX_MERGES = 500_000  # each symbol takes a code point of its own
 
@@ -34,7 +34,8 @@ class _Alphabet(dict[str, str]):
         self.symbols: dict[str, str] = {}
 
     def __missing__(self, symbol: str) -> str:
-        self[symbol] = letter = chr(len(self))
+        letter = chr(len(self))
+        self[symbol] = letter
         self.symbols[letter] = symbol
         return letter
 
@@ -43,7 +44,8 @@ class _PairIndex:
     """How often each pair of neighbouring symbols occurs, and in which words."""
 
     def __init__(self, word_counts: Mapping[str, int]) -> None:
-        self._letters, self._frequencies = _Alphabet(), list(word_counts.values())
+        self._letters = _Alphabet()
+        self._frequencies = list(word_counts.values())
         self._spellings: list[str] = []
         # A word is listed once for each occurrence, and never removed: a stale entry costs less than finding it.
         self._words: defaultdict[Merge, list[int]] = defaultdict(list)
@@ -55,22 +57,27 @@ class _PairIndex:
 
     def merge(self, left: str, right: str) -> list[Merge]:
         """Join the pair wherever it stands, and return the pairs that this creates."""
-        letters, spellings, joined = self._letters, self._spellings, left + right
-        apart, together = letters[left] + letters[right], letters[joined]
+        spellings = self._spellings
+        joined = left + right
+        apart = self._letters[left] + self._letters[right]
+        together = self._letters[joined]
         # For each letter, the words in which it is the pair's neighbour on that side.
         before: defaultdict[str, list[int]] = defaultdict(list)
         after: defaultdict[str, list[int]] = defaultdict(list)
         for word in self._words.pop((left, right)):
-            head, found, tail = spellings[word].partition(apart)
-            if found:
+            head, occurrence, tail = spellings[word].partition(apart)
+            if occurrence:
                 spellings[word] = head + together + tail
                 if head:
                     before[head[-1]].append(word)
                 if tail:
                     after[tail[0]].append(word)
-        symbols = letters.symbols
-        created = [self._move(words, (symbols[own], left), (symbols[own], joined)) for own, words in before.items()]
-        created += [self._move(words, (right, symbols[own]), (joined, symbols[own])) for own, words in after.items()]
+        symbols = self._letters.symbols
+        created = []
+        for letter, words in before.items():
+            created.append(self._move(words, (symbols[letter], left), (symbols[letter], joined)))
+        for letter, words in after.items():
+            created.append(self._move(words, (right, symbols[letter]), (joined, symbols[letter])))
         self.counts[left, right] = 0
         return created
 
@@ -93,9 +100,11 @@ class _Ranking:
     """
 
     def __init__(self, counts: Mapping[Merge, int], min_count: int) -> None:
-        self._counts, self._min_count = counts, max(min_count, 1)
+        self._counts = counts
+        self._min_count = max(min_count, 1)
         self._buckets: defaultdict[int, list[Merge]] = defaultdict(list)
-        self._top = self._sorted_length = 0
+        self._top = 0
+        self._sorted_length = 0
         for pair in counts:
             self.add(pair)
 
@@ -106,7 +115,8 @@ class _Ranking:
     def pop(self) -> Merge | None:
         while self._buckets:
             if self._top not in self._buckets:
-                self._top, self._sorted_length = max(self._buckets), 0
+                self._top = max(self._buckets)
+                self._sorted_length = 0
             bucket = self._buckets[self._top]
             if len(bucket) != self._sorted_length:
                 bucket.sort()

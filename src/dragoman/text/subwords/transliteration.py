@@ -6,12 +6,16 @@ from collections.abc import Mapping
 
 import regex
 
-_OPEN, _CLOSE = "⟨", "⟩"
+_OPEN = "⟨"
+_CLOSE = "⟩"
 
 
 class Scheme:
+    """A transliteration scheme, which gives each letter of one script a spelling of its own in another."""
+
     def __init__(self, letters: Mapping[str, str]) -> None:
-        self._table, self._originals = str.maketrans(dict(letters)), {new: old for old, new in letters.items()}
+        self._table = str.maketrans(dict(letters))
+        self._originals = {new: old for old, new in letters.items()}
         self._letters = frozenset(letters)
         spellings = "|".join(map(regex.escape, sorted(self._originals, key=len, reverse=True)))
         self._spelling = regex.compile(spellings)
@@ -21,36 +25,39 @@ class Scheme:
         self._clash = regex.compile(rf"[[\p{{L}}{''.join(self._clashing)}]--[{''.join(letters)}]]+", regex.V1)
 
     def spell(self, text: str) -> str:
+        """Transliterate a text."""
         return text.translate(self._table)
 
     def spell_counted(self, words: Mapping[str, int]) -> Counter[str]:
+        """Transliterate counted words, adding up the counts of those that become one."""
         counts = Counter[str]()
         for word, count in words.items():
             counts[self.spell(word)] += count
         return counts
 
     def read(self, text: str) -> str:
-        """The reverse of `spell`, for text that held none of the other script."""
-        return self._spelling.sub(lambda found: self._originals[found[0]], text)
+        """Reverse `spell`, for text that held none of the other script."""
+        return self._spelling.sub(lambda match: self._originals[match[0]], text)
 
     def apply(self, text: str) -> str:
-        """`spell`, with what was already in the other script between ⟨ and ⟩, so that `undo` is exact for any text."""
+        """Transliterate a text, with what was in the other script already between ⟨ and ⟩, so that `undo` is exact."""
         return self.spell(self._clash.sub(self._quote, text))
 
     def undo(self, text: str) -> str:
-        return self._quoted_or_spelling.sub(lambda found: self._originals.get(found[0], found[1]), text)
+        """Return the text that `apply` was given."""
+        return self._quoted_or_spelling.sub(lambda match: self._originals.get(match[0], match[1]), text)
 
     def is_script_of(self, words: Mapping[str, int]) -> bool:
-        """Whether most of the counted `words` that have letters are in the script that this rewrites."""
+        """Tell whether most of the counted `words` that have letters are in the script that this rewrites."""
         lettered = [(word, count) for word, count in words.items() if any(map(str.isalpha, word))]
         return sum(-count if self._letters.isdisjoint(word) else count for word, count in lettered) > 0
 
-    def _quote(self, found: regex.Match[str]) -> str:
-        return found[0] if self._clashing.isdisjoint(found[0]) else _OPEN + found[0] + _CLOSE
+    def _quote(self, match: regex.Match[str]) -> str:
+        return match[0] if self._clashing.isdisjoint(match[0]) else _OPEN + match[0] + _CLOSE
 
 
 def _iso9() -> dict[str, str]:
-    """ISO 9:1995, for Russian and for those letters of the other Slavic alphabets that it spells with one character."""
+    """Return ISO 9:1995 for Russian, and for those other Slavic letters that it spells with one character."""
     small = dict(
         zip("абвгдеёжзийклмнопрстуфхцчшщыэюяєіїўђѓѕћќ", "abvgdeëžzijklmnoprstufhcčšŝyèûâêìïŭđǵẑćḱ", strict=True)
     )
@@ -65,5 +72,6 @@ def _devanagari_as_gujarati() -> dict[str, str]:
     return {old: new for old, new in pairs if unicodedata.name(new, "")}
 
 
-ISO9, GUJARATI = Scheme(_iso9()), Scheme(_devanagari_as_gujarati())
+ISO9 = Scheme(_iso9())
+GUJARATI = Scheme(_devanagari_as_gujarati())
 SCHEMES = {"iso9": ISO9, "gujarati": GUJARATI}

@@ -11,12 +11,12 @@ from pydantic import Field
 from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import SPECIALS, Vocabulary
-from dragoman.text.bpe import END, Codes, WholeWords, join_pieces
-from dragoman.text.bpe_learning import MAX_MERGES, learn_codes
-from dragoman.text.characters import JOINER, SLOTS, TAG
-from dragoman.text.transliteration import Scheme
+from dragoman.text.characters import JOINER, PLACEHOLDERS, TAG
+from dragoman.text.subwords.bpe import END, Codes, WholeWords, join_pieces
+from dragoman.text.subwords.bpe_learning import MAX_MERGES, learn_codes
+from dragoman.text.subwords.transliteration import Scheme
 
-SLOT_IDS = range(SPECIALS, SPECIALS + len(SLOTS))
+PLACEHOLDER_IDS = range(SPECIALS, SPECIALS + len(PLACEHOLDERS))
 SYNTHETIC_TAG = f"{TAG}synthetic{END}"
 
 Counts = Mapping[str, int]
@@ -39,7 +39,7 @@ class TextSettings(SettingsGroup):
 
 @dataclass(frozen=True)
 class Subwords:
-    """The subwords of all languages share one vocabulary: the slots, the targets' pieces, the sources', then tags."""
+    """The subwords of all languages share one vocabulary: placeholders, target pieces, source pieces, then tags."""
 
     codes: Codes
     source_pieces: Sequence[str]
@@ -68,11 +68,11 @@ class Subwords:
         return cls._from_pieces(codes, source_pieces, target_pieces)
 
     @classmethod
-    def of_whole_words(cls, source: Counts, targets: Mapping[str, Counts], most: int) -> Self:
-        """Make a vocabulary of whole words, with at `most` so many of each language."""
+    def of_whole_words(cls, source: Counts, targets: Mapping[str, Counts], max_words: int) -> Self:
+        """Make a vocabulary of whole words, with at most `max_words` of each language."""
 
         def word_pieces(counts: Counts) -> set[str]:
-            return {word + END for word in frequent_words(counts, most)}
+            return {word + END for word in frequent_words(counts, max_words)}
 
         target_pieces = {language: word_pieces(counts) for language, counts in targets.items()}
         return cls._from_pieces(WholeWords(), word_pieces(source) | _letters(source), target_pieces)
@@ -86,13 +86,13 @@ class Subwords:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """The joint vocabulary, in which a piece that both sides use stands once."""
-        slots = [slot + END for slot in SLOTS]
-        return Vocabulary(list(dict.fromkeys([*slots, *self.target_pieces, *self.source_pieces, *self.tags])))
+        placeholders = [placeholder + END for placeholder in PLACEHOLDERS]
+        return Vocabulary(list(dict.fromkeys([*placeholders, *self.target_pieces, *self.source_pieces, *self.tags])))
 
     @cached_property
     def target_tokens(self) -> int:
         """The size of the output vocabulary. A translation can hold only the ids below it."""
-        return max(SLOT_IDS.stop - 1, *self.vocabulary.encode(self.target_pieces)) + 1
+        return max(PLACEHOLDER_IDS.stop - 1, *self.vocabulary.encode(self.target_pieces)) + 1
 
     @cached_property
     def inner_ids(self) -> list[int]:
@@ -100,8 +100,8 @@ class Subwords:
         return self.vocabulary.encode(piece for piece in self.vocabulary.tokens if not piece.endswith(END))
 
     def encoder(self, pieces: Iterable[str]) -> Callable[[str], list[int]]:
-        """Return a function from a word to its ids. It uses only `pieces` and the slots, and UNK for the rest."""
-        known = {*pieces, *(slot + END for slot in SLOTS)}
+        """Return a function from a word to its ids. It uses only `pieces` and the placeholders, or else UNK."""
+        known = {*pieces, *(placeholder + END for placeholder in PLACEHOLDERS)}
 
         def encode(word: str) -> list[int]:
             split = self.codes.restrict(self.codes.split(word), known)
@@ -142,9 +142,9 @@ def _in_both_scripts(codes: Codes, scheme: Scheme) -> Codes:
     return Codes(dict.fromkeys(merges))
 
 
-def frequent_words(counts: Mapping[str, int], most: int) -> list[str]:
-    """Return the `most` frequent words. Those seen once are left out, to teach a network what an unknown word is."""
-    return [word for word, count in Counter(counts).most_common(most) if count > 1]
+def frequent_words(counts: Mapping[str, int], max_words: int) -> list[str]:
+    """Return the most frequent words. Those seen once are left out, to teach a network what an unknown word is."""
+    return [word for word, count in Counter(counts).most_common(max_words) if count > 1]
 
 
 def _letters(words: Iterable[str]) -> set[str]:

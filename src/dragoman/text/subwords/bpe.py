@@ -14,7 +14,7 @@ Merge = tuple[str, str]
 
 
 class Codes:
-    """Merges in the order that they were learnt."""
+    """The merges of byte-pair encoding (Sennrich, Haddow and Birch 2016), in the order that they were learnt."""
 
     def __init__(self, merges: Iterable[Merge], *, separate_end: bool = False) -> None:
         self.merges = list(merges)
@@ -25,7 +25,9 @@ class Codes:
 
     @classmethod
     def parse(cls, lines: Iterable[str], name: str) -> Self:
-        merges, version = [], "0.1"
+        """Read the lines of a codes file, which errors call `name`."""
+        merges = []
+        version = "0.1"
         for number, line in enumerate(lines, 1):
             if number == 1 and line.startswith("#version:"):
                 version = line.removeprefix("#version:").strip()
@@ -41,10 +43,11 @@ class Codes:
         return cls(merges, separate_end=version == "0.1")
 
     def lines(self) -> list[str]:
+        """Return the lines of a codes file."""
         return [f"#version: {'0.1' if self.separate_end else '0.2'}", *map(" ".join, self.merges)]
 
     def split(self, word: str) -> list[str]:
-        """The pieces of `word`, the last one ending in END."""
+        """Return the pieces of `word`, of which the last ends in END."""
         symbols = [*word, END] if self.separate_end else characters_of(word)
         pieces = [
             piece
@@ -55,7 +58,8 @@ class Codes:
 
     def restrict(self, pieces: Iterable[str], known: Container[str]) -> list[str]:
         """Undo merges until each piece is in `known` or is a single character."""
-        pending, result = list(pieces)[::-1], []
+        pending = list(pieces)[::-1]
+        result = []
         while pending:
             piece = pending.pop()
             if piece in known or piece not in self.halves:
@@ -65,9 +69,8 @@ class Codes:
         return _with_end_attached(result)
 
     def _merged(self, symbols: list[str]) -> list[str]:
-        ranks = self._ranks
-        while known := [ranks[pair] for pair in pairwise(symbols) if pair in ranks]:
-            symbols = merged(symbols, self.merges[min(known)])
+        while ranks := [self._ranks[pair] for pair in pairwise(symbols) if pair in self._ranks]:
+            symbols = apply_merge(symbols, self.merges[min(ranks)])
         return symbols
 
 
@@ -82,15 +85,17 @@ class WholeWords(Codes):
 
 
 def words_of(line: str) -> list[str]:
+    """Split a line at its spaces alone."""
     return [word for word in line.split(" ") if word]
 
 
 def characters_of(word: str) -> list[str]:
+    """Return the symbols that a word begins as, before any merge."""
     return [*word[:-1], word[-1] + END]
 
 
-def merged(symbols: list[str], merge: Merge) -> list[str]:
-    """`symbols` with every occurrence of the pair joined, from left to right."""
+def apply_merge(symbols: list[str], merge: Merge) -> list[str]:
+    """Return `symbols` with every occurrence of the pair joined, from left to right."""
     left, right = merge
     result: list[str] = []
     for symbol in symbols:
@@ -102,38 +107,40 @@ def merged(symbols: list[str], merge: Merge) -> list[str]:
 
 
 def join_pieces(pieces: Iterable[str]) -> list[str]:
-    """The words that `pieces` spell."""
+    """Return the words that `pieces` spell."""
     return words_of("".join(piece[: -len(END)] + " " if piece.endswith(END) else piece for piece in pieces))
 
 
 def mark_pieces(pieces: list[str]) -> str:
-    """A word's pieces as subword-nmt prints them: `low@@ est`."""
+    """Return a word's pieces as subword-nmt prints them: `low@@ est`."""
     *inner, last = [*pieces[:-1], pieces[-1].removesuffix(END)]
     if last.endswith(CONTINUED):  # the word's own "@@" is parted, or it would read as the mark
-        inner, last = [*inner, last[:-1]], last[-1]
+        inner.append(last[:-1])
+        last = last[-1]
     return f"{CONTINUED} ".join([*inner, last])
 
 
 def marked(piece: str) -> str:
-    """One piece as subword-nmt prints it."""
+    """Return one piece as subword-nmt prints it."""
     return piece.removesuffix(END) if piece.endswith(END) else piece + CONTINUED
 
 
 def unmark_pieces(line: str) -> str:
+    """Join the pieces of a line that subword-nmt printed into words again."""
     return line.removesuffix(CONTINUED).replace(f"{CONTINUED} ", "")
 
 
 def parse_vocabulary(lines: Iterable[str], name: str, threshold: int) -> set[str]:
-    """The pieces that a subword-nmt vocabulary file counts at least `threshold` times."""
-    known = set()
+    """Return the pieces that a subword-nmt vocabulary file counts at least `threshold` times."""
+    frequent_pieces = set()
     for number, line in enumerate(lines, 1):
         match words_of(line):
             case [piece, count] if count.isdecimal():
                 if int(count) >= threshold:
-                    known.add(piece.removesuffix(CONTINUED) if piece.endswith(CONTINUED) else piece + END)
+                    frequent_pieces.add(piece.removesuffix(CONTINUED) if piece.endswith(CONTINUED) else piece + END)
             case [_, *_]:
                 raise DragomanError(f"{name}, line {number}: expected a subword, a space and its count.")
-    return known
+    return frequent_pieces
 
 
 def _with_end_attached(pieces: list[str]) -> list[str]:

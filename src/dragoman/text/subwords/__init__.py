@@ -1,0 +1,1 @@
+"""Subword segmentation: byte-pair encoding, the vocabularies that are built on it, and transliteration."""
