@@ -8,7 +8,7 @@ from pathlib import Path
 from measuring import DRAGOMAN, describe_processor, measure
 
 from dragoman.formats.lines import read_bytes, read_lines
-from dragoman.text.bpe import words_of
+from dragoman.text.subwords.bpe import words_of
 
 
 def tokens_by_line(path: Path) -> list[list[str]]:
