@@ -41,6 +41,8 @@ def main():
     parser.add_argument("model")
     parser.add_argument("source", type=Path)
     parser.add_argument("reference", type=Path)
+    parser.add_argument("--from", dest="source_language")
+    parser.add_argument("--to", dest="target_language")
     parser.add_argument("--show", action="store_true", help="print the paragraphs with a misplaced tag")
     arguments = parser.parse_args()
 
@@ -49,7 +51,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "page.html")
         page.write_text(page_of(sources), "utf-8")
-        translated = dragoman.translate_file(dragoman.load(arguments.model), page).decode()
+        translated = dragoman.translate_file(
+            dragoman.load(arguments.model, source=arguments.source_language, target=arguments.target_language), page
+        ).decode()
     pages = (lxml.html.fromstring(page).findall(".//p") for page in (page_of(sources), page_of(references), translated))
 
     judged = 0

@@ -16,8 +16,8 @@ _Origins = dict[int, Sequence[int]]
 
 # What must not be cut: a placeholder, an address, a word, an ellipsis, or else one character.
 _TOKEN = regex.compile(
-    rf"\{{[^{{}} ]{{0,64}}\}}|\w{{2,16}}://[^ ]*\w|%[\d$]{{0,4}}[a-z]|[{SPACED_WORD}]+(?:['’.,]\d+)*"
-    r"|\.{3}|(?! )\X",
+    rf"\{{[^{{}} ]{{0,64}}\}}|\w{{2,16}}://[^ ]*\w|%[\d$]{{0,4}}[a-z]|[[{SPACED_WORD}]_]+(?:['’.,]\d+)*"
+    r"|\.{3}|\(\)|(?! )\X",
     regex.V1,
 )
 _CHUNK = regex.compile(r"[^ \t]+")

@@ -15,6 +15,8 @@ from dragoman.nn.mixer import Cache, Mixer
 from dragoman.nn.plain_beams import PlainBeams
 from dragoman.nn.static_beams import StaticBeams
 
+_DEEP_DECODER_LAYERS = 6
+
 
 class EncoderDecoder(TokenNetwork):
     """An encoder-decoder is a `Scorer` for search, and a `Network` for the trainer.
@@ -103,11 +105,18 @@ class EncoderDecoder(TokenNetwork):
         return self._label_scores(*self(sources, targets))
 
     def attention(self, sources: Ragged, targets: Ragged) -> Tensor:
-        """Return the last cross-attention's weights, [sentences, target time, source time]. Both sides end in EOS."""
+        """Return the cross-attention of each target token, [sentences, target time, source time]. Both end in EOS.
+
+        A shallow decoder gives that of its last layer as it writes the token. A deep one aligns better in its lower
+        layers, a step later, when it reads the token (Chen et al. 2020).
+        """
         cache = self._encode(sources)
         cache.attention = []
         self._teacher_force(targets.padded(PAD, end=EOS), cache)
-        return cache.attention[-1]()
+        if len(cache.attention) < _DEEP_DECODER_LAYERS:
+            return cache.attention[-1]()
+        lower_layers = cache.attention[: len(cache.attention) // 3]
+        return torch.stack([weights() for weights in lower_layers]).mean(0).roll(-1, dims=1)
 
     def _teacher_force(self, labels: Ints, cache: Cache, starts: Ints | None = None) -> Tensor:
         """Return the decoder's states that predict `labels` [sentences, time], each from the labels before it."""

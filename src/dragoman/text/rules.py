@@ -25,7 +25,7 @@ from dragoman.text.conventions.identifiers import ORDINARY_TEXT, copies_rare_nam
 from dragoman.text.conventions.numbers import NumberStyle
 from dragoman.text.conventions.punctuation import PunctuationStyle, drop_stray_marks
 from dragoman.text.conventions.spacing import SpacingStyle
-from dragoman.text.placeholders import Masked, Replaced, find_copies, mask_pair
+from dragoman.text.placeholders import Masked, Replaced, as_filled, find_copies, mask_pair
 from dragoman.text.sentences import learn_abbreviations, split_sentences
 from dragoman.text.spans import Span, literal_spans
 from dragoman.text.truecasing import restore_capitals, to_upper
@@ -184,11 +184,12 @@ class TextRules:
     def restore(self, translation: str, source: Masked, surface: Surface) -> str:
         """Give the translation of a sentence the source's kind of ending, and what `surface` took off the source."""
         if self.conventions:
-            text = source.filled
-            translation = drop_stray_marks(translation, text)
-            if source.plain[-1]:
+            translation = drop_stray_marks(translation, source.filled)
+            if not translation.endswith(tuple(map(as_filled, source.spans))):
                 abbreviations = self.conventions.target_abbreviations
-                translation = self.conventions.punctuation.match_ending(translation, text, abbreviations)
+                translation = self.conventions.punctuation.match_ending(
+                    translation, source.with_placeholders, abbreviations
+                )
         if surface == Surface():
             return translation
         masked = Masked.around(translation, sorted(find_copies(source, translation).values()))

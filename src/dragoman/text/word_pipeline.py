@@ -15,7 +15,7 @@ from dragoman.core.corpus import Pair, side_of
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import SPECIALS, UNK, GrowingVocabulary, Vocabulary
 from dragoman.text.characters import JOINER, PLACEHOLDERS, has_letters
-from dragoman.text.conventions.identifiers import find_code_words, find_names
+from dragoman.text.conventions.identifiers import find_abbreviations, find_code_words, find_names
 from dragoman.text.glossary import Match
 from dragoman.text.pipeline import MAX_TERM_LENGTH, Pipeline, Sentence, Term
 from dragoman.text.placeholders import Masked, as_filled, find_copies, mask_pair
@@ -208,10 +208,11 @@ class WordPipeline(Pipeline):
         return [spans.get(word, word) for word in words] if spans else words
 
     def _mask_names(self, masked: Masked, surface: Surface) -> Masked:
-        """Mask the names that the decoder would reorder. It copies a single unknown word by itself."""
+        """Mask the names and abbreviations whose parts the decoder would reorder. It copies a lone unknown word."""
         if not self.rules.conventions or surface.capitals:
             return masked
         masked = masked.mask(partial(find_code_words, knows=lambda _: True, knows_exactly=self.knows))
+        masked = masked.mask(partial(find_abbreviations, knows=self._knows_in_any_case))
         casing = self.casing if self.rules.conventions.copies_names else {}
         return masked.mask(partial(find_names, knows=self._knows_in_any_case, casing=casing, min_words=2))
 

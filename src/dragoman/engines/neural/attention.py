@@ -8,16 +8,23 @@ import regex
 
 from dragoman.core.kernels import Array
 from dragoman.core.translator import Attention
-from dragoman.text.characters import PLACEHOLDERS, SPACELESS
+from dragoman.text.characters import PLACEHOLDERS, SPACED_WORD
 from dragoman.text.placeholders import Masked, as_filled
 
-_WORD = regex.compile(rf"(?=[{SPACELESS}])\X|[^ \t{SPACELESS}]+")  # without spaces, each character counts as a word
+SPACED_WORDS = regex.compile(r"[^ \t]+")
+FINE_UNITS = regex.compile(rf"[[{SPACED_WORD}]_]+|(?![ \t])\X", regex.V1)
+"""Words without their punctuation, and single characters where a script has no spaces."""
 _SMOOTHING = 0.1  # without it, the only glance at a word would count as much as a long look
 
 
 def align_by_attention(attention: Attention) -> tuple[tuple[int, int], ...]:
     """Link each target word to the source word of whose attention it has the largest share, as (source, target)."""
-    shares = normalize_by_source(attention.weights)
+    sources, targets = (
+        np.array([any(map(str.isalnum, unit)) for unit in side], bool)
+        for side in (attention.sources, attention.targets)
+    )
+    # Punctuation draws much idle attention, so it is linked only to punctuation.
+    shares = normalize_by_source(attention.weights) * (targets[:, None] == sources)
     links = ((int(row.argmax()), target) for target, row in enumerate(shares) if row.any())
     return tuple(sorted(links))
 
@@ -32,9 +39,14 @@ def normalize_by_source(weights: Array) -> Array:
 
 
 def word_attention(
-    source: Masked, translation: str, source_tokens: Sequence[str], target_tokens: Sequence[str], weights: Array
+    source: Masked,
+    translation: str,
+    source_tokens: Sequence[str],
+    target_tokens: Sequence[str],
+    weights: Array,
+    units: regex.Pattern[str] = SPACED_WORDS,
 ) -> Attention:
-    """Sum the attention `weights` [target tokens, source tokens] over the tokens of each word.
+    """Sum the attention `weights` [target tokens, source tokens] over the tokens of each of the `units`.
 
     A placeholder is linked to itself, whatever the network looked at.
     """
@@ -43,8 +55,8 @@ def word_attention(
     for row, token in enumerate(target_tokens):
         if token in spans and token in source_tokens:
             weights[row] = np.eye(len(source_tokens))[source_tokens.index(token)]
-    source_words = _WORD.findall(source.whole)
-    target_words = _WORD.findall(translation)
+    source_words = units.findall(source.whole)
+    target_words = units.findall(translation)
     source_overlap = _token_overlap([spans.get(token, token) for token in source_tokens], source_words)
     target_overlap = _token_overlap([as_filled(spans.get(token, token)) for token in target_tokens], target_words)
     summed = target_overlap.T @ weights @ source_overlap  # [target words, source words]

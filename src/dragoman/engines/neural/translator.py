@@ -10,6 +10,7 @@ from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
+import regex
 import torch
 
 from dragoman.core.kernels import Array
@@ -17,7 +18,7 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Attention, Translation
 from dragoman.core.vocabulary import UNK
 from dragoman.engines.base import NeuralOptions
-from dragoman.engines.neural.attention import align_by_attention, word_attention
+from dragoman.engines.neural.attention import FINE_UNITS, SPACED_WORDS, align_by_attention, word_attention
 from dragoman.engines.neural.ensemble import Ensemble
 from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, SearchOptions, SearchResult
 from dragoman.engines.neural.model import NeuralModel
@@ -135,7 +136,7 @@ class NeuralTranslator(SegmentTranslator):
         sentences = [part for part in self.split(Segment(checked_texts([text])[0])) if isinstance(part, Sentence)]
         results = zip(sentences, self._search(sentences, SearchRequest(beam=beam)), strict=True)
         best = [(sentence, result.hypotheses[0]) for sentence, result in results if result.hypotheses]
-        return [attention for _, attention in self._render(best, details=True) if attention]
+        return [attention for _, attention in self._render(best, details=True, units=SPACED_WORDS) if attention]
 
     def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
         """Decode the sentences, with their terms. A source that recurs is searched once, but sampled each time."""
@@ -155,7 +156,7 @@ class NeuralTranslator(SegmentTranslator):
         return enforce_terms(self.session, self.pipeline, sentences, results, search_options)
 
     def _render(
-        self, hypotheses: Sequence[tuple[Sentence, Hypothesis]], details: bool
+        self, hypotheses: Sequence[tuple[Sentence, Hypothesis]], details: bool, units: regex.Pattern[str] = FINE_UNITS
     ) -> Iterator[tuple[Translation, Attention | None]]:
         """Turn hypotheses into text. Attention takes a further pass, and is given only with `details`."""
         pipeline = self.pipeline
@@ -178,5 +179,5 @@ class NeuralTranslator(SegmentTranslator):
                 continue
             values = next(scores_by_model).tolist() if self._feature_names else []
             features = {name: (value,) for name, value in zip(self._feature_names, values, strict=True)}
-            attention = word_attention(sentence.masked, text, source_tokens, target_tokens, weights)
+            attention = word_attention(sentence.masked, text, source_tokens, target_tokens, weights, units)
             yield Translation(text, score, log_probability, features, align_by_attention(attention)), attention

@@ -14,6 +14,7 @@ ORDINARY_TEXT = ""
 _IDENTIFIER = regex.compile(r"(?:--?)?\p{L}[\w.\-]*\w")
 _CODE_WORD = regex.compile(r"\b(?:\p{Lu}[\p{Lu}\d]+|\p{L}*\p{Ll}\p{Lu}\w*)\b")
 _CAPITALISED_WORD = regex.compile(r"(?<![\w'’\-])\p{Lu}\p{Ll}[\p{L}\p{M}]*+(?:-\p{Lu}[\p{L}\p{M}]++)*+(?![\w\-])")
+_ABBREVIATION = regex.compile(r"\b(\p{L}{2,7})\.(?= |,)")
 _MIN_NAMES = 20
 
 
@@ -79,6 +80,11 @@ def find_code_words(text: str, knows: Callable[[str], bool], knows_exactly: Call
     for word in _CODE_WORD.finditer(text):
         if not (knows_exactly if text[word.end() : word.end() + 1] in ("(", "") else knows)(word[0]):
             yield word.span()
+
+
+def find_abbreviations(sentence: str, knows: Callable[[str], bool]) -> Iterator[Span]:
+    """Yield each unknown word with a full stop inside a sentence, which would otherwise be taken for its end."""
+    return (word.span() for word in _ABBREVIATION.finditer(sentence) if not knows(word[1]))
 
 
 def _identifiers_in(text: str) -> list[str]:

@@ -311,3 +311,9 @@ def test_a_pretrained_model_loses_no_code_and_localises_numbers(t5_small):
         ["Opens the list…", long_line, "It has 4,200 rows and 7.5 GB."]
     )
     assert opening[0].isupper() and "STOP77" in with_code and "4.200" in with_numbers and "7,5" in with_numbers
+
+
+def test_a_pretrained_model_leaves_the_words_that_it_adds_outside_a_tag(t5_small, tmp_path):
+    (tmp_path / "page.html").write_text("<p>Choose <b>Edit - Copy</b>.</p><p>Click <i>Cancel</i>.</p>")
+    translation = dragoman.translate_file(t5_small, tmp_path / "page.html").decode()
+    assert "Wählen Sie <b>" in translation and "Klicken Sie auf <i>" in translation
