@@ -70,7 +70,14 @@ def _parallel_texts(source: Path, target: Path, direction: Direction, encoding: 
     paths = source, target
     contents = list(map(read_document, paths))
     sides = [
-        read_paragraphs(SourceFile(path if _is_document(path) else Path(f"{path}.txt"), content, side, encoding))
+        read_paragraphs(
+            SourceFile(
+                path if _is_document(path) or path.suffix.lower() == ".txt" else Path(f"{path}.txt"),
+                content,
+                side,
+                encoding,
+            )
+        )
         for path, content, side in zip(paths, contents, (direction, direction.reversed()), strict=True)
     ]
     if all(path.suffix.lower() in (".json", ".arb") for path in paths):

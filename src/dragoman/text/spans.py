@@ -50,6 +50,7 @@ _EXTENDED = {
     "initials": rf"(?<![{_W}&])[A-Z]{{1,3}}&[A-Z]{{1,2}}(?![{_W}&;])",
     "private name": rf"(?<![{_W}_])__?{_NAME}(?:(?<!_)|(?<=__))",
     "number with a unit": rf"(?<![\d.,:/\-]){_NUMBER}[A-Za-zµ][A-Za-z0-9]{{0,15}}+(?!{_W})",
+    "number before a placeholder": rf"{_NUMBER}(?=%[sd]\b)",
 }
 _ENTITY = r"&(?:[A-Za-z]{2,10}|#\d{1,7}|#x[0-9A-Fa-f]{1,6});"
 
