@@ -2,6 +2,7 @@
 
 import random
 import re
+import string
 
 import pytest
 from toy import LEXICON, make_pairs, reference, train_phrases, write_languages, write_sides
@@ -86,6 +87,23 @@ def test_a_label_in_a_script_without_keys_gets_its_key_in_brackets(tmp_path):
 )
 def test_code_and_placeholders_come_through_whole_and_once(any_translator, span):
     assert one(any_translator, f"See {span} in the shop.").count(span) == 1
+
+
+@pytest.fixture(scope="module")
+def mirroring(tmp_path_factory):
+    """A model that writes all words in reverse order, and that knows every letter and mark of ASCII as a word."""
+    rng = random.Random(0)
+    lexicon = LEXICON | {mark: mark for mark in string.ascii_letters + "%#@<>$():&,."} | {"f": "Feld", "km": "Meilen"}
+    sentences = [rng.sample(list(lexicon), rng.randint(2, 4)) for _ in range(2500)]
+    pairs = [(" ".join(words), " ".join(map(lexicon.get, words[::-1]))) for words in sentences]
+    return train_on(tmp_path_factory.mktemp("mirroring"), pairs, settings={"tuning_rounds": 3})
+
+
+@pytest.mark.parametrize(
+    "span", ["%DOOR%", "%L2", "%,.1f", "%#@cars@", "%<door>s", "$(DOOR1)", "@:shop", "70km", "Rosalind Tennant Sloe"]
+)
+def test_placeholders_units_and_names_stay_whole_where_words_are_reordered(mirroring, span):
+    assert one(mirroring, f"see {span} night") == f"Nacht {span} sieh"
 
 
 def test_escaped_quotes_are_translated_as_quotes_and_escaped_again(manual):
@@ -243,6 +261,9 @@ def test_chinese_is_spaced_as_its_corpus_is(tmp_path):
         *((f"Print {word}.", f"打印 {lexicon[word]}。") for word in lexicon),
     ]
     assert one(train_on(tmp_path, pairs, target="zh"), "Print new file. Open file.") == "打印新建文件。打开文件。"
+    (tmp_path / "numbered").mkdir()
+    pages = [(f"{number} pages.", f"{number} 页。") for number in range(30)]
+    assert one(train_on(tmp_path / "numbered", pairs + pages, target="zh"), "New pages.") == "新建页。"
     (tmp_path / "spaced").mkdir()
     assert (
         one(train_on(tmp_path / "spaced", word_for_word(lexicon), target="zh"), "Open new file.") == "打开 新建 文件."
