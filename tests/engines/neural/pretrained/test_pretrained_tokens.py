@@ -83,24 +83,20 @@ def test_a_piece_that_the_vocabulary_lacks_is_spelt_with_smaller_ones(tiny):
 
 @pytest.mark.parametrize("name", ["zh-en", "fr-en", "en-pt"])
 def test_real_opus_tokenizers_give_the_ids_of_transformers(shared, name):
-    """A line may differ only if `transformers` has the unknown mark, or we cut it, or copy an address or a fraction."""
+    """A line may differ only if `transformers` has the unknown mark in it.
+
+    What `segment` does first, such as masking an address or truecasing a title, has no counterpart to compare with.
+    """
     folder = shared(f"oracles/opus-mt/{name}")
     tokenizers = Tokenizers(folder, Direction(*name.split("-")))
+    pipeline = tokenizers.pipeline
     outcomes = Counter()
     for line in (folder / "lines.txt").read_text("utf-8").removesuffix("\n").split("\n"):
-        expected = tokenizers.reference_ids(line)
-        if tokenizers.our_ids(line) == expected:
-            outcomes["equal"] += 1
-            continue
-        sentences = tokenizers.sentences(line)
-        assert all(UNK not in sentence.ids for sentence in sentences)
-        if any(tokenizers.reference.unk_token_id in ids for ids in expected):
-            outcomes["unknown to transformers"] += 1
-        elif max(map(len, expected)) > LONGEST:
-            outcomes["cut for length"] += 1
-        else:
-            spans = [span for sentence in sentences for span in sentence.masked.spans]
-            assert spans and all("." in span or "½" in span for span in spans), line
-            outcomes["copied"] += 1
+        expected = tokenizers.reference("".join(pipeline.prompt) + line).input_ids[:-1]
+        is_equal = [tokenizers.order[token] for token in pipeline._encode_source(line)] == expected
+        assert is_equal or tokenizers.reference.unk_token_id in expected, line
+        assert all(UNK not in sentence.ids for sentence in tokenizers.sentences(line))
+        outcomes["equal" if is_equal else "unknown to transformers"] += 1
+        outcomes["equal after segment"] += tokenizers.our_ids(line) == tokenizers.reference_ids(line)
     print(name, dict(outcomes))
-    assert outcomes.total() == 2000 and outcomes["equal"] > 1850
+    assert outcomes["equal"] > 1850 and outcomes["equal"] + outcomes["unknown to transformers"] == 2000
