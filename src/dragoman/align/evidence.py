@@ -157,8 +157,13 @@ class PairModel(NamedTuple):
 
     def weigh(self, source_rows: Array, target_rows: Array) -> Array:
         """Return the evidence for each pairing of one source with one target."""
-        evidence = np.empty(len(source_rows), np.float32)
-        _weigh_pairs(self, source_rows.astype(np.int64), target_rows.astype(np.int64), evidence)
+        beads = np.stack([source_rows, source_rows + 1, target_rows, target_rows + 1], axis=1)
+        return self.weigh_beads(beads).astype(np.float32)
+
+    def weigh_beads(self, beads: Array) -> Array:
+        """Return the evidence for each pairing of runs, given as [beads, (source start, end, target start, end)]."""
+        evidence = np.empty(len(beads))
+        _weigh_beads(self, np.ascontiguousarray(beads, np.int64), evidence)
         return evidence
 
 
@@ -230,12 +235,11 @@ def _word_evidence(model: PairModel, side: int, word: int, fold: int, linked: fl
 
 
 @kernel
-def _weigh_pairs(model: PairModel, source_rows: Array, target_rows: Array, evidence: Array) -> None:
-    for pair in range(len(source_rows)):
-        source = source_rows[pair]
-        target = target_rows[pair]
-        evidence[pair] = length_evidence(model, source, source + 1, target, target + 1)
-        evidence[pair] += lexical_evidence(model, source, source + 1, target, target + 1)
+def _weigh_beads(model: PairModel, beads: Array, evidence: Array) -> None:
+    for index in range(len(beads)):
+        bead = beads[index]
+        evidence[index] = length_evidence(model, bead[0], bead[1], bead[2], bead[3])
+        evidence[index] += lexical_evidence(model, bead[0], bead[1], bead[2], bead[3])
 
 
 def _expected_links(bags: tuple[Ragged, Ragged], folds: Array, unigrams: Array) -> tuple[Array, Array]:

@@ -69,9 +69,7 @@ def align_sentences(
     other_paths = [_best_path(model, paragraphs, costs, path, _LEXICAL_RADIUS, uses_lexicon=True) for path in paths]
     beads, counts = np.unique(_beads_of([*paths, *other_paths]), axis=0, return_counts=True)
     beads = beads[(counts > 1) & (beads[:, 1::2] > beads[:, ::2]).all(axis=1)]
-    evidence = np.empty(len(beads))
-    _weigh_beads(model, np.ascontiguousarray(beads), evidence)
-    return beads[evidence >= _MIN_EVIDENCE]
+    return beads[model.weigh_beads(beads) >= _MIN_EVIDENCE]
 
 
 def _beads_of(paths: Sequence[Array]) -> Array:
@@ -83,7 +81,7 @@ def _first_path(model: PairModel, paragraphs: Paragraphs, costs: Array, section:
     first = np.array([section.sources.start, section.targets.start])
     last = np.array([section.sources.stop, section.targets.stop])
     diagonal = np.linspace(first, last, max(last - first) + 1).round().astype(np.int64)
-    is_small = (last - first).prod() <= _MAX_LEXICAL_CELLS // 10
+    is_small = len(section.sources) * len(section.targets) <= _MAX_LEXICAL_CELLS // 10
     return _best_path(model, paragraphs, costs, diagonal, _FIRST_RADIUS, uses_lexicon=is_small)
 
 
@@ -101,9 +99,8 @@ def _improved_path(model: PairModel, paragraphs: Paragraphs, costs: Array, path:
 
 def _without_doubtful_stretches(model: PairModel, path: Array, window: int, max_cells: int) -> Array:
     """Return a path less the points where it fits far worse than at its best, unless that opens too many cells."""
-    beads = np.ascontiguousarray(_beads_of([path]))
-    evidence = np.empty(len(beads))
-    _weigh_beads(model, beads, evidence)
+    beads = _beads_of([path])
+    evidence = model.weigh_beads(beads)
     fits = np.where((beads[:, 1::2] > beads[:, ::2]).all(axis=1), evidence.clip(0, _SURE_EVIDENCE), 0)
     local_fits = np.convolve(np.pad(fits, window // 2, "reflect"), np.ones(window), "valid")
     is_sure = local_fits >= _SURE_SHARE * np.quantile(local_fits, 0.9)
@@ -124,7 +121,7 @@ def _best_path(
     offsets = np.append(0, np.cumsum(highs - lows + 1))
     shapes = np.empty(offsets[-1], np.int8)
     scores = np.empty((4, (highs - lows).max() + 1))
-    _fill_band(model, paragraphs, costs, first_source, lows, offsets, bool(uses_lexicon), scores, shapes)
+    _fill_band(model, paragraphs, costs, first_source, lows, offsets, uses_lexicon, scores, shapes)
     path = np.empty((sum(guide[-1] - guide[0]) + 1, 2), np.int64)
     return path[_trace_back(first_source, lows, offsets, shapes, path) :]
 
@@ -195,11 +192,3 @@ def _trace_back(first_source: int, lows: Array, offsets: Array, shapes: Array, p
         row -= _SHAPES[shape, 0]
         target -= _SHAPES[shape, 1]
     return 0
-
-
-@kernel
-def _weigh_beads(model: PairModel, beads: Array, evidence: Array) -> None:
-    for index in range(len(beads)):
-        bead = beads[index]
-        evidence[index] = length_evidence(model, bead[0], bead[1], bead[2], bead[3])
-        evidence[index] += lexical_evidence(model, bead[0], bead[1], bead[2], bead[3])

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from dragoman.core.translator import TokenLink
 from dragoman.documents.passages import Mark, MarkKind
-from dragoman.documents.projection import Projection, Span
+from dragoman.documents.projection import Projection
+from dragoman.text.spans import Span
 
 MAX_DEPTH = 50
 

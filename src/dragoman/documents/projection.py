@@ -8,9 +8,9 @@ from itertools import accumulate
 import regex
 
 from dragoman.core.translator import TokenLink, Translation
-from dragoman.text.characters import SPACED_WORD
+from dragoman.text.characters import CHUNK, SPACED_WORD
+from dragoman.text.spans import Span
 
-Span = tuple[int, int]
 _Origins = dict[int, Sequence[int]]
 """The source tokens that each target token is aligned to."""
 
@@ -20,7 +20,6 @@ _TOKEN = regex.compile(
     r"|\.{3}|\(\)|(?! )\X",
     regex.V1,
 )
-_CHUNK = regex.compile(r"[^ \t]+")
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
 _PARTICLES = "をはがのにでともへや"
 _INSIDE_JAPANESE_WORD = regex.compile(r"[\p{Katakana}ー]{2}|\p{Han}{2}")
@@ -36,7 +35,7 @@ def token_links_of(source: str, translation: Translation) -> Sequence[TokenLink]
     """Return the finest links that a translation has. Without any between tokens, they join whole words."""
     if translation.token_links:
         return translation.token_links
-    sources, targets = ([chunk.span() for chunk in _CHUNK.finditer(text)] for text in (source, translation.text))
+    sources, targets = ([chunk.span() for chunk in CHUNK.finditer(text)] for text in (source, translation.text))
     in_range = (
         (first, second) for first, second in translation.alignment if first < len(sources) and second < len(targets)
     )

@@ -16,6 +16,8 @@ TAG = "\ufdee"
 QUOTE_PAIRS = ('""', "“”", "„“", "„”", "””", "«»", "»«", "「」", "『』")
 QUOTES = "".join(dict.fromkeys("".join(QUOTE_PAIRS)))
 """The double quotation marks. Single ones cannot be told from apostrophes."""
+SPACES = " \u00a0\u202f"
+"""The ordinary space, and the two no-break spaces that go inside numbers and before punctuation."""
 
 # Contents of regex sets, in the syntax of `regex.V1`.
 RESERVED = r"\ufdd0-\ufdef"
@@ -23,6 +25,10 @@ BREAKS = r"\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029"
 WORD = r"\p{L}\p{M}\p{N}\u200c\u200d"
 SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u3001-\u30ff\uff01-\uffef"
 SPACED_WORD = rf"[{WORD}]--[{SPACELESS}]"
+
+SPACELESS_CHARACTER = regex.compile(f"[{SPACELESS}]")
+CHUNK = regex.compile(r"[^ \t]+")
+"""A chunk is what stands between two spaces or tabs."""
 
 _ODD_SPACE = regex.compile(rf" [ {BREAKS}]+|[{BREAKS}][ {BREAKS}]*")
 # Unicode counts Cherokee's letters as capitals, although hardly any text uses its small ones.

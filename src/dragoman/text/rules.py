@@ -101,13 +101,14 @@ class TextRules:
         """List the matches of the user's patterns in order. Those that overlap become one."""
         if not self.protect:
             return []
+        padded = text + " "
         spans: list[Span] = []
         for start, end in sorted(
             match.span() for pattern in self._protected_patterns for match in pattern.finditer(text)
         ):
             if self.pretokenized:  # a placeholder stands for whole tokens only
                 start = text.rfind(" ", 0, start + 1) + 1
-                end = (text + " ").find(" ", end) if end > start else start
+                end = padded.find(" ", end) if end > start else start
             if spans and start < spans[-1][1]:
                 spans[-1] = spans[-1][0], max(spans[-1][1], end)
             elif text[start:end].strip():

@@ -8,13 +8,12 @@ from itertools import accumulate, pairwise
 import regex
 import sentencex
 
-from dragoman.text.characters import BREAKS, PLACEHOLDERS, SPACELESS
+from dragoman.text.characters import BREAKS, PLACEHOLDERS, SPACELESS_CHARACTER
 from dragoman.text.conventions.cldr import has_dotted_ordinals
 from dragoman.text.placeholders import Masked
 from dragoman.text.spans import literal_spans
 
 _BREAK = regex.compile(f"([{BREAKS}]+)")
-_SPACELESS = regex.compile(f"[{SPACELESS}]")
 _FULL_WIDTH_STOPS = tuple("。！？、，；：")
 _MARKS = [tuple(map(regex.escape, marks)) for marks in ('""', "“”", "„“", "„”", "«»", "»«", "「」", "()", "[]")]
 _QUOTATION = regex.compile("|".join(f"{left}[^{left}{right}]++{right}" for left, right in _MARKS))
@@ -114,7 +113,7 @@ def join_translations(parts: Sequence[str], is_translated: Sequence[bool]) -> st
         if not is_translated[index]:
             continue
         previous = parts[index - 1]
-        if is_translated[index - 1] and not _SPACELESS.search(previous[-1:] + parts[index][:1]):
+        if is_translated[index - 1] and not SPACELESS_CHARACTER.search(previous[-1:] + parts[index][:1]):
             joined[index] = " " + parts[index]
         elif (
             index > 1 and is_translated[index - 2] and previous == " " and parts[index - 2].endswith(_FULL_WIDTH_STOPS)

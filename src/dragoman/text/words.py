@@ -7,19 +7,17 @@ from itertools import pairwise
 
 import regex
 
-from dragoman.text.characters import JOINER, PLACEHOLDERS, SPACED_WORD, SPACELESS, normalize
+from dragoman.text.characters import CHUNK, JOINER, PLACEHOLDERS, SPACED_WORD, SPACELESS, SPACELESS_CHARACTER, normalize
 from dragoman.text.spans import Span
 from dragoman.text.tokenizer import split_chunk
 
 _CHUNKS_CACHED = 2**17
-_SPACELESS = regex.compile(f"[{SPACELESS}]")
 _GRAPHEME_OR_RUN = regex.compile(rf"(?:(?=[{SPACELESS}])\X|[^{SPACELESS}{JOINER}]+){JOINER}?")
 _APOSTROPHE = regex.compile(r"(\w+)(['’])(\p{L}.*)")
 _CLITIC = regex.compile(f"\\w+['’]{JOINER}|{JOINER}['’]\\p{{L}}.*")
 _JOINS_LEFT = regex.compile(f"{JOINER}[{SPACED_WORD}].*", regex.V1)
 _JOINS_RIGHT = regex.compile(f".*[{SPACED_WORD}]{JOINER}", regex.V1)
 _CUT_FOR_LENGTH = 50  # the tokeniser cuts no shorter run of letters
-_SPACED_WORD = regex.compile(r"[^ \t]+")
 _SLACK = 8  # characters that may stand between two tokens, as added punctuation does
 _RESYNCHRONISING_SLACK = 200
 _MIN_DISTINCTIVE_LENGTH = 4
@@ -51,7 +49,7 @@ def is_clitic(word: str) -> bool:
 
 def is_spaceless(word: str) -> bool:
     """Tell whether a word is of a script that is written without spaces."""
-    return _SPACELESS.match(word) is not None
+    return SPACELESS_CHARACTER.match(word) is not None
 
 
 def without_stray_joiners(words: list[str]) -> list[str]:
@@ -87,7 +85,7 @@ def locate_tokens(text: str, tokens: Iterable[str]) -> list[Span]:
 
 def spaced_places(text: str, spans: Iterable[Span]) -> list[int]:
     """Return for each span of a text which of the stretches between its spaces the span begins in."""
-    ends = [word.end() for word in _SPACED_WORD.finditer(text)]
+    ends = [word.end() for word in CHUNK.finditer(text)]
     return [min(bisect_right(ends, start), len(ends) - 1) for start, _ in spans]
 
 
@@ -99,7 +97,7 @@ def _split_chunk(chunk: str, pretokenized: bool) -> list[str]:
 
 def _split_token(token: str) -> list[str]:
     """Without subwords, a clause in a script without spaces would be one rare word, and so would `l'homme`."""
-    if _SPACELESS.search(token):
+    if SPACELESS_CHARACTER.search(token):
         first, *rest = _GRAPHEME_OR_RUN.findall(token)
         return [JOINER + first if token.startswith(JOINER) else first, *(JOINER + part for part in rest)]
     if elided := _APOSTROPHE.fullmatch(token):

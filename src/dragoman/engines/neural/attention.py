@@ -8,10 +8,9 @@ import regex
 
 from dragoman.core.kernels import Array
 from dragoman.core.translator import Attention
-from dragoman.text.characters import PLACEHOLDERS, SPACED_WORD
+from dragoman.text.characters import CHUNK, PLACEHOLDERS, SPACED_WORD
 from dragoman.text.placeholders import Masked, as_filled
 
-SPACED_WORDS = regex.compile(r"[^ \t]+")
 FINE_UNITS = regex.compile(rf"[[{SPACED_WORD}]_]+|(?![ \t])\X", regex.V1)
 """Words without their punctuation, and single characters where a script has no spaces."""
 _SMOOTHING = 0.1  # without it, the only glance at a word would count as much as a long look
@@ -44,7 +43,7 @@ def word_attention(
     source_tokens: Sequence[str],
     target_tokens: Sequence[str],
     weights: Array,
-    units: regex.Pattern[str] = SPACED_WORDS,
+    units: regex.Pattern[str] = CHUNK,
 ) -> Attention:
     """Sum the attention `weights` [target tokens, source tokens] over the tokens of each of the `units`.
 

@@ -18,7 +18,7 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Attention, Translation
 from dragoman.core.vocabulary import UNK
 from dragoman.engines.base import NeuralOptions
-from dragoman.engines.neural.attention import FINE_UNITS, SPACED_WORDS, align_by_attention, word_attention
+from dragoman.engines.neural.attention import FINE_UNITS, align_by_attention, word_attention
 from dragoman.engines.neural.ensemble import Ensemble
 from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, SearchOptions, SearchResult
 from dragoman.engines.neural.model import NeuralModel
@@ -27,6 +27,7 @@ from dragoman.engines.neural.unknown_words import replace_unknown
 from dragoman.nn.allocator import release_free_memory
 from dragoman.search.beam import Hypothesis
 from dragoman.text.bpe_pipeline import BpePipeline
+from dragoman.text.characters import CHUNK
 from dragoman.text.identification import is_in_another_language
 from dragoman.text.pipeline import Sentence
 from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator, checked_texts
@@ -136,7 +137,7 @@ class NeuralTranslator(SegmentTranslator):
         sentences = [part for part in self.split(Segment(checked_texts([text])[0])) if isinstance(part, Sentence)]
         results = zip(sentences, self._search(sentences, SearchRequest(beam=beam)), strict=True)
         best = [(sentence, result.hypotheses[0]) for sentence, result in results if result.hypotheses]
-        return [attention for _, attention in self._render(best, details=True, units=SPACED_WORDS) if attention]
+        return [attention for _, attention in self._render(best, details=True, units=CHUNK) if attention]
 
     def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
         """Decode the sentences, with their terms. A source that recurs is searched once, but sampled each time."""

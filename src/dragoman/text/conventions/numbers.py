@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 from dragoman.core.corpus import Pair
 from dragoman.formats.languages import Direction
+from dragoman.text.characters import SPACES
 from dragoman.text.conventions.cldr import Separators, has_dotted_ordinals, number_separators
 from dragoman.text.spans import literal_spans
 
 _MIN_EVIDENCE = 3
-_SPACES = " \u00a0\u202f"
 _DIGITS = regex.compile(r"\d+")
-_WRITTEN_NUMBER = regex.compile(rf"\d+(?:[.,'’]\d+|[{_SPACES}]\d{{3}}(?!\d))*")
+_WRITTEN_NUMBER = regex.compile(rf"\d+(?:[.,'’]\d+|[{SPACES}]\d{{3}}(?!\d))*")
 _NUMBER = regex.compile(r"(?P<sign>\p{Sc}?)(?P<digits>\d(?:[\d.,'\u00a0\u202f]*\d)?)(?P<suffix>[A-Za-zµ]{1,4}|%)?")
 _ENGLISH_ORDINAL = regex.compile(r"\d*(?:1st|2nd|3rd|\dth)")
 _ORDINAL = "th"
@@ -126,7 +126,7 @@ def _marks_between(groups: list[str], number: str) -> list[str]:
 
 def _translated_suffix(suffix: str, following: str) -> str:
     """Return what stands for a number's `suffix`, from the text that follows the same digits in the target."""
-    if kept := regex.match(rf"[{_SPACES}]?{regex.escape(suffix)}(?!\p{{Latin}})", following):
+    if kept := regex.match(rf"[{SPACES}]?{regex.escape(suffix)}(?!\p{{Latin}})", following):
         return _ORDINAL if suffix in ("st", "nd", "rd") else kept[0]
     if suffix not in ("st", "nd", "rd", "th"):
         return suffix  # a unit that this target spells out must not be lost in another
@@ -154,7 +154,7 @@ def _is_label(before: str, after: str) -> bool:
 
 @cache
 def _quantity_pattern(separators: Separators) -> regex.Pattern[str]:
-    group = f"[{_SPACES}]" if separators.group in _SPACES else regex.escape(separators.group.replace("’", "'"))
+    group = f"[{SPACES}]" if separators.group in SPACES else regex.escape(separators.group.replace("’", "'"))
     whole = rf"[1-9]\d{{0,2}}(?:(?P<group>{group})\d{{3}})+|0|[1-9]\d*"
     return regex.compile(rf"(?P<whole>{whole})(?:(?P<decimal>{regex.escape(separators.decimal)})(?P<fraction>\d+))?")
 

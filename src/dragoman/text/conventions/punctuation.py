@@ -8,7 +8,7 @@ import regex
 from pydantic import BaseModel
 
 from dragoman.core.corpus import Pair
-from dragoman.text.characters import QUOTE_PAIRS, QUOTES, SPACELESS
+from dragoman.text.characters import QUOTE_PAIRS, QUOTES, SPACELESS_CHARACTER, SPACES
 from dragoman.text.conventions.cldr import quotation_marks
 from dragoman.text.placeholders import Masked
 from dragoman.text.spans import Span
@@ -36,8 +36,6 @@ _INCH_MARK = regex.compile(r'(?<=\d)"')
 ENCLOSING_MARK = regex.compile(rf"[()\[\]（）{QUOTES}]")
 _CLOSING_BRACKETS = {"(": ")）", "（": ")）", "[": "]"}
 _CODE_BEFORE_STRING = regex.compile(r"(?r)(?:\w\(|[=;&]\s?|\w\[)$")
-_SPACELESS = regex.compile(f"[{SPACELESS}]")
-_SPACES = " \u00a0\u202f"
 
 
 class PunctuationStyle(BaseModel):
@@ -112,7 +110,7 @@ class PunctuationStyle(BaseModel):
         for start, end in find_quotations(translation, protected) or ():
             if translation[start] == '"' and _CODE_BEFORE_STRING.search(translation[max(start - 3, 0) : start]):
                 continue
-            pieces += [translation[done:start], opening, translation[start + 1 : end - 1].strip(_SPACES), closing]
+            pieces += [translation[done:start], opening, translation[start + 1 : end - 1].strip(SPACES), closing]
             done = end
         return "".join([*pieces, translation[done:]])
 
@@ -135,7 +133,7 @@ def count_enclosures(text: str) -> int | None:
     for mark in ENCLOSING_MARK.finditer(text):
         innermost = open_marks[-1][0] if open_marks else None
         if innermost and mark[0] in _CLOSING_BRACKETS.get(innermost, QUOTES):
-            count += bool(text[open_marks.pop().end() : mark.start()].strip(_SPACES + ".,"))
+            count += bool(text[open_marks.pop().end() : mark.start()].strip(SPACES + ".,"))
         elif mark[0] in _CLOSING_BRACKETS or (mark[0] in QUOTES and not _closes_by_its_spacing(text, mark.start())):
             open_marks.append(mark)
         else:
@@ -153,7 +151,7 @@ def drop_stray_marks(translation: str, source: str) -> str:
 def _closes_by_its_spacing(text: str, place: int) -> bool:
     before = text[place - 1 : place] or " "
     after = text[place + 1 : place + 2] or " "
-    return before.isalnum() and not _SPACELESS.match(before) and not after.isalnum()
+    return before.isalnum() and not SPACELESS_CHARACTER.match(before) and not after.isalnum()
 
 
 def _ending_of(text: str) -> str | None:
@@ -167,7 +165,7 @@ def _is_plain(text: str, quotation: Span) -> bool:
     """Tell whether two marks surely belong together. Those of nested quotations are found in the wrong pairs."""
     start, end = quotation
     marks = text[start] + text[end - 1]
-    is_padded = text[start + 1] in _SPACES or text[end - 2] in _SPACES
+    is_padded = text[start + 1] in SPACES or text[end - 2] in SPACES
     return marks in QUOTE_PAIRS and (marks == "«»" or not is_padded)
 
 
@@ -177,6 +175,6 @@ def _style_of(text: str, quotations: Sequence[Span]) -> str:
 
 def _marks_of(text: str, quotation: Span) -> tuple[str, str]:
     start, end = quotation
-    is_padded = end - start > 4 and text[start + 1] in _SPACES and text[end - 2] in _SPACES
+    is_padded = end - start > 4 and text[start + 1] in SPACES and text[end - 2] in SPACES
     width = 2 if is_padded else 1
     return text[start : start + width], text[end - width : end]
