@@ -14,7 +14,7 @@ from dragoman.nn.plain_beams import PlainBeams
 from dragoman.nn.simd import LANES, Floats
 from dragoman.nn.static_beams import StaticBeams
 
-_MAX_KERNEL_KEYS = 64  # beyond this, torch's matmuls win
+_MAX_KERNEL_KEYS = 64  # for each vector of a head; beyond this, torch's matmuls win
 # cuDNN builds a plan for each new shape, which takes far longer than attending does, and few batches share a shape.
 _WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -49,13 +49,12 @@ class DotProductAttention(nn.Module):
             key_lengths = beams.live_rows(key_lengths)
 
         key_count = keys_values.shape[1]
-        training_on_cpu = queries.requires_grad and queries.is_cpu and queries.dtype != torch.float64
-        fits_kernel = position_bias is None and self.width == self.heads * LANES and key_count <= _MAX_KERNEL_KEYS
-        if training_on_cpu and fits_kernel:
-            separate_keys_values = None if keys_values is queries else keys_values
-            return _ShortAttention.apply(queries, separate_keys_values, key_lengths, self.heads, self.width)
-
         positions = torch.arange(key_count, device=keys_values.device)
+        if self._suits_kernel(queries, key_count, position_bias):
+            separate_keys_values = None if keys_values is queries else keys_values
+            bias = None if position_bias is None else _look_up_bias(position_bias, positions - positions[:, None])
+            return _ShortAttention.apply(queries, separate_keys_values, key_lengths, bias, self.heads, self.width)
+
         mask = positions < key_lengths[:, None, :, None]
         if position_bias is not None:
             mask = _additive_mask(mask, position_bias, positions - positions[:, None])
@@ -76,6 +75,12 @@ class DotProductAttention(nn.Module):
             mask = _additive_mask(mask, position_bias, beams.relative_positions[None])
         return self._attend_with_torch(projected, kv_cache, mask)
 
+    def _suits_kernel(self, queries: Tensor, key_count: int, position_bias: Tensor | None) -> bool:
+        vectors, remainder = divmod(self.width // self.heads, LANES)
+        is_training_on_cpu = queries.requires_grad and queries.is_cpu and queries.dtype != torch.float64
+        learns_bias = position_bias is not None and position_bias.requires_grad
+        return is_training_on_cpu and not learns_bias and not remainder and key_count <= _MAX_KERNEL_KEYS * vectors
+
     def _attend_with_torch(self, queries: Tensor, keys_values: Tensor, mask: Tensor | None) -> Tensor:
         projections = (queries[..., : self.width], *keys_values[..., -2 * self.width :].chunk(2, dim=-1))
         # Each is [sentences, heads, time, head width].
@@ -88,10 +93,14 @@ class DotProductAttention(nn.Module):
 
 def _additive_mask(mask: Tensor, position_bias: Tensor, relative_positions: Tensor) -> Tensor:
     """Turn `mask` [sentences, 1, queries, keys] into terms to add: the bias of `relative_positions` [queries, keys]."""
+    return torch.where(mask, _look_up_bias(position_bias, relative_positions), -torch.inf).contiguous()
+
+
+def _look_up_bias(position_bias: Tensor, relative_positions: Tensor) -> Tensor:
+    """Return the bias of `relative_positions` [queries, keys], as [heads, queries, keys]."""
     max_distance = len(position_bias) // 2
     rows = relative_positions.clamp(-max_distance, max_distance) + max_distance
-    bias = position_bias[rows].permute(2, 0, 1)  # [heads, queries, keys]
-    return torch.where(mask, bias, -torch.inf).contiguous()
+    return position_bias[rows].permute(2, 0, 1)
 
 
 class _ShortAttention(torch.autograd.Function):
@@ -99,16 +108,24 @@ class _ShortAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, keys_values: Tensor | None, key_lengths: Tensor, heads: int, width: int
+        ctx: Any,
+        queries: Tensor,
+        keys_values: Tensor | None,
+        key_lengths: Tensor,
+        bias: Tensor | None,
+        heads: int,
+        width: int,
     ) -> Tensor:
         ctx.is_self_attention = keys_values is None
         queries = queries.float().contiguous()
         keys_values = queries if keys_values is None else keys_values.float().contiguous()
         sentences, query_count, query_stride = queries.shape
         _, key_count, key_stride = keys_values.shape
-        ctx.layout = AttentionLayout(sentences, width, query_count, key_count, query_stride, key_stride)
+        ctx.layout = AttentionLayout(sentences, width, width // heads, query_count, key_count, query_stride, key_stride)
         ctx.key_lengths = key_lengths.expand(sentences, query_count).contiguous().numpy()
         weights = queries.new_zeros(sentences, heads, query_count, key_count)
+        if bias is not None:
+            weights.copy_(bias.contiguous())
         out = queries.new_zeros(sentences, query_count, width)
         attention_forward(ctx.layout, ctx.key_lengths, *map(_flat_array, (queries, keys_values, weights, out)))
         ctx.save_for_backward(queries, keys_values, weights, out)
@@ -121,7 +138,7 @@ class _ShortAttention(torch.autograd.Function):
         d_keys_values = d_queries if ctx.is_self_attention else torch.zeros_like(keys_values)
         tensors = (queries, keys_values, weights, out, d_out.contiguous(), d_queries, d_keys_values)
         attention_backward(ctx.layout, ctx.key_lengths, *map(_flat_array, tensors))
-        return d_queries, None if ctx.is_self_attention else d_keys_values, None, None, None
+        return d_queries, None if ctx.is_self_attention else d_keys_values, None, None, None, None
 
 
 def _flat_array(tensor: Tensor) -> Floats:
