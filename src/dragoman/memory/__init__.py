@@ -1,0 +1,1 @@
+"""Translation memories: stored pairs, with exact and near matches."""
