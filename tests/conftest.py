@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from mock_hub import serve_hub
 from slowness import TESTS, is_slow
 from toy import Mirror, make_pairs, train_phrases, train_tiny, write_sides
 
@@ -65,10 +66,11 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def receipts_apart(tmp_path_factory):
-    """Keep the receipts of the tests' outputs out of the user's own folder."""
+def environment_apart(tmp_path_factory):
+    """Keep the receipts of the tests' outputs out of the user's own folder, and training away from the hub."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("DRAGOMAN_INIT", "none")
         yield
 
 
@@ -161,14 +163,22 @@ def phrase_translator(phrase_model):
 
 @pytest.fixture(scope="session")
 def hybrid_model(trained_once, model):
-    """Give the folder of the default kind of model: phrases, with recurrent and Transformer features."""
+    """Give the folder of a hybrid: phrases, with recurrent and Transformer features."""
     settings = {"feature_width": 12, "tuning_nbest": 10, "tuning_rounds": 2, "restarts": 0, "forward_model": str(model)}
     settings |= {"rnn": "decoder", "forward": "nbest", "pooled": 3, "rescored": 5}
     train = functools.partial(dragoman.train, source="en", target="de", arch="hybrid", settings=settings, steps=3)
     return trained_once("hybrid", 3000, lambda corpus, output: train(corpus, output=output))
 
 
-@pytest.fixture(scope="session", params=["model", "phrase_model", "hybrid_model"])
+@pytest.fixture(scope="session")
+def guided_model(trained_once, model):
+    """Give the folder of the toy Transformer, guided by the phrases and the memory of further pairs."""
+    settings = {"tuning_nbest": 10, "restarts": 0, "learning_rate": 1e-5, "embedding_learning_rate": 1e-5}
+    train = functools.partial(dragoman.train, source="en", target="de", init=model, settings=settings, steps=2)
+    return trained_once("guided", 1500, lambda corpus, output: train(corpus, output=output))
+
+
+@pytest.fixture(scope="session", params=["model", "phrase_model", "hybrid_model", "guided_model"])
 def any_model(request):
     """Give the folder of each engine's model of the toy language."""
     return request.getfixturevalue(request.param)
@@ -192,6 +202,16 @@ def pretrained(tmp_path_factory):
     from tiny_pretrained import save_tiny
 
     return functools.cache(lambda kind: save_tiny(kind, tmp_path_factory.mktemp("pretrained") / kind))
+
+
+@pytest.fixture
+def hub(pretrained, tmp_path, monkeypatch):
+    """Give a mock of Hugging Face that serves a tiny Marian model, and work in an empty folder."""
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    served = shutil.copytree(pretrained("marian"), tmp_path / "served")
+    with serve_hub(served, tmp_path / "cache", monkeypatch) as server:
+        yield server
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ MARIAN |= {"encoder_attention_heads": 4, "decoder_attention_heads": 4, "scale_em
 MARIAN |= {"activation_function": "swish", "forced_eos_token_id": None}
 ODD_MARIAN = {"scale_embedding": False, "activation_function": "gelu", "decoder_attention_heads": 2}
 ODD_MARIAN |= {"decoder_ffn_dim": 24}
+M2M100 = MARIAN | {"activation_function": "relu", "decoder_layers": 2}
 
 OPUS_TEXTS = ["门开着,窗户也开着。 门开着吗? (NBA) Attends Attends... la porte fin 1⁄2", "long – dash"]
 
@@ -28,6 +29,8 @@ KINDS = {
     "marian": MARIAN,
     "marian-multilingual": MARIAN | ODD_MARIAN,
     "marian-two-vocabularies": MARIAN | {"share_encoder_decoder_embeddings": False},
+    "m2m100": M2M100,
+    "nllb": M2M100,
 }
 
 
@@ -35,7 +38,7 @@ def save_tiny(kind, folder):
     """Save a model of one of the `KINDS`, with its tokenizer, and return the folder."""
     folder.mkdir(parents=True)
     torch.manual_seed(0)
-    make_model = _make_t5 if kind.startswith("t5") else _make_marian
+    make_model = {"t5": _make_t5, "marian": _make_marian}.get(kind.partition("-")[0], _make_m2m100)
     model = make_model(kind, folder)
     for name, weight in model.state_dict().items():
         if "embed_positions" not in name:  # so that no norm is the identity, and no bias zero
@@ -57,6 +60,28 @@ def _make_t5(kind, folder):
     if kind == "t5-1.1":
         model.lm_head.weight = torch.nn.Parameter(0.2 * torch.randn_like(model.lm_head.weight))
     return model
+
+
+def _make_m2m100(kind, folder):
+    import tokenizers
+    import transformers
+
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    if kind == "nllb":
+        learner = tokenizers.SentencePieceBPETokenizer()
+        texts = [text for pair in make_pairs(300) for text in pair]
+        learner.train_from_iterator(texts, vocab_size=150, special_tokens=specials, show_progress=False)
+        learnt = json.loads(learner.to_str())["model"]
+        tokenizer = transformers.NllbTokenizer(vocab=learnt["vocab"], merges=list(map(tuple, learnt["merges"])))
+    else:
+        content = _learn_pieces(0, 1)
+        (folder / "sentencepiece.bpe.model").write_bytes(content)
+        vocabulary = {piece: index for index, piece in enumerate([*specials, *_pieces(content)])}
+        (folder / "vocab.json").write_text(json.dumps(vocabulary))
+        tokenizer = transformers.M2M100Tokenizer(str(folder / "vocab.json"), str(folder / "sentencepiece.bpe.model"))
+    tokenizer.save_pretrained(folder)
+    config = transformers.M2M100Config(vocab_size=max(tokenizer.get_vocab().values()) + 108, **KINDS[kind])
+    return transformers.M2M100ForConditionalGeneration(config)
 
 
 def save_tiny_opus(folder):

@@ -122,7 +122,14 @@ def corpus_of(pairs):
 
 def train_tiny(corpus, output, settings=None, **options):
     """Train a tiny network, for three steps unless `options` say otherwise."""
-    options = {"steps": 3, "threads": 2, "device": "cpu", "source": "en", "target": "de", **options}
+    options = {
+        "arch": "transformer",
+        "steps": 3,
+        "threads": 2,
+        "device": "cpu",
+        "source": "en",
+        "target": "de",
+    } | options
     settings = {**TINY, **(settings or {})}
     return dragoman.train(corpus, output=output, settings=settings, **options)
 

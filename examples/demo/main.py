@@ -1,6 +1,6 @@
 """Train English to German for three minutes on the messages of Gramps, the genealogy program.
 
-The default trains phrases, a Transformer and a hybrid of the two, and says which it keeps.
+The default downloads a pretrained network, fine-tunes it, and guides it with phrases and near matches.
 
 The translations are the work of the Gramps translators, under the GPL. They are fetched, never stored here.
 """

@@ -30,6 +30,7 @@ PREPARATION = [
     "bpe learn train.en --merges 20 -o codes",
     "translate phrases dev.en --nbest 2 -o dev.nbest",
     "tokenize network dev.en -o dev.tokens",
+    f"train {CORPUS} {TINY} --arch guided --set restarts=0 --set tuning_nbest=3 --set beam=1 --steps 1 -o guided",
 ]
 # Each replaces the file `old`, or one that is named like it, and takes --force for that.
 REPLACING = [
@@ -67,6 +68,8 @@ OTHERS = [
     PREPARATION[1].replace("--steps 1", "--steps 2"),
     PREPARATION[2].replace("--steps 1", "--steps 2"),
     PREPARATION[3].replace("--steps 2", "--steps 3"),
+    PREPARATION[-1].replace("--steps 1", "--steps 2"),
+    "tune guided dev --set match_guides=2",
     "tune phrases train --steps 1 --set restarts=0",
     "tune phrases dev --steps 1 -o new",
     "tune hybrid dev --steps 1",
@@ -98,6 +101,8 @@ REFUSED = [
     "tune phrases dev --set width=3",
     "tune phrases endless -o new",
     "tune hybrid few",
+    "tune guided few",
+    "export guided --format ctranslate2 -o new",
     "tune hybrid dev --set unit_bag=nbest",
     "tune network dev --with phrases",
 ]

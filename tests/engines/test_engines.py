@@ -17,6 +17,7 @@ from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import MANIFEST
 from dragoman.store.manifest import Header, write_json
 from dragoman.text.glossary import Glossary
+from dragoman.translators.memory import WithMemory
 from dragoman.translators.segments import SearchRequest, Segment
 
 
@@ -90,7 +91,8 @@ def test_what_an_engine_leaves_out_is_refused_by_its_name(cli, lookup_model, cor
 def test_each_segment_may_bring_its_own_glossary(any_translator):
     text = "The red car is closed."
     segments = [Segment(text, Glossary([("car", term)]) if term else None) for term in ("Kuchen", None, "Teller")]
-    lists = any_translator.translate_segments(segments, SearchRequest())
+    engine = any_translator.inner if isinstance(any_translator, WithMemory) else any_translator
+    lists = engine.translate_segments(segments, SearchRequest())
     assert [best.text for (best,) in lists] == [
         reference(text).replace("Auto", term) for term in ("Kuchen", "Auto", "Teller")
     ]

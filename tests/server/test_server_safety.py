@@ -15,6 +15,8 @@ from toy import Mirror, Rewriting, make_pairs
 
 from dragoman.documents import files
 from dragoman.documents.passages import Omission, ParsedDocument, Passage
+from dragoman.formats.languages import Direction
+from dragoman.memory.store import TranslationMemory
 from dragoman.server import scheduler
 from dragoman.translators.memory import WithMemory
 
@@ -30,7 +32,8 @@ def mirror():
 
 @pytest.fixture(scope="module")
 def client(mirror):
-    with serving(WithMemory(mirror, [(STORED_PARAGRAPH, "Geschlossen.")])) as client:
+    memory = TranslationMemory.of([(STORED_PARAGRAPH, "Geschlossen.")], Direction("en", "de"))
+    with serving(WithMemory(mirror, memory)) as client:
         yield client
 
 

@@ -191,7 +191,7 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
 
-@pytest.mark.parametrize("version", sorted({1, 2, 4, 5, 6, FORMAT_VERSION}))
+@pytest.mark.parametrize("version", sorted({1, 2, 4, 5, 6, 7, FORMAT_VERSION}))
 def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
     """Each folder was written by the first code to have its format. None is ever to be regenerated."""
     stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")
@@ -213,6 +213,20 @@ def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path
     }
     assert dragoman.train(stored / "train", output=stored / "model", **options).translate(sources) == targets
     assert logged_losses(stored / "model")[-1][:2] == ("validation", 305)
+
+
+def test_the_guided_network_stored_in_format_8_opens_with_its_memory_and_its_training_goes_on(tmp_path):
+    stored = shutil.copytree(STORED_MODELS / "format-8", tmp_path / "stored")
+    expected = json.loads((stored / "expected.json").read_text())["guided"]
+    translations = expected["translations"]
+    translator = dragoman.load(stored / "guided", precision="fp32")
+    bests = [best for (best,) in translator.nbest(translations, 1)]
+    assert [best.text for best in bests] == list(translations.values())
+    assert [best.log_probability for best in bests] == pytest.approx(expected["scores"], abs=1e-3)
+    options = {"init": "model", "steps": 12, "settings": expected["settings"]}
+    resumed = dragoman.train(stored / "small", source="en", target="de", output=stored / "guided", **options)
+    assert resumed.translate(translations) == list(translations.values())
+    assert logged_losses(stored / "guided" / "forward")[-1][:2] == ("validation", 12)
 
 
 def test_the_phrases_stored_in_format_7_keep_their_conventions_and_language_models():

@@ -11,6 +11,7 @@ from dragoman.core.outputs import OutputFile
 from dragoman.engines.base import ExportFormat, LoadOptions
 from dragoman.engines.registry import resolve
 from dragoman.formats.lines import TextArgument, open_text
+from dragoman.loading.loader import read_own_memory
 from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import MANIFEST
 from dragoman.text.token_lines import TokenLines
@@ -19,7 +20,9 @@ from dragoman.text.token_lines import TokenLines
 def describe(model: StrPath) -> dict[str, Any]:
     """Return a model's languages, size, training and settings. The whole model is loaded, so this also checks it."""
     resolved = resolve(model)
-    return resolved.engine.describe(resolved)
+    description = resolved.engine.describe(resolved)
+    memory = read_own_memory(resolved)
+    return description | ({"stored_pairs": len(memory.pairs)} if memory else {})
 
 
 def export(

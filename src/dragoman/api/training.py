@@ -26,12 +26,13 @@ from dragoman.core.translator import Translator
 from dragoman.data.corpora import CorpusPaths
 from dragoman.engines.base import LoadOptions, NeuralOptions, TuningJob
 from dragoman.engines.registry import KINDS, resolve
+from dragoman.loading.loader import read_own_memory, with_memories
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.overrides import Overrides
 from dragoman.stages.backtranslation import ReverseModel
 from dragoman.stages.corpus_files import backtranslate_files
 from dragoman.store.manifest import TEXT_VERSION, Run
-from dragoman.workflows.auto import plan_training
+from dragoman.workflows.auto import Request, plan_training
 from dragoman.workflows.training import choose_directions, join_cluster, run_training
 
 
@@ -64,10 +65,11 @@ def train(
 
     A corpus is a file, a folder, the prefix of two files, or a tuple of the two files; a list gives several.
     Training takes `minutes` of wall time, or `steps` updates, or with neither goes on until it converges.
-    `arch="auto"` trains both engines and a hybrid of them where that may pay, and keeps the best.
+    `arch="auto"` trains a network and phrases, joins them with a memory of the pairs, and keeps what does best.
     With `arch="phrase"` a step is a round of tuning, and either is only an upper limit.
     `settings` override those in the TOML file `config`, and both override what would be chosen.
-    `init` is a model to fine-tune: one of ours, or a pretrained one.
+    `init` is a model to fine-tune: one of ours, or a pretrained one. "auto" downloads a pretrained one if there is one
+    for the languages, as `arch="auto"` does by default on raw text, and "none" never uses the network.
     `mono` is text in the target language, for back-translation and the language models.
     `source_mono` is text in the source language, to expand a phrase table and for further rounds of back-translation.
     `synthetic` is a corpus that has been back-translated already.
@@ -86,9 +88,12 @@ def train(
     trained = choose_directions(source, target, directions, via, transliterates=transliterates)
     require(as_corpora(corpus), "There is nothing to train on. Name a corpus, or two files with --pair.")
 
-    plan = plan_training(arch, folder, overrides.values, budget, None if init is None else resolve(init), trained)
+    keyword = init if isinstance(init, str) and init in ("auto", "none") else None
+    parent = None if init is None or keyword else resolve(init)
+    request = Request(arch, parent, keyword, overrides.values, budget, trained, pretokenized, via)
+    plan = plan_training(request, folder)
     spec = plan.kind.engine.training_spec(plan)
-    require(init is None or spec.takes_init, f"--init is for neural models. Train --arch {arch} on all the text.")
+    require(parent is None or spec.takes_init, f"--init is for neural models. Train --arch {arch} on all the text.")
     require(
         len(trained) == 1 or spec.takes_several_directions, f"--arch {arch} has one direction. Use a network for more."
     )
@@ -99,7 +104,7 @@ def train(
         pretokenized=pretokenized,
         seed=seed,
         overrides=overrides.parse(spec.settings, spec.foreign_settings).model_dump(exclude_unset=True),
-        init=None if init is None else Path(init).resolve().name,
+        init=parent.path.resolve().name if parent else None,
         directions=[direction.code for direction in trained] if len(trained) > 1 else [],
         via=via,
         protect=list(dict.fromkeys([*inherited_patterns, *as_patterns(protect)])),
@@ -116,7 +121,8 @@ def train(
     )
     run_training(folder, plan, run, paths, budget, hardware)
     model = resolve(folder)
-    return model.engine.load(model, LoadOptions(hardware))
+    translator = model.engine.load(model, LoadOptions(hardware))
+    return with_memories(translator, None, read_own_memory(model))
 
 
 def tune(
@@ -137,8 +143,8 @@ def tune(
 ) -> None:
     """Fit the log-linear weights of a model to the pairs of `corpus`, for the best BLEU.
 
-    The model is phrase-based, a hybrid, or a network that is joined to `with_models`. It is changed in place, unless
-    `output` names a new folder for a tuned copy. `steps` is the most rounds of translating the corpus.
+    The model is phrase-based, a hybrid, a guided network, or a network that is joined to `with_models`. It is changed
+    in place, unless `output` names a new folder for a tuned copy. `steps` is the most rounds of translating the pairs.
     """
     budget = start_budget(minutes, steps)
     require_seed(seed)

@@ -1,6 +1,6 @@
 """Loading translators, and translating files with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,15 +13,17 @@ from dragoman.api.arguments import (
     read_pairs,
     require_choice,
 )
-from dragoman.core.corpus import StrPath
+from dragoman.core.corpus import Pair, StrPath
 from dragoman.core.errors import require
 from dragoman.core.outputs import OutputFile
 from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Progress, Translator
 from dragoman.engines.base import LoadOptions, NeuralOptions
 from dragoman.engines.registry import resolve
+from dragoman.formats.languages import Direction
 from dragoman.loading.loader import load_translator
 from dragoman.loading.pivots import plan_legs
+from dragoman.memory.store import TranslationMemory
 from dragoman.runtime.hardware import Hardware
 from dragoman.translators.memory import WithMemory
 from dragoman.translators.pivot import PivotTranslator
@@ -83,11 +85,17 @@ def load(
     models = list(map(resolve, [model, *then]))
     legs = plan_legs(models, source, via, target) if then else [(source, target)]
     first, *others = (replace(options, source=reads, target=writes) for reads, writes in legs)
-    translator = load_translator(models[0], replace(first, neural=neural), as_paths(glossary), encoding)
+
+    def read_memory(direction: Direction) -> Iterable[Pair]:
+        return read_pairs(memory or [], direction.source, direction.target, encoding)
+
+    own_reader = read_memory if memory and not then else None
+    translator = load_translator(models[0], replace(first, neural=neural), as_paths(glossary), encoding, own_reader)
     for next_model, next_options in zip(models[1:], others, strict=True):
         translator = PivotTranslator(translator, load_translator(next_model, next_options))
-    if memory:
-        translator = WithMemory(translator, read_pairs(memory, translator.source, translator.target, encoding))
+    if memory and then:
+        direction = Direction(translator.source, translator.target)
+        translator = WithMemory(translator, TranslationMemory.of(read_memory(direction), direction))
     return translator
 
 

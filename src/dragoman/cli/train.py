@@ -39,10 +39,13 @@ def train(
     ] = None,
     minutes: options.Minutes = None,
     steps: Annotated[int | None, typer.Option(help="Updates to make, or rounds of tuning, in place of a time.")] = None,
-    arch: Annotated[str, typer.Option(help="auto, transformer, rnn, dynconv, phrase or hybrid.")] = "auto",
+    arch: Annotated[str, typer.Option(help="auto, transformer, rnn, dynconv, phrase, hybrid or guided.")] = "auto",
     pretokenized: options.Pretokenized = False,
     init: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Fine-tune this model: one of ours, or a pretrained one.")
+        str | None,
+        typer.Option(
+            metavar="auto|none|MODEL", help="What to fine-tune. By default, a pretrained model if there is one."
+        ),
     ] = None,
     protect: options.Protect = None,
     config: options.Config = None,

@@ -46,6 +46,8 @@ class Dataset:
     """The further directions to train, and those through a pivot."""
     zero_shot: Mapping[Direction, Sequence[Pair]] = field(default_factory=dict)
     """Pairs that the model made itself, for the directions that have no corpus."""
+    is_held_out: bool = False
+    """Whether the development pairs were taken from the training corpus."""
 
     @property
     def mono(self) -> Sequence[str]:
@@ -187,7 +189,9 @@ def _hold_out(cleaned: Cleaned) -> Dataset:
         logger.info("No pair can be spared for development, so validation uses the training pairs.")
         return Dataset(_loaded_if_few(pairs), list(sample(select(pairs, np.sort(firsts)), _MAX_HELD_OUT)))
     logger.info(f"Holding out {_counted(len(held_out), 'pair')} for development.")
-    return Dataset(_loaded_if_few(cleaned.where(~cleaned.have_sources(side_of(held_out, 0))).pairs), held_out)
+    return Dataset(
+        _loaded_if_few(cleaned.where(~cleaned.have_sources(side_of(held_out, 0))).pairs), held_out, is_held_out=True
+    )
 
 
 def _loaded_if_few(pairs: Sequence[Pair]) -> Sequence[Pair]:

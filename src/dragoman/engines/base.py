@@ -130,6 +130,8 @@ class TrainingPlan:
     requested: str
     """The architecture that the user named, which may be "auto"."""
     init: ModelRef | None = None
+    seeks_base: bool = False
+    """Whether to look for a pretrained model to be `init`."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ KINDS: dict[str, ModelKind] = {
         ModelKind("dynconv", "a convolutional translator", _NEURAL_ENGINE),
         ModelKind("phrase", "a phrase-based model", "dragoman.engines.phrase.engine:PhraseEngine"),
         ModelKind("hybrid", "a hybrid of phrases and networks", "dragoman.engines.hybrid.engine:HybridEngine"),
+        ModelKind("guided", "a guided network", "dragoman.engines.guided.engine:GuidedEngine"),
         ModelKind("ngram", "an n-gram language model", _LM_ENGINE, translates=False),
         ModelKind("neural-lm", "a neural language model", _LM_ENGINE, translates=False),
     )

@@ -1,11 +1,12 @@
 """The model pool: a translator for each direction of several models, with the glossaries and memories that fit it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from dragoman.core.corpus import Corpus, StrPath, all_pairs
+from dragoman.core.corpus import Corpus, Pair, StrPath, all_pairs
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translator
 from dragoman.engines.base import LoadOptions, ModelRef
@@ -22,7 +23,6 @@ from dragoman.formats.languages import (
 )
 from dragoman.loading.loader import load_translator
 from dragoman.runtime.hardware import Hardware
-from dragoman.translators.memory import WithMemory
 
 _MAX_DIRECTIONS = 30  # Each holds a copy of its model's weights.
 
@@ -60,12 +60,13 @@ def load_all(
     translators = []
     for direction, model in chosen.items():
         directed = replace(options, source=direction.source, target=direction.target)
-        translator = load_translator(model, directed, glossaries[direction], encoding)
-        if memories[direction]:
-            corpora = read_corpora(memories[direction], Direction(translator.source, translator.target), encoding)
-            translator = WithMemory(translator, all_pairs(corpora))
-        translators.append(translator)
+        read_memory = partial(_read_pairs, memories[direction], encoding) if memories[direction] else None
+        translators.append(load_translator(model, directed, glossaries[direction], encoding, read_memory))
     return translators
+
+
+def _read_pairs(paths: Sequence[Path], encoding: str | None, direction: Direction) -> Iterable[Pair]:
+    return all_pairs(read_corpora(paths, direction, encoding))
 
 
 def _choose_models(models: Sequence[ModelRef], requested: list[Direction]) -> dict[Direction, ModelRef]:

@@ -1,5 +1,7 @@
 """A translation network has any stack of mixers as the encoder, and any causal one as the decoder."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -16,6 +18,7 @@ from dragoman.nn.plain_beams import PlainBeams
 from dragoman.nn.static_beams import StaticBeams
 
 _DEEP_DECODER_LAYERS = 6
+STATES_PER_CHUNK = 192
 
 
 class EncoderDecoder(TokenNetwork):
@@ -40,10 +43,15 @@ class EncoderDecoder(TokenNetwork):
         output_table: nn.Parameter | None = None,
         output_bias: Tensor | None = None,
         replayable: bool = True,
+        tag_follows_bos: bool = False,
     ) -> None:
-        """`replayable` says that the mixers' steps can be recorded: see `Mixer`."""
+        """`replayable` says that the mixers' steps can be recorded: see `Mixer`.
+
+        With `tag_follows_bos`, the decoder reads BOS before `start_id`, and what it predicts from BOS is ignored.
+        """
         super().__init__()
         self.replayable = replayable
+        self.tag_follows_bos = tag_follows_bos
         self.embedding = embedding
         self.encoder = encoder
         self.decoder = decoder
@@ -91,9 +99,10 @@ class EncoderDecoder(TokenNetwork):
         """Append `tokens` [sentences, hypotheses], and return the log-probability of every next token."""
         assert state.beams
         if not state.beams.length and self.start_id != BOS:
+            if self.tag_follows_bos:
+                self._append(state, tokens)
             tokens = torch.full_like(tokens, self.start_id)
-        x = self.embedding(tokens, state.beams.length)  # [sentences, hypotheses, width]
-        return state.beams.step(lambda x: self._next_token_scores(self.decoder(x, state), state), x)
+        return self._append(state, tokens)
 
     def force(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each target given its source, by forced decoding: [sentences]."""
@@ -104,6 +113,11 @@ class EncoderDecoder(TokenNetwork):
         """Return the log-probability of each target token and of each EOS: [tokens]."""
         return self._label_scores(*self(sources, targets))
 
+    def force_distributions(self, sources: Ragged, targets: Ragged) -> Iterator[Tensor]:
+        """Yield the log-probabilities [some tokens, vocabulary] that predict each target token and EOS, in order."""
+        states, _ = self(sources, targets)
+        return map(self._distributions, states.split(STATES_PER_CHUNK))
+
     def attention(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the cross-attention of each target token, [sentences, target time, source time]. Both end in EOS.
 
@@ -113,15 +127,23 @@ class EncoderDecoder(TokenNetwork):
         cache = self._encode(sources)
         cache.attention = []
         self._teacher_force(targets.padded(PAD, end=EOS), cache)
+        first = int(self.tag_follows_bos)
         if len(cache.attention) < _DEEP_DECODER_LAYERS:
-            return cache.attention[-1]()
+            return cache.attention[-1]()[:, first:]
         lower_layers = cache.attention[: len(cache.attention) // 3]
-        return torch.stack([weights() for weights in lower_layers]).mean(0).roll(-1, dims=1)
+        return torch.stack([weights() for weights in lower_layers]).mean(0)[:, first:].roll(-1, dims=1)
+
+    def _append(self, state: Cache, tokens: Tensor) -> Tensor:
+        assert state.beams
+        x = self.embedding(tokens, state.beams.length)  # [sentences, hypotheses, width]
+        return state.beams.step(lambda x: self._next_token_scores(self.decoder(x, state), state), x)
 
     def _teacher_force(self, labels: Ints, cache: Cache, starts: Ints | None = None) -> Tensor:
         """Return the decoder's states that predict `labels` [sentences, time], each from the labels before it."""
         tokens = np.insert(labels[:, :-1], 0, self.start_id if starts is None else starts, axis=1)
-        return self._decode(self.embedding(self._tensor(tokens)), cache)
+        if not self.tag_follows_bos:
+            return self._decode(self.embedding(self._tensor(tokens)), cache)
+        return self._decode(self.embedding(self._tensor(np.insert(tokens, 0, BOS, axis=1))), cache)[:, 1:]
 
     # `PackedEncoderDecoder` overrides the methods below.
 
@@ -140,6 +162,9 @@ class EncoderDecoder(TokenNetwork):
         return self.decoder(x, cache)
 
     def _next_token_scores(self, states: Tensor, cache: Cache) -> Tensor:
+        return self._distributions(states)
+
+    def _distributions(self, states: Tensor) -> Tensor:
         return F.linear(states, self.output_weight, self.output_bias).log_softmax(dim=-1)
 
     def _label_scores(self, states: Tensor, labels: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.ragged import Ragged
-from dragoman.models.encoder_decoder import EncoderDecoder
+from dragoman.models.encoder_decoder import STATES_PER_CHUNK, EncoderDecoder
 from dragoman.models.shortlist import Shortlist
 from dragoman.nn.beams import Beams
 from dragoman.nn.hardware import has_fast_bf16
@@ -25,7 +25,6 @@ from dragoman.nn.packed.tile import FP32, HAS_FAST_INT8
 from dragoman.nn.stack import Norm
 
 _MIN_WEIGHTS_FOR_INT8 = 2**20  # in a step; fewer stay in the cache, and are hardly worth any error
-_STATES_PER_CHUNK = 192
 
 
 def choose_precision(requested: str, network: EncoderDecoder) -> str:
@@ -107,6 +106,7 @@ class PackedEncoderDecoder(EncoderDecoder):
             network.decoder,
             network.target_tokens,
             source_embedding=network.source_embedding,
+            tag_follows_bos=network.tag_follows_bos,
         )
         self.output_projection = pack_linear(weight, network.output_bias, precision)
         self.shortlist = shortlist
@@ -136,14 +136,14 @@ class PackedEncoderDecoder(EncoderDecoder):
             return cast(Tensor, self.shortlist_output(states, cache))
         return cast(Tensor, packed_log_softmax(self.output_projection(states)))
 
+    def _distributions(self, states: Tensor) -> Tensor:
+        with Tape(1):
+            scores = packed_log_softmax(self.output_projection(states[None]))
+        return torch.from_numpy(scores.numpy())[0]
+
     def _label_scores(self, states: Tensor, labels: Tensor) -> Tensor:
-        label_scores = []
-        chunks = zip(states.split(_STATES_PER_CHUNK), labels.split(_STATES_PER_CHUNK), strict=True)
-        for chunk_states, chunk_labels in chunks:
-            with Tape(1):
-                scores = packed_log_softmax(self.output_projection(chunk_states[None]))
-            label_scores.append(torch.from_numpy(scores.numpy())[0].gather(1, chunk_labels[:, None])[:, 0])
-        return torch.cat(label_scores)
+        chunks = zip(states.split(STATES_PER_CHUNK), labels.split(STATES_PER_CHUNK), strict=True)
+        return torch.cat([self._distributions(chunk).gather(1, ids[:, None])[:, 0] for chunk, ids in chunks])
 
 
 def _smooth_output_weights(network: EncoderDecoder) -> Tensor:

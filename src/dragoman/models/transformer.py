@@ -64,6 +64,10 @@ class TransformerConfig(SettingsGroup):
     """The number of buckets, if a `RelativePositionBias` takes the place of sinusoids."""
     distance_reach: int = Field(default=128, ge=1, le=65536)
     """The largest distance that the relative position bias tells apart."""
+    fairseq_positions: bool = False
+    """Whether the sinusoids are fairseq's."""
+    tag_follows_bos: bool = False
+    """Whether the decoder reads a language's tag after BOS, and not in its place."""
     source_tokens: int | None = None
     """The size of the source vocabulary, if it has an embedding table of its own."""
     tied_output: bool = True
@@ -85,6 +89,7 @@ def build_transformer(
         dropout=settings.dropout,
         token_dropout=settings.token_dropout,
         positions=not config.distance_buckets,
+        as_fairseq=config.fairseq_positions,
     )
     return EncoderDecoder(
         make_embedding(tokens),
@@ -94,6 +99,7 @@ def build_transformer(
         source_embedding=make_embedding(config.source_tokens) if config.source_tokens else None,
         output_table=None if config.tied_output else nn.Parameter(torch.zeros(target_tokens, settings.width)),
         output_bias=torch.zeros(target_tokens) if config.output_bias else None,
+        tag_follows_bos=config.tag_follows_bos,
     )
 
 

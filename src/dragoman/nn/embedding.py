@@ -12,7 +12,14 @@ class Embedding(nn.Module):
     """Token embeddings are scaled by √width, and sinusoidal position embeddings are added if `positions` is set."""
 
     def __init__(
-        self, tokens: int, width: int, dropout: float, token_dropout: float = 0.0, *, positions: bool = True
+        self,
+        tokens: int,
+        width: int,
+        dropout: float,
+        token_dropout: float = 0.0,
+        *,
+        positions: bool = True,
+        as_fairseq: bool = False,
     ) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(tokens, width))
@@ -21,6 +28,7 @@ class Embedding(nn.Module):
         self.dropout = dropout
         self.token_dropout = token_dropout
         self.positions = positions
+        self.as_fairseq = as_fairseq
 
     def forward(self, tokens: Tensor, position: int | None = None) -> Tensor:
         """Embed `tokens` [sentences, time] as [sentences, time, width]. Given a `position`, all stand at that one."""
@@ -31,6 +39,6 @@ class Embedding(nn.Module):
             x = x * is_kept
         x = x * width**0.5
         if self.positions:
-            table = sinusoids(time if position is None else position + 1, width, x.device)
+            table = sinusoids(time if position is None else position + 1, width, x.device, as_fairseq=self.as_fairseq)
             x += table[:time] if position is None else table[position]
         return apply_dropout(x, self.dropout) if self.training else x

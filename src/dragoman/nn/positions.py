@@ -7,18 +7,20 @@ import torch
 from torch import Tensor, nn
 
 
-def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
+def sinusoids(length: int, width: int, device: torch.device, *, as_fairseq: bool = False) -> Tensor:
     """Return the position embeddings of Vaswani et al. (2017), as [at least `length`, width].
 
-    The sines come first and then the cosines, of wavelengths from 2π to 10,000 × 2π.
+    The sines come first and then the cosines, of wavelengths from 2π to 10,000 × 2π. fairseq reaches the longest
+    wavelength, where the paper stops a step short of it, and numbers the first position 2.
     """
-    return _cached_sinusoids(max(256, 1 << length.bit_length()), width, device)
+    return _cached_sinusoids(max(256, 1 << length.bit_length()), width, device, as_fairseq)
 
 
 @lru_cache(16)
 @torch.inference_mode(False)  # or training could not use a table that search had made
-def _cached_sinusoids(length: int, width: int, device: torch.device) -> Tensor:
-    angles = torch.arange(length)[:, None] * 10_000 ** (torch.arange(0, width, 2) / -width)
+def _cached_sinusoids(length: int, width: int, device: torch.device, as_fairseq: bool) -> Tensor:
+    shift = 2 if as_fairseq else 0
+    angles = (torch.arange(length)[:, None] + shift) * 10_000 ** (torch.arange(0, width, 2) / -(width - shift))
     return torch.cat([angles.sin(), angles.cos()], dim=1).to(device)
 
 

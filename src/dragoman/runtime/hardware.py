@@ -1,10 +1,14 @@
 """The threads and the device that a command may use."""
 
+import math
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from dragoman.core.errors import require
+
+_MEMORY_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
 class Hardware(NamedTuple):
@@ -19,6 +23,17 @@ class Hardware(NamedTuple):
         require(threads is None or threads > 0, "--threads must be 1 or more.")
         inherited = os.environ.get("OMP_NUM_THREADS", "")
         return cls(threads or (inherited.isdecimal() and int(inherited)) or _count_cores(), device)
+
+
+def usable_memory() -> float:
+    """Return the bytes of memory that this process may use: the machine's, or its container's if that is less."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):  # Windows does not say
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(path.read_text()))
+    return min(limits)
 
 
 def _count_cores() -> int:

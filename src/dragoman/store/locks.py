@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import PARTIAL_SUFFIX, atomic_folder, explain_write_errors
-from dragoman.store.layout import DROPPED, LOCK, MANIFEST, SYNTHETIC, SYNTHETIC_STAGES
+from dragoman.store.layout import DROPPED, LOCK, MANIFEST, MEMORY, SYNTHETIC, SYNTHETIC_STAGES
 from dragoman.store.manifest import read_header
 
 
@@ -44,7 +44,7 @@ def claim(folder: Path) -> Iterator[None]:
         lock.release()
         if is_new and not (folder / MANIFEST).exists() and not (folder / SYNTHETIC).exists():
             with suppress(OSError):
-                for name in (LOCK, DROPPED):
+                for name in (LOCK, DROPPED, MEMORY):
                     (folder / name).unlink(missing_ok=True)
                 folder.rmdir()
 
@@ -65,4 +65,4 @@ def _is_leftover(path: Path) -> bool:
     """Tell whether a run that stopped before it wrote its manifest may have left `path`."""
     is_partial = path.name.startswith(".") and path.suffix == PARTIAL_SUFFIX
     is_synthetic = path.name == SYNTHETIC and (path / SYNTHETIC_STAGES).exists()
-    return is_partial or is_synthetic or path.name in (LOCK, DROPPED)
+    return is_partial or is_synthetic or path.name in (LOCK, DROPPED, MEMORY)

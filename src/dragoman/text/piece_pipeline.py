@@ -1,12 +1,15 @@
 """The text pipeline of a pretrained model: its own SentencePiece subwords, and codes to stand in for placeholders."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import regex
 import sentencepiece
 import tokenizers
 
+from dragoman.core.corpus import Pair
 from dragoman.core.vocabulary import SPECIALS, UNK, Vocabulary
 from dragoman.text.characters import PLACEHOLDERS
 from dragoman.text.pipeline import Pipeline
@@ -71,16 +74,21 @@ class Side:
 class PiecePipeline(Pipeline):
     """This pipeline feeds a pretrained model the pieces that it was trained on, and copies only what it cannot read."""
 
-    def __init__(self, source: Side, target: Side, prompt: list[str], rules: TextRules) -> None:
-        """`prompt` is the pieces that tell the model which language to write."""
+    def __init__(
+        self, source: Side, target: Side, prompt: list[str], rules: TextRules, start: str | None = None
+    ) -> None:
+        """`prompt` is the pieces that name the task to the encoder, and `start` one that names it to the decoder."""
         super().__init__(source.pieces, {}, rules)
         self.source = source
         self.target = target
         self.prompt = prompt
+        self.start = start
         self.source_vocabulary = Vocabulary(source.pieces)
         self.target_vocabulary = Vocabulary(target.pieces)
         self.target_tokens = len(self.target_vocabulary)
         self.prompt_ids = self.source_vocabulary.encode(prompt)
+        if start:
+            (self.start_id,) = self.target_vocabulary.encode([start])
         self.continuing_ids = [
             token
             for token, piece in enumerate(target.pieces, SPECIALS)
@@ -97,6 +105,23 @@ class PiecePipeline(Pipeline):
     def knows(self, word: str) -> bool:
         """Tell whether the word is common enough to be a single piece."""
         return self.source_vocabulary.encode([_SPACE + word]) != [UNK]
+
+    def count_unwritable(self, pairs: Iterable[Pair]) -> Counter[str]:
+        """Count the characters that the targets need and the vocabulary lacks. What their sources have is copied."""
+        needed = Counter(chain.from_iterable(set(target).difference(source) for source, target in pairs))
+        unwritable = Counter[str]()
+        for character, count in needed.items():
+            for normalized in "".join(self.target.segmenter.split(character)):
+                # Those of ASCII that a model lacks are markup, such as `<` and `{`, which it should not make up.
+                if self.target_vocabulary.encode([normalized]) == [UNK] and not normalized.isascii():
+                    unwritable[normalized] += count
+        return unwritable
+
+    def with_target_pieces(self, pieces: list[str], *, shares_table: bool) -> "PiecePipeline":
+        """Return the pipeline that can also write `pieces`. A source that `shares_table` gets blanks for them."""
+        source = replace(self.source, pieces=self.source.pieces + [""] * len(pieces)) if shares_table else self.source
+        target = replace(self.target, pieces=self.target.pieces + pieces)
+        return PiecePipeline(source, target, self.prompt, self.rules, self.start)
 
     def _select_literals(self, masked: Masked) -> Masked:
         """Let the model read the short numbers and codes, unless they touch another span or must be localised."""
@@ -164,7 +189,9 @@ class PiecePipeline(Pipeline):
 
     def _lacks_capital_of(self, letter: str) -> bool:
         """T5 has no `Ä` or `Ö`, so it begins a sentence with `öffnet`."""
-        return not self.pretokenized and letter.islower() and self.target_vocabulary.encode([letter.title()]) == [UNK]
+        capital = letter.title()
+        is_native = capital in self.target.segmenter.pieces and self.target_vocabulary.encode([capital]) != [UNK]
+        return not self.pretokenized and letter.islower() and not is_native
 
 
 def language_of_tag(piece: str) -> str | None:

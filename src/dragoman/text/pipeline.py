@@ -12,7 +12,7 @@ from dragoman.text.characters import PLACEHOLDERS, QUOTES, has_letters, normaliz
 from dragoman.text.conventions.identifiers import find_code_words, find_names
 from dragoman.text.faults import Fault, find_fault, split_around
 from dragoman.text.glossary import Glossary, Match
-from dragoman.text.placeholders import Masked, Replaced, mask_pair
+from dragoman.text.placeholders import Masked, Replaced, find_copies, mask_pair
 from dragoman.text.rules import Surface, TextRules
 from dragoman.text.sentences import halve
 from dragoman.text.spans import unseen_spans
@@ -163,6 +163,14 @@ class Pipeline(ABC):
         encode_source = cache(self._encode_source)
         masked_pairs = (mask_pair(masked, normalize(target).strip()) for target in targets)
         return [(encode_source(source), self._encode_target(target)) for source, target in masked_pairs]
+
+    def encode_translation(self, sentence: Sentence, text: str) -> list[int]:
+        """Return the ids that would be rendered as `text`, with the placeholders of the spans that `sentence` has."""
+        if not sentence.masked.spans:
+            return self._encode_target(text)
+        copies = find_copies(sentence.masked, text)
+        placeholders = (PLACEHOLDERS[index] for index in sorted(copies, key=copies.__getitem__))
+        return self._encode_target(Masked.around(text, sorted(copies.values())).interleave(placeholders))
 
     def source_spellings(self, sentence: Sentence) -> list[str]:
         """Spell each token of a sentence after the prompt."""

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from dragoman.core.budget import Budget
+from dragoman.training.settings import TrainingSettings
 from dragoman.training.workers import Validation
 
-_VALIDATIONS = 12  # in a run of known length
 _MIN_OPEN_ENDED_INTERVAL = 100  # steps between validations in a run of unknown length, however short its epochs
 _MAX_VALIDATION_INTERVAL = 1000
 _ASSUMED_STEPS = 4000  # only to turn the share of warm-up into steps when the length is unknown
@@ -37,11 +37,17 @@ class Schedule:
     Without a budget, the learning rate stays at its peak until validation stops improving, and then cools down.
     """
 
-    def __init__(self, budget: Budget, state: TrainerState, warmup: float, patience: int, epoch_steps: int) -> None:
+    def __init__(
+        self, budget: Budget, state: TrainerState, settings: TrainingSettings, epoch_steps: int, slices: int = 1
+    ) -> None:
+        """An epoch has `slices` of `epoch_steps` each. A run that reaches `max_epochs` first is scheduled by those."""
         self._budget = budget
         self._state = state
-        self._warmup = warmup
-        self._patience = patience
+        self._warmup = settings.warmup
+        self._patience = settings.patience
+        self._validations = settings.validations
+        self._max_steps = settings.max_epochs and math.ceil(settings.max_epochs * epoch_steps * slices)
+        self._is_open_ended = not (budget.steps or budget.is_timed or settings.max_epochs)
         self._open_ended_interval = min(max(epoch_steps, _MIN_OPEN_ENDED_INTERVAL), _MAX_VALIDATION_INTERVAL)
         self._earlier_seconds = state.seconds
         # A first run's clock is stretched so that the schedule begins now, not when the command did.
@@ -58,10 +64,12 @@ class Schedule:
         converged = self._state.converged_step
         if self._budget.steps:
             return min(1.0, step / self._budget.steps)
+        by_steps = min(1.0, step / self._max_steps) if self._max_steps else None
         if self._budget.seconds is not None:
             span = self._budget.seconds - self._start_seconds
-            return min(1.0, (self.seconds() - self._start_seconds) / span) if span > 0 else 1.0
-        return None if converged is None else min(1.0, step / math.ceil(converged * (1 + _COOLDOWN)))
+            by_time = min(1.0, (self.seconds() - self._start_seconds) / span) if span > 0 else 1.0
+            return max(by_time, by_steps or 0)
+        return by_steps if converged is None else min(1.0, step / math.ceil(converged * (1 + _COOLDOWN)))
 
     def seconds_left(self) -> float | None:
         """Estimate the time until the end, if that is known."""
@@ -82,7 +90,7 @@ class Schedule:
             return min(1.0, (step + 1) / max(1.0, self._warmup * _ASSUMED_STEPS))
         if self._budget.steps:
             progress = (step + 0.5) / self._budget.steps  # so that neither end wastes a step at rate zero
-        elif not self._budget.is_timed:
+        elif self._is_open_ended:
             return min(1.0, (1 - progress) * (1 + _COOLDOWN) / _COOLDOWN)
         if progress < self._warmup:
             return progress / self._warmup
@@ -92,12 +100,14 @@ class Schedule:
         """Tell whether to validate before the next step."""
         steps = self._state.step - self._state.validated_step
         if self._budget.steps:
-            return steps >= min(max(self._budget.steps / _VALIDATIONS, 50), _MAX_VALIDATION_INTERVAL)
-        if self._budget.seconds is not None:
+            return steps >= min(max(self._budget.steps / self._validations, 50), _MAX_VALIDATION_INTERVAL)
+        if not self._is_open_ended:
             progress = self.progress() or 0.0
-            is_time = progress - self._validated_progress >= 1 / _VALIDATIONS and steps >= 100
+            is_time = progress - self._validated_progress >= 1 / self._validations and steps >= 100
             is_due = is_time or steps >= _MAX_VALIDATION_INTERVAL
-            return is_due and progress < 1 - 0.5 / _VALIDATIONS  # one that ran into the last would make the run late
+            return (
+                is_due and progress < 1 - 0.5 / self._validations
+            )  # one that ran into the last would make the run late
         return steps >= self._open_ended_interval
 
     def record(self, validation: Validation) -> None:
@@ -111,6 +121,5 @@ class Schedule:
         state.validations_without_gain = 0 if gained else state.validations_without_gain + 1
         state.validated_step = state.step
         self._validated_progress = self.progress() or 0.0
-        open_ended = not (self._budget.steps or self._budget.is_timed)
-        if open_ended and state.converged_step is None and state.validations_without_gain >= self._patience:
+        if self._is_open_ended and state.converged_step is None and state.validations_without_gain >= self._patience:
             state.converged_step = state.step

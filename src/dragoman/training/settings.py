@@ -34,6 +34,10 @@ class TrainingSettings(SettingsGroup):
     """The model is a moving average of the weights over this share of the steps so far."""
     precision: Literal["fp32", "bf16"] = "fp32"
     """Number format of the matrix products. Weights are always kept in fp32."""
+    max_epochs: float | None = Field(default=None, gt=0)
+    """Unless steps are given, training ends after so many epochs, even if there is time left."""
+    validations: int = Field(default=12, ge=1)
+    """Validations in a run of known length. There is also one at least every 1,000 steps."""
     patience: int = Field(default=4, ge=1)
     """With no time or steps given: validations without a gain before the rate falls and training ends."""
     checkpoint_seconds: float = Field(default=30, ge=0)

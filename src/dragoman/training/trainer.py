@@ -35,6 +35,10 @@ _DIVERGED_WEIGHT = 1e4  # norms can hide such weights from the loss
 _MAX_WORKERS = 8  # beyond this they queue for the GIL, so further threads work inside the operations
 
 
+class DivergenceError(DragomanError):
+    """The loss or the weights have run away. Any weights that were kept before are still there."""
+
+
 @dataclass(frozen=True)
 class TrainingTask:
     """What to learn, and what to do with the result."""
@@ -115,8 +119,12 @@ class _Trainer:
         self.settings = settings
         self.workers = workers
         self.replica = replica
-        self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
+        frozen = [tensor for tensor in task.network.state_dict(keep_vars=True).values() if not tensor.requires_grad]
+        self.average = (
+            copy.deepcopy(task.network, {id(tensor): tensor for tensor in frozen}).eval().requires_grad_(False)
+        )
         trainable = [name for name, weight in task.network.named_parameters() if weight.requires_grad]
+        self.average_names = [f"average.{name}" for name in trainable]
         self.weights: list[Tensor] = list(map(task.network.get_parameter, trainable))
         self.averages: list[Tensor] = list(map(self.average.get_parameter, trainable))
         self.batches = BatchStream(task.example_source, settings.batch_tokens, settings.micro_batches, seed)
@@ -125,7 +133,7 @@ class _Trainer:
         self.development = [take_rows(task.development, rows) for rows in validation_rows]
         epoch_steps = self.batches.epoch_length  # of the first epoch, whether or not the run is resumed
         self.state = self.resume()
-        self.schedule = Schedule(budget, self.state, settings.warmup, settings.patience, epoch_steps)
+        self.schedule = Schedule(budget, self.state, settings, epoch_steps, task.slices)
         self.journal = TrainingLog(task.folder / LOG, self.state.log_bytes)
         self.checkpoint_due = time.monotonic() + settings.checkpoint_seconds
         self.recent_losses: list[float] = []
@@ -230,7 +238,7 @@ class _Trainer:
     def require_below(self, name: str, value: float, limit: float) -> None:
         """Stop the run as diverged, unless `value` is below `limit`."""
         if not value < limit:  # true of NaN as well
-            raise DragomanError(
+            raise DivergenceError(
                 f"Training diverged at step {self.state.step}: the {name} is {value:.3g}. No model was replaced. "
                 f"Lower learning_rate ({self.settings.learning_rate:g}) "
                 f"or embedding_learning_rate ({self.settings.embedding_learning_rate:g})."
@@ -248,7 +256,7 @@ class _Trainer:
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the live tensors of a checkpoint, by name."""
-        return self.replica.tensors() | self.average.state_dict(prefix="average.")
+        return self.replica.tensors() | dict(zip(self.average_names, self.averages, strict=True))
 
     def save_checkpoint(self) -> None:
         """Write a checkpoint, and set the time of the next."""

@@ -78,6 +78,12 @@ class WithGlossary(TranslatorWrapper):
         """Put the allowed terms into a translation from a memory, or return None if some term has no replacement."""
         return None if self._count_irreplaceable(source, translation) else self._mend(source, translation)
 
+    def is_followed(self, source: str, translation: str) -> bool:
+        """Tell whether a translation has each term of its source, perhaps in a longer word, and no forbidden one."""
+        terms = self._glossary.find(normalize(source), ignores_case=source.isupper())
+        folded = translation.casefold()
+        return all(term.target.casefold() in folded for term in terms) and not self._violations(source, translation)
+
     def _select(self, source: str, candidates: list[Translation]) -> list[Translation]:
         """Mend the candidates with the fewest terms that have no replacement, and drop the others."""
         counts = [self._count_irreplaceable(source, candidate) for candidate in candidates]

@@ -1,37 +1,38 @@
 """A translator that gives a segment's stored human translation, where it has one."""
 
-import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 
-from dragoman.core.corpus import Pair
 from dragoman.core.translator import Progress, Translation, Translator
-from dragoman.formats.inline_codes import PLACEHOLDER
-from dragoman.text.characters import normalize
+from dragoman.memory.store import TranslationMemory, has_same_placeholders
 from dragoman.text.words import split_at_spaces
 from dragoman.translators.glossary import WithGlossary
-from dragoman.translators.segments import TranslatorWrapper, checked_texts
+from dragoman.translators.segments import SegmentTranslator, TranslatorWrapper, checked_texts
 
 _MAX_ALIGNED_CHARACTERS = 1000  # the work is quadratic
 _MIN_SIMILARITY = 0.75
-_ARGUMENT_NUMBER = re.compile(r"(?<=%)\d{1,3}\$")
-_STAND_IN = re.compile(r"\{x\d+\}")
 
 
 class WithMemory(TranslatorWrapper):
-    """A translator with a translation memory in front of it.
+    """A translator with translation memories in front of it, whose near matches also guide it if it can be guided.
 
-    A segment matches if it is the same but for spacing and the composition of accents.
+    The memory that the user `gives` outranks the one that the model was `trained_on`, and is trusted further.
     """
 
-    def __init__(self, translator: Translator, pairs: Iterable[Pair]) -> None:
+    def __init__(
+        self, translator: Translator, given: TranslationMemory | None, trained_on: TranslationMemory | None = None
+    ) -> None:
         super().__init__(translator)
-        self._targets = _commonest_targets((_key(source), _key(target)) for source, target in pairs)
-        # A document's inline codes reach a translator as {x1}, {x2} and so on, whatever they hold.
-        self._targets_with_stand_ins = dict(_with_stand_ins(self._targets.items()))
+        self._given = given
+        self._trained_on = trained_on
+        engine = translator.inner if isinstance(translator, WithGlossary) else translator
+        self._engine = engine if isinstance(engine, SegmentTranslator) else None
+        for memory in (trained_on, given):
+            if memory and self._engine:
+                self._engine.consult(memory)
 
     def nbest(
         self,
@@ -64,8 +65,8 @@ class WithMemory(TranslatorWrapper):
 
     def look_up(self, text: str) -> Translation | None:
         """Return the stored translation of `text`, if there is one."""
-        key = _key(text)
-        target = self._targets.get(key) or self._targets_with_stand_ins.get(key) or self._with_numbered_arguments(key)
+        target = self._given.look_up(text) if self._given else None
+        target = target or self._look_up_training_pair(text)
         if target is None:
             return None
         leading_spaces = text[: len(text) - len(text.lstrip())]
@@ -75,12 +76,15 @@ class WithMemory(TranslatorWrapper):
             return self.inner.mend_stored(text, translation)
         return translation
 
-    def _with_numbered_arguments(self, source: str) -> str | None:
-        """Look up `%1$s of %2$s`, as a catalogue's message reaches a translator, under `%s of %s`."""
-        numbers = _ARGUMENT_NUMBER.findall(source)
-        if len(numbers) < 2 or numbers != [f"{position}$" for position in range(1, len(numbers) + 1)]:
+    def _look_up_training_pair(self, text: str) -> str | None:
+        """Return the training target of `text`, unless it lacks a term, a placeholder or a protected span."""
+        memory = self._trained_on
+        target = (memory.look_up(text) or memory.look_up_sentences(text)) if memory else None
+        if target is None or (isinstance(self.inner, WithGlossary) and not self.inner.is_followed(text, target)):
             return None
-        return self._targets.get(_ARGUMENT_NUMBER.sub("", source))
+        protected = self._engine.pipeline.rules.protected_spans(text) if self._engine else []
+        keeps_spans = all(text[start:end] in target for start, end in protected)
+        return target if keeps_spans and has_same_placeholders(text, target) else None
 
 
 def _align_by_analogy(source: str, target: str, machine: Translation) -> tuple[tuple[int, int], ...]:
@@ -114,41 +118,3 @@ def _align_by_analogy(source: str, target: str, machine: Translation) -> tuple[t
 
 def _bare_words(text: str) -> list[str]:
     return [word.strip(string.punctuation).casefold() or word for word in split_at_spaces(text)]
-
-
-def _key(text: str) -> str:
-    return normalize(text).strip()
-
-
-def _commonest_targets(pairs: Iterable[Pair]) -> dict[str, str]:
-    """Return the commonest target of each source, and of equals the latest, since a memory grows at its end."""
-    targets: dict[str, str] = {}
-    repeated: dict[Pair, int] = {}  # most sources occur once, and need no count
-    for source, target in pairs:
-        if not source or not target:
-            continue
-        if leader := targets.get(source):
-            leading_count = repeated.setdefault((source, leader), 1)
-            count = repeated.get((source, target), 0) + 1
-            repeated[source, target] = count
-            if count < leading_count:
-                continue
-        targets[source] = target
-    return targets
-
-
-def _with_stand_ins(pairs: Iterable[Pair]) -> Iterator[Pair]:
-    """Yield each pair whose sides have the same placeholders, with those numbered in the order of the source."""
-    for source, target in pairs:
-        placeholders = PLACEHOLDER.findall(source)
-        if not placeholders or all(map(_STAND_IN.fullmatch, placeholders)):
-            continue
-        if sorted(placeholders) == sorted(PLACEHOLDER.findall(target)):
-            yield _number(source, placeholders), _number(target, placeholders)
-
-
-def _number(text: str, placeholders: list[str]) -> str:
-    stand_ins: dict[str, list[str]] = {}
-    for number, placeholder in reversed(list(enumerate(placeholders, 1))):
-        stand_ins.setdefault(placeholder, []).append(f"{{x{number}}}")
-    return PLACEHOLDER.sub(lambda match: stand_ins[match[0]].pop(), text)

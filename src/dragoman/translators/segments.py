@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from dragoman.core.errors import DragomanError, require
-from dragoman.core.translator import Progress, Translation, Translator
+from dragoman.core.translator import Attention, Progress, Translation, Translator
+from dragoman.memory.store import TranslationMemory
 from dragoman.store.manifest import Run
 from dragoman.text.glossary import Glossary
 from dragoman.text.pipeline import Pipeline, Sentence
@@ -83,6 +84,9 @@ class SegmentTranslator(Translator):
     def protect(self, patterns: Sequence[str]) -> None:
         """From now on, also copy whatever these regular expressions match."""
         self.pipeline = self.pipeline.protecting(patterns)
+
+    def consult(self, memory: TranslationMemory) -> None:
+        """From now on, let the near matches of `memory` guide search, if this engine can. A later one comes first."""
 
     def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
         return self.segment_lattices(Segment(text), beam)
@@ -186,6 +190,9 @@ class TranslatorWrapper(Translator):
 
     def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
         return self.inner.lattices(text, beam=beam)
+
+    def attention(self, text: str, *, beam: int | None = None) -> list[Attention]:
+        return self.inner.attention(text, beam=beam)
 
     def count_off_target(self, translations: Sequence[str]) -> int | None:
         return self.inner.count_off_target(translations)

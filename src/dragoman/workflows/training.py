@@ -25,7 +25,8 @@ from dragoman.stages.zero_shot import add_zero_shot_pairs
 from dragoman.store.layout import DROPPED, MANIFEST
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Header, Run, read_header
-from dragoman.workflows.auto import plan_reverse_model, revise_plan
+from dragoman.workflows.auto import begin_from_base, has_time_for_synthetic_pairs, plan_reverse_model, revise_plan
+from dragoman.workflows.memory import store_memory
 
 _FIRST_FORMAT_WITHOUT_DUPLICATES = 6
 _FILE_SAFE_LABEL = re.compile(r"[^/\\\0]{1,64}")
@@ -81,6 +82,10 @@ def run_training(
         begun = read_header(folder) if holds_work else None
         if begun and begun.run:
             run = run.model_copy(update={"text_version": begun.run.text_version})
+            if run.init and set(run.protect) <= set(begun.run.protect):  # its parent, which gave those, may be gone
+                run = run.model_copy(update={"protect": begun.run.protect})
+            if plan.seeks_base:  # a run keeps its base, or its lack of one
+                run = run.model_copy(update={"init": begun.run.init})
         data = corpora.prepare(run, _cleaning_settings(run, begun))
         run = run.model_copy(update={"corpus": data.digest()})
         if begun and begun.run:
@@ -91,7 +96,10 @@ def run_training(
         del corpora
 
         job = TrainingJob(folder, plan, run, data, budget, hardware)
-        backtranslates = data.mono and spec.takes_synthetic_pairs
+        if not begun:
+            job = begin_from_base(job)
+            store_memory(job)
+        backtranslates = data.mono and spec.takes_synthetic_pairs and has_time_for_synthetic_pairs(job)
         if run.via or backtranslates:
             rounds = run.settings(SyntheticSettings).synthetic_rounds if backtranslates else 0
             job = SyntheticData(job, rounds, partial(plan_reverse_model, job)).make()

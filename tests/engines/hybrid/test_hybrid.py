@@ -34,7 +34,7 @@ from dragoman.phrase.features import Phrases, Sources, score_whole_translations
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import Machine
-from dragoman.store.manifest import Run
+from dragoman.store.manifest import FORMAT_VERSION, Run
 from dragoman.training.progress import read_log
 from dragoman.tuning.reranking import one_best_counts
 from dragoman.workflows.auto import revise_plan
@@ -87,7 +87,7 @@ def assert_weighted_sums(translator, weights):
 
 def test_every_feature_is_stored_and_counts_in_the_pass_that_its_setting_names(full, full_translator, cli, tmp_path):
     facts = json.loads(cli("info", full, "--json").out)
-    assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", 7)
+    assert (facts["architecture"], facts["chosen"], facts["format"]) == ("hybrid", "hybrid", FORMAT_VERSION)
     for setting, name in (WEIGHT_NAMES | {"rnn": "ByOrder0"}).items():
         assert name in facts["weights"][EVERYTHING[setting]]
         assert (full / setting / "weights.safetensors").exists()
@@ -280,7 +280,7 @@ def test_auto_keeps_the_single_engine_that_the_hybrid_cannot_beat_and_says_so(au
     facts = json.loads(cli("info", auto, "--json").out)
     assert facts["chosen"] == "phrase" and {*facts["dev_bleu"]} == {"phrase", "transformer", "hybrid"}
     assert facts["dev_bleu"]["phrase"] == max(facts["dev_bleu"].values()) and facts["parameters"]
-    assert dragoman.load(auto).nbest(TEXTS, 2) == dragoman.load(auto / "phrases").nbest(TEXTS, 2)
+    assert dragoman.load(auto).inner.nbest(TEXTS, 2) == dragoman.load(auto / "phrases").nbest(TEXTS, 2)
     data = [auto.with_name("train"), "--dev", auto.with_name("dev")]
     again = cli("train", *data, "--from=en", "--to=de", "-o", auto, "--minutes=0.1")
     assert again.status == 0 and "already complete" in again.err
@@ -342,7 +342,7 @@ def test_the_stages_share_all_the_time_and_none_takes_more_than_it_needs():
     assert taken["forward"] == max(taken.values()) and taken["unit_bag"] < 100
     huge = Dataset([("word " * 1000, "Wort " * 1000)] * 4000, [])
     run = Run(source="en", target="de", pretokenized=False)
-    job = TrainingJob(Path("unwritten"), TrainingPlan(KINDS["hybrid"], "auto"), run, huge, Budget(), Hardware(1))
+    job = TrainingJob(Path("unwritten"), TrainingPlan(KINDS["guided"], "auto"), run, huge, Budget(), Hardware(1))
     assert revise_plan(job).kind.architecture == "transformer"
 
 

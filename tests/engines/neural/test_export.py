@@ -6,7 +6,7 @@ import os
 import ctranslate2
 import pytest
 from tiny_pretrained import KINDS
-from toy import make_pairs
+from toy import make_pairs, write_sides
 
 import dragoman
 from dragoman.engines.neural.loader import open_model
@@ -16,9 +16,14 @@ from dragoman.text.token_lines import token_names
 EN_DE = ["--from", "en", "--to", "de"]
 
 
-@pytest.mark.parametrize("kind", ["ours", *KINDS])
+@pytest.mark.parametrize("kind", ["ours", "fine-tuned", *(kind for kind in KINDS if kind.startswith(("t5", "marian")))])
 def test_ctranslate2_gives_our_scores(cli, model, pretrained, tmp_path, kind):
-    folder = model if kind == "ours" else pretrained(kind)
+    folder = model if kind == "ours" else tmp_path / "m" if kind == "fine-tuned" else pretrained(kind)
+    if kind == "fine-tuned":  # with low-rank updates, and a subword that the base lacks
+        corpus = write_sides(tmp_path / "new", [(source, f"Ű {target}") for source, target in make_pairs(50)])
+        assert not cli(
+            "train", corpus, *EN_DE, "--arch=transformer", "--init", pretrained("t5"), "--steps=3", "-o", folder
+        ).status
     assert cli("export", folder, "--format", "ctranslate2", "-o", tmp_path / "out", *EN_DE).status == 0
     pipeline = open_model(resolve(folder), "en", "de").pipeline
     pairs = make_pairs(8)

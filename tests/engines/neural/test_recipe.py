@@ -16,6 +16,7 @@ from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.runtime.machine import Machine
 from dragoman.runtime.overrides import Overrides
 from dragoman.training.schedule import Schedule, TrainerState
+from dragoman.training.settings import TrainingSettings
 from dragoman.training.workers import Validation
 
 MACHINE = Machine(torch.device("cpu"), threads=2, precision="fp32", speed=1e11)
@@ -62,7 +63,7 @@ def test_the_manual_lists_every_setting(request):
 def test_a_timed_schedule_rises_falls_and_ends_on_time(monkeypatch):
     now = 10.0  # spent on preparing the text
     monkeypatch.setattr(time, "monotonic", lambda: now)
-    schedule = Schedule(Budget(110, started=0), TrainerState(step=0), warmup=0.1, patience=4, epoch_steps=10)
+    schedule = Schedule(Budget(110, started=0), TrainerState(step=0), TrainingSettings(warmup=0.1), epoch_steps=10)
     seen = []
     for now in (15, 20, 65, 110):  # noqa: B007
         seen += [schedule.lr_scale(), schedule.seconds_left()]
@@ -71,7 +72,7 @@ def test_a_timed_schedule_rises_falls_and_ends_on_time(monkeypatch):
 
 def test_with_no_budget_training_cools_down_once_validation_stops_gaining():
     state = TrainerState()
-    schedule = Schedule(Budget(), state, warmup=0.05, patience=2, epoch_steps=100)
+    schedule = Schedule(Budget(), state, TrainingSettings(patience=2), epoch_steps=100)
     rates = []
     while not schedule.finished():
         if schedule.validation_due():
@@ -80,3 +81,15 @@ def test_with_no_budget_training_cools_down_once_validation_stops_gaining():
         state.step += 1
     assert state.converged_step == 500
     assert rates[499] == 1 > rates[550] > rates[-1] > 0
+
+
+@pytest.mark.parametrize("seconds", [None, 1e6])
+def test_a_run_with_time_to_spare_is_scheduled_by_its_epochs(seconds):
+    state = TrainerState()
+    schedule = Schedule(Budget(seconds), state, TrainingSettings(max_epochs=2, warmup=0.1), epoch_steps=25, slices=2)
+    rates = []
+    while not schedule.finished():
+        rates.append(schedule.lr_scale())
+        state.step += 1
+    assert len(rates) == 100
+    assert [rates[5], rates[10], rates[55]] == pytest.approx([0.5, 1, 0.5])

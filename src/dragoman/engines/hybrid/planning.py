@@ -15,9 +15,6 @@ from dragoman.runtime.machine import Machine
 FOLDS = "folds"
 
 _EPOCHS_TO_SPARE = 30  # with fewer, the forward translator makes the best use of all the time
-_TABLE_SECONDS_PER_WORD = 1e-4
-_MIN_PHRASE_SHARE = 0.15
-_MAX_PHRASE_SHARE = 0.5
 _OPERATIONS_PER_SCORED_WORD = 2e6  # of the machine's useful ones
 _OPERATIONS_PER_POOLED_WORD = 2e6
 
@@ -26,11 +23,7 @@ def choose_features(
     settings: HybridSettings, data: Dataset, budget: Budget, cpu: Machine, *, chooses: bool
 ) -> HybridSettings:
     """Fill in the features that `settings` leave open. With time to spare, those are all that were found to help."""
-    has_time = True
-    if count_words(data.training) > MAX_WORDS_WITHOUT_COMPARISON:
-        _, epochs = choose_settings(data.training, budget, cpu, {})
-        has_time = epochs > _EPOCHS_TO_SPARE
-    if has_time and (can_tune(data) or not chooses):
+    if has_time_for_features(data, budget, cpu) and (can_tune(data) or not chooses):
         settings = settings.with_defaults(
             class_ngram="decoder",
             sparse_reordering="decoder",
@@ -45,6 +38,14 @@ def choose_features(
     return settings.with_defaults(forward="nbest", pooled=8, rescored=20)
 
 
+def has_time_for_features(data: Dataset, budget: Budget, cpu: Machine) -> bool:
+    """Tell whether the corpus is small, or the forward translator could not make use of all the time."""
+    if count_words(data.training) <= MAX_WORDS_WITHOUT_COMPARISON:
+        return True
+    _, epochs = choose_settings(data.training, budget, cpu, {})
+    return epochs > _EPOCHS_TO_SPARE
+
+
 def list_stages(settings: HybridSettings) -> list[str]:
     """List the stages after the phrases. The translators come late, since the last takes up whatever time is left."""
     features = [name for name in settings.required_features if name not in TRANSLATORS]
@@ -56,12 +57,6 @@ def list_stages(settings: HybridSettings) -> list[str]:
     if any(getattr(settings, name) in searches for name in translators):
         return [*features, *translators, *searches, *reranking]
     return [*features, *searches, *translators, *reranking]
-
-
-def seconds_for_phrases(pairs: Sequence[Pair], seconds_left: float) -> float:
-    """Return the most time that the phrase-based model may take. It stops sooner once its tuning has converged."""
-    needed = _TABLE_SECONDS_PER_WORD * count_words(pairs)
-    return min(max(needed, _MIN_PHRASE_SHARE * seconds_left), _MAX_PHRASE_SHARE * seconds_left)
 
 
 def seconds_for_reranking(settings: HybridSettings, pairs: Sequence[Pair], cpu: Machine) -> float:

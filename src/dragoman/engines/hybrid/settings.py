@@ -20,7 +20,6 @@ FORWARD = "forward"
 REVERSE = "reverse"
 TRANSLATORS = (REVERSE, FORWARD)
 MAX_POOLED = 100
-NETWORK_ONLY_SETTINGS = {"risk_samples", "risk_sharpness", "whole_lines"}
 
 
 class IntegrationSettings(SettingsGroup):

@@ -29,7 +29,6 @@ from dragoman.engines.hybrid.planning import (
     FOLDS,
     choose_features,
     list_stages,
-    seconds_for_phrases,
     seconds_for_reranking,
 )
 from dragoman.engines.hybrid.settings import FORWARD, MAX_POOLED, PASSES, TRANSLATORS, HybridSettings, Pass
@@ -39,7 +38,7 @@ from dragoman.engines.neural.folder import read_neural_manifest
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.training import given_precision, require_checkpoint
 from dragoman.engines.phrase.model import PhraseSettings
-from dragoman.engines.phrase.training import train_phrase_model
+from dragoman.engines.phrase.training import seconds_for_phrases, train_phrase_model
 from dragoman.engines.registry import network_of, resolve
 from dragoman.nn.tensor_files import read_notes
 from dragoman.runtime.machine import Machine, measure_machine

@@ -36,6 +36,8 @@ def export_ctranslate2(model: NeuralModel, folder: Path) -> None:
     """Write `model` as a new CTranslate2 model `folder`, whole or not at all."""
     if model.manifest.settings.units == "words":
         raise DragomanError("CTranslate2 could not replace this model's unknown words. Export one that has subwords.")
+    if model.manifest.dialect.tag_follows_bos:
+        raise DragomanError("M2M-100 and NLLB cannot be exported. CTranslate2 has a converter of its own for them.")
     pipeline = model.pipeline
     target_names = token_names(pipeline, pipeline.target_vocabulary)[: pipeline.target_tokens]
     config = {

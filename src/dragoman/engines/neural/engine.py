@@ -67,6 +67,8 @@ class NeuralEngine(Engine):
         settings = run.settings(NeuralSettings)
         if settings.units == "words" and (run.directions or settings.transliteration != "none"):
             raise DragomanError("Several directions, and transliteration, need subwords. Leave out units=words.")
+        if settings.lora_rank and (settings.risk_samples or not (plan.init or plan.seeks_base)):
+            raise DragomanError("`lora_rank` is for fine-tuning by likelihood. Give --init, and no `risk_samples`.")
         if settings.risk_samples and run.directions:
             raise DragomanError("`risk_samples` is for one direction. Leave out --directions.")
 
@@ -124,7 +126,7 @@ class NeuralEngine(Engine):
         directions = {"directions": run.directions, "zero_shot": [direction.code for direction in run.zero_shot]}
         return {
             "format": manifest.dragoman_format,
-            **manifest.model_dump(include={"architecture", "family"}, exclude_none=True),
+            **manifest.model_dump(include={"architecture", "family", "base"}, exclude_none=True),
             **run.model_dump(include={"source", "target", "pretokenized", "seed", "init", "via"}, exclude_none=True),
             **(directions if run.directions else {}),
             **_describe_size(trained),

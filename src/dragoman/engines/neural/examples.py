@@ -14,7 +14,7 @@ from dragoman.core.corpus import Pair
 from dragoman.core.files import explain_damage, explain_write_errors
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.spool import sample
-from dragoman.core.vocabulary import BOS
+from dragoman.core.vocabulary import BOS, EOS
 from dragoman.engines.neural.augmentation import AugmentationSettings, Augmenter
 from dragoman.engines.neural.folder import pipeline_for_direction
 from dragoman.engines.neural.mixture import CorpusPart, draw_rows
@@ -133,6 +133,12 @@ class Mixture:
         ]
         for index, encoded in enumerate(parts):
             encoded.store(folder / ENCODED, f"{index}-{encoded.part.kind}")
+
+    def target_tokens(self) -> list[int]:
+        """List the tokens that a label can be. That is all of them if noise or a sample may hide some."""
+        if any(self._noises) or any(len(encoded.part.pairs) > PAIRS_AT_ONCE for encoded in self._parts):
+            return list(range(self._parts[0].pipeline.target_tokens))
+        return np.unique(np.concatenate([[EOS], *(encoded.sample[1].values for encoded in self._parts)])).tolist()
 
     def __call__(self, rng: np.random.Generator, slice_number: int) -> Examples:
         """Return the examples of a slice. The slices are numbered on from one epoch to the next."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import safetensors.numpy
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel, Field, RootModel
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, write_atomically
@@ -29,7 +29,7 @@ SHORTLIST = "shortlist.safetensors"
 DICTIONARY = "dictionary.json"
 
 AnyPipeline = TypeVar("AnyPipeline", bound=Pipeline)
-_SegmenterFile = Literal["spiece.model", "tokenizer.json", "source.spm", "target.spm"]
+_SegmenterFile = Literal["spiece.model", "tokenizer.json", "source.spm", "target.spm", "sentencepiece.bpe.model"]
 
 
 class CorpusStatistics(BaseModel):
@@ -41,6 +41,16 @@ class CorpusStatistics(BaseModel):
     """The number of target tokens for each source token."""
     doubles: list[int] | None
     """The tokens that stand twice running in some targets, if all that the model learnt from is known."""
+
+
+class Provenance(BaseModel):
+    """Which pretrained model a network descends from."""
+
+    name: str
+    revision: str | None = None
+    """The commit on Hugging Face, if it came from there."""
+    licence: str | None = None
+    megabytes: int
 
 
 class NeuralManifest(BaseModel):
@@ -57,6 +67,9 @@ class NeuralManifest(BaseModel):
     """The statistics of the training corpus."""
     family: str | None = None
     """The family of the pretrained model that this is, or descends from."""
+    base: Provenance | None = None
+    added_subwords: int = Field(default=0, ge=0)
+    """How many subwords, at the end of the vocabulary, the model that this began from lacks."""
     dialect: TransformerConfig = DEFAULT_CONFIG
     """The model config: the variant of the Transformer, where a pretrained model's differs from ours."""
     has_shortlist: bool = False
@@ -82,6 +95,7 @@ class _StoredPiecePipeline(BaseModel):
     source_segmenter: _SegmenterFile
     target_segmenter: _SegmenterFile
     prompt: list[str]
+    start: str | None = None
     conventions: Conventions | None = None
 
 
@@ -105,7 +119,9 @@ def read_pipeline(folder: Path, manifest: NeuralManifest) -> Pipeline:
                 segmenters[name] = Segmenter.parse(name, (folder / name).read_bytes())
         source = Side(segmenters[pieces.source_segmenter], pieces.source_pieces)
         target = Side(segmenters[pieces.target_segmenter], pieces.target_pieces)
-        return PiecePipeline(source, target, pieces.prompt, replace(rules, conventions=pieces.conventions))
+        return PiecePipeline(
+            source, target, pieces.prompt, replace(rules, conventions=pieces.conventions), pieces.start
+        )
     stored = read_json(folder / TEXT, _StoredBpePipeline)
     with explain_damage(folder / CODES, DragomanError):
         *lines, unfinished = (folder / CODES).read_bytes().decode().replace("\r\n", "\n").split("\n")
@@ -165,11 +181,11 @@ def pipeline_files(pipeline: Pipeline) -> dict[str, str | bytes]:
     if isinstance(pipeline, PiecePipeline):
         source = pipeline.source
         target = pipeline.target
-        pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces, "prompt": pipeline.prompt}
+        pieces = {"source_pieces": source.pieces, "target_pieces": target.pieces}
         names = {"source_segmenter": source.segmenter.name, "target_segmenter": target.segmenter.name}
         segmenters = {side.segmenter.name: side.segmenter.content for side in (source, target)}
-        conventions = {"conventions": pipeline.rules.conventions}
-        return {TEXT: _StoredPiecePipeline.model_validate(pieces | names | conventions).model_dump_json(), **segmenters}
+        others = {"prompt": pipeline.prompt, "start": pipeline.start, "conventions": pipeline.rules.conventions}
+        return {TEXT: _StoredPiecePipeline.model_validate(pieces | names | others).model_dump_json(), **segmenters}
     assert isinstance(pipeline, BpePipeline)
     subwords = pipeline.subwords
     stored = _StoredBpePipeline(

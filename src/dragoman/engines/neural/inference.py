@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dragoman.core.ragged import Ragged
+from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.scorer import Scorer
 from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Progress
@@ -21,11 +22,13 @@ from dragoman.search.beam import BeamSearch, Hypothesis
 from dragoman.search.constrained import ConstrainedSearch, LexicalConstraint, WordBoundaries
 from dragoman.search.exact import ExactSearch
 from dragoman.search.guard import Guard
+from dragoman.search.guidance import ForcedChoices, Guidance, GuidedScorer
 from dragoman.search.log_linear import LogLinear
 from dragoman.search.sampling import Sampler
 from dragoman.training.batches import group_by_length, take_rows
 
 Tokens = Sequence[int]
+_Result = TypeVar("_Result")
 
 _SCORING_BATCH_TOKENS = 2000
 # A row is one hypothesis in the decoder.
@@ -63,6 +66,8 @@ class SearchOptions:
     """Beam search, if None."""
     first_sentence_number: int = 0
     """The number of the first source. A sentence's number seeds its samples."""
+    guidance: Guidance | None = None
+    """The guides of each source, for beam search."""
 
 
 class SearchResult(NamedTuple):
@@ -117,8 +122,6 @@ class InferenceSession:
         nbest = options.nbest
         length_penalty = options.length_penalty
         width = nbest if isinstance(method, Sampling) else max(options.beam, nbest)
-        # An n-best list needs the whole beam, since several hypotheses may read the same.
-        beam_search = BeamSearch(scorer, device, width, length_penalty, 1 if nbest == 1 else None)
         results: dict[int, SearchResult] = {}
 
         def search_batch(batch: Sequence[int]) -> None:
@@ -129,6 +132,9 @@ class InferenceSession:
                 sentence_numbers = [options.first_sentence_number + index for index in batch]
                 nbest_lists = sampler(Ragged.from_rows(batch_sources), max_lengths, sentence_numbers)
             else:
+                batch_scorer = self._guided(options, options.guidance.take(batch)) if options.guidance else scorer
+                # An n-best list needs the whole beam, since several hypotheses may read the same.
+                beam_search = BeamSearch(batch_scorer, device, width, length_penalty, 1 if nbest == 1 else None)
                 nbest_lists = beam_search(Ragged.from_rows(batch_sources), max_lengths)
             for index, max_length, hypotheses in zip(batch, max_lengths, nbest_lists, strict=True):
                 if isinstance(method, Exact):
@@ -139,7 +145,8 @@ class InferenceSession:
             if progress:
                 progress(len(results) / len(sources))
 
-        batch_size = self._batch_size or _ROWS_PER_BATCH[device.type] // (width + _ROWS_PER_SOURCE)
+        rows_per_batch = _ROWS_PER_BATCH["cpu" if options.guidance else device.type]  # guidance reads every score
+        batch_size = self._batch_size or rows_per_batch // (width + _ROWS_PER_SOURCE)
         batch_size = 1 if isinstance(method, Exact) else min(batch_size, _MAX_ROWS // width)
         batches = list(_batch_by_length(sources, batch_size))
         if len(batches) == 1:  # it is dealt out, so that the threads have about the same to do
@@ -174,6 +181,16 @@ class InferenceSession:
 
         return self._map_pairs(score_batch, pairs)
 
+    def force_guided(self, pairs: Sequence[tuple[Tokens, Tokens]], guidance: Guidance) -> list[ForcedChoices]:
+        """Return for each pair the choices before its target's tokens, under the lead model and the pair's guides."""
+
+        def force_batch(rows: Ints, sources: Ragged, targets: Ragged) -> list[ForcedChoices]:
+            forced = guidance.take(rows.tolist()).force(self._network.force_distributions(sources, targets), targets)
+            offsets = targets.offsets + np.arange(len(targets) + 1)  # each target has an EOS
+            return [forced.take(slice(start, end)) for start, end in pairwise(offsets)]
+
+        return self._map_batches(force_batch, pairs)
+
     def attention(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
         """Return for each pair [target tokens, source tokens after the prompt]: the lead's cross-attention."""
         padded = self._map_pairs(self._network.attention, pairs)
@@ -185,16 +202,29 @@ class InferenceSession:
     def _log_linear(self, options: SearchOptions) -> LogLinear:
         return LogLinear([*zip(options.weights, self._scorers, strict=True), (1.0, self._guard)])
 
+    def _guided(self, options: SearchOptions, guidance: Guidance) -> LogLinear:
+        total = sum(options.weights)  # guidance needs the scale of a log-probability
+        networks = LogLinear(
+            [(weight / total, scorer) for weight, scorer in zip(options.weights, self._scorers, strict=True)]
+        )
+        return LogLinear([(1.0, GuidedScorer(networks, guidance, self._device)), (1.0, self._guard)])
+
     def _max_length(self, source: Tokens) -> int:
         return math.ceil(2 * self._statistics.length_ratio * (len(source) - self._prompt_length)) + _SPARE_TOKENS
 
     def _map_pairs(self, compute: Callable[..., Tensor], pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Tensor]:
         """Apply `compute` to batches of sources and targets, and return its rows in the order of `pairs`."""
+        return self._map_batches(lambda _, sources, targets: compute(sources, targets).cpu().unbind(), pairs)
+
+    def _map_batches(
+        self, compute: Callable[[Ints, Ragged, Ragged], Sequence[_Result]], pairs: Sequence[tuple[Tokens, Tokens]]
+    ) -> list[_Result]:
+        """Do as `_map_pairs` does, and tell `compute` which rows a batch holds."""
         examples = tuple(Ragged.from_rows([pair[side] for pair in pairs]) for side in (0, 1))
         batches = group_by_length(examples, _SCORING_BATCH_TOKENS)
         # Each thread has its own gradient mode.
-        compute_batch = torch.no_grad()(lambda rows: compute(*take_rows(examples, rows)).cpu())
-        results: dict[int, Tensor] = {}
+        compute_batch = torch.no_grad()(lambda rows: compute(rows, *take_rows(examples, rows)))
+        results: dict[int, _Result] = {}
         for rows, outputs in zip(batches, self._pool.map(compute_batch, batches), strict=True):
             results.update(zip(rows.tolist(), outputs, strict=True))
         return [results[index] for index in range(len(pairs))]

@@ -18,12 +18,19 @@ from dragoman.core.vocabulary import SPECIALS, UNK
 from dragoman.data.dataset import sample_in_reach
 from dragoman.engines.base import ModelRef
 from dragoman.engines.neural.examples import PAIRS_AT_ONCE, EncodedPart, encode_pairs
-from dragoman.engines.neural.folder import CorpusStatistics, NeuralManifest, borrow_pipeline, pipeline_for_direction
+from dragoman.engines.neural.folder import (
+    CorpusStatistics,
+    NeuralManifest,
+    borrow_pipeline,
+    pipeline_for_direction,
+    read_neural_manifest,
+)
 from dragoman.engines.neural.loader import is_pretrained
 from dragoman.engines.neural.mixture import CorpusPart, oversampling_factor
 from dragoman.engines.neural.model import NeuralModel, build_network, read_neural_model
 from dragoman.engines.neural.pretrained.conversion import convert, open_family
-from dragoman.engines.neural.recipe import choose_fine_tuning_settings, choose_settings
+from dragoman.engines.neural.pretrained.extension import add_missing_characters
+from dragoman.engines.neural.recipe import choose_fine_tuning_settings, choose_settings, require_same_shape
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.unknown_words import learn_dictionary
 from dragoman.models.shortlist import Shortlist
@@ -84,11 +91,15 @@ def initialize_from_parent(
     init: ModelRef, run: Run, parts: list[CorpusPart], development: list[Pair], budget: Budget, machine: Machine
 ) -> tuple[NeuralModel, list[EncodedPart]]:
     """Return a model to fine-tune, with the subwords, the shape and the weights of `init`, and the encoded parts."""
+    require_usable_parent(init, run)
     parent = _open_parent(init, run)
     pipeline = parent.pipeline.protecting(run.protect)
     if is_pretrained(init):  # one of ours keeps the text processing that its weights have learnt
         pipeline.rules = run.text_rules.learn(parts[0].pairs)
     overrides = run.settings(NeuralSettings)
+    old_size = pipeline.target_tokens
+    parent = add_missing_characters(dataclasses.replace(parent, pipeline=pipeline), parts[0].pairs)
+    pipeline = parent.pipeline
     settings, epochs = choose_fine_tuning_settings(
         parent, _all_pairs(parts), budget, machine, overrides, oversampling=oversampling_factor(parts)
     )
@@ -111,10 +122,28 @@ def initialize_from_parent(
         "most_pairs": max_pairs,
         "settings": settings,
         "habits": statistics,
+        "added_subwords": pipeline.target_tokens - old_size,
     }
     model = _new_model(parent.manifest.model_copy(update=changes), pipeline, encoded_parts, development)
     model.network.load_state_dict(parent.network.state_dict())
     return _with_dictionary(model, parts[0].pairs, parent.dictionary, budget, machine), encoded_parts
+
+
+def require_usable_parent(init: ModelRef, run: Run) -> None:
+    """Refuse a model that the run cannot fine-tune, as far as that can be told without reading its weights."""
+    if is_pretrained(init):
+        if run.directions:
+            raise DragomanError(f"{init} is fine-tuned for one direction at a time. Leave out --directions.")
+        family = open_family(init.path)
+        family.repository.weight_files()
+        parent_settings = NeuralSettings(**family.settings)
+    else:
+        manifest = read_neural_manifest(init.path)
+        if manifest.run.pretokenized != run.pretokenized:
+            verb = "was" if manifest.run.pretokenized else "was not"
+            raise DragomanError(f"{init} {verb} trained with --pretokenized. Fine-tune it the same way.")
+        parent_settings = manifest.settings
+    require_same_shape(run.settings(NeuralSettings), parent_settings)
 
 
 def subsample_parts(parts: list[CorpusPart], max_pairs: int) -> list[CorpusPart]:
@@ -153,8 +182,8 @@ def _warn_of_unspellable(targets: Ragged, parent_name: str) -> None:
     unspellable = sum(UNK in target for target in targets) / len(targets)
     if unspellable > _MAX_UNSPELLABLE_SHARE:
         logger.warning(
-            f"{unspellable:.0%} of the targets have characters that {parent_name} cannot write, and no subwords are "
-            "added to its own. Start from a model that knows the language, or from none."
+            f"{unspellable:.0%} of the targets have characters that {parent_name} cannot write. "
+            "Start from a model that knows the language, or from none."
         )
 
 
@@ -162,18 +191,13 @@ def _open_parent(init: ModelRef, run: Run) -> NeuralModel:
     """Open the model to fine-tune, set to the run's direction, and refuse one that cannot serve the run."""
     direction = run.direction
     if is_pretrained(init):
-        if run.directions:
-            raise DragomanError(f"{init} is fine-tuned for one direction at a time. Leave out --directions.")
         family = open_family(init.path)
         parent = convert(family, direction, pretokenized=run.pretokenized)
+        parent.manifest.base = family.repository.provenance()
         knows = family.knows(direction)
     else:
         parent = read_neural_model(init.path)
-        parent_run = parent.manifest.run
-        if parent_run.pretokenized != run.pretokenized:
-            verb = "was" if parent_run.pretokenized else "was not"
-            raise DragomanError(f"{init} {verb} trained with --pretokenized. Fine-tune it the same way.")
-        knows = any(map(direction.matches, parent_run.offered))
+        knows = any(map(direction.matches, parent.manifest.run.offered))
         _require_tags(parent.pipeline, run, str(init))
         parent = dataclasses.replace(parent, pipeline=pipeline_for_direction(parent.pipeline, direction))
     if not knows:

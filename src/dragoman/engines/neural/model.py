@@ -12,6 +12,7 @@ from dragoman.engines.neural.folder import (
     read_pipeline,
     read_shortlist,
 )
+from dragoman.models.adaptation import empty_updates, merge_updates
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.translators import build_translator
@@ -43,9 +44,12 @@ def build_network(manifest: NeuralManifest, pipeline: Pipeline) -> EncoderDecode
 
 
 def read_neural_model(
-    folder: Path, source: str | None = None, target: str | None = None, *, weights: bool = True
+    folder: Path, source: str | None = None, target: str | None = None, *, weights: bool = True, adapted: bool = True
 ) -> NeuralModel:
-    """Read a model folder. The languages choose among its directions. Without `weights`, the network is untrained."""
+    """Read a model folder. The languages choose among its directions. Without `weights`, the network is untrained.
+
+    Unless it is `adapted`, a network that was fine-tuned by low-rank updates is as it was before.
+    """
     manifest = read_neural_manifest(folder)
     direction = manifest.run.choose_direction(source, target)
     manifest.run.source = direction.source
@@ -53,6 +57,13 @@ def read_neural_model(
     pipeline = read_pipeline(folder, manifest)
     network = build_network(manifest, pipeline)
     if weights:
-        load_tensors(folder / NETWORK_WEIGHTS, network.state_dict())
+        rank = manifest.settings.lora_rank if adapted else 0
+        updates = empty_updates(network, rank) if rank else {}
+        load_tensors(folder / NETWORK_WEIGHTS, network.state_dict() | updates)
+        if updates:
+            merge_updates(network, updates)
+    if not adapted and manifest.added_subwords:
+        added = range(pipeline.target_tokens - manifest.added_subwords, pipeline.target_tokens)
+        pipeline.unwritable_ids = [*pipeline.unwritable_ids, *added]
     shortlist = read_shortlist(folder, pipeline) if manifest.has_shortlist else None
     return NeuralModel(manifest, pipeline, network, shortlist, read_dictionary(folder, manifest))

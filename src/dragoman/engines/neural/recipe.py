@@ -45,7 +45,13 @@ _MAX_MICRO_BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
 
 _DROPOUT_SETTINGS = {"dropout", "token_dropout", "recurrent_dropout", "shared_masks"}
 _FIXED_BY_PARENT = {*PipelineSettings.model_fields, *NetworkSettings.model_fields} - _DROPOUT_SETTINGS
+_FULL_TUNING_SETTINGS = {
+    *("optimizer", "learning_rate", "embedding_learning_rate", "relative_rates", "freeze_embeddings", "risk_samples")
+}
+"""The settings that mean something else for low-rank updates. Giving one asks for the weights to be trained."""
 _INHERITED_FROM_PARENT = {"label_smoothing", "beam", "length_penalty"}
+FROM_SCRATCH_SETTINGS = _FIXED_BY_PARENT | _FULL_TUNING_SETTINGS
+"""The settings whose values suit only the network that they were chosen for, so that no base is sought for them."""
 
 # Presets. Only the settings that each one names count.
 _ARCHITECTURE_PRESETS: dict[Architecture, NeuralSettings] = {
@@ -65,6 +71,10 @@ _PRETRAINED_PRESET = NeuralSettings(
     subword_dropout=0,
     slot_lessons=0,
 )
+_LORA_RANK = 32
+_LORA_PRESET = NeuralSettings(optimizer="muon", relative_rates=False, max_epochs=4, validations=3)
+_LORA_LEARNING_RATE = 0.015  # for one epoch. Muon's steps do not shrink as a corpus is learnt, so more get a lower one
+_LORA_SPEEDUP = 3  # on a CPU, where the frozen weights are in int8
 _MINIMUM_RISK_PRESET = NeuralSettings(
     learning_rate=0.0005,
     embedding_learning_rate=0.0002,
@@ -98,7 +108,7 @@ def choose_settings(
         multiply_adds = layer_parameters(candidate) + output_parameters(candidate)
         return estimate_tokens_seen(corpus_tokens, multiply_adds, budget, machine, candidate)
 
-    requested = NeuralSettings(**overrides)
+    requested = NeuralSettings(**{**overrides, "lora_rank": 0})  # which may be set for a base that could not be had
     candidates = [
         with_width(requested, width, _FEED_FORWARD_EXPANSION, corpus_tokens).with_defaults(
             encoder_layers=encoder_layers, decoder_layers=decoder_layers
@@ -133,14 +143,25 @@ def choose_fine_tuning_settings(
 ) -> tuple[NeuralSettings, float]:
     """Return the settings for fine-tuning `parent`, and the number of epochs that they should allow."""
     parent_settings = parent.manifest.settings
-    for name in sorted(_FIXED_BY_PARENT):
-        if requested.is_set(name) and getattr(requested, name) != getattr(parent_settings, name):
-            raise DragomanError(f"`{name}` is fixed by the model given with --init. Leave it out.")
     corpus_tokens = _estimate_tokens(pairs)
-    seen = estimate_tokens_seen(corpus_tokens, count_multiply_adds(parent), budget, machine, requested)
 
     # Of two defaults for one setting, the earlier stands.
     settings = requested
+    multiply_adds: float = count_multiply_adds(parent)
+    if parent.manifest.family and not _FULL_TUNING_SETTINGS & requested.model_fields_set:
+        settings = settings.with_defaults(lora_rank=_LORA_RANK)
+    if settings.lora_rank:
+        settings = settings.with_defaults(**_LORA_PRESET.model_dump(exclude_unset=True))
+        multiply_adds /= _LORA_SPEEDUP if machine.device.type == "cpu" else 1
+    seen = estimate_tokens_seen(corpus_tokens, multiply_adds, budget, machine, requested)
+    if settings.max_epochs and not budget.steps:
+        seen = min(seen, settings.max_epochs * corpus_tokens)
+    if settings.lora_rank:
+        epochs = _count_epochs(seen, corpus_tokens)
+        settings = settings.with_defaults(
+            learning_rate=round(_LORA_LEARNING_RATE / math.sqrt(max(epochs, 1)), 4),
+            dropout=dropout_for_epochs(epochs, begins=1, slope=0.07, most=0.1),
+        )
     if requested.risk_samples:
         risk_defaults = _MINIMUM_RISK_PRESET.model_dump(exclude_unset=True)
         settings = settings.with_defaults(**risk_defaults, micro_batches=machine.workers)
@@ -149,6 +170,13 @@ def choose_fine_tuning_settings(
     settings = with_training_length(settings, seen, corpus_tokens / oversampling, budget, machine)
     settings = settings.with_defaults(**parent_settings.model_dump(include=_FIXED_BY_PARENT | _INHERITED_FROM_PARENT))
     return settings, _count_epochs(seen, corpus_tokens)
+
+
+def require_same_shape(requested: NeuralSettings, parent_settings: NeuralSettings) -> None:
+    """Refuse a setting that would change the subwords or the shape of a model that is fine-tuned."""
+    for name in sorted(_FIXED_BY_PARENT):
+        if requested.is_set(name) and getattr(requested, name) != getattr(parent_settings, name):
+            raise DragomanError(f"`{name}` is fixed by the model given with --init. Leave it out.")
 
 
 def largest_affordable(

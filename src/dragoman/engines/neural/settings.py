@@ -11,6 +11,9 @@ from dragoman.text.bpe_pipeline import PipelineSettings
 from dragoman.training.settings import TrainingSettings
 from dragoman.translators.segments import MAX_BEAM
 
+NETWORK_ONLY_SETTINGS = {"risk_samples", "risk_sharpness", "whole_lines"}
+"""The settings that only a network by itself can have."""
+
 _BLOCK_SETTINGS = {"heads", "feed_forward"}
 _SETTINGS_BY_ARCHITECTURE: dict[Architecture, set[str]] = {
     "transformer": {*_BLOCK_SETTINGS, "shortlist"},
@@ -36,6 +39,8 @@ class NeuralSettings(
     """Candidates are ranked by their log-probability over their length to this power."""
     shortlist: bool = False
     """In int8, score only the subwords that a sentence is likely to need, unless told otherwise."""
+    lora_rank: int = Field(default=0, ge=0, le=1024)
+    """With `--init`: freeze the weights, and train updates of this rank. 0 trains the weights themselves."""
     risk_samples: int = Field(default=0, ge=0, le=1000)
     """With `--init`: train for the expected BLEU of this many samples of each sentence. 0 trains for likelihood."""
     risk_sharpness: float = Field(default=0.1, gt=0)

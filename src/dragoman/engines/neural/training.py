@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from pydantic import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
@@ -32,12 +32,12 @@ from dragoman.engines.neural.initialization import initialize_from_parent, initi
 from dragoman.engines.neural.mixture import plan_parts, plan_zero_shot_parts
 from dragoman.engines.neural.model import NeuralModel, read_neural_model
 from dragoman.engines.neural.recipe import count_multiply_adds
-from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.formats.languages import Direction
+from dragoman.models.adaptation import AdaptedNetwork
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.translators import Architecture, build_translator
-from dragoman.nn.tensor_files import load_tensors, save_tensors
+from dragoman.nn.tensor_files import save_tensors
 from dragoman.runtime.cluster import count_processes, share_job
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import Machine, measure_machine, open_device
@@ -66,6 +66,7 @@ class _WorkerJob(BaseModel):
 
     manifest: NeuralManifest
     vocabulary_sizes: tuple[int, int]
+    corpus_tokens: list[int]
 
 
 def train_network(job: TrainingJob) -> None:
@@ -73,11 +74,11 @@ def train_network(job: TrainingJob) -> None:
     run = job.run
     machine = measure_machine(job.hardware, given_precision(run))
     report_seconds = min(0.01 * job.budget.seconds, 10) if job.budget.seconds is not None else 1.5
-    model = fit_network(job, machine, report_seconds if job.reports_quality else 0)
+    manifest = fit_network(job, machine, report_seconds if job.reports_quality else 0)
     if not job.reports_quality:
         return
     # A short run has no time to compile the kernels for inference, and a pretrained network is too slow without them.
-    is_pretrained = bool(model.manifest.family)
+    is_pretrained = bool(manifest.family)
     optimizes = report_seconds >= _SECONDS_WORTH_OPTIMIZING or (is_pretrained and not job.budget.is_timed)
     if is_pretrained and not optimizes:
         return
@@ -91,13 +92,13 @@ def train_network(job: TrainingJob) -> None:
         report_quality(translator, pairs, Budget(seconds / len(run.trained)), label)
 
 
-def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) -> NeuralModel:
+def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) -> NeuralManifest:
     """Train in the job's folder, or go on with the training that is there. It ends `spare_seconds` early."""
     folder = job.folder
     machine = machine.in_group(count_processes())
     model, encoded_parts = _resume(job) if has_training_begun(folder) else _begin(job, machine)
     settings = model.manifest.settings
-    network = _prepare_for_training(model.network, settings, machine.device)
+    network = model.network
     parameters = sum(weight.numel() for weight in network.parameters())
     processes = f" in {machine.processes} processes" if machine.processes > 1 else ""
     logger.info(
@@ -111,18 +112,32 @@ def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) ->
     zero_shot = plan_zero_shot_parts(job.data, [encoded.part for encoded in encoded_parts], settings.bridge_share)
     encoded_parts += (EncodedPart(model.pipeline, part) for part in zero_shot)
     mixture = Mixture(encoded_parts, settings, job.run.seed, folder)
-    keep = partial(save_tensors, folder / NETWORK_WEIGHTS)
-    task = TrainingTask(network, mixture, development, keep, folder, slices=mixture.slices, until=job.until)
+    corpus_tokens = mixture.target_tokens() if settings.lora_rank else []
+    trained = _prepare_for_training(network, model.manifest, corpus_tokens, machine.device)
+
+    def keep(weights: Mapping[str, Tensor], summary: dict[str, Any]) -> None:
+        renamed = {name.removeprefix("translator."): tensor for name, tensor in weights.items()}
+        save_tensors(folder / NETWORK_WEIGHTS, renamed, summary)
+
+    task = TrainingTask(
+        trained,
+        mixture,
+        development,
+        keep,
+        folder,
+        is_trained=bool(settings.lora_rank),
+        slices=mixture.slices,
+        until=job.until,
+    )
     fit = partial(trainer.fit, settings=settings, budget=budget, seed=job.run.seed, threads=machine.threads)
     if settings.risk_samples:
         fit(_for_minimum_risk(task, model))
     else:
         sizes = len(model.pipeline.target_vocabulary), model.pipeline.target_tokens
-        worker_job = _WorkerJob(manifest=model.manifest, vocabulary_sizes=sizes)
+        worker_job = _WorkerJob(manifest=model.manifest, vocabulary_sizes=sizes, corpus_tokens=corpus_tokens)
         with share_job(model.manifest.architecture, worker_job.model_dump_json().encode()) as group:
             fit(task, group=group)
-    load_tensors(folder / NETWORK_WEIGHTS, network.state_dict())
-    return model
+    return model.manifest
 
 
 def fit_as_worker(group: ProcessGroup, job: bytes, hardware: Hardware) -> None:
@@ -130,8 +145,8 @@ def fit_as_worker(group: ProcessGroup, job: bytes, hardware: Hardware) -> None:
     worker_job = _WorkerJob.model_validate_json(job)
     manifest = worker_job.manifest
     network = build_translator(manifest.architecture, manifest.settings, *worker_job.vocabulary_sizes, manifest.dialect)
-    network = _prepare_for_training(network, manifest.settings, open_device(hardware))
-    trainer.fit_as_worker(network, manifest.settings, seed=manifest.run.seed, threads=hardware.threads, group=group)
+    trained = _prepare_for_training(network, manifest, worker_job.corpus_tokens, open_device(hardware))
+    trainer.fit_as_worker(trained, manifest.settings, seed=manifest.run.seed, threads=hardware.threads, group=group)
 
 
 def given_precision(run: BaseRun) -> str | None:
@@ -177,9 +192,15 @@ def _resume(job: TrainingJob) -> tuple[NeuralModel, list[EncodedPart]]:
     return model, [EncodedPart(model.pipeline, part) for part in parts]
 
 
-def _prepare_for_training(network: EncoderDecoder, settings: NeuralSettings, device: torch.device) -> EncoderDecoder:
+def _prepare_for_training(
+    network: EncoderDecoder, manifest: NeuralManifest, corpus_tokens: list[int], device: torch.device
+) -> nn.Module:
+    """Return the module to train: `network` itself, or low-rank updates to it."""
+    settings = manifest.settings
     for table in network.to(device).tables:
         table.requires_grad_(not settings.freeze_embeddings)
+    if settings.lora_rank:
+        return AdaptedNetwork(network, settings.lora_rank, corpus_tokens, manifest.run.seed)
     return network
 
 
@@ -187,12 +208,8 @@ def _for_minimum_risk(task: TrainingTask, model: NeuralModel) -> TrainingTask:
     """Turn a task into minimum risk training (Shen et al. 2016)."""
     settings = model.manifest.settings
     inner_ids = np.array(model.pipeline.inner_ids)
-
-    def keep(weights: Mapping[str, Tensor], summary: dict[str, Any]) -> None:
-        task.keep({name.removeprefix("translator."): tensor for name, tensor in weights.items()}, summary)
-
     network = MinimumRisk(model.network, settings.risk_samples, settings.risk_sharpness, inner_ids)
-    return replace(task, network=network, keep=keep, selects_by_loss=True, is_trained=True)
+    return replace(task, network=network, selects_by_loss=True, is_trained=True)
 
 
 def _development_by_direction(run: Run, data: Dataset) -> dict[Direction, list[Pair]]:

@@ -142,8 +142,7 @@ class NeuralTranslator(SegmentTranslator):
     def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
         """Decode the sentences, with their terms. A source that recurs is searched once, but sampled each time."""
         sources = [tuple(sentence.ids) for sentence in sentences]
-        beam = request.beam or self._settings.beam
-        search_options = SearchOptions(self.weights, beam, request.n, self._length_penalty, self._options.search)
+        search_options = self._search_options(request)
         if isinstance(search_options.method, Sampling):
             with self._lock:
                 search_options = replace(search_options, first_sentence_number=self._sentences_sampled)
@@ -155,6 +154,10 @@ class NeuralTranslator(SegmentTranslator):
             by_source = dict(zip(distinct, distinct_results, strict=True))
             results = [by_source[source] for source in sources]
         return enforce_terms(self.session, self.pipeline, sentences, results, search_options)
+
+    def _search_options(self, request: SearchRequest) -> SearchOptions:
+        beam = request.beam or self._settings.beam
+        return SearchOptions(self.weights, beam, request.n, self._length_penalty, self._options.search)
 
     def _render(
         self, hypotheses: Sequence[tuple[Sentence, Hypothesis]], details: bool, units: regex.Pattern[str] = FINE_UNITS

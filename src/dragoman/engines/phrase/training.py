@@ -11,7 +11,7 @@ from dragoman.align.aligner import align
 from dragoman.align.gibbs import MAX_LENGTH
 from dragoman.align.symmetrization import symmetrize
 from dragoman.core.budget import Budget
-from dragoman.core.corpus import doubled
+from dragoman.core.corpus import Pair, doubled
 from dragoman.core.errors import DragomanError
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
@@ -59,6 +59,9 @@ _SHARE_FOR_TABLES = 0.6
 _SHARE_FOR_ALIGNMENT = 0.35
 _SHARE_FOR_LM = 0.4
 _SHARE_FOR_EXPANSION = 0.5
+_TABLE_SECONDS_PER_WORD = 1e-4
+_MIN_PHRASE_SHARE = 0.15
+_MAX_PHRASE_SHARE = 0.5
 _MAX_LM_WORDS = 20_000_000  # of monolingual text, whose n-grams are counted in memory
 _MAX_EXPANSION_WORDS = 5_000_000  # in each language
 _MAX_FURTHER_MODELS = 4  # each slows search
@@ -82,7 +85,7 @@ def train_phrase_model(
         model = read_phrase_model(folder)
         run.require_same(model.manifest.run, folder)
     else:
-        model, corpus, mono = _train_untuned(run, data, budget, threads)
+        model, corpus, mono = train_untuned(run, data, budget, threads)
         if keep:
             keep(corpus, mono)
         write_phrase_model(folder, model)
@@ -104,6 +107,12 @@ def can_tune(data: Dataset) -> bool:
     return len(data.development) >= MIN_TUNING_PAIRS and bool(set(data.development).difference(data.training))
 
 
+def seconds_for_phrases(pairs: Sequence[Pair], seconds_left: float) -> float:
+    """Return the most time that the phrase-based model may take as a part of another. It may converge sooner."""
+    needed = _TABLE_SECONDS_PER_WORD * count_words(pairs)
+    return min(max(needed, _MIN_PHRASE_SHARE * seconds_left), _MAX_PHRASE_SHARE * seconds_left)
+
+
 def estimate_tables(
     corpus: AlignedCorpus, text: Ragged, settings: PhraseSettings, threads: int, *, quiet: bool = False
 ) -> tuple[Tables, Lexicon]:
@@ -115,7 +124,7 @@ def estimate_tables(
     return Tables(table, list(settings.reordering_models), language_model, lm_estimates), lexicon
 
 
-def _train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tuple[PhraseModel, AlignedCorpus, Ragged]:
+def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tuple[PhraseModel, AlignedCorpus, Ragged]:
     """Return a model with the default weights, the aligned corpus, and the monolingual target text."""
     settings = run.settings(PhraseSettings)
     pairs = data.training

@@ -1,6 +1,7 @@
 """Each layer that mixers are made of has its packed counterpart here. Tensors are [sentences, rows, width]."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -48,6 +49,7 @@ class PackedEmbedding(nn.Module):
         super().__init__()
         self.weight = embedding.weight.data
         self.positions = embedding.positions
+        self._sinusoids = partial(sinusoids, device=DeferredTensor.device, as_fairseq=embedding.as_fairseq)
         self._table = self.weight.numpy()
 
     def __call__(self, tokens: Tensor, position: int | None = None) -> Tensor:
@@ -55,7 +57,7 @@ class PackedEmbedding(nn.Module):
         _, time, width = x.shape
         x *= np.float32(width**0.5)
         if self.positions:
-            table = sinusoids(time if position is None else position + 1, width, DeferredTensor.device).numpy()
+            table = self._sinusoids(time if position is None else position + 1, width).numpy()
             x += table[:time] if position is None else table[position]
         return torch.from_numpy(x)
 

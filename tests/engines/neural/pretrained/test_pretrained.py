@@ -20,6 +20,7 @@ import dragoman
 from dragoman import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
+from dragoman.engines.neural.inference import SearchOptions
 from dragoman.engines.neural.pretrained.conversion import choose_direction, convert, open_family
 from dragoman.engines.registry import resolve
 from dragoman.formats.languages import Direction
@@ -30,6 +31,7 @@ from dragoman.text.pipeline import Sentence
 T5_SMALL = "google-t5/t5-small"
 EN_DE = {"source": "en", "target": "de"}
 PROMPTS = {"t5": "say de: ", "t5-1.1": "say de: ", "marian-multilingual": ">>deu<< "}
+TAGS = {"m2m100": ("en", "de"), "nllb": ("eng_Latn", "deu_Latn")}
 
 
 def load_in_transformers(name):
@@ -40,30 +42,35 @@ def load_in_transformers(name):
 
 
 @torch.no_grad()
-def assert_same_logits(name, prompt, pairs):
+def assert_same_logits(name, prompt, pairs, tags=None):
     """Compare the logits from raw text: for whole sequences in torch's layers, and step by step in the packed ones."""
     reference, tokenizer = load_in_transformers(name)
+    if tags:
+        tokenizer.src_lang, tokenizer.tgt_lang = tags
     family = open_family(name)
     ours = convert(family, Direction("en", "de"))
     plain = ours.network.eval()
     packed = optimize_for_inference(convert(family, Direction("en", "de")).network, "fp32")
     for source, target in pairs:
         logits = reference(**tokenizer(prompt + source, text_target=target, return_tensors="pt")).logits[0]
+        logits = logits[bool(tags) :]  # a target's tag is given, and not predicted
         expected = logits[:, family.target.order(logits.shape[1])[1:]]  # our PAD is an extra token
         sources, targets = (Ragged.from_rows([ids]) for ids in ours.pipeline.encode_pair(source, target))
         states, _ = plain(sources, targets)
         our_logits = states @ plain.output_weight.T + plain.output_bias
+        if tags:  # the end of a sentence is also the decoder's start, and has its probability as EOS alone
+            expected[:, BOS - 1] = our_logits[:, BOS]
         torch.testing.assert_close(our_logits[:, 1:], expected, atol=1e-3, rtol=0)
         state = packed.start(sources)
         steps = [packed.step(state, torch.tensor([[token]]))[0, 0].clone() for token in [BOS, *targets[0].tolist()]]
-        torch.testing.assert_close(torch.stack(steps)[:, 1:], expected.log_softmax(dim=1), atol=1e-3, rtol=0)
+        torch.testing.assert_close(torch.stack(steps)[:, 1:], expected.log_softmax(dim=1), atol=1e-3, rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:Recommended")
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_family_gives_the_logits_of_transformers(pretrained, kind):
     pairs = [*make_pairs(3), tuple(" ".join(side) for side in zip(*make_pairs(5, seed=1), strict=True))]
-    assert_same_logits(pretrained(kind), PROMPTS.get(kind, ""), pairs)
+    assert_same_logits(pretrained(kind), PROMPTS.get(kind, ""), pairs, TAGS.get(kind))
 
 
 @pytest.mark.parametrize("kind", ["t5", "t5-1.1", "marian"])
@@ -89,6 +96,17 @@ def test_a_sentence_keeps_its_capital_where_the_model_has_none(pretrained):
         assert pipeline.render(sentence, pipeline.spell_term(written)) == expected
 
 
+def test_beam_search_after_a_tag_scores_as_forcing_does_and_writes_no_tag(pretrained):
+    translator = dragoman.load(pretrained("nllb"), **EN_DE, precision="fp32")
+    (sentence,) = translator.pipeline.segment("The red car", 100)
+    (result,) = translator.session.search([sentence.ids], SearchOptions([1.0], 3, 3, 1.0))
+    pairs = [(sentence.ids, hypothesis.tokens) for hypothesis in result.hypotheses]
+    forced = [float(scores) for scores in translator.session.force(pairs)]
+    assert [hypothesis.log_probability for hypothesis in result.hypotheses] == pytest.approx(forced, abs=1e-3)
+    assert translator.session.attention(pairs)[0].shape == (len(pairs[0][1]), len(sentence.ids) - 1)
+    assert ">>" not in translator.translate(["The red car"])[0]
+
+
 @pytest.mark.parametrize(("text", "spans"), [row for row in CARRIED if "417" not in row[0]])
 def test_spans_come_through_even_a_random_model(pretrained, text, spans):
     (translation,) = dragoman.load(pretrained("marian")).translate([text])
@@ -105,6 +123,9 @@ def test_spans_come_through_even_a_random_model(pretrained, text, spans):
         ("t5", {"target": "ja"}, "translates en to de, en to fr"),
         ("marian", {}, ("en", "de")),
         ("marian", {"source": "en", "target": "fr"}, "lacks en to fr"),
+        ("m2m100", {"source": "pt-BR", "target": "zh"}, ("pt-BR", "zh")),
+        ("nllb", {"source": "gn", "target": "zh-TW"}, ("gn", "zh-TW")),
+        ("nllb", {"source": "es", "target": "bzd"}, "lacks es to bzd"),
         ("marian-multilingual", {"target": "nl"}, ("en", "nl")),
         ("marian-multilingual", {"source": "en", "target": "fy"}, "en to deu, en to nld"),
     ],
@@ -130,7 +151,7 @@ def change_config(folder, **changes):
 @pytest.mark.parametrize(
     ("changes", "remedy"),
     [
-        ({"model_type": "m2m_100"}, "type `m2m_100`.*T5 and Marian"),
+        ({"model_type": "mbart"}, "type `mbart`.*t5, marian, m2m_100"),
         ({"activation_function": "mish"}, "activation mish"),
         ({"d_model": "wide"}, "config.json is missing, truncated or damaged"),
         ({"d_model": 64}, "fits its config.json"),

@@ -1,9 +1,5 @@
 """Fetching a pretrained model by its name, from a mock of Hugging Face on the loopback interface."""
 
-import hashlib
-import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -16,56 +12,6 @@ from dragoman import DragomanError
 from dragoman.engines.neural.pretrained.conversion import open_family
 
 NAME = "someone/tiny-translator"
-
-
-class HubHandler(BaseHTTPRequestHandler):
-    """It serves the same files under every name."""
-
-    def do_HEAD(self):
-        hub = self.server
-        path = hub.folder / Path(self.path).name
-        hub.requests.append(self.path)
-        content = path.read_bytes() if path.exists() else b""
-        status = 200 if content else 404
-        if (self.command, path.name) in hub.limited:
-            hub.limited.remove((self.command, path.name))
-            status = 429
-            content = b""
-        self.send_response(status)
-        self.send_header("X-Repo-Commit", "1" * 40)
-        self.send_header("ETag", hashlib.sha1(content).hexdigest())
-        self.send_header("Content-Length", str(len(content)))
-        if status == 404:
-            self.send_header("X-Error-Code", "EntryNotFound")
-        self.end_headers()
-        return content
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def hub(pretrained, tmp_path, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), HubHandler)
-    server.folder = shutil.copytree(pretrained("marian"), tmp_path / "served")
-    server.requests = []
-    server.limited = []
-    endpoint = f"http://127.0.0.1:{server.server_port}"
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr("time.sleep", lambda seconds: None)
-    (tmp_path / "here").mkdir()
-    monkeypatch.chdir(tmp_path / "here")
-    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 def count_weights(name):

@@ -10,6 +10,8 @@ from dragoman.core.errors import DragomanError
 from dragoman.engines.neural.folder import CorpusStatistics, NeuralManifest
 from dragoman.engines.neural.model import NeuralModel, build_network
 from dragoman.engines.neural.pretrained.family import Family, Tables
+from dragoman.engines.neural.pretrained.hub import HubFiles
+from dragoman.engines.neural.pretrained.m2m100 import M2M100
 from dragoman.engines.neural.pretrained.marian import Marian
 from dragoman.engines.neural.pretrained.repository import CONFIG, Repository
 from dragoman.engines.neural.pretrained.t5 import T5
@@ -19,7 +21,8 @@ from dragoman.models.transformer import TransformerConfig
 from dragoman.store.manifest import TEXT_VERSION, Run
 from dragoman.text.piece_pipeline import PiecePipeline
 
-_FAMILIES: dict[str, type[Family]] = {family.name: family for family in (T5, Marian)}
+_FAMILIES: dict[str, type[Family]] = {family.name: family for family in (T5, Marian, M2M100)}
+"""By the `model_type` of a configuration."""
 
 # Nothing is known of the training text, so these leave the model room.
 _HABITS = CorpusStatistics(longest_source=160, length_ratio=1.5, doubles=None)
@@ -27,14 +30,14 @@ _BEAM = 4
 _DIRECTIONS_LISTED = 12
 
 
-def open_family(model: Path) -> Family:
+def open_family(model: Path, hub: HubFiles | None = None) -> Family:
     """Read a model's configuration and tokeniser. Its weights are fetched later, once those have passed."""
-    repository = Repository(model)
+    repository = Repository(model, hub)
     model_type = str(repository.config.get("model_type"))
     if model_type not in _FAMILIES:
         raise DragomanError(
-            f"{repository.name} is a model of the type `{model_type}`. dragoman runs the T5 and Marian (OPUS-MT) "
-            "families: try google-t5/t5-small, or a model of Helsinki-NLP."
+            f"{repository.name} is a model of the type `{model_type}`. dragoman runs T5, Marian (OPUS-MT), M2M-100 "
+            f"and NLLB, whose types are {', '.join(_FAMILIES)}: try google-t5/t5-small, or a model of Helsinki-NLP."
         )
     with repository.explaining_damage(CONFIG):
         family = _FAMILIES[model_type](repository)
@@ -82,7 +85,7 @@ def _build_model(family: Family, weights: Mapping[str, Tensor], run: Run) -> Neu
     source_side = family.source.side(len(tables.source))
     target_side = family.target.side(len(tables.target))
     prompt = family.prompt(run.direction)
-    pipeline = PiecePipeline(source_side, target_side, prompt, run.text_rules)
+    pipeline = PiecePipeline(source_side, target_side, prompt, run.text_rules, family.start(run.direction))
     state = _reorder_tables(family, tables)
     del tables  # before the stacks are read, since they are a model's largest tensors
     dialect = TransformerConfig(

@@ -97,6 +97,10 @@ class Family(ABC):
     def prompt(self, direction: Direction) -> list[str]:
         """Return the pieces that open every source, to ask for `direction`."""
 
+    def start(self, direction: Direction) -> str | None:
+        """Return the piece that tells the decoder which language to write, if the family has such."""
+        return None
+
     @abstractmethod
     def tables(self, weights: Mapping[str, Tensor]) -> Tables:
         """Return the embedding tables and the output layer."""

@@ -13,8 +13,9 @@ from dragoman.formats.languages import is_language_code
 logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"(?P<prefix>hf:/?)?(?P<owner>\w[\w.-]{0,95})/(?P<repository>\w[\w.-]{0,95})", re.ASCII)
+_SNAPSHOT = re.compile(r"models--(?P<owner>[^/]+?)--(?P<repository>[^/]+)/snapshots/(?P<commit>\w+)$")
 _LANGUAGE_PAIR = re.compile(r"([a-z]{2,3})[-_]([a-z]{2,3})")
-_PUBLISHERS = {"google", "google-t5", "helsinki-nlp"}
+_PUBLISHERS = {"facebook", "google", "google-t5", "helsinki-nlp"}
 _USUAL_FOLDERS = (
     *("artifacts", "build", "cache", "checkpoints", "ckpt", "data", "dist", "engines", "experiments", "exports"),
     *("models", "mt", "out", "outputs", "pretrained", "results", "runs", "systems", "tmp", "trained", "work"),
@@ -25,6 +26,12 @@ _TYPO_SIMILARITY = 0.8
 def is_hub_name(model: Path) -> bool:
     """Tell whether `model` has the form `hf:owner/name`, or `owner/name` where there is no folder `owner`."""
     return _HUB_NAME.fullmatch(model.as_posix()) is not None and not model.parent.exists()
+
+
+def identify_snapshot(folder: Path) -> tuple[str, str] | None:
+    """Return the name and the commit of the repository that `folder` holds, if it is in the hub's cache."""
+    snapshot = _SNAPSHOT.search(folder.as_posix())
+    return (f"{snapshot['owner']}/{snapshot['repository']}", snapshot["commit"]) if snapshot else None
 
 
 class HubFiles:
@@ -56,6 +63,10 @@ class HubFiles:
             self._revision = path.parent.name  # so that all the files are of one commit
         return path
 
+    def is_cached(self, names: Iterable[str]) -> bool:
+        """Tell whether one of `names` can be had without the network."""
+        return any(isinstance(self._look_up_in_cache(name), str) for name in names)
+
     def _looks_like_path(self, owner: str, repository: str) -> bool:
         """Anyone can register `models` on the hub, so a name that reads as a path must not be looked up there."""
         if owner.lower() in _PUBLISHERS:
@@ -77,11 +88,11 @@ class HubFiles:
             raise self._not_found() from error
 
     def _download(self, name: str, optional: bool) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import errors
 
         try:
             self._reach_hub(name)
-            return Path(hf_hub_download(self.name, name, revision=self._revision))
+            return self._fetch(name)
         except errors.RemoteEntryNotFoundError:
             return None
         except errors.RepositoryNotFoundError as error:
@@ -94,6 +105,11 @@ class HubFiles:
                 f"{self.name} is not a folder, and its {name} cannot be downloaded from Hugging Face ({cause}). "
                 "Check the name and the network, or download the model elsewhere and give its folder."
             ) from error
+
+    def _fetch(self, name: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(self.name, name, revision=self._revision))
 
     def _reach_hub(self, name: str) -> None:
         """Fail at once if there is no network, where a download would retry for half a minute."""

@@ -1,13 +1,11 @@
 """Marian, the family of the OPUS-MT models. One that writes several languages reads a tag such as `>>deu<<`."""
 
-from collections.abc import Mapping
 from itertools import product
 
-import torch
-from pydantic import BaseModel, PositiveInt, TypeAdapter
-from torch import Tensor
+from pydantic import BaseModel, TypeAdapter
 
-from dragoman.engines.neural.pretrained.family import OUTPUT_TABLE, Family, Numbering, TableReader, Tables
+from dragoman.engines.neural.pretrained.bart import BartConfig, BartFamily
+from dragoman.engines.neural.pretrained.family import Numbering
 from dragoman.engines.neural.pretrained.repository import Repository
 from dragoman.formats.languages import (
     Direction,
@@ -23,44 +21,13 @@ _TOKENIZER_CONFIG = "tokenizer_config.json"
 _UNKNOWN = "<unk>"
 _END = "</s>"
 _PADDING = "<pad>"
-_SHARED_TABLE = "model.shared.weight"
-_ENCODER_TABLE = "model.encoder.embed_tokens.weight"
-_DECODER_TABLE = "model.decoder.embed_tokens.weight"
-
-# For each kind of sublayer: the name of its norm, and which of Marian's projections make up each of ours.
-_SELF_ATTENTION = (
-    "self_attn_layer_norm",
-    {"query_key_value": [f"self_attn.{part}_proj" for part in "qkv"], "output": ["self_attn.out_proj"]},
-)
-_CROSS_ATTENTION = (
-    "encoder_attn_layer_norm",
-    {
-        "query": ["encoder_attn.q_proj"],
-        "key_value": ["encoder_attn.k_proj", "encoder_attn.v_proj"],
-        "output": ["encoder_attn.out_proj"],
-    },
-)
-_FEED_FORWARD = ("final_layer_norm", {"expand": ["fc1"], "output": ["fc2"]})
-_SUBLAYERS = {
-    "encoder": [_SELF_ATTENTION, _FEED_FORWARD],
-    "decoder": [_SELF_ATTENTION, _CROSS_ATTENTION, _FEED_FORWARD],
-}
 
 
-class _Config(BaseModel):
-    """These fields of `config.json` have the defaults of `transformers`, which may leave a default out of the file."""
+class _Config(BartConfig):
+    """Marian's own defaults."""
 
-    d_model: PositiveInt = 1024
-    encoder_layers: int = 12
-    decoder_layers: int = 12
-    encoder_attention_heads: int = 16
-    decoder_attention_heads: int = 16
-    encoder_ffn_dim: int = 4096
-    decoder_ffn_dim: int = 4096
     activation_function: str = "gelu"
     scale_embedding: bool = False
-    tie_word_embeddings: bool = True
-    share_encoder_decoder_embeddings: bool = True
     decoder_start_token_id: int = 58100
 
 
@@ -70,29 +37,14 @@ class _TokenizerConfig(BaseModel):
     separate_vocabs: bool = False
 
 
-class Marian(Family):
+class Marian(BartFamily):
     """Marian (Junczys-Dowmunt et al. 2018) is a post-norm Transformer with sinusoidal positions."""
 
     name = "marian"
 
     def __init__(self, repository: Repository) -> None:
-        super().__init__(repository)
         config = _Config.model_validate(repository.config)
-        self._config = config
-        self.settings = {
-            "width": config.d_model,
-            "heads": config.encoder_attention_heads,
-            "feed_forward": config.encoder_ffn_dim,
-            "encoder_layers": config.encoder_layers,
-            "decoder_layers": config.decoder_layers,
-        }
-        self.dialect = {
-            "norm_first": False,
-            "biases": True,
-            "activation": self.translate_activation(config.activation_function),
-            "decoder_heads": config.decoder_attention_heads,
-            "decoder_feed_forward": config.decoder_ffn_dim,
-        }
+        super().__init__(repository, config, norm_first=False)
         with repository.explaining_damage(_TOKENIZER_CONFIG):
             fields = repository.read_json(_TOKENIZER_CONFIG) if repository.has(_TOKENIZER_CONFIG) else {}
             tokenizer = _TokenizerConfig.model_validate(fields)
@@ -136,31 +88,6 @@ class Marian(Family):
     def _tag_for(self, language: str) -> str | None:
         code = language if language in self._tags else closest_language(language, self._targets)
         return self._tags.get(code) if code else None
-
-    def tables(self, weights: Mapping[str, Tensor]) -> Tables:
-        config = self._config
-        reader = TableReader(weights, self.repository.name)
-        scale = 1 if config.scale_embedding else config.d_model**-0.5
-        source_names = [_ENCODER_TABLE, _SHARED_TABLE]
-        target_names = [_DECODER_TABLE, _SHARED_TABLE]
-        if config.share_encoder_decoder_embeddings and config.tie_word_embeddings:
-            source_names = [_SHARED_TABLE, _ENCODER_TABLE, _DECODER_TABLE, OUTPUT_TABLE]
-            target_names = source_names
-        output = reader.read_output(target_names, 1, tied=config.tie_word_embeddings)
-        bias = weights["final_logits_bias"][0] if "final_logits_bias" in weights else torch.zeros(len(output))
-        return Tables(reader.read(source_names, scale), reader.read([*target_names, OUTPUT_TABLE], scale), output, bias)
-
-    def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        state: dict[str, Tensor] = {}
-        for stack, sublayers in _SUBLAYERS.items():
-            for index, (norm, projections) in enumerate(sublayers * self.settings[f"{stack}_layers"]):
-                layer = f"model.{stack}.layers.{index // len(sublayers)}"
-                for parameter in ("weight", "bias"):
-                    state[f"{stack}.norms.{index}.{parameter}"] = weights[f"{layer}.{norm}.{parameter}"]
-                    for name, parts in projections.items():
-                        fused = torch.cat([weights[f"{layer}.{part}.{parameter}"] for part in parts])
-                        state[f"{stack}.mixers.{index}.{name}.{parameter}"] = fused
-        return state
 
 
 def _split_languages(declared: str | None) -> list[str]:

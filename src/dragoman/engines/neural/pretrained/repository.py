@@ -2,39 +2,43 @@
 
 import json
 import pickle
+import re
 from collections import UserDict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors
 import torch
+import yaml
 from torch import Tensor
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
-from dragoman.engines.neural.pretrained.hub import HubFiles, is_hub_name
+from dragoman.engines.neural.folder import Provenance
+from dragoman.engines.neural.pretrained.hub import HubFiles, identify_snapshot, is_hub_name
 from dragoman.formats.lines import read_bytes
 from dragoman.text.piece_pipeline import Segmenter
 
 CONFIG = "config.json"
-
-_WEIGHT_FILES = (
+MODEL_CARD = "README.md"
+WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+_FRONT_MATTER = re.compile(r"---\s(.{0,20000}?)\n---", re.DOTALL)
 
 
 class Repository:
     """A repository holds a pretrained model's configuration, tokeniser and weights, in a folder or on the hub."""
 
-    def __init__(self, model: Path) -> None:
+    def __init__(self, model: Path, hub: HubFiles | None = None) -> None:
         self._folder = model
-        self._hub = HubFiles(model) if is_hub_name(model) else None
+        self._hub = hub or (HubFiles(model) if is_hub_name(model) else None)
         self.name = self._hub.name if self._hub else str(model)
         self.config = self.read_json(CONFIG)
 
@@ -65,16 +69,37 @@ class Repository:
 
     def read_weights(self) -> Mapping[str, Tensor]:
         """Return the model's tensors by name, from one file or from its shards."""
-        path = self.require(*_WEIGHT_FILES)
+        readers: dict[str, Callable[[], Tensor]] = {}
+        for path in self.weight_files():
+            readers |= self._tensor_readers(path)
+        return _LazyWeights(readers)
+
+    def weight_files(self) -> list[Path]:
+        """Return the file of the weights, or its shards."""
+        path = self.require(*WEIGHT_FILES)
         shards = [path.name]
         if path.name.endswith(".index.json"):
             with self.explaining_damage(path.name, AttributeError):
                 weight_map = self.read_json(path.name)["weight_map"]
                 shards = sorted({Path(shard).name for shard in weight_map.values()})
-        readers: dict[str, Callable[[], Tensor]] = {}
-        for shard in shards:
-            readers |= self._tensor_readers(self.require(shard))
-        return _LazyWeights(readers)
+        return list(map(self.require, shards))
+
+    def read_licence(self) -> str | None:
+        """Return the licence that the front matter of the model card states, such as `apache-2.0`."""
+        card = self._find([MODEL_CARD], optional=True)
+        front_matter = card and _FRONT_MATTER.match(read_bytes(card).decode("utf-8-sig", errors="replace"))
+        with suppress(yaml.YAMLError, TypeError, KeyError, RecursionError):
+            licence = front_matter and yaml.safe_load(front_matter[1])["license"]
+            names = licence if isinstance(licence, list) else [licence]
+            return " and ".join(name for name in names if isinstance(name, str)) or None
+        return None
+
+    def provenance(self) -> Provenance:
+        """Say which model this is. A folder in the hub's cache is known by the repository's name."""
+        files = self.weight_files()
+        name, revision = identify_snapshot(files[0].parent) or (self._folder.resolve().name, None)
+        megabytes = round(sum(path.stat().st_size for path in files) / 1e6)
+        return Provenance(name=name, revision=revision, licence=self.read_licence(), megabytes=megabytes)
 
     def _tensor_readers(self, path: Path) -> dict[str, Callable[[], Tensor]]:
         with self.explaining_damage(path.name, safetensors.SafetensorError, RuntimeError, EOFError, AttributeError):

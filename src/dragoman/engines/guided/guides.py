@@ -1,0 +1,96 @@
+"""Collecting a sentence's guides: the phrase decoder's candidates, its near matches and its terms."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from dragoman.engines.guided.settings import GuidanceSettings
+from dragoman.engines.phrase.translator import PhraseTranslator
+from dragoman.memory.repair import repair_match
+from dragoman.memory.store import TranslationMemory
+from dragoman.search.guidance import Guide
+from dragoman.search.guidance_kernels import MATCHES, PHRASES, TERM_STARTS, TERMS
+from dragoman.text.pipeline import Pipeline, Sentence
+from dragoman.translators.segments import SearchRequest, Segment
+
+_POSTERIOR_SHARPNESS = 3.0  # MERT leaves the decoder's weights summing to about one
+_USELESS_SIMILARITY = 0.25
+_CLOSE_SIMILARITY = 0.6
+_DECODER_BEAM = 40
+
+
+class Suggestion(NamedTuple):
+    """A translation of a sentence that does not come from the network."""
+
+    tokens: list[int]
+    score: float
+    """The phrase decoder's score less that of its best candidate, or a match's similarity."""
+
+
+class Suggestions(NamedTuple):
+    """What the phrases and the memory suggest for a sentence, the best first."""
+
+    phrases: list[Suggestion]
+    matches: list[Suggestion]
+
+    def as_guides(self, sentence: Sentence) -> Iterator[Guide]:
+        """Yield the sentence's guides. A candidate weighs its posterior probability, and a match its nearness."""
+        likelihoods = [math.exp(_POSTERIOR_SHARPNESS * score) for _, score in self.phrases]
+        total = sum(likelihoods)
+        for (tokens, _), likelihood in zip(self.phrases, likelihoods, strict=True):
+            yield Guide(PHRASES, tokens, likelihood / total)
+        for tokens, similarity in self.matches:
+            yield Guide(MATCHES, tokens, ((similarity - _USELESS_SIMILARITY) / (1 - _USELESS_SIMILARITY)) ** 2 / 2)
+        for term in sentence.terms:
+            for spelling in term.spellings:
+                yield Guide(TERM_STARTS, spelling[:1], 1)
+                yield Guide(TERMS, spelling, 1)
+
+
+@dataclass(frozen=True)
+class Suggester:
+    """The phrases and the memories, as far as the settings let them guide."""
+
+    phrases: PhraseTranslator
+    memories: Sequence[TranslationMemory]
+    """Of matches that are equally near, that of the earlier memory comes first."""
+    settings: GuidanceSettings
+
+    def suggest(self, pipeline: Pipeline, sentences: Sequence[Sentence]) -> list[Suggestions]:
+        """Return the suggestions for sentences of the network's `pipeline`, in its tokens."""
+        return [
+            Suggestions(phrases, self._matches(pipeline, sentence))
+            for sentence, phrases in zip(sentences, self._candidates(pipeline, sentences), strict=True)
+        ]
+
+    def has_close_match(self, sentence: Sentence) -> bool:
+        """Tell whether a memory holds a source that is much like the sentence."""
+        matches = chain.from_iterable(memory.near_matches(sentence.masked.whole, 1) for memory in self.memories)
+        return any(match.similarity >= _CLOSE_SIMILARITY for match in matches)
+
+    def _candidates(self, pipeline: Pipeline, sentences: Sequence[Sentence]) -> list[list[Suggestion]]:
+        if not self.settings.phrase_guides:
+            return [[] for _ in sentences]
+        segments = [Segment(sentence.masked.whole, sentence.glossary) for sentence in sentences]
+        nbest_lists = self.phrases.translate_segments(
+            segments, SearchRequest(self.settings.phrase_guides, _DECODER_BEAM)
+        )
+        return [
+            [
+                Suggestion(pipeline.encode_translation(sentence, candidate.text), candidate.score - nbest[0].score)
+                for candidate in nbest
+            ]
+            for sentence, nbest in zip(sentences, nbest_lists, strict=True)
+        ]
+
+    def _matches(self, pipeline: Pipeline, sentence: Sentence) -> list[Suggestion]:
+        count = self.settings.match_guides
+        source = sentence.masked.whole
+        found = chain.from_iterable(memory.near_matches(source, count) for memory in self.memories if count)
+        return [
+            Suggestion(pipeline.encode_translation(sentence, repair_match(match, source)), match.similarity)
+            for match in heapq.nlargest(count, found, key=lambda match: match.similarity)
+        ]

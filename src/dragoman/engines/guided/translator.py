@@ -1,0 +1,163 @@
+"""The translator of the guided engine."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dragoman.engines.base import NeuralOptions
+from dragoman.engines.guided.domain import Domain
+from dragoman.engines.guided.folder import GuidedState
+from dragoman.engines.guided.guides import Suggester, Suggestions
+from dragoman.engines.guided.pool import Pool, Pooler
+from dragoman.engines.neural.ensemble import Ensemble
+from dragoman.engines.neural.inference import InferenceOptions, SearchResult
+from dragoman.engines.neural.model import NeuralModel
+from dragoman.engines.neural.terms import enforce_terms
+from dragoman.engines.neural.translator import NeuralTranslator
+from dragoman.engines.phrase.model import PhraseModel
+from dragoman.engines.phrase.translator import PhraseTranslator
+from dragoman.memory.store import TranslationMemory
+from dragoman.search.beam import Hypothesis
+from dragoman.search.guidance import Guidance, pack_guides
+from dragoman.text.pipeline import Sentence
+from dragoman.translators.segments import SearchRequest, Segment
+from dragoman.translators.sentences import Candidate
+from dragoman.tuning.weights import flatten
+
+_SENTENCES_AT_ONCE = 500  # their guides and pools are in memory together
+
+
+@dataclass(frozen=True)
+class GuidedModel:
+    """A network with all that guides it, but for the memory."""
+
+    network: NeuralModel
+    phrases: PhraseModel
+    domain: Domain
+    state: GuidedState
+
+
+class GuidedTranslator(NeuralTranslator):
+    """A neural translator whose beam search is guided, and whose candidates are then reranked with the guides."""
+
+    def __init__(
+        self,
+        model: GuidedModel,
+        inference: InferenceOptions | None,
+        options: NeuralOptions | None = None,
+        ensemble: Ensemble | None = None,
+        *,
+        load_base: Callable[[], NeuralTranslator] | None = None,
+        batch_size: int | None = None,
+        threads: int,
+    ) -> None:
+        """`load_base` gives the network as it was before fine-tuning. It is called when a sentence first needs that."""
+        super().__init__(model.network, inference, options, ensemble, batch_size=batch_size, threads=threads)
+        self.state = model.state
+        self.domain = model.domain
+        phrase_translator = PhraseTranslator(model.phrases, threads=threads)
+        phrase_translator.always_aligns = False
+        self.suggester = Suggester(phrase_translator, (), model.state.settings)
+        self._phrases = model.phrases
+        # A pretrained network is slow to score further candidates, and never prefers them.
+        self._pools_suggestions = not model.network.manifest.family
+        self._load_base = cache(load_base) if load_base and model.state.settings.base_for_strangers else None
+        self._base_lock = threading.Lock()
+
+    def consult(self, memory: TranslationMemory) -> None:
+        self.suggester = replace(self.suggester, memories=(memory, *self.suggester.memories))
+
+    def protect(self, patterns: Sequence[str]) -> None:
+        super().protect(patterns)
+        self.suggester.phrases.protect(patterns)
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        self._search([self.pipeline.whole("a")], SearchRequest(beam=1))
+
+    def segment_lattices(self, segment: Segment, beam: int | None) -> Iterator[dict[str, Any]]:
+        return self.suggester.phrases.segment_lattices(segment, beam)
+
+    def translate_sentences(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[list[Candidate]]:
+        """Translate with guidance, but leave those of another domain to the base, which has forgotten nothing."""
+        is_strange = list(map(self._goes_to_base, sentences))
+        strangers = [sentence for sentence, strange in zip(sentences, is_strange, strict=True) if strange]
+        familiar = [sentence for sentence, strange in zip(sentences, is_strange, strict=True) if not strange]
+        groups = [familiar[start : start + _SENTENCES_AT_ONCE] for start in range(0, len(familiar), _SENTENCES_AT_ONCE)]
+        guided: list[list[Candidate]] = []
+        for group in groups:
+            guided += super().translate_sentences(group, _for_part(request, len(guided), len(group), len(sentences)))
+        if not strangers or not self._load_base:
+            return guided
+        with self._base_lock:
+            base = self._load_base()
+        unguided = base.translate_sentences(strangers, _for_part(request, len(guided), len(strangers), len(sentences)))
+        nbest_lists = iter(guided), iter(unguided)
+        return [next(nbest_lists[strange]) for strange in is_strange]
+
+    def guide(self, sentences: Sequence[Sentence]) -> tuple[list[Suggestions], Guidance]:
+        """Return what the phrases and the memories suggest for each sentence, and the guidance that this makes."""
+        suggestions = self.suggester.suggest(self.pipeline, sentences)
+        guides = [
+            pack_guides(suggested.as_guides(sentence))
+            for sentence, suggested in zip(sentences, suggestions, strict=True)
+        ]
+        return suggestions, Guidance(guides, self.domain.language_model, flatten(self.state.guidance))
+
+    def pool(
+        self,
+        sentences: Sequence[Sentence],
+        suggestions: Sequence[Suggestions],
+        guidance: Guidance,
+        request: SearchRequest,
+    ) -> Pool:
+        """Search under `guidance`, and pool the whole beam with the best suggestions."""
+        options = replace(self._search_options(request), guidance=guidance)
+        options = replace(options, nbest=max(options.beam, request.n))
+        results = self.session.search([sentence.ids for sentence in sentences], options, request.progress)
+        return Pooler(self.session, self.pipeline, self._phrases, self._pools_suggestions).pool(
+            sentences, suggestions, guidance, results
+        )
+
+    def _goes_to_base(self, sentence: Sentence) -> bool:
+        source = sentence.ids[len(self.pipeline.prompt_ids) :]
+        if not self._load_base or not self.domain.is_stranger(source, self.state.unseen_share):
+            return False
+        return not self.suggester.has_close_match(sentence)
+
+    def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
+        """A sentence that recurs is searched once. Greedy search is not reranked, since it is meant to be quick."""
+        keys = [(*sentence.ids, sentence.masked.whole, sentence.glossary) for sentence in sentences]
+        distinct = dict(zip(keys, sentences, strict=True))
+        if not distinct:
+            return []
+        searched = list(distinct.values())
+        suggestions, guidance = self.guide(searched)
+        options = self._search_options(request)
+        if self.state.reranking and options.beam > 1:
+            results = self._rerank(searched, self.pool(searched, suggestions, guidance, request))
+        else:
+            sources = [sentence.ids for sentence in searched]
+            results = self.session.search(sources, replace(options, guidance=guidance), request.progress)
+        results = enforce_terms(self.session, self.pipeline, searched, results, options)
+        by_key = dict(zip(distinct, results, strict=True))
+        return [by_key[key] for key in keys]
+
+    def _rerank(self, sentences: Sequence[Sentence], pool: Pool) -> list[SearchResult]:
+        """Order each sentence's pool by the weights of reranking."""
+        totals = np.hstack([pool.features[name] for name in self.state.reranking]) @ flatten(self.state.reranking)
+        results = [SearchResult([]) for _ in sentences]
+        for place in np.argsort(-totals, kind="stable").tolist():
+            hypothesis = Hypothesis(pool.tokens[place], float(pool.log_probabilities[place]), float(totals[place]))
+            results[pool.sentences[place]].hypotheses.append(hypothesis)
+        return results
+
+
+def _for_part(request: SearchRequest, done: int, size: int, total: int) -> SearchRequest:
+    """Return the request for `size` of the sentences, whose progress is told as a share of them all."""
+    progress = request.progress
+    return replace(request, progress=progress and (lambda share: progress((done + share * size) / total)))
