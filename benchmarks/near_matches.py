@@ -39,22 +39,22 @@ def main():
     started = time.perf_counter()
     memory = TranslationMemory.of(((source, "x") for source in sources), direction)
     memory.near_matches("a", 1)
-    print(f"{describe_processor()}\nIndexing {len(memory.pairs):,} pairs took {time.perf_counter() - started:.1f} s.")
+    print(f"{describe_processor()}\nIndexing {len(memory):,} pairs took {time.perf_counter() - started:.1f} s.")
 
     queries = [source for source, _ in test]
     started = time.perf_counter()
     found = [memory.near_matches(query, 8) for query in queries]
     ours = (time.perf_counter() - started) / len(queries)
-    stored = hash_words(source for source, _ in memory.pairs).to_lists()
+    stored = list(map(hash_words, sources))
     checked = rng.sample(range(len(queries)), CHECKED_QUERIES)
     started = time.perf_counter()
     best = {
-        row: extractOne(hash_words([queries[row]]).values.tolist(), stored, scorer=Levenshtein.normalized_similarity)[1]
+        row: extractOne(hash_words(queries[row]), stored, scorer=Levenshtein.normalized_similarity)[1]
         for row in checked
     }
     exhaustive = (time.perf_counter() - started) / len(checked)
     near = [row for row in checked if best[row] >= 0.5]
-    hits = sum(bool(found[row]) and found[row][0].similarity > best[row] - 1e-6 for row in near)
+    hits = sum(bool(found[row]) and found[row][0].similarity >= min(int(100 * best[row]), 99) for row in near)
     print(f"A query takes {1000 * ours:.2f} ms, and {1000 * exhaustive:.0f} ms by exhaustive search.")
     print(f"The nearest source is found for {hits} of the {len(near)} queries that have one of 50% or more.")
 

@@ -8,7 +8,8 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
-from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, estimate_lm_scores
+from dragoman.phrase.constraints import estimate_lm_scores
+from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.reordering import HIERARCHICAL, LEFT, MONOTONE, RIGHT, SWAP, WORD_BASED, ReorderingModel
 from dragoman.phrase.table import PhraseTable

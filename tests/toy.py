@@ -9,6 +9,9 @@ from pathlib import Path
 import dragoman
 from dragoman.cli.app import app
 from dragoman.core.corpus import Corpus
+from dragoman.formats.languages import Direction
+from dragoman.memory.store import TranslationMemory
+from dragoman.translators.memory import WithMemory
 
 ENGLISH = """the shop is closed come back at bring bags good morning night pay euros by day cake ready plates
 hi you have files in see or write to stop he said it’s late door open saved red car yes"""
@@ -98,6 +101,13 @@ class Rewriting(Mirror):
     def __init__(self, rewrite):
         super().__init__()
         self.mirror = lambda text: dragoman.Translation(rewrite(text), 0.0, 0.0)
+
+
+def remembering(*units, target="de"):
+    """Return a mirror with these units as the memory that its user has given."""
+    mirror = Mirror()
+    mirror.target = target
+    return WithMemory(mirror, TranslationMemory.of(units, Direction("en", target)))
 
 
 def write_languages(prefix, **sides):

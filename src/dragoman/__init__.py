@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dragoman.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from dragoman.api.checking import Finding, check
     from dragoman.api.evaluation import compare, evaluate, evaluate_directions, score
     from dragoman.api.language_models import (
         load_language_model,
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
         score_lines,
         train_language_model,
     )
+    from dragoman.api.learning import learn
     from dragoman.api.models import describe, detokenize, export, tokenize
     from dragoman.api.plots import plot_attention, plot_curves, plot_weights
     from dragoman.api.rescoring import rescore
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from dragoman.api.translation import load, translate_file
     from dragoman.core.errors import DragomanError
     from dragoman.core.search_methods import Exact, Sampling
-    from dragoman.core.translator import Evaluation, Translation, Translator
+    from dragoman.core.translator import Evaluation, Match, Translation, Translator
     from dragoman.server.limits import Limits
     from dragoman.server.running import serve
 
@@ -30,19 +32,23 @@ __all__ = [
     "DragomanError",
     "Evaluation",
     "Exact",
+    "Finding",
     "Limits",
+    "Match",
     "Sampling",
     "Translation",
     "Translator",
     "align_words",
     "apply_bpe",
     "backtranslate",
+    "check",
     "compare",
     "describe",
     "detokenize",
     "evaluate",
     "evaluate_directions",
     "export",
+    "learn",
     "learn_bpe",
     "load",
     "load_language_model",
@@ -67,8 +73,10 @@ __all__ = [
 
 # Each module is imported at the first use of one of its names, since some need libraries that take seconds to load.
 _EXPORTS = {
+    "api.checking": "Finding check",
     "api.evaluation": "compare evaluate evaluate_directions score",
     "api.language_models": "load_language_model perplexity sample_lines score_lines train_language_model",
+    "api.learning": "learn",
     "api.models": "describe detokenize export tokenize",
     "api.plots": "plot_attention plot_curves plot_weights",
     "api.rescoring": "rescore",
@@ -77,7 +85,7 @@ _EXPORTS = {
     "api.translation": "load translate_file",
     "core.errors": "DragomanError",
     "core.search_methods": "Exact Sampling",
-    "core.translator": "Evaluation Translation Translator",
+    "core.translator": "Evaluation Match Translation Translator",
     "server.running": "serve",
     "server.limits": "Limits",
 }

@@ -218,6 +218,11 @@ def without_targets(content):
     root = etree.fromstring(content)
     for target in root.xpath("//*[local-name()='trans-unit' or local-name()='segment']/*[local-name()='target']"):
         target.getparent().remove(target)
+    for note in root.xpath("//*[local-name()='note'][@from='dragoman' or @category='dragoman']"):
+        notes = note.getparent()
+        notes.remove(note)
+        if len(notes) == 0:
+            notes.getparent().remove(notes)
     return root
 
 

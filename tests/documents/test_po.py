@@ -38,6 +38,9 @@ def german(*entries):
     return catalogue(*entries, language="de", plural_forms=GERMAN)
 
 
+NOTE = "#. dragoman: machine translation"
+
+
 def entry(msgid, msgstr="", above=""):
     return (f"{above}\n" if above else "") + f'msgid "{msgid}"\nmsgstr "{msgstr}"\n'
 
@@ -85,7 +88,7 @@ def test_a_merge_keeps_reviewed_and_fuzzy_entries_and_the_header(translate):
     template = catalogue(entry("Open %s", above="#: b.c:7\n#, c-format"), entry("Shut it"), entry("Red car"))
     translator = Mirror()
     written = translate(template, existing, translator=translator)
-    assert written == existing.replace("a.c:1", "b.c:7") + "\n" + entry("Red car", "CAR RED", "#, fuzzy")
+    assert written == existing.replace("a.c:1", "b.c:7") + "\n" + entry("Red car", "CAR RED", f"{NOTE}\n#, fuzzy")
     assert translator.asked == ["Red car"]
 
 

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -12,6 +13,10 @@ from serving import serving
 from toy import Mirror
 
 from dragoman import Translation
+from dragoman.formats.languages import Direction
+from dragoman.memory.store import TranslationMemory
+from dragoman.translators.confidence import ConfidenceModel
+from dragoman.translators.memory import WithMemory
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -489,6 +494,72 @@ def test_arabic_runs_from_the_right_and_a_phone_stacks_the_panes(page):
     type_in(page, f"الباب مفتوح {'8' * 60}", f"{'8' * 60} مفتوح الباب")
     expect(page.locator("#source option").first).to_have_text("Arabic (detected)")
     first, second = (page.locator("#shadow span").nth(place).bounding_box() for place in (0, 1))
-    upper, lower = (pane.bounding_box() for pane in page.locator(".pane").all())
+    upper, lower = (pane.bounding_box() for pane in page.locator("#panes .pane").all())
     assert first["x"] > second["x"]
     assert (lower["y"] >= upper["y"] + upper["height"]) == (page.viewport_size == SCREENS["phone"]["viewport"])
+
+
+@pytest.fixture
+def learning_page(tab):
+    """The page of a server that learns, and that is sure only of what resembles its one stored pair."""
+    memory = TranslationMemory.of(
+        [("The <i>red door is open now", "Die rote Tür ist jetzt offen")], Direction("en", "de")
+    )
+    model = ConfidenceModel(bias=30, weights={"similarity": 100})
+    with serving(WithMemory(LineMirror("en", "de"), memory, confidence_model=model), learns=True) as client:
+        errors = []
+        tab.on("pageerror", errors.append)
+        tab.goto(str(client.base_url))
+        yield tab
+        tab.remove_listener("pageerror", errors.append)
+        tab.unroute_all(behavior="ignoreErrors")
+        tab.evaluate("sessionStorage.clear()")
+        assert tab.evaluate("document.documentElement.scrollWidth") <= tab.viewport_size["width"] and errors == []
+
+
+def test_doubts_and_the_nearest_pair_are_shown_and_a_correction_is_saved_by_mouse_and_by_keyboard(learning_page):
+    page = learning_page
+    type_in(page, "The blue door is open now\nGo home", "NOW OPEN IS DOOR BLUE THE\nHOME GO")
+    expect(page.locator("#translation .doubtful")).to_have_text(["HOME", "GO"])
+    expect(page.locator("#doubts del")).to_have_text(["<i>red"])
+    expect(page.locator("#doubts ins")).to_have_text(["blue"])
+    expect(page.locator("#doubts")).to_contain_text("Die rote Tür ist jetzt offen")
+
+    press(page, "Correct")
+    page.fill("#correction-text", "Die blaue Tür ist offen\nGeh <b>heim")
+    page.route("**/suggest", lambda route: route.fulfill(**BAD_GATEWAY), times=1)
+    press(page, "Save")
+    expect(page.locator("#correction-state")).to_contain_text("Not saved")
+    page.reload()
+    press(page, "Save")
+    expect(page.locator("#correction")).to_be_hidden()
+    type_in(page, "Go home", "Geh <b>heim")
+    expect(page.locator("#doubts")).to_have_text("From the memory")
+
+    page.focus("#copy")
+    for key in ("Tab", "Enter", "Control+a", *"Ab", "Control+Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#translation")).to_have_text("Ab")
+    expect(page.locator("#translation")).to_be_focused()
+
+
+def test_a_catalogue_is_reviewed_worst_first_and_downloaded(learning_page):
+    page = learning_page
+    messages = {"Done": "Fertig", "The old red door is open now": "", "Go home": ""}
+    catalogue = "".join(f'msgid "{source}"\nmsgstr "{target}"\n\n' for source, target in messages.items())
+    page.set_input_files("#file", {"name": "app.po", "mimeType": "text/plain", "buffer": catalogue.encode()})
+    press(page, "Review app_de.po")
+    expect(page.locator("#segments .source")).to_have_text(list(messages)[::-1])
+    for key in ("Control+a", *"Heim", "Control+Enter"):
+        page.keyboard.press(key)
+    second = page.locator("#segments li").nth(1)
+    expect(second.locator("textarea")).to_be_focused()
+    second.locator("textarea").fill("Die alte Tür ist offen")
+    second.get_by_role("button").click()
+    expect(page.locator("#segments .state")).to_have_text(["Saved and learnt.", "Saved and learnt.", ""])
+    expect(page.locator("#review-progress")).to_contain_text("3 of 3")
+    with page.expect_download() as download:
+        page.press("#review-download", "Enter")
+    reviewed = Path(download.value.path()).read_text("utf-8")
+    assert 'msgstr "Heim"' in reviewed and "Die alte Tür" in reviewed and "fuzzy" not in reviewed
+    type_in(page, "Go home", "Heim")

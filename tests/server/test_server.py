@@ -91,13 +91,13 @@ def test_every_way_of_asking_gives_the_same_answer(client):
         {"files": {name: (None, value) for name, value in ASK.items()}},
     ]
     ways += [{"json": ASK | {"source": "EN", "format": "", "alternatives": -1, "api_key": "any", "apiKey": ""}}]
-    assert [client.post("/translate", **way).json() for way in ways] == [{"translatedText": "Das rot Auto."}] * 5
-    assert client.post("/translate", data=ASK | {"q": ["Yes", "Stop"]}).json() == {"translatedText": ["Ja", "Halt"]}
+    answers = [client.post("/translate", **way).json() for way in ways]
+    assert answers == answers[:1] * 5 and answers[0]["translatedText"] == "Das rot Auto."
+    assert client.post("/translate", data=ASK | {"q": ["Yes", "Stop"]}).json()["translatedText"] == ["Ja", "Halt"]
     assert post(client, q="Hi <b>red</b> &lt;car", format="html", alternatives=2).json()["alternatives"] == []
-    assert post(client, q=["<p>The <b>red</b> car</p>"], format="html").json() == {
-        "translatedText": ["<p>Das <b>rot</b> Auto</p>"]
-    }
-    assert post(client, q="🎂").json() == {"translatedText": "🎂"}
+    html = post(client, q=["<p>The <b>red</b> car</p>"], format="html").json()
+    assert html["translatedText"] == ["<p>Das <b>rot</b> Auto</p>"]
+    assert post(client, q="🎂").json()["translatedText"] == "🎂"
 
 
 def test_alternatives_links_and_detection(client):

@@ -8,12 +8,14 @@ from dragoman.api.arguments import require_choice
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError, require
 from dragoman.core.outputs import OutputFile
-from dragoman.engines.base import ExportFormat, LoadOptions
+from dragoman.engines.base import ExportFormat, LoadOptions, ModelRef
 from dragoman.engines.registry import resolve
 from dragoman.formats.lines import TextArgument, open_text
+from dragoman.formats.tmx import format_tmx
 from dragoman.loading.loader import read_own_memory
 from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import MANIFEST
+from dragoman.store.learnt import open_learnt
 from dragoman.text.token_lines import TokenLines
 
 
@@ -22,7 +24,10 @@ def describe(model: StrPath) -> dict[str, Any]:
     resolved = resolve(model)
     description = resolved.engine.describe(resolved)
     memory = read_own_memory(resolved)
-    return description | ({"stored_pairs": len(memory.pairs)} if memory else {})
+    run = resolved.run
+    learnt = sum(len(open_learnt(resolved.path, run, direction).units()) for direction in run.offered) if run else 0
+    counts = {"stored_pairs": len(memory) if memory else 0, "learnt_pairs": learnt}
+    return description | {name: count for name, count in counts.items() if count}
 
 
 def export(
@@ -36,15 +41,19 @@ def export(
 ) -> Path:
     """Write a model in the format of another engine, or a moses.ini or an ARPA file in ours, and return its place.
 
-    Without an `output`, that is beside the model. `force` replaces an ARPA file that is there.
+    The format "tmx" gives the pairs that the model has learnt, which no other format holds.
+    Without an `output`, the place is beside the model. `force` replaces an ARPA or TMX file that is there.
     """
     require_choice("--format", format, get_args(ExportFormat))
     resolved = resolve(model)
+    destination = _default_export_path(resolved.path, format) if output is None else Path(output)
+    if format == "tmx":
+        _export_learnt(resolved, source, target, OutputFile(destination, force))
+        return destination
     formats = resolved.engine.export_formats.get(resolved.kind.architecture)
     if not formats:
         resolved.refuse(", which no other engine loads. Use it with dragoman.")
     require(format in formats, f"{model} cannot be written as {format}. Give --format {' or '.join(formats)}.")
-    destination = _default_export_path(resolved.path, format) if output is None else Path(output)
     options = LoadOptions(Hardware.choose(None), source, target)
     resolved.engine.export(resolved, format, OutputFile(destination, force), options)
     return destination
@@ -82,6 +91,15 @@ def detokenize(
         )
 
 
+def _export_learnt(model: ModelRef, source: str | None, target: str | None, output: OutputFile) -> None:
+    if not model.run:
+        model.refuse(" that has learnt nothing. Give the folder that `dragoman learn` wrote to.")
+    direction = model.run.choose_direction(source, target)
+    units = open_learnt(model.path, model.run, direction).units()
+    require(units, f"{model} has learnt no pair. Teach it with `dragoman learn`.")
+    output.write(format_tmx(units, direction))
+
+
 def _token_lines(model: StrPath, source: str | None, target: str | None) -> TokenLines:
     resolved = resolve(model)
     return resolved.engine.token_lines(resolved, LoadOptions(Hardware.choose(None), source, target))
@@ -91,5 +109,5 @@ def _default_export_path(model: Path, format: str) -> Path:
     path = model.resolve()
     if (path.parent / MANIFEST).exists():  # a part of another model, whose export should not land inside that
         path = path.parent.with_name(f"{path.parent.name}-{path.name}")
-    name = f"{path.name}.arpa" if format == "arpa" else f"{path.name}-{format}"
+    name = f"{path.name}.{format}" if format in ("arpa", "tmx") else f"{path.name}-{format}"
     return (path.parent if model.exists() else Path()) / name

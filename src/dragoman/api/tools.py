@@ -26,7 +26,7 @@ from dragoman.workflows.alignment import AlignedPair, align_pairs
 
 _WORDS_CACHED = 2**18
 
-_PAIR_FORMATS = {".tsv": format_tsv, ".tmx": format_tmx}
+_PAIR_SUFFIXES = (".tsv", ".tmx")
 
 
 def align_words(
@@ -116,11 +116,12 @@ def pairs(
     require(source.casefold() != target.casefold(), "--from and --to must be different languages.")
     output_file = None if output is None else OutputFile(Path(output), force)
     if output_file:
-        require(output_file.path.suffix.lower() in _PAIR_FORMATS, f"{output} must end in .tsv or .tmx.")
+        require(output_file.path.suffix.lower() in _PAIR_SUFFIXES, f"{output} must end in .tsv or .tmx.")
         output_file.check(paths)
     corpus = align_documents(paths[0], paths[1], direction, encoding)
     require_right_sides([corpus], direction)
     sentence_pairs = list(corpus.pairs)
     if output_file:
-        output_file.write(_PAIR_FORMATS[output_file.path.suffix.lower()](sentence_pairs, direction))
+        is_tmx = output_file.path.suffix.lower() == ".tmx"
+        output_file.write(format_tmx(corpus.units(), direction) if is_tmx else format_tsv(sentence_pairs, direction))
     return sentence_pairs

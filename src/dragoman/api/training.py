@@ -26,7 +26,7 @@ from dragoman.core.translator import Translator
 from dragoman.data.corpora import CorpusPaths
 from dragoman.engines.base import LoadOptions, NeuralOptions, TuningJob
 from dragoman.engines.registry import KINDS, resolve
-from dragoman.loading.loader import read_own_memory, with_memories
+from dragoman.loading.loader import with_memories
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.overrides import Overrides
 from dragoman.stages.backtranslation import ReverseModel
@@ -121,8 +121,7 @@ def train(
     )
     run_training(folder, plan, run, paths, budget, hardware)
     model = resolve(folder)
-    translator = model.engine.load(model, LoadOptions(hardware))
-    return with_memories(translator, None, read_own_memory(model))
+    return with_memories(model, model.engine.load(model, LoadOptions(hardware)))
 
 
 def tune(

@@ -10,10 +10,10 @@ from dragoman.api.arguments import (
     PathsArgument,
     as_paths,
     as_patterns,
-    read_pairs,
+    read_named_corpora,
     require_choice,
 )
-from dragoman.core.corpus import Pair, StrPath
+from dragoman.core.corpus import StrPath, Unit, all_units
 from dragoman.core.errors import require
 from dragoman.core.outputs import OutputFile
 from dragoman.core.search_methods import Exact, Sampling
@@ -21,12 +21,10 @@ from dragoman.core.translator import Progress, Translator
 from dragoman.engines.base import LoadOptions, NeuralOptions
 from dragoman.engines.registry import resolve
 from dragoman.formats.languages import Direction
-from dragoman.loading.loader import load_translator
+from dragoman.loading.loader import chain_translators, load_translator
 from dragoman.loading.pivots import plan_legs
 from dragoman.memory.store import TranslationMemory
 from dragoman.runtime.hardware import Hardware
-from dragoman.translators.memory import WithMemory
-from dragoman.translators.pivot import PivotTranslator
 
 _UNKNOWN_WORD_METHODS = ("dictionary", "copy", "mark")
 
@@ -86,17 +84,18 @@ def load(
     legs = plan_legs(models, source, via, target) if then else [(source, target)]
     first, *others = (replace(options, source=reads, target=writes) for reads, writes in legs)
 
-    def read_memory(direction: Direction) -> Iterable[Pair]:
-        return read_pairs(memory or [], direction.source, direction.target, encoding)
+    def read_memory(direction: Direction) -> Iterable[Unit]:
+        return all_units(read_named_corpora(memory or [], direction, encoding))
 
     own_reader = read_memory if memory and not then else None
     translator = load_translator(models[0], replace(first, neural=neural), as_paths(glossary), encoding, own_reader)
-    for next_model, next_options in zip(models[1:], others, strict=True):
-        translator = PivotTranslator(translator, load_translator(next_model, next_options))
-    if memory and then:
-        direction = Direction(translator.source, translator.target)
-        translator = WithMemory(translator, TranslationMemory.of(read_memory(direction), direction))
-    return translator
+    if not then:
+        return translator
+    later = list(map(load_translator, models[1:], others))
+    direction = Direction(translator.source, later[-1].target)
+    return chain_translators(
+        translator, later, TranslationMemory.of(read_memory(direction), direction) if memory else None
+    )
 
 
 def translate_file(

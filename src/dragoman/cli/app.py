@@ -19,6 +19,7 @@ from dragoman.cli import (
     plot,
     reports,
     rescore,
+    review,
     serve,
     train,
     translate,
@@ -35,6 +36,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _COMMANDS: list[Callable[..., None]] = [
     train.train,
     translate.translate,
+    review.learn,
+    review.check,
     reports.evaluate,
     reports.score,
     reports.info,

@@ -19,11 +19,14 @@ class Format(StrEnum):
     MOSES = "moses"
     ARPA = "arpa"
     DRAGOMAN = "dragoman"
+    TMX = "tmx"
 
 
 def export(
     model: options.Model,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="The engine that is to load it.")],
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="The engine that is to load it, or tmx.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="MODEL-FORMAT if left out.")
     ] = None,
@@ -31,9 +34,9 @@ def export(
     target: options.Target = None,
     force: options.Force = False,
 ) -> None:
-    """Write a model in the format of another engine, or a moses.ini or an ARPA file in ours."""
+    """Write a model in the format of another engine, a moses.ini or an ARPA file in ours, or learnt pairs as TMX."""
     destination = dragoman.export(model, form.value, output, source=source, target=target, force=force)
-    console.print(f"The exported model is in {destination}.")
+    console.print(f"The {'learnt pairs are' if form is Format.TMX else 'exported model is'} in {destination}.")
 
 
 def tokenize(

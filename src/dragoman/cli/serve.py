@@ -29,6 +29,12 @@ def serve(
     batch_limit: Annotated[int, typer.Option(min=1, help="Texts in a request's list.")] = Limits.texts,
     queue_limit: Annotated[int, typer.Option(min=1, help="Requests that may wait.")] = Limits.queued_requests,
     keep_minutes: Annotated[float, typer.Option(min=0.01, max=10_000, help="Until a translated file is deleted.")] = 30,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Let clients correct translations, for all and for good.")
+    ] = False,
+    show_matches: Annotated[
+        bool, typer.Option("--show-matches", help="Give clients the words of near matches.")
+    ] = False,
     glossary: options.Glossary = None,
     memory: options.Memory = None,
     precision: options.Precision = options.Precisions.AUTO,
@@ -53,6 +59,8 @@ def serve(
         api_keys=keys,
         allow_origins=allow_origin or [],
         limits=limits,
+        learn=learn,
+        show_matches=show_matches,
         glossary=glossary or [],
         memory=memory or [],
         precision=precision,

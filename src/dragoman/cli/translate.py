@@ -18,6 +18,8 @@ from dragoman.core.errors import DragomanError, require
 from dragoman.core.outputs import OutputFile
 from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY, Translation, Translator
+from dragoman.documents.outcomes import Summary
+from dragoman.documents.passages import Outcome
 from dragoman.formats.batching import in_batches
 from dragoman.formats.lines import open_text
 from dragoman.formats.nbest import format_features
@@ -123,6 +125,7 @@ def translate(
     lines = open_text(file, encoding).lines
     translator = load()
     details = as_json or bool(nbest and with_models)
+    summary = Summary()
 
     def translate_batches(
         show_lines: Callable[[int], None], write_lattices: Callable[[int, str], None]
@@ -139,6 +142,7 @@ def translate(
             output_lines = []
             for number, (line, candidates) in enumerate(zip(batch, nbest_lists, strict=True), first):
                 write_lattices(number, line)
+                summary.add([Outcome.of(line, candidates[0])], number + 1)
                 if candidates[0].exact is False:
                     logger.warning(f"Exact search ran out of --nodes on line {number + 1}, which may not be the best.")
                 if as_json:
@@ -153,6 +157,8 @@ def translate(
 
     with line_progress(file, output) as show_lines, _lattice_writer(translator, lattice_file, beam) as write_lattices:
         write_output(translate_batches(show_lines, write_lattices), destination)
+    if file and destination and summary.words.total():
+        logger.info(summary.describe(file))
 
 
 def _is_document(file: Path) -> bool:
@@ -201,6 +207,10 @@ def _json_object(candidate: Translation) -> dict[str, Any]:
             name: [round(value, 6) for value in values] for name, values in candidate.features.items()
         }
     fields["alignment"] = candidate.alignment
+    fields["confidence"] = candidate.confidence
+    fields["origin"] = candidate.origin
+    fields["match"] = candidate.match and candidate.match._asdict()
+    fields["warnings"] = candidate.warnings
     if candidate.exact is not None:
         fields["exact"] = candidate.exact
     return fields

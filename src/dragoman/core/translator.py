@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from dragoman.core.corpus import Context, Pair, Tags
 from dragoman.core.errors import DragomanError
 
 if TYPE_CHECKING:
@@ -16,6 +17,15 @@ TokenLink = tuple[int, int, int, int]
 """The offsets at which a source token starts and ends, and those of a target token that it is aligned to."""
 UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
 """A phrase-based model's last feature. As in Moses its weight is not tuned, and n-best lists leave it out."""
+
+
+class Match(NamedTuple):
+    """A stored pair whose source is like some text."""
+
+    source: str
+    target: str
+    similarity: int
+    """From 0 to 100: the share of the words that need no edit. Only the same text has 100."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,41 @@ class Translation:
     """From exact search: whether it finished, or else ran out of nodes and gave the best that it had found."""
     token_links: tuple[TokenLink, ...] = field(default=(), compare=False, repr=False)
     """The links of `alignment` in finer detail, by which a document's inline tags are placed."""
+    confidence: float | None = field(default=None, compare=False)
+    """From 0 to 100: the chrF that `text` is expected to have against a person's translation."""
+    origin: Literal["memory", "machine"] = "machine"
+    match: Match | None = None
+    """The nearest stored pair, if any is near."""
+    warnings: list[str] = field(default_factory=list, hash=False)
+    """Short messages on what a reviewer should look at, such as a word that was copied or a number that is missing."""
+    signals: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
+    """What the engine knows of the translation's quality, from which `confidence` is estimated."""
+
+
+class Query(NamedTuple):
+    """A text of a document to look up in a memory."""
+
+    text: str
+    context: Context = Context()
+    tag_positions: tuple[int, ...] = ()
+    """The offsets of the tags that were taken out of `text`."""
+
+
+class Recalled(NamedTuple):
+    """A stored translation for a query."""
+
+    translation: Translation
+    tags: Tags
+    """The translator's tags in the translation's text, if the stored source has tags where the query has."""
+    tag_origins: tuple[int, ...]
+    """For each of `tags`, which of the query's it is."""
+    fits_context: bool
+    """Whether it was stored under the query's key."""
+    is_final: bool
+    """Whether it needs no review: the user gave it for just this text and this key."""
+
+
+Recall = Callable[[Query], Recalled | None]
 
 
 @dataclass(frozen=True)
@@ -90,6 +135,21 @@ class Translator(ABC):
     @abstractmethod
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """Return the natural log of the probability of each target given its source."""
+
+    def learn(self, pairs: Iterable[Pair]) -> None:
+        """Give each source its target from now on, and use their words and phrases in other sentences.
+
+        The pairs are on the disk, in the model's folder, when this returns. Of two for a source, the later wins.
+        """
+        raise DragomanError("This translator cannot learn. Get one from `dragoman.load`.")
+
+    def forget(self, pairs: Iterable[Pair]) -> int:
+        """Take back learnt pairs, and return how many of them had been learnt."""
+        raise DragomanError("This translator has learnt nothing. Get one from `dragoman.load`.")
+
+    def open_memory(self) -> Recall | None:
+        """Return a function that looks texts up in the memories as they now are, if there are any."""
+        return None
 
     def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
         """Yield each sentence's words, and the arcs of all that a phrase decoder's search found for it."""

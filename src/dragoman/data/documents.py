@@ -5,14 +5,20 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from functools import reduce
 from pathlib import Path
 
-from dragoman.core.corpus import Corpus, CorpusPath, Pair
+from dragoman.core.corpus import Context, Corpus, CorpusPath, Unit
 from dragoman.core.errors import DragomanError, require
 from dragoman.data.sentence_pairs import ParallelText, pair_sentences
+from dragoman.documents.catalogues.json import join_key
 from dragoman.documents.passages import SourceFile
 from dragoman.formats.corpora import is_corpus_file, read_corpora, walk_files
-from dragoman.formats.languages import Direction, is_language_code, language_distance
+from dragoman.formats.languages import Direction, OtherLanguagesError, is_language_code, language_distance
+from dragoman.store.layout import LEARNT
+from dragoman.store.learnt import open_learnt
+from dragoman.store.manifest import read_header
 
 logger = logging.getLogger(__name__)
 
@@ -21,14 +27,32 @@ _FILES_NAMED = 3
 
 
 def read_corpora_or_documents(paths: Iterable[CorpusPath], direction: Direction, encoding: str | None) -> list[Corpus]:
-    """Read each corpus. Two documents or two folders are aligned by sentence, but two plain files by line."""
+    """Read each corpus. Two documents or two folders are aligned by sentence, but two plain files by line.
+
+    A model's folder gives the pairs that it has learnt.
+    """
     corpora = []
     for path in paths:
         if isinstance(path, tuple) and any(Path(side).is_dir() or _is_document(Path(side)) for side in path):
             corpora.append(align_documents(Path(path[0]), Path(path[1]), direction, encoding))
+        elif not isinstance(path, tuple) and (Path(path) / LEARNT).is_file():
+            corpora.append(_read_learnt(Path(path), direction))
         else:
             corpora += read_corpora([path], direction, encoding)
     return corpora
+
+
+def _read_learnt(folder: Path, direction: Direction) -> Corpus:
+    """Return what the model in `folder` has learnt, as a corpus."""
+    header = read_header(folder)
+    offered = header.run.offered if header and header.run else []
+    own = next(filter(direction.matches, offered), None)
+    if not (header and header.run and own):
+        raise OtherLanguagesError(folder, direction, {side for known in offered for side in astuple(known)})
+    corpus = Corpus(str(folder), unit="learnt pair", files=(folder / LEARNT,))
+    for number, unit in enumerate(open_learnt(folder, header.run, own).units(), 1):
+        corpus.add_unit(unit, number)
+    return corpus
 
 
 def align_documents(source: Path, target: Path, direction: Direction, encoding: str | None) -> Corpus:
@@ -41,19 +65,22 @@ def align_documents(source: Path, target: Path, direction: Direction, encoding: 
     require(not source.samefile(target), f"{source} is given as its own translation. Give the translated one second.")
     files = _match_files(source, target, direction) if source.is_dir() else [(source, target)]
     texts: list[ParallelText] = []
-    pairs: list[Pair] = []
+    keys: list[str | None] = []
+    units: list[Unit] = []
     for source_file, target_file in files:
         if is_corpus_file(target_file):  # a translated catalogue holds both languages
-            pairs += filter(all, read_corpora([target_file], direction, encoding)[0].pairs)
+            units += (unit for unit in read_corpora([target_file], direction, encoding)[0].units() if all(unit[:2]))
         else:
-            texts += _parallel_texts(source_file, target_file, direction, encoding)
-    for text_pairs in pair_sentences(texts, direction):
-        pairs += text_pairs
+            for key, text in _parallel_texts(source_file, target_file, direction, encoding):
+                keys.append(key)
+                texts.append(text)
+    for key, pairs in zip(keys, pair_sentences(texts, direction), strict=True):
+        units += (Unit(*pair, Context(key)) for pair in pairs)
     name = f"{source} and {target}"
-    require(pairs, f"No sentence of {source} has a translation in {target}. Check that they say the same.")
+    require(units, f"No sentence of {source} has a translation in {target}. Check that they say the same.")
     corpus = Corpus(name, unit="sentence", files=(source, target), names_languages=False)
-    for number, pair in enumerate(pairs, 1):
-        corpus.add(*pair, number)
+    for number, unit in enumerate(units, 1):
+        corpus.add_unit(unit, number)
     return corpus
 
 
@@ -63,7 +90,9 @@ def _is_document(path: Path) -> bool:
     return path.suffix.lower() in READERS.keys() - {".txt"}
 
 
-def _parallel_texts(source: Path, target: Path, direction: Direction, encoding: str | None) -> Iterator[ParallelText]:
+def _parallel_texts(
+    source: Path, target: Path, direction: Direction, encoding: str | None
+) -> Iterator[tuple[str | None, ParallelText]]:
     """Yield the stretches of two documents that are known to correspond: the messages of a key, or else the wholes."""
     from dragoman.documents.files import read_document, read_paragraphs
 
@@ -86,9 +115,13 @@ def _parallel_texts(source: Path, target: Path, direction: Direction, encoding: 
         except ValueError:  # it has comments, or is not in UTF-8
             sources = targets = {}
         if sources.keys() & targets.keys():
-            yield from (([sources[key]], [targets[key]]) for key in sources if key in targets)
+            yield from (
+                (reduce(join_key, map(str, key), ""), ([sources[key]], [targets[key]]))
+                for key in sources
+                if key in targets
+            )
             return
-    yield sides[0], sides[1]
+    yield None, (sides[0], sides[1])
 
 
 def _messages(value: object, key: tuple[object, ...] = ()) -> Iterator[tuple[tuple[object, ...], str]]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dragoman.core.errors import DragomanError
-from dragoman.core.translator import Translation
 from dragoman.documents.catalogues.json import read_json
 from dragoman.documents.catalogues.po import read_po
 from dragoman.documents.decoding import decode
@@ -15,6 +14,7 @@ from dragoman.documents.docx.reader import read_docx
 from dragoman.documents.html.reader import read_html
 from dragoman.documents.inline import Translate, plain_texts, translate_passages
 from dragoman.documents.markdown.reader import read_markdown
+from dragoman.documents.outcomes import Summary
 from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Passage, SourceFile
 from dragoman.documents.subtitles import read_subtitles
 from dragoman.documents.xliff.reader import read_xliff
@@ -48,23 +48,25 @@ READERS: dict[str, Callable[[SourceFile], ParsedDocument]] = {
 class TranslatedDocument(NamedTuple):
     content: bytes
     segments: int
-    """The number of texts that went to the translator. With none, there was nothing to translate."""
+    """The number of segments that were translated. With none, there was nothing to translate."""
     omissions: Sequence[Omission]
+    passages: Sequence[Passage] = ()
+
+    def summarize(self) -> Summary:
+        """Count the words by their band of match, and find the segments to read first."""
+        summary = Summary()
+        for passage in self.passages:
+            summary.add(passage.outcomes, passage.line)
+        return summary
 
 
 def translate_content(source: SourceFile, translate: Translate) -> TranslatedDocument:
     """Translate a document, whose format its path's suffix tells."""
-    segments = 0
-
-    def counting(texts: list[str], needs_links: bool) -> list[Translation]:
-        nonlocal segments
-        segments += len(texts)
-        return translate(texts, needs_links)
-
     draft = _read(source)
-    inline_omissions = translate_passages(draft.passages, counting)
+    inline_omissions = translate_passages(draft.passages, translate, source.recall)
     content = draft.write()
-    return TranslatedDocument(content, segments, [*draft.omissions, *inline_omissions])
+    segments = sum(len(passage.outcomes) for passage in draft.passages)
+    return TranslatedDocument(content, segments, [*draft.omissions, *inline_omissions], draft.passages)
 
 
 def sample_text(source: SourceFile) -> str:

@@ -37,10 +37,12 @@ class DocumentTranslator:
     def translate(self, path: Path, content: bytes, existing: bytes | None = None) -> bytes:
         """Translate the `content` of `path`, merged with an `existing` translation, and report what was left out."""
         direction = Direction(self.translator.source, self.translator.target)
-        source = SourceFile(path, content, direction, self.encoding, existing)
+        source = SourceFile(path, content, direction, self.encoding, existing, self.translator.open_memory())
         document = translate_content(source, self._translate_segments)
         if document.omissions:
             logger.warning(f"{path}: {_summarize(document.omissions)}")
+        if document.segments:
+            logger.info(document.summarize().describe(path))
         return document.content
 
     def _translate_segments(self, texts: list[str], needs_links: bool) -> list[Translation]:

@@ -6,22 +6,22 @@ from collections.abc import Iterator, Sequence
 
 from dragoman.documents.catalogues.icu import Markup
 from dragoman.documents.passages import MarkKind, Part, line_break
+from dragoman.formats.tags import TAG
 
-_TAG = re.compile(r"<(/?)([A-Za-z][\w:-]{0,40}|\d{1,3})(?:[\s.=][^<>]{0,500})?/?>")
 _BREAK = re.compile(r"(?<![ \t])[ \t]*+(?:\r?\n|<br ?/?>)\s*+|\t+| \| ")
 _BLOCKS = {"p", "li", "ul", "ol", "div", "tr", "td", "th", "h1", "h2", "h3", "h4"}
 
 
 def with_tags(parts: Sequence[Part], lone: MarkKind = MarkKind.WORD) -> list[Part]:
     """Turns the tags in the texts into marks. A tag without a partner, such as <file>, is of the kind `lone`."""
-    closed = Counter(tag[2].lower() for part in parts if isinstance(part, str) for tag in _TAG.finditer(part) if tag[1])
+    closed = Counter(tag[2].lower() for part in parts if isinstance(part, str) for tag in TAG.finditer(part) if tag[1])
     marked: list[Part] = []
     for part in parts:
         if not isinstance(part, str):
             marked.append(part)
             continue
         done = 0
-        for tag in _TAG.finditer(part):
+        for tag in TAG.finditer(part):
             name = tag[2].lower()
             if name in _BLOCKS:
                 kind = MarkKind.EDGE
@@ -54,7 +54,7 @@ def with_line_breaks(parts: Sequence[Part]) -> Iterator[Part]:
 
 def with_placeholders(parts: Sequence[Part], placeholder: re.Pattern[str]) -> Iterator[Part]:
     """Turns the placeholders in the texts into marks, except those within a tag, which go with the tag."""
-    pattern = re.compile(f"(?P<placeholder>{placeholder.pattern})|{_TAG.pattern}")
+    pattern = re.compile(f"(?P<placeholder>{placeholder.pattern})|{TAG.pattern}")
     for part in parts:
         if not isinstance(part, str):
             yield part

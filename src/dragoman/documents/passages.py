@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from dragoman.core.translator import Recall, Translation
 from dragoman.formats.languages import Direction
 
 
@@ -29,6 +30,8 @@ class Mark:
     """What the format needs to write the mark back. A format that is edited as text keeps its spelling here."""
     key: object = None
     """An opening mark is paired with the closing mark that has an equal key."""
+    unfolded: "Sequence[Part]" = ()
+    """The tags and the text that it stands for, if a person might have translated those along with their sentence."""
 
 
 class SpelledText(str):
@@ -46,17 +49,42 @@ class SpelledText(str):
 Part = str | Mark
 
 
+class Outcome(NamedTuple):
+    """How one segment was translated. It holds nothing of a stored pair, which may be somebody's private text."""
+
+    source: str
+    confidence: float | None
+    is_stored: bool
+    similarity: int
+    """That of the nearest stored pair, or 0 if none is near."""
+    warnings: tuple[str, ...]
+    is_final: bool = False
+    """Whether it needs no review."""
+
+    @classmethod
+    def of(cls, source: str, translation: Translation, *, is_final: bool = False) -> Self:
+        """Return what a document may say of a translation."""
+        similarity = translation.match.similarity if translation.match else 0
+        is_stored = translation.origin == "memory"
+        return cls(source, translation.confidence, is_stored, similarity, tuple(translation.warnings), is_final)
+
+
 class Passage:
     """A sequence of text and marks.
 
     Translation replaces its `parts`. Each mark stays exactly once, and pairs stay well nested.
     """
 
-    __slots__ = ("original", "parts")
+    __slots__ = ("key", "line", "original", "outcomes", "parts")
 
     def __init__(self, parts: Iterable[Part]) -> None:
         self.original = list(parts)
         self.parts = self.original
+        self.key: str | None = None
+        """The key of the message that it belongs to, by which a memory chooses among translations."""
+        self.line: int | None = None
+        self.outcomes: Sequence[Outcome] = ()
+        """One for each of its segments, once it is translated."""
 
     @property
     def is_changed(self) -> bool:
@@ -80,6 +108,8 @@ class SourceFile(NamedTuple):
     encoding: str | None
     existing: bytes | None = None
     """The file that is already at the output's place. A format that merges keeps its translations."""
+    recall: Recall | None = None
+    """Looks a text up in the translator's memories, if it has any."""
 
 
 class Omission(NamedTuple):

@@ -7,8 +7,8 @@ from itertools import accumulate
 
 import regex
 
-from dragoman.core.translator import TokenLink, Translation
-from dragoman.text.characters import CHUNK, SPACED_WORD
+from dragoman.core.translator import TokenLink
+from dragoman.text.characters import SPACED_WORD
 from dragoman.text.spans import Span
 
 _Origins = dict[int, Sequence[int]]
@@ -29,17 +29,6 @@ _NEIGHBOUR_OFFSETS = (0, -1, 1, -2, 2, -3, 3)
 _MARK_WEIGHT = 0.3  # of a punctuation mark or a particle, against a word
 _UNLINKED_COST = 0.1
 _STRAY_COST = 0.6  # of a token from outside a span that lies among those from inside it
-
-
-def token_links_of(source: str, translation: Translation) -> Sequence[TokenLink]:
-    """Return the finest links that a translation has. Without any between tokens, they join whole words."""
-    if translation.token_links:
-        return translation.token_links
-    sources, targets = ([chunk.span() for chunk in CHUNK.finditer(text)] for text in (source, translation.text))
-    in_range = (
-        (first, second) for first, second in translation.alignment if first < len(sources) and second < len(targets)
-    )
-    return [sources[first] + targets[second] for first, second in in_range]
 
 
 class _Tokens:

@@ -26,7 +26,7 @@ from dragoman.store.manifest import Header, Run
 from dragoman.text.pipeline import Pipeline
 from dragoman.text.token_lines import TokenLines
 
-ExportFormat = Literal["ctranslate2", "moses", "arpa", "dragoman"]
+ExportFormat = Literal["ctranslate2", "moses", "arpa", "dragoman", "tmx"]
 
 
 @dataclass(frozen=True)
@@ -239,6 +239,10 @@ class Engine(ABC):
     def export(self, model: ModelRef, form: ExportFormat, output: OutputFile, options: LoadOptions) -> None:
         """Write the model in one of its `export_formats`, as a file or a new folder."""
         raise NotImplementedError
+
+    def adopt(self, model: ModelRef, folder: Path, options: LoadOptions) -> None:
+        """Write another tool's model into an empty `folder` as one of ours, in the direction of `options`."""
+        model.refuse(", which cannot be stored as a model of ours.")
 
     def token_lines(self, model: ModelRef, options: LoadOptions) -> TokenLines:
         """Return the text pipeline that goes around the model once it is exported."""

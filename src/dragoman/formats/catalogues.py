@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from dragoman.core.corpus import Corpus, Pair
+from dragoman.core.corpus import Context, Corpus, Unit
 from dragoman.formats import lines
 from dragoman.formats.languages import Direction, OtherLanguagesError, language_distance
 from dragoman.formats.po import Entry, PoFile, header_fields, parse_plural_forms, read_mo
@@ -21,15 +21,15 @@ def read_catalogue(path: Path, direction: Direction) -> Corpus:
     target_language = header.get("language") or _folder_language(path)
     source_language = header.get("x-source-language")
     is_forwards = _is_forwards(path, source_language, target_language, direction)
-    singular_form = _singular_form(header.get("plural-forms", ""))
+    singular_form = find_singular_form(header.get("plural-forms", ""))
     names_languages = direction.pick([target_language, source_language or "en"]) is not None
     corpus = Corpus(str(path), unit="entry", names_languages=names_languages)
     for number, entry in enumerate((entry for entry in read_entries() if entry.msgid), 1):
         if reason := _reason_to_skip(entry):
             corpus.skip(reason, number)
             continue
-        for message, translation in _pairs(entry, singular_form):
-            corpus.add(*((message, translation) if is_forwards else (translation, message)), number)
+        for unit in units_of(entry, singular_form):
+            corpus.add_unit(unit if is_forwards else Unit(unit.target, unit.source, unit.context), number)
     return corpus
 
 
@@ -43,14 +43,19 @@ def _reason_to_skip(entry: Entry) -> str | None:
     return "translators' credits or settings" if entry.is_question else None
 
 
-def _pairs(entry: Entry, singular_form: int) -> list[Pair]:
+def units_of(entry: Entry, singular_form: int) -> list[Unit]:
+    """Return a unit for each translated form of an entry."""
     messages = entry.messages
     if len(messages) == 1 or len(entry.translations) == 1:
-        return [(message, entry.translations[0]) for message in messages]
-    return [(messages[form != singular_form], text) for form, text in enumerate(entry.translations) if text]
+        return [Unit(message, entry.translations[0], Context(entry.memory_key(0))) for message in messages]
+    return [
+        Unit(messages[form != singular_form], text, Context(entry.memory_key(form)))
+        for form, text in enumerate(entry.translations)
+        if text
+    ]
 
 
-def _singular_form(plural_forms: str) -> int:
+def find_singular_form(plural_forms: str) -> int:
     """Returns which translation of a plural entry is for a count of 1. In Arabic it is not the first."""
     try:
         rule = parse_plural_forms(plural_forms)

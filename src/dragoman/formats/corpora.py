@@ -14,14 +14,14 @@ from dragoman.formats.languages import Direction, MissingDirectionError, OtherLa
 from dragoman.formats.lines import corpus_lines, format_of
 from dragoman.formats.tables import read_table
 from dragoman.formats.tmx import read_tmx
-from dragoman.formats.xliff import read_xliff
+from dragoman.formats.xliff import XLIFF_SUFFIXES, read_xliff
 
 logger = logging.getLogger(__name__)
 
 _TABLE_SUFFIXES = {".tsv", ".csv", ".tab"}
 _BILINGUAL_READERS: dict[str, Callable[[Path, Direction], Corpus]] = {
     ".tmx": read_tmx,
-    **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"], read_xliff),
+    **dict.fromkeys(XLIFF_SUFFIXES, read_xliff),
     **dict.fromkeys([".po", ".mo"], read_catalogue),
 }
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from dragoman.core.corpus import Pair
+from dragoman.core.corpus import Context, Unit
+from dragoman.formats.tags import TAG_MARK, from_marked
 from dragoman.formats.xml import Element, local_name
 
 PAIRED_CODES = {"bpt", "ept", "bx", "ex", "sc", "ec", "it"}
@@ -17,6 +18,9 @@ PLACEHOLDER = re.compile(
 )
 """What a program replaces with a value: `%s`, `%1$d`, `%name%`, `{0}`, `{{ name }}` or `$name`."""
 
+_CONTAINERS = {"g", "pc", "hi"}
+_CLOSERS = {"ept", "ex", "ec"}
+_HTML_TAG = re.compile(r"</?[A-Za-z][\w:-]*+(?:\s[^<>]*+)?(?<!/)>")
 _MEMOQ_CHANGE = "{MQXliff}tctype"
 _MEMOQ_WRAPPER = re.compile(r'<mq:[\w-]+\s[^<>]*?\bval="([^"]*)"')
 _LINE_BREAK_TYPES = {"lb", "pb", "cb", "x-br", "x-html-br", "x-tab", "tab", "xlf:lb", "xlf:pb"}
@@ -37,18 +41,83 @@ class _Code(NamedTuple):
 _Piece = str | _Code
 
 
-def pair_texts(source: Element, target: Element, original_data: Mapping[str, str]) -> Pair:
-    """Return the texts of two segments. `original_data` has the content of XLIFF 2's codes, by their `dataRef`.
+class CodeSpeller:
+    """A speller gives the inline codes of one segment's two sides names in plain text, such as `<b>` or `{x1}`."""
+
+    def __init__(self, original_data: Mapping[str, str]) -> None:
+        """`original_data` has the content of XLIFF 2's codes, by their `dataRef`."""
+        self.original_data = original_data
+        self._numbers: dict[tuple[bool, object], int] = {}
+        self._last_numbers = {False: 0, True: 0}
+        self._tmx_ids: dict[str, str] = {}
+
+    def spell(self, code: Element, *, is_end: bool = False) -> str:
+        """Spell a code, or the start or the end of an element that holds text. A mere annotation spells nothing."""
+        name = local_name(code)
+        if holds_text(code):
+            return self._number(code.get("id") or code.get("x"), is_end) if name in _CONTAINERS else ""
+        if not name:
+            return ""
+        native = native_code(code, self.original_data)
+        if name not in PAIRED_CODES or name == "it":
+            is_readable = PLACEHOLDER.fullmatch(native.strip()) or _HTML_TAG.fullmatch(native.replace("/>", ">"))
+            return native if is_readable else self._number(code.get("id") or code.get("x") or native, None)
+        if _HTML_TAG.fullmatch(native):
+            return native
+        # In TMX, `i` pairs the ends within a side, and only the start has the `x` that pairs the sides.
+        if name == "bpt" and code.get("i"):
+            self._tmx_ids[code.get("i")] = code.get("x") or code.get("i")
+        key = code.get("startRef") or code.get("rid") or code.get("id") or self._tmx_ids.get(code.get("i", ""))
+        return self._number(key, name in _CLOSERS)
+
+    def _number(self, key: object, is_end: bool | None) -> str:
+        """Number tags and placeholders in the order in which they are first seen. A placeholder has no `is_end`."""
+        is_tag = is_end is not None
+        if (is_tag, key) not in self._numbers:
+            self._last_numbers[is_tag] += 1
+            self._numbers[is_tag, key] = self._last_numbers[is_tag]
+        number = self._numbers[is_tag, key]
+        return f"<{'/' * bool(is_end)}{number}>" if is_tag else f"{{x{number}}}"
+
+    def tokens(self, element: Element) -> Iterator[tuple[str, Element | None, bool]]:
+        """Yield the texts and the spelt codes within `element`, each code with its element and whether it ends that."""
+        yield element.text or "", None, False
+        for child in element:
+            if not is_tracked_deletion(child):
+                yield self.spell(child), child, False
+                if holds_text(child):
+                    yield from self.tokens(child)
+                    yield self.spell(child, is_end=True), child, True
+            yield child.tail or "", None, False
+
+    def text(self, element: Element) -> str:
+        """Return the text of `element` with its codes spelt."""
+        return "".join(spelling for spelling, _, _ in self.tokens(element))
+
+
+def read_unit(source: Element, target: Element, original_data: Mapping[str, str], key: str | None) -> Unit:
+    """Return the plain texts of two segments, with their tags.
 
     A code of unknown content that stands for a word becomes `{x1}`, `{x2}` and so on, as it does in a document.
     """
     if not len(source) and not len(target):
-        return source.text or "", target.text or ""
-    sides = [_pieces(side, original_data) for side in (source, target)]
+        return Unit(source.text or "", target.text or "", Context(key))
+    speller = CodeSpeller(original_data)
+    spellings: list[list[str]] = [[], []]
+    marked_sides = [_pieces(side, speller, tags) for side, tags in zip((source, target), spellings, strict=True)]
+    sides = [[piece for piece in pieces if piece != TAG_MARK] for pieces in marked_sides]
     source_keys, target_keys = (dict.fromkeys(_word_like_keys(pieces)) for pieces in sides)
-    shared_keys = [key for key in source_keys if key in target_keys]
-    stand_ins = {key: f"{{x{number}}}" for number, key in enumerate(shared_keys, 1)}
-    return _join(sides[0], stand_ins), _join(sides[1], stand_ins)
+    shared_keys = [code_key for code_key in source_keys if code_key in target_keys]
+    stand_ins = {code_key: f"{{x{number}}}" for number, code_key in enumerate(shared_keys, 1)}
+    unit = Unit(_join(sides[0], stand_ins), _join(sides[1], stand_ins), Context(key))
+    if not any(spellings) or TAG_MARK in unit.source + unit.target:
+        return unit
+    (source_text, source_tags), (target_text, target_tags) = (
+        from_marked(_join(pieces, stand_ins), tags) for pieces, tags in zip(marked_sides, spellings, strict=True)
+    )
+    if (source_text, target_text) != unit[:2]:  # a tag stands in a gap that a line break has left
+        return unit
+    return unit._replace(source_tags=source_tags, target_tags=target_tags)
 
 
 def visible_text(element: Element, *, with_deletions: bool = False) -> str:
@@ -89,14 +158,17 @@ def is_tracked_deletion(element: Element) -> bool:
     return element.get("mtype") == "x-sdl-deleted" or element.get(_MEMOQ_CHANGE) == "del"
 
 
-def _pieces(element: Element, original_data: Mapping[str, str]) -> list[_Piece]:
-    pieces: list[_Piece] = [element.text or ""]
-    for child in element:
-        if not holds_text(child):
-            pieces.append(_read_code(child, original_data))
-        elif not is_tracked_deletion(child):
-            pieces += _pieces(child, original_data)
-        pieces.append(child.tail or "")
+def _pieces(element: Element, speller: CodeSpeller, tags: list[str]) -> list[_Piece]:
+    """Return the texts and the codes of `element`, with a TAG_MARK for each tag, whose spelling is added to `tags`."""
+    pieces: list[_Piece] = []
+    for spelling, code, _ in speller.tokens(element):
+        if code is None:
+            pieces.append(spelling)
+        elif not holds_text(code) and (piece := _read_code(code, speller.original_data)) != "":
+            pieces.append(piece)
+        elif spelling.startswith("<"):
+            pieces.append(TAG_MARK)
+            tags.append(spelling)
     return [piece for piece in pieces if piece]
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dragoman.core.errors import DragomanError
+from dragoman.core.version import NOTE_PREFIX
 
 MAX_ENTRY_SIZE = 2**22
 MAX_PLURAL_FORMS = 20
@@ -95,6 +96,10 @@ class Entry:
         """Whether the entry asks its translator something, as `translator-credits` does, instead of holding a text."""
         return any(_QUESTION.fullmatch(text) for text in (self.msgid, self.context or ""))
 
+    def memory_key(self, form: int) -> str:
+        """Returns the key of one of the translations in a translation memory, since plural forms share a source."""
+        return (self.context or "") + ("" if self.plural is None else f"[{form}]")
+
     def set_translations(self, translations: list[str]) -> None:
         """Replaces the translations, which are then spelt anew."""
         if translations != self.translations:
@@ -111,6 +116,20 @@ class Entry:
         others = [line for line in lines if not line.startswith("#|")]
         flags_line = ["#, " + ", ".join(flags)] if flags else []
         self.comments = "\n".join([*others, *flags_line, *previous])
+
+    @property
+    def note(self) -> str:
+        """Our note on where the translation came from, if there is one."""
+        return next((line[3:] for line in self.comments.split("\n") if line.startswith(f"#. {NOTE_PREFIX}")), "")
+
+    def set_note(self, note: str) -> None:
+        """Replaces our note, which is the last of the extracted comments, or removes it if `note` is empty."""
+        if note == self.note:
+            return
+        lines = [line for line in self.comments.split("\n") if line and not line.startswith(f"#. {NOTE_PREFIX}")]
+        place = next((index for index, line in enumerate(lines) if line.startswith(("#:", "#,", "#|"))), len(lines))
+        lines[place:place] = [f"#. {note}"] if note else []
+        self.comments = "\n".join(lines)
 
     def spell_source(self) -> str:
         """Returns the lines of the context, the msgid and the plural."""

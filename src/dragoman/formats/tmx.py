@@ -1,18 +1,20 @@
 """TMX translation memories, versions 1.1 to 1.4."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lxml import etree
 
-from dragoman.core.corpus import Corpus, Pair
+from dragoman.core.corpus import Corpus, Tags, Unit
 from dragoman.core.version import __version__
-from dragoman.formats.inline_codes import pair_texts
+from dragoman.formats.inline_codes import read_unit
 from dragoman.formats.languages import Direction, OtherLanguagesError
+from dragoman.formats.tags import pair_tags, trace_tags
 from dragoman.formats.xliff_segments import is_machine_origin
 from dragoman.formats.xml import XML_LANG, Element, stream_records
 
+_KEY_PROPERTIES = ("x-context", "id")  # those of the Translate Toolkit and of OmegaT
 _MACHINE_AUTHOR = "MT!"  # by a convention of Trados that other tools follow
 _ORIGIN_PROPERTIES = {"origin", "x-origin"}
 _UNFINISHED_LEVELS = {"Draft", "RejectedTranslation", "RejectedSignOff"}
@@ -26,7 +28,7 @@ def read_tmx(path: Path, direction: Direction) -> Corpus:
     languages = set[str]()
     picked = set[tuple[str, str]]()
     for unit in stream_records(path, "tu"):
-        segments = _segments_by_language(unit)
+        segments = segments_by_language(unit)
         languages.update(segments)
         tags = direction.pick(segments)
         if tags is None:
@@ -37,29 +39,54 @@ def read_tmx(path: Path, direction: Direction) -> Corpus:
         if reason := _reason_to_skip([unit, source.getparent(), target.getparent()]):
             corpus.skip(reason, unit.sourceline)
         else:
-            corpus.add(*pair_texts(source, target, {}), unit.sourceline)
+            corpus.add_unit(read_unit(source, target, {}, key_of(unit)), unit.sourceline)
     if not picked:
         raise OtherLanguagesError(path, direction, languages)
     narrowed = direction.in_one_script(picked)
     return corpus if narrowed == direction else read_tmx(path, narrowed)
 
 
-def format_tmx(pairs: Iterable[Pair], direction: Direction) -> bytes:
-    """Return a TMX 1.4 file with a unit for each pair."""
+def format_tmx(units: Iterable[Unit], direction: Direction) -> bytes:
+    """Return a TMX 1.4 file of the units, with their keys and their tags."""
     languages = [_NOT_XML.sub("", code).replace("_", "-") for code in (direction.source, direction.target)]
     root = etree.Element("tmx", version="1.4")
     header = {"creationtool": "dragoman", "creationtoolversion": __version__, "segtype": "sentence", "o-tmf": "none"}
     etree.SubElement(root, "header", header, adminlang="en", srclang=languages[0], datatype="plaintext")
     body = etree.SubElement(root, "body")
-    for pair in pairs:
-        unit = etree.SubElement(body, "tu")
-        for language, text in zip(languages, pair, strict=True):
-            variant = etree.SubElement(unit, "tuv", {XML_LANG: language})
-            etree.SubElement(variant, "seg").text = _NOT_XML.sub(" ", text)
+    for unit in units:
+        element = etree.SubElement(body, "tu")
+        if unit.context.key:
+            etree.SubElement(element, "prop", type=_KEY_PROPERTIES[0]).text = _NOT_XML.sub(" ", unit.context.key)
+        source, target = (
+            etree.SubElement(etree.SubElement(element, "tuv", {XML_LANG: language}), "seg") for language in languages
+        )
+        _fill_segment(source, unit.source, unit.source_tags, range(len(unit.source_tags)))
+        _fill_segment(target, unit.target, unit.target_tags, trace_tags(unit.source_tags, unit.target_tags))
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
 
 
-def _segments_by_language(unit: Element) -> dict[str, Element]:
+def _fill_segment(segment: Element, text: str, tags: Tags, origins: Sequence[int] | None) -> None:
+    """Write a text with `bpt` and `ept` for its tags. `origins` has the index of each in the source, if known."""
+    text = _NOT_XML.sub(" ", text)
+    ends = pair_tags([tag.spelling for tag in tags]) or {}
+    starts = {end: start for start, end in ends.items()}
+    edges = [*(tag.position for tag in tags if ends), len(text)]
+    segment.text = text[: edges[0]]
+    for index, (position, spelling) in enumerate(tags if ends else ()):
+        code = etree.SubElement(segment, "bpt" if index in ends else "ept", i=str(starts.get(index, index) + 1))
+        if origins and index in ends:
+            code.set("x", str(origins[index] + 1))
+        code.text = None if spelling.strip("</>").isdigit() else _NOT_XML.sub(" ", spelling)
+        code.tail = text[position : edges[index + 1]]
+
+
+def key_of(unit: Element) -> str | None:
+    """Return the key of a `tu`'s message, if it names one."""
+    return next((prop.text for prop in unit.iterchildren("{*}prop") if prop.get("type") in _KEY_PROPERTIES), None)
+
+
+def segments_by_language(unit: Element) -> dict[str, Element]:
+    """Return the `seg` of each language of a `tu`."""
     segments: dict[str, Element] = {}
     for variant in unit.iterchildren("{*}tuv"):
         language = variant.get(XML_LANG) or variant.get("lang")

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from dragoman.core.corpus import Corpus
-from dragoman.formats.inline_codes import pair_texts, visible_text
+from dragoman.formats.inline_codes import read_unit, visible_text
 from dragoman.formats.languages import Direction, OtherLanguagesError, language_distance
-from dragoman.formats.xliff_segments import UNIT_NAMES, Segment, Status, original_data_of, segments_of
+from dragoman.formats.xliff_segments import UNIT_NAMES, Segment, Status, key_of, original_data_of, segments_of
 from dragoman.formats.xml import XML_LANG, Element, inherited_attribute, stream_records
+
+XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
 
 
 def read_xliff(path: Path, direction: Direction) -> Corpus:
@@ -29,7 +31,7 @@ def read_xliff(path: Path, direction: Direction) -> Corpus:
                 corpus.skip(reason, line)
             else:
                 source, target = (segment.source, segment.target) if is_forwards else (segment.target, segment.source)
-                corpus.add(*pair_texts(source, target, original_data), line)
+                corpus.add_unit(read_unit(source, target, original_data, key_of(unit)), line)
     if not has_direction:
         raise OtherLanguagesError(path, direction, languages)
     corpus.names_languages = direction.pick(languages) is not None

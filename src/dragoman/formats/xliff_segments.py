@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
+from dragoman.core.version import NOTE_PREFIX
 from dragoman.formats.inline_codes import visible_text
 from dragoman.formats.xml import Element, local_name
 
@@ -119,7 +120,9 @@ class Segment(NamedTuple):
         else:
             origin = self._state_detail
         is_machine_output = origin == OUR_SUBSTATE or is_machine_origin(origin)
-        return is_machine_output and self.status is not Status.APPROVED
+        # We leave XLIFF 1 in need of review. An editor then changes the state, and keeps the qualifier.
+        is_reviewed = self.status is Status.TRANSLATED and any(map(is_our_note, self.parent.iterchildren("{*}note")))
+        return is_machine_output and self.status is not Status.APPROVED and not is_reviewed
 
     @property
     def is_finished(self) -> bool:
@@ -155,6 +158,11 @@ def units_in(element: Element) -> Iterator[Element]:
             yield child
         elif name in ("file", "body", "group", "bin-unit"):
             yield from units_in(child)
+
+
+def key_of(unit: Element) -> str | None:
+    """Return the name of a unit's message. Its id will not do, since many tools merely count the units."""
+    return unit.get("resname") or unit.get("name")
 
 
 def sources_of(unit: Element) -> list[Element]:
@@ -212,6 +220,11 @@ def original_data_of(unit: Element) -> dict[str, str]:
 def _codes_in(text: Element) -> list[tuple[str, str | None]]:
     """List the names and ids of the inline elements in `text`, without the markers that XLIFF 1 tools add."""
     return [(local_name(code), code.get("id")) for code in text.iterdescendants("{*}*") if not code.get("mtype")]
+
+
+def is_our_note(note: Element) -> bool:
+    """Tell whether a note is dragoman's, on where a translation came from."""
+    return (note.text or "").startswith(NOTE_PREFIX)
 
 
 def is_machine_origin(origin: str) -> bool:

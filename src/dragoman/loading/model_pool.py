@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from dragoman.core.corpus import Corpus, Pair, StrPath, all_pairs
+from dragoman.core.corpus import Corpus, StrPath, Unit, all_units
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translator
 from dragoman.engines.base import LoadOptions, ModelRef
@@ -57,16 +57,16 @@ def load_all(
         aids.glossaries, served, lambda path, direction: [read_glossary(path, direction, encoding)]
     )
     memories = _assign_files(aids.memories, served, lambda path, direction: read_corpora([path], direction, encoding))
-    translators = []
+    translators: list[Translator] = []
     for direction, model in chosen.items():
         directed = replace(options, source=direction.source, target=direction.target)
-        read_memory = partial(_read_pairs, memories[direction], encoding) if memories[direction] else None
+        read_memory = partial(_read_units, memories[direction], encoding) if memories[direction] else None
         translators.append(load_translator(model, directed, glossaries[direction], encoding, read_memory))
     return translators
 
 
-def _read_pairs(paths: Sequence[Path], encoding: str | None, direction: Direction) -> Iterable[Pair]:
-    return all_pairs(read_corpora(paths, direction, encoding))
+def _read_units(paths: Sequence[Path], encoding: str | None, direction: Direction) -> Iterable[Unit]:
+    return all_units(read_corpora(paths, direction, encoding))
 
 
 def _choose_models(models: Sequence[ModelRef], requested: list[Direction]) -> dict[Direction, ModelRef]:

@@ -3,8 +3,6 @@
 import math
 import threading
 import zlib
-from array import array
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,20 +19,15 @@ WORD = regex.compile(rf"[[{SPACED_WORD}]_]+|\S", regex.V1)
 
 _MAX_POSTINGS = 30_000  # for each query; the words whose lists do not fit are too common to tell sentences apart
 _CANDIDATES = 128
+_MAX_OCCURRENCES_TRIED = 64
 _MAX_QUERY_WORDS = 1000  # edit distance is quadratic
 _WORDS_CACHED = 2**17
 _EDGE = 0  # stands before the first word and after the last
 
 
-def hash_words(texts: Iterable[str]) -> Ragged:
-    """Return each text as the hashes of its words, whatever their case."""
-    hashes = array("i")
-    lengths = []
-    for text in texts:
-        words = WORD.findall(text)
-        hashes.extend(map(_hash_word, words))
-        lengths.append(len(words))
-    return Ragged.from_lengths(np.array(hashes, np.int32), lengths)
+def hash_words(text: str) -> list[int]:
+    """Return the 32-bit hashes of a text's words, whatever their case."""
+    return list(map(_hash_word, WORD.findall(text)))
 
 
 @lru_cache(_WORDS_CACHED)
@@ -68,7 +61,7 @@ class FuzzyIndex:
     """
 
     def __init__(self, sentences: Ragged) -> None:
-        """`sentences` come from `hash_words`."""
+        """Each of `sentences` is the int32 result of `hash_words`."""
         row_offsets = np.zeros(hash_capacity(len(sentences.values)) // 4 + 2, np.int64)
         rows = np.empty(2 * len(sentences.values) + len(sentences), np.int32)
         self._postings = _Postings(sentences.values, sentences.offsets, rows, row_offsets)
@@ -94,6 +87,19 @@ class FuzzyIndex:
         nearest = np.lexsort((-rows, -similarities))[:count]
         nearest = nearest[similarities[nearest] >= min_similarity]
         return list(zip(rows[nearest].tolist(), similarities[nearest].tolist(), strict=True))
+
+    def find_occurrences(self, query: Array, count: int) -> Array:
+        """Return [query words, 2, `count`]: the latest rows with each word, and with the bigram that it ends, or -1."""
+        rows = np.full((len(query), 2, count), -1, np.int64)
+        _find_occurrences(self._postings, query, rows)
+        return rows
+
+    def count_occurrences(self, query: Array) -> Array:
+        """Return at least how often each word of `query` occurs. Words may share a bucket, and so their counts."""
+        offsets = self._postings.row_offsets
+        buckets = np.empty(2 * len(query) + 1, np.int64)
+        _list_buckets(query, len(offsets) - 1, buckets)
+        return offsets[buckets[1::2] + 1] - offsets[buckets[1::2]]
 
 
 @inlined
@@ -168,6 +174,26 @@ def _find_candidates(
         if found < len(candidates):
             found = heap.push(candidates, found, cost, row)
     return found
+
+
+@kernel
+def _find_occurrences(postings: _Postings, query: Array, rows: Array) -> None:
+    for feature in range(1, 2 * len(query)):
+        position = feature // 2
+        is_bigram = 1 - feature % 2
+        bucket = _bucket(query, feature, len(postings.row_offsets) - 1)
+        start = postings.row_offsets[bucket]
+        found = 0
+        for row in postings.rows[start : min(postings.row_offsets[bucket + 1], start + _MAX_OCCURRENCES_TRIED)]:
+            if found == rows.shape[2] or (found and rows[position, is_bigram, found - 1] == row):
+                continue
+            for place in range(postings.word_offsets[row] + is_bigram, postings.word_offsets[row + 1]):
+                if postings.words[place] == query[position] and (
+                    postings.words[place - is_bigram] == query[position - is_bigram]
+                ):
+                    rows[position, is_bigram, found] = row
+                    found += 1
+                    break
 
 
 @kernel

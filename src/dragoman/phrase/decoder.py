@@ -1,7 +1,6 @@
 """The phrase-based decoder: a log-linear model with its weights, and the search for its best translations."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,12 +11,12 @@ from dragoman.core.kernels import Array, kernel
 from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.lattice.graph import NONE, Lattice, PathFinder, best_paths
-from dragoman.ngram.model import NO_CONTEXT, NgramModel
+from dragoman.ngram.model import NgramModel
 from dragoman.phrase.batched import BatchedSearch, Workspace
-from dragoman.phrase.constraints import term_constraints
+from dragoman.phrase.constraints import TableExtender
 from dragoman.phrase.coverage import MAX_DISTORTION
 from dragoman.phrase.derivations import STEP, Derivations
-from dragoman.phrase.features import PhraseFeature, Phrases
+from dragoman.phrase.features import PhraseFeature, Phrases, Sources
 from dragoman.phrase.options import Scoring, TranslationOptions, Weights, collect_options, compute_future_costs
 from dragoman.phrase.reordering import PREVIOUS_BLOCK, ReorderingModel, reordering_columns
 from dragoman.phrase.rescoring import Rescoring, rescore_lattices
@@ -26,7 +25,6 @@ from dragoman.phrase.table import PhraseTable
 
 MAX_TABLE_LIMIT = 1000
 _SUFFIXES_PER_WORD = 16  # for each entry of an n-best list
-_TERM_LOG_PROBABILITY = math.log(0.2)  # that of a fair entry, so that a longer phrase that holds the term can still win
 
 
 class SearchSettings(SettingsGroup):
@@ -51,8 +49,6 @@ class Tables:
     """For each entry of the table, the language model's score of its target phrase without context."""
     features: Sequence[PhraseFeature[Any]] = field(default=())
     """The features that are scored outside the kernels."""
-    term_entries: Mapping[tuple[int, ...], int] = field(default_factory=dict)
-    """The entry of each translation in a glossary, by its words."""
     is_expanded: bool = False
     """Whether the table's last two scores mark the entries induced for OOV phrases, as a feature of their own."""
 
@@ -68,24 +64,6 @@ class Tables:
         reordering = [model.width for model in self.reordering_models]
         features = [feature.width for feature in self.features]
         return [*reordering, 1, 1, 1, 1, *self.score_widths, *features, 1]
-
-
-def estimate_lm_scores(phrases: Ragged, language_model: NgramModel) -> Array:
-    """Return the language model's score of each phrase without context, which future costs use."""
-    scores, _ = language_model.score_phrases(np.full(len(phrases), NO_CONTEXT), phrases)
-    return scores.astype(np.float32)
-
-
-def with_term_entries(tables: Tables, translations: Sequence[tuple[int, ...]]) -> Tables:
-    """Return `tables` with an entry for each of a glossary's `translations`, which only a constraint can call for."""
-    targets = Ragged.from_rows(translations)
-    lm_estimates = np.append(tables.lm_estimates, estimate_lm_scores(targets, tables.language_model))
-    term_entries = {words: entry for entry, words in enumerate(translations, tables.table.size)}
-    # Each target word is linked to the first word of the source term.
-    links = Ragged(np.stack([np.zeros_like(targets.places), targets.places], 1), targets.offsets)
-    is_probability = np.arange(tables.table.scores.shape[1]) < tables.score_widths[0]
-    table = tables.table.with_entries(targets, _TERM_LOG_PROBABILITY * is_probability, links)
-    return replace(tables, table=table, lm_estimates=lm_estimates, term_entries=term_entries)
 
 
 class _DerivationBuffer(NamedTuple):
@@ -127,7 +105,7 @@ class Decoder:
             is_hierarchical=PREVIOUS_BLOCK in columns[:, 1],
         )
         self._features = tables.features
-        self._term_entries = tables.term_entries
+        self._extender = TableExtender(table, tables.lm_estimates, tables.language_model, tables.score_widths[0])
         self._pops_per_hypothesis = settings.proposals
         self._max_source_phrase = min(max(len(table.sources.level_offsets()) - 2, 1), MAX_DISTORTION)
         self._max_target_phrase = int(table.targets.lengths.max(initial=1))
@@ -146,8 +124,11 @@ class Decoder:
             size=np.zeros(1, np.int64),
         )
 
+        scoring, constraints = self._supply(sources)
         if rescoring or any(weights.any() for weights in self._feature_weights):
-            search = self._search_batched(sources, beam, keeps_recombined=n > 1 or rescoring is not None)
+            search = self._search_batched(
+                scoring, sources, constraints, beam, keeps_recombined=n > 1 or rescoring is not None
+            )
             lattices: Iterator[Lattice] = map(Workspace.lattice, search.workspaces, sources.lengths)
             if rescoring:
                 lattices = rescore_lattices(search, rescoring)
@@ -155,10 +136,9 @@ class Decoder:
                 goal = len(lattice.best_arcs) - 1
                 _extract_nbest(search.workspaces[row].options, lattice, goal, row, finder, output)
         else:
-            constraints = term_constraints(sources, self._term_entries)
-            options, stacks = self._allocate(max_length, beam, constraints, keeps_recombined=n > 1)
+            options, stacks = self._allocate(scoring, max_length, constraints, beam, keeps_recombined=n > 1)
             _decode_sentences(
-                self._scoring,
+                scoring,
                 sources.values,
                 sources.offsets,
                 constraints.values,
@@ -172,33 +152,45 @@ class Decoder:
         count = output.size[0]
         steps = Ragged(output.steps[: output.offsets[count]], output.offsets[: count + 1])
         sentences = output.sentences[:count]
-        return Derivations(self._scoring, self._features, sources, sentences, steps, output.totals[:count])
+        return Derivations(scoring, self._features, sources, sentences, steps, output.totals[:count])
 
     def lattice(self, source: Ragged, beam: int) -> tuple[Lattice, Phrases]:
         """Return the search graph of one sentence, and the translation options that its labels stand for."""
-        search = self._search_batched(source, beam, keeps_recombined=True)
+        scoring, constraints = self._supply(source)
+        search = self._search_batched(scoring, source, constraints, beam, keeps_recombined=True)
         return search.workspaces[0].lattice(len(source.values)), search.options
 
-    def _allocate(self, source_length: int, beam: int, constraints: Ragged, *, keeps_recombined: bool) -> Workspace:
+    def _supply(self, sources: Ragged) -> tuple[Scoring, Ragged]:
+        """Return the model with entries for the sources' own phrases, and where in each source those may be used."""
+        supplied = sources.supplied if isinstance(sources, Sources) else ()
+        table, lm_estimates, constraints = self._extender.extend(supplied or [()] * len(sources))
+        return self._scoring._replace(table=table, lm_estimates=lm_estimates), constraints
+
+    def _allocate(
+        self, scoring: Scoring, source_length: int, constraints: Ragged, beam: int, *, keeps_recombined: bool
+    ) -> Workspace:
         """Return a workspace for sentences of up to `source_length` words."""
-        term_lengths = constraints.values[:, 1] - constraints.values[:, 0]
-        max_source_phrase = int(np.max(term_lengths, initial=self._max_source_phrase))
+        starts, ends, entries, _ = constraints.values.T
+        max_source_phrase = int(np.max(ends - starts, initial=self._max_source_phrase))
+        offsets = scoring.table.target_offsets
+        max_target_phrase = int(np.max(offsets[entries + 1] - offsets[entries], initial=self._max_target_phrase))
         spans = min(max_source_phrase, source_length) * min(self._scoring.distortion_limit + 1, source_length)
         table_limit = self._scoring.table_limit
         pop_limit = self._pops_per_hypothesis * beam
         return Workspace(
-            TranslationOptions.allocate(source_length, max_source_phrase, self._max_target_phrase, table_limit),
+            TranslationOptions.allocate(source_length, max_source_phrase, max_target_phrase, table_limit),
             Stacks.allocate(source_length, spans, beam, pop_limit, keeps_recombined=keeps_recombined),
         )
 
-    def _search_batched(self, sources: Ragged, beam: int, *, keeps_recombined: bool) -> BatchedSearch:
-        constraints = term_constraints(sources, self._term_entries)
+    def _search_batched(
+        self, scoring: Scoring, sources: Ragged, constraints: Ragged, beam: int, *, keeps_recombined: bool
+    ) -> BatchedSearch:
         workspaces = [
-            self._allocate(length, beam, constraints, keeps_recombined=keeps_recombined)
+            self._allocate(scoring, length, constraints, beam, keeps_recombined=keeps_recombined)
             for length in sources.lengths.tolist()
         ]
         features = list(zip(self._features, self._feature_weights, strict=True))
-        search = BatchedSearch(self._scoring, features, sources, constraints, workspaces)
+        search = BatchedSearch(scoring, features, sources, constraints, workspaces)
         search.run()
         return search
 

@@ -11,6 +11,7 @@ from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import EOS
 from dragoman.ngram.model import NO_CONTEXT, NgramModel, begin_sentence_state
+from dragoman.phrase.constraints import SuppliedPhrase
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.text.pipeline import Sentence
 
@@ -22,12 +23,14 @@ class Sources(Ragged):
     """Source sentences as word ids, together with their text for the features that read it."""
 
     sentences: Sequence[Sentence] = ()
+    supplied: Sequence[Sequence[SuppliedPhrase]] = ()
+    """For each sentence its terms in order, and then its learnt phrases. It may be empty if there are none at all."""
 
     @classmethod
-    def of(cls, sentences: Sequence[Sentence]) -> "Sources":
+    def of(cls, sentences: Sequence[Sentence], supplied: Sequence[Sequence[SuppliedPhrase]] = ()) -> "Sources":
         """Return `sentences` as one batch."""
         ids = Ragged.from_rows([sentence.ids for sentence in sentences])
-        return cls(ids.values, ids.offsets, sentences)
+        return cls(ids.values, ids.offsets, sentences, supplied)
 
 
 @dataclass(frozen=True, eq=False)

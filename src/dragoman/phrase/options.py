@@ -100,12 +100,16 @@ class TranslationOptions(NamedTuple):
 
 
 @kernel
-def collect_options(scoring: Scoring, source: Array, constraints: Array, options: TranslationOptions) -> int:
+def collect_options(scoring: Scoring, source: Array, supplied: Array, options: TranslationOptions) -> int:
     """Fill `options` with those of `source`, and return how many there are.
 
-    `constraints` are [terms, 3]: a start, an end and an entry. A phrase that overlaps a term must cover all of it,
-    and hold the words of its entry.
+    `supplied` is [phrases, 4]: a start, an end, an entry and whether it is a term, the terms first. A phrase that
+    overlaps a term must cover all of it, and hold the words of its entry.
     """
+    term_count = 0
+    while term_count < len(supplied) and supplied[term_count, 3]:
+        term_count += 1
+    constraints = supplied[:term_count]
     table = scoring.table
     top_entries = options.top_entries
     count = 0
@@ -120,10 +124,15 @@ def collect_options(scoring: Scoring, source: Array, constraints: Array, options
             kept = 0
             if node != ABSENT and covers_terms:
                 kept = _select_entries(scoring, node, constraints, first, last, top_entries)
+            for row in range(term_count if covers_terms else len(supplied), len(supplied)):
+                entry = supplied[row, 2]
+                is_here = supplied[row, 0] == start and supplied[row, 1] == end
+                if is_here and _satisfies_constraints(
+                    table.target_words, table.target_offsets, entry, constraints[first:last]
+                ):
+                    kept = _force_in(scoring, top_entries, kept, entry)
             if term_entry != _NO_TERM:
-                if kept == scoring.table_limit:
-                    kept = heap.pop(top_entries, kept)
-                kept = heap.push(top_entries, kept, _pruning_cost(scoring, term_entry), term_entry)
+                kept = _force_in(scoring, top_entries, kept, term_entry)
             elif length == 1 and not kept and first == last:
                 top_entries[0].index = OOV_ENTRY
                 kept = 1
@@ -179,6 +188,13 @@ def _entry_score(scoring: Scoring, entry: int) -> float:
 def _pruning_cost(scoring: Scoring, entry: int) -> float:
     """Return the negated estimate of an entry, which puts the worst one on top of a heap."""
     return -(_entry_score(scoring, entry) + scoring.weights.language_model * scoring.lm_estimates[entry])
+
+
+@inlined
+def _force_in(scoring: Scoring, top_entries: Array, kept: int, entry: int) -> int:
+    """Add an entry to the heap, in place of the worst if it is full, and return its new size."""
+    room = heap.pop(top_entries, kept) if kept == scoring.table_limit else kept
+    return heap.push(top_entries, room, _pruning_cost(scoring, entry), entry)
 
 
 @inlined

@@ -13,6 +13,8 @@ from dragoman.core.trie import Trie
 LOWEST_SCORE = -100.0
 """The floor of a log-probability, as in Moses."""
 
+_MAX_SPARE_LENGTH = 64
+
 
 class PhraseTable(NamedTuple):
     """A phrase table with its reordering table. An entry is a phrase pair, and scores are natural logs.
@@ -125,6 +127,19 @@ class PhraseTable(NamedTuple):
             link_values=patterns.values.astype(np.uint8),
             link_offsets=patterns.offsets,
         )
+
+    def with_spare_entries(self, count: int, word_count: int) -> Self:
+        """Return the table with `count` more entries and room for their words, all of which are yet to be written.
+
+        It has a further link pattern for each length of a target phrase, which links every word to the source's first.
+        """
+        lengths = np.zeros(count, np.int64)
+        lengths[:_MAX_SPARE_LENGTH] = np.arange(1, _MAX_SPARE_LENGTH + 1)
+        places = Ragged.from_lengths(np.zeros(lengths.sum(), np.int32), lengths).places
+        links = Ragged.from_lengths(np.stack([np.zeros_like(places), places], 1), lengths)
+        no_words = Ragged(np.zeros(0, np.int32), np.zeros(count + 1, np.int64))
+        table = self.with_entries(no_words, np.zeros(self.scores.shape[1]), links)
+        return table._replace(target_words=np.append(table.target_words, np.zeros(word_count, np.int32)))
 
     def has_stray_links(self) -> Array:
         """Return whether each entry has a link to a position beyond its source or target phrase."""

@@ -25,6 +25,7 @@ from dragoman.search.guidance_kernels import (
     CANDIDATES,
     FEATURE_WIDTHS,
     GUIDE_TOKEN,
+    LEARNT,
     MATCHES,
     PHRASES,
     Workspace,
@@ -51,7 +52,7 @@ def pack_guides(guides: Iterable[Guide]) -> Array:
     weights = []
     for kind, guide_tokens, weight in guides:
         starts.append(len(tokens))
-        tokens += [BOS, *guide_tokens, EOS] if kind in (PHRASES, MATCHES) else [PAD, *guide_tokens]
+        tokens += [BOS, *guide_tokens, EOS] if kind in (PHRASES, MATCHES, LEARNT) else [PAD, *guide_tokens]
         kinds.append(kind)
         weights.append(weight)
     lengths = np.diff([*starts, len(tokens)])

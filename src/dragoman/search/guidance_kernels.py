@@ -11,7 +11,7 @@ from dragoman.core.vocabulary import EOS
 from dragoman.ngram.model import NO_CONTEXT, NgramModel, query
 from dragoman.nn.simd import larger
 
-PHRASES, MATCHES, TERM_STARTS, TERMS, _PREFIX = range(5)
+PHRASES, MATCHES, TERM_STARTS, TERMS, LEARNT, _PREFIX = range(6)
 """The kinds of guide. A hypothesis's own prefix is counted as one more."""
 ORDERS = 4
 CANDIDATES = 12
@@ -24,6 +24,7 @@ FEATURE_WIDTHS = {
     "Terms": 2,
     "Ngrams": 4,
     "Skipped": 2,
+    "Learnt": 6,
 }
 """The features of a candidate, in the order in which `_write_features` gives them."""
 GUIDE_TOKEN = record(token=np.int32, kind=np.int32, weight=np.float32)
@@ -198,9 +199,11 @@ def _write_features(
     for order in range(ORDERS):
         features[6 + order] = math.sqrt(min(max(counts[PHRASES, order] - used[order], 0), _MAX_COUNT))
         features[12 + order] = math.sqrt(min(counts[MATCHES, order] / (1 + used[order]), _MAX_COUNT))
+        features[26 + order] = math.sqrt(min(counts[LEARNT, order] / (1 + 3 * used[order]), _MAX_COUNT))
     for order in range(2):
         features[10 + order] = features[6 + order] * surprise
         features[16 + order] = features[12 + order] * surprise
+        features[30 + order] = features[26 + order] * surprise
     features[18] = counts[TERM_STARTS, 0] > used[0]
     features[19] = counts[TERMS, 1] > used[1]
     lm_score, _, matched = query(language_model, state, token)

@@ -25,7 +25,13 @@ _PAGE_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/java
 
 
 def make_app(
-    translators: Sequence[Translator], limits: Limits, keys: Collection[str] = (), policy: OriginPolicy | None = None
+    translators: Sequence[Translator],
+    limits: Limits,
+    keys: Collection[str] = (),
+    policy: OriginPolicy | None = None,
+    *,
+    learns: bool = False,
+    shows_matches: bool = False,
 ) -> FastAPI:
     """Return the application. With `keys`, translating needs one of them. By default no other web page may call it."""
     policy = policy or OriginPolicy()
@@ -41,6 +47,8 @@ def make_app(
     service = Service(translators, limits)
     app.state.service = service
     app.state.keys = [key.encode() for key in keys]
+    app.state.learns = learns
+    app.state.shows_matches = learns or shows_matches
     app.include_router(routes)
     _add_page(app)
     app.add_exception_handler(HTTPException, _as_json_error)  # type: ignore[arg-type]

@@ -3,14 +3,14 @@
 import io
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dragoman.core.errors import DragomanError
-from dragoman.core.translator import Translation, Translator
+from dragoman.core.translator import Recall, Translation, Translator
 from dragoman.documents.files import READERS, TranslatedDocument, sample_text, translate_content
 from dragoman.documents.passages import Omission, SourceFile
 from dragoman.formats.languages import Direction, english_name
@@ -26,6 +26,8 @@ _PIECES_PER_JOB = 256
 _HOLDS_SURROGATE = "holds half of a character, such as \\ud83d alone. Delete it, or add its other half."
 _FLAG = re.compile(r"(?<![\w-])--[a-z]")
 _SENTENCE_GAP = re.compile(r"(?<=[.?]) ")
+
+_Result = TypeVar("_Result")
 
 
 class Document(NamedTuple):
@@ -67,9 +69,9 @@ class Document(NamedTuple):
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             return False
 
-    def as_source(self, direction: Direction) -> SourceFile:
+    def as_source(self, direction: Direction, recall: Recall | None = None) -> SourceFile:
         """Return the document in the form that the readers take."""
-        return SourceFile(self.anonymous_path, self.content, direction, self.encoding)
+        return SourceFile(self.anonymous_path, self.content, direction, self.encoding, recall=recall)
 
 
 DocumentResult = tuple[list[TranslatedDocument], Route]
@@ -93,17 +95,7 @@ class DocumentJob:
 
     def run(self) -> DocumentResult:
         """Translate the documents. This blocks until the scheduler has translated all of their text."""
-        first = self._documents[0]
-        try:
-            return self._translate_documents()
-        except Refusal as error:
-            refusal = error.with_traceback(None)
-        except DragomanError as error:
-            refusal = _reword(error.message, first)
-        except UnicodeEncodeError:
-            refusal = Refusal(400, f"{first.name} {_HOLDS_SURROGATE}")
-        # Raised here, the refusal does not keep the parsed document alive through a traceback.
-        raise refusal
+        return refusing_faults(self._documents[0], self._translate_documents)
 
     def abandon(self) -> None:
         """Drop the work that is left, because the client has gone."""
@@ -123,7 +115,10 @@ class DocumentJob:
             return unchanged, route
         translate = partial(self._translate_texts, route.translator)
         direction = Direction(route.source, route.translator.target)
-        translated = [translate_content(document.as_source(direction), translate) for document in self._documents]
+        recall = route.translator.open_memory()
+        translated = [
+            translate_content(document.as_source(direction, recall), translate) for document in self._documents
+        ]
         return translated, route
 
     def _translate_texts(self, translator: Translator, texts: list[str], needs_links: bool) -> list[Translation]:
@@ -143,6 +138,20 @@ class DocumentJob:
                 self._pending.cancel()
             nbest_lists += self._pending.result()
         return [candidates[0] for candidates in pieces.join(nbest_lists)]
+
+
+def refusing_faults(document: Document, work: Callable[[], _Result]) -> _Result:
+    """Do some work on a document, and turn whatever is wrong with that into a refusal."""
+    try:
+        return work()
+    except Refusal as error:
+        refusal = error.with_traceback(None)
+    except DragomanError as error:
+        refusal = _reword(error.message, document)
+    except UnicodeEncodeError:
+        refusal = Refusal(400, f"{document.name} {_HOLDS_SURROGATE}")
+    # Raised here, the refusal does not keep the parsed document alive through a traceback.
+    raise refusal
 
 
 def describe_omissions(omissions: Sequence[Omission]) -> list[str]:

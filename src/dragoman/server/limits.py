@@ -30,5 +30,7 @@ class Limits:
     """How long a client may take to send a body."""
     held_bytes: int = 2**28
     """The size of the bodies of all requests under way."""
+    learnt_bytes: int = 2**30
+    """The size of a model's learnt pairs, beyond which it takes no more from clients."""
     small_document_bytes: int = 2**19
     """The unpacked size of a document that is begun at once. Larger ones take turns."""

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import regex
 
-from dragoman.core.translator import Translation, Translator
+from dragoman.core.translator import Query, Translation, Translator
 from dragoman.formats.languages import base_language
 from dragoman.text.characters import has_letters
 from dragoman.text.sentences import split_sentences
 from dragoman.text.spans import literal_spans
-from dragoman.text.words import split_at_spaces
-from dragoman.translators.memory import WithMemory
 from dragoman.translators.pivot import PivotTranslator
-from dragoman.translators.sentences import Candidate, join_nbest_lists
+from dragoman.translators.segments import TranslatorWrapper
+from dragoman.translators.sentences import join_pieces
 
 MAX_PIECE_LENGTH = 1000
 # A cut inside a sentence changes its translation, so a sentence of this length stays whole however slow the model is.
@@ -34,9 +33,19 @@ class Pieces:
     A translator splits and joins sentences in the same way, so only a cut inside a sentence changes the result.
     """
 
-    def __init__(self, texts: Sequence[str], translator: Translator, max_length: int = MAX_PIECE_LENGTH) -> None:
-        """Cut the texts that have over `max_length` characters, which is as much as the translator does quickly."""
+    def __init__(
+        self,
+        texts: Sequence[str],
+        translator: Translator,
+        max_length: int = MAX_PIECE_LENGTH,
+        by_sentence: bool = False,
+    ) -> None:
+        """Cut the texts that have over `max_length` characters, which is as much as the translator does quickly.
+
+        With `by_sentence`, the shorter ones are cut into sentences too.
+        """
         self._translator = translator
+        self._by_sentence = by_sentence
         self._language = None if translator.pretokenized else base_language(translator.source)
         # A short request cannot hold the others up for long, so it is spared the cuts that only speed calls for.
         total_length = sum(map(len, texts))
@@ -53,11 +62,16 @@ class Pieces:
         for parts in self._parts_by_text:
             candidates = [next(remaining) if part.is_piece else [] for part in parts]
             is_whole = len(parts) == 1 and parts[0].is_piece
-            joined.append(candidates[0] if is_whole else _join_parts(parts, candidates, n))
+            joined.append(candidates[0] if is_whole else join_pieces([part.text for part in parts], candidates, n))
         return joined
 
+    def pair(self, nbest_lists: Sequence[list[Translation]]) -> list[list[tuple[str, Translation]]]:
+        """Return for each text its pieces, each with the best of its candidates."""
+        pairs = zip(self.texts, (nbest[0] for nbest in nbest_lists), strict=True)
+        return [[next(pairs) for part in parts if part.is_piece] for parts in self._parts_by_text]
+
     def _cut_text(self, text: str) -> Iterator[_Part]:
-        if len(text) <= self._max_length or _is_in_memory(text, self._translator):
+        if (len(text) <= self._max_length and not self._by_sentence) or _is_in_memory(text, self._translator):
             yield _Part(text, is_piece=True)
             return
         for sentence in split_sentences(text, self._language):
@@ -88,19 +102,8 @@ class Pieces:
 
 def _is_in_memory(text: str, translator: Translator) -> bool:
     """Tell whether a translation memory holds the whole text, which its pieces would not match."""
-    first = translator.first if isinstance(translator, PivotTranslator) else translator
-    return isinstance(first, WithMemory) and first.look_up(text) is not None
-
-
-def _join_parts(parts: list[_Part], candidates: list[list[Translation]], n: int) -> list[Translation]:
-    """Return the `n` best combinations of the pieces' candidates."""
-    choices: list[str | list[Candidate]] = []
-    for part, nbest in zip(parts, candidates, strict=True):
-        words = split_at_spaces(part.text)
-        is_copied = all(translation.text == part.text for translation in nbest)
-        choices.append(
-            part.text if is_copied else [Candidate(option, (words, split_at_spaces(option.text))) for option in nbest]
-        )
-    source = "".join(part.text for part in parts)
-    has_links = any(nbest[0].alignment for nbest in candidates if nbest)
-    return join_nbest_lists(source, choices, n, Translation("", 0.0, 0.0), aligns=has_links)
+    inner = translator.inner if isinstance(translator, TranslatorWrapper) else None
+    recalls = (
+        reader.open_memory() for reader in (translator, *([inner.first] if isinstance(inner, PivotTranslator) else []))
+    )
+    return any(recall and recall(Query(text)) for recall in recalls)

@@ -1,6 +1,7 @@
 """The routes of LibreTranslate's API. Their docstrings are part of the OpenAPI description."""
 
 import hmac
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -8,13 +9,15 @@ import prometheus_client
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from dragoman.core.corpus import Context, Unit
 from dragoman.documents.files import READERS
 from dragoman.formats.languages import Direction
 from dragoman.server import schemas
-from dragoman.server.documents import Document, describe_omissions
+from dragoman.server.documents import Document, describe_omissions, refusing_faults
 from dragoman.server.downloads import content_disposition
 from dragoman.server.errors import Refusal, too_large
 from dragoman.server.limits import Limits
+from dragoman.server.review import describe_document, describe_translation, review_document
 from dragoman.server.routing import AUTO
 from dragoman.server.service import Service
 
@@ -38,13 +41,22 @@ async def translate(request: Request) -> Response:
         documents = [Document("The HTML", ".html", text.encode(), "utf-8") for text in texts]
         pages, route = await service.translate_documents(documents, Direction(body.source, body.target))
         candidates = [[page.content.decode()] for page in pages]
+        assessments = list(map(describe_document, pages))
     else:
         route = service.router.route(body.source, body.target, texts)
-        nbest_lists = await service.translate(texts, route, 1 + alternatives, body.alignment)
+        nbest_lists, pieces = await service.translate(texts, route, 1 + alternatives, body.alignment, body.sentences)
+        describe = partial(describe_translation, shows_matches=request.app.state.shows_matches)
+        assessments = [describe(nbest[0]) for nbest in nbest_lists]
         candidates = [list(dict.fromkeys(translation.text for translation in nbest)) for nbest in nbest_lists]
         if body.alignment:
             answer["alignment"] = [nbest[0].alignment for nbest in nbest_lists]
+        if body.sentences:
+            answer["sentences"] = [
+                [{"source": source, "translatedText": best.text, **describe(best)} for source, best in of_text]
+                for of_text in pieces
+            ]
     answer["translatedText"] = [ranked[0] for ranked in candidates]
+    answer |= {name: [assessment[name] for assessment in assessments] for name in assessments[0]}
     if alternatives:
         answer["alternatives"] = [ranked[1:] for ranked in candidates]
     if route.confidence is not None:
@@ -65,12 +77,7 @@ async def detect(request: Request) -> Response:
 async def translate_file(request: Request) -> Response:
     """Translate a document. The answer says where to fetch it from."""
     service = _service(request)
-    try:
-        body = await _read_authorized(request, schemas.FileRequest)
-        content = await body.file.read()
-    finally:
-        await request.close()
-    document = Document.from_upload(body.file.filename or "", content, body.encoding)
+    body, document = await _read_upload(request, schemas.FileRequest)
     (translated,), route = await service.translate_documents([document], Direction(body.source, body.target))
     stored_name = service.downloads.add(translated.content, document.name, route.target)
     return JSONResponse(
@@ -108,7 +115,7 @@ async def settings(request: Request) -> dict[str, Any]:
         "frontendTimeout": 300,
         "apiKeys": has_keys,
         "keyRequired": has_keys,
-        "suggestions": False,
+        "suggestions": request.app.state.learns,
         "filesTranslation": True,
         "supportedFilesFormat": list(READERS),
         "language": {
@@ -118,10 +125,30 @@ async def settings(request: Request) -> dict[str, Any]:
     }
 
 
-@routes.post("/suggest", status_code=403, response_model=schemas.Error)
-async def suggest() -> Response:
-    """Refuse a suggested translation, as the server keeps no text."""
-    raise Refusal(403, "Suggestions are disabled on this server.")
+@routes.post("/suggest", **schemas.describe_route(schemas.SuggestRequest, schemas.Success))
+async def suggest(request: Request) -> Response:
+    """Learn a corrected translation, if the server was started with --learn."""
+    if not request.app.state.learns:
+        raise Refusal(403, "Suggestions are disabled on this server.")
+    service = _service(request)
+    body = await _read_authorized(request, schemas.SuggestRequest)
+    if max(len(body.q), len(body.s)) > service.limits.characters:
+        raise too_large("characters", service.limits.characters)
+    route = service.router.route(body.source, body.target, [body.q])
+    if route.translator is None:
+        raise Refusal(400, "The text is in the target language already. Name its language in `source`.")
+    await service.learn(route.translator, Unit(body.q, body.s, Context(body.context)))
+    return JSONResponse({"success": True})
+
+
+@routes.post("/review", **schemas.describe_route(schemas.ReviewRequest, schemas.Review))
+async def review(request: Request) -> Response:
+    """List the segments of a PO or XLIFF file, the worst first, or correct one of them. Nothing is kept or learnt."""
+    service = _service(request)
+    body, document = await _read_upload(request, schemas.ReviewRequest)
+    direction = Direction(AUTO, service.router.parse_target(body.target))
+    work = partial(review_document, document, direction, body.index, body.s)
+    return JSONResponse(await service.work_on([document], partial(refusing_faults, document, work)))
 
 
 @routes.get("/health")
@@ -160,6 +187,15 @@ async def _read_authorized(request: Request, schema: type[schemas.Body]) -> sche
         if not any(matches):
             raise Refusal(403, "Invalid API key.", "api_key")
     return body
+
+
+async def _read_upload(request: Request, schema: type[schemas.Upload]) -> tuple[schemas.Upload, Document]:
+    try:
+        body = await _read_authorized(request, schema)
+        content = await body.file.read()
+    finally:
+        await request.close()
+    return body, Document.from_upload(body.file.filename or "", content, body.encoding)
 
 
 def _checked_texts(body: schemas.DetectRequest, limits: Limits) -> list[str]:

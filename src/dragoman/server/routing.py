@@ -20,10 +20,10 @@ from dragoman.formats.languages import (
     script_of,
     short_code,
 )
+from dragoman.loading.loader import chain_translators
 from dragoman.server.detection import Detector
 from dragoman.server.errors import Refusal
 from dragoman.server.schemas import Detected
-from dragoman.translators.pivot import PivotTranslator
 
 AUTO = "auto"
 
@@ -64,7 +64,7 @@ class Router:
         for ((source, via), first), ((second_source, target), second) in product(direct, repeat=2):
             is_needed = source != target and (source, target) not in self._translators
             if is_needed and language_distance(via, second_source) is not None:
-                self._translators[source, target] = PivotTranslator(first, second)
+                self._translators[source, target] = chain_translators(first, [second])
         self.languages = list(dict.fromkeys(language for pair in self._translators for language in pair))
         self.detector = Detector(self.languages)
         self._names = _display_names(self.languages)

@@ -16,6 +16,7 @@ from dragoman.core.console import console
 from dragoman.core.corpus import StrPath
 from dragoman.core.errors import DragomanError
 from dragoman.engines.base import LoadOptions
+from dragoman.engines.registry import resolve
 from dragoman.loading.model_pool import Aids, load_all
 from dragoman.runtime.hardware import Hardware
 from dragoman.server.app import make_app
@@ -37,6 +38,8 @@ def serve(
     api_keys: str | Collection[str] = (),
     allow_origins: str | Sequence[str] = (),
     limits: Limits | None = None,
+    learn: bool = False,
+    show_matches: bool = False,
     glossary: StrPath | Sequence[StrPath] = (),
     memory: StrPath | Sequence[StrPath] = (),
     precision: str = "auto",
@@ -51,6 +54,7 @@ def serve(
     With `api_keys`, translating and detecting need one of those keys.
     `allow_origins` are the other web pages that may call the server, such as "https://example.org", or "*" for all.
     The server also answers to their host names, as it does to `host` and to IP addresses.
+    With `learn`, `POST /suggest` teaches the models. With that or `show_matches`, clients see the words of matches.
     Each file of `glossary` and `memory` is used for the directions whose languages it names. `encoding` is theirs.
     `precision`, `threads` and `device` are as in `dragoman.load`.
     """
@@ -63,11 +67,17 @@ def serve(
     require_choice("--precision", precision, PRECISIONS)
     options = LoadOptions(Hardware.choose(threads, device), precision=precision)
     policy = OriginPolicy(host, [allow_origins] if isinstance(allow_origins, str) else allow_origins)
+    for model in map(resolve, model_paths if learn else ()):
+        if not model.run:
+            raise DragomanError(
+                f"{model} is no model folder of ours, so it cannot keep what it learns. Make one with "
+                "`dragoman learn MODEL CORPUS -o FOLDER`, or leave out --learn."
+            )
     # Listening comes first, so that a port in use is reported before the wait for the models.
     with listen(host, port) as listener:
         aids = Aids(as_paths(glossary), as_paths(memory), encoding)
         translators = load_all(model_paths, directions, aids, options)
-        app = make_app(translators, limits or Limits(), keys, policy)
+        app = make_app(translators, limits or Limits(), keys, policy, learns=learn, shows_matches=show_matches)
         server = make_server(app)
         served = ", ".join(dict.fromkeys(f"{translator.source}:{translator.target}" for translator in translators))
         url_host = f"[{host}]" if ":" in host else host

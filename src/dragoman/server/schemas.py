@@ -23,7 +23,9 @@ def _reject_surrogates(text: str) -> str:
     return text
 
 
+Origin = Literal["memory", "machine"]
 Text = Annotated[str, AfterValidator(_reject_surrogates)]
+Words = Annotated[str, Field(pattern=r"[^\s\x1c-\x1f]"), AfterValidator(_reject_surrogates)]
 # Without fail_fast, a list of millions of numbers would make as many errors.
 Texts = Annotated[Text, Field(min_length=1)] | Annotated[list[Text], Field(min_length=1, fail_fast=True)]
 
@@ -59,6 +61,15 @@ class TranslateRequest(DirectedRequest, DetectRequest):
     alignment: bool = Field(
         default=False, description="Also give the linked words, as they stand between spaces, from 0."
     )
+    sentences: bool = Field(default=False, description="Also give each sentence with its own confidence and match.")
+
+
+class SuggestRequest(DirectedRequest):
+    """A correction to learn."""
+
+    q: Words = Field(description="The source text.")
+    s: Words = Field(description="Its right translation.")
+    context: Text | None = Field(default=None, max_length=1000, description="The message's msgctxt or key.")
 
 
 class FileRequest(DirectedRequest):
@@ -70,11 +81,64 @@ class FileRequest(DirectedRequest):
     )
 
 
+class ReviewRequest(FileRequest):
+    """A request for the segments of a PO or XLIFF file, or to correct one of them."""
+
+    index: int | None = Field(default=None, description="The segment to correct.")
+    s: Text | None = Field(default=None, description="Its right translation.")
+
+
 class Detected(BaseModel):
     """A language that a text may be in, with a confidence from 0 to 100."""
 
     language: str
     confidence: float
+
+
+class NearMatch(BaseModel):
+    """The nearest stored pair. Its words are given only under --show-matches or --learn."""
+
+    similarity: int
+    source: str | None = None
+    target: str | None = None
+
+
+class AssessedSentence(BaseModel):
+    """One sentence of a text."""
+
+    source: str
+    translatedText: str  # noqa: N815
+    confidence: float | None
+    origin: Origin
+    match: NearMatch | None
+    warnings: list[str]
+
+
+class ReviewedSegment(BaseModel):
+    """A segment of a bilingual file, with its inline codes spelt as in `<1>bold</1>` and `{x1}`."""
+
+    index: int
+    line: int
+    context: str | None
+    source: str
+    target: str
+    finished: bool
+    confidence: int | None
+    note: str
+    faults: list[str]
+
+
+class Review(BaseModel):
+    """The segments of a file, the worst first. After a correction, only that segment."""
+
+    segments: list[ReviewedSegment]
+    file: str | None = Field(default=None, description="The corrected file, in Base64.")
+
+
+class Success(BaseModel):
+    """The acknowledgement of a correction, which is on the disk by then."""
+
+    success: bool
 
 
 class Translated(BaseModel):
@@ -84,6 +148,11 @@ class Translated(BaseModel):
     detectedLanguage: Detected | list[Detected] | None = None  # noqa: N815
     alternatives: list[str] | list[list[str]] | None = None
     alignment: list[tuple[int, int]] | list[list[tuple[int, int]]] | None = None
+    confidence: float | list[float | None] | None = Field(description="The expected chrF, from 0 to 100.")
+    origin: Origin | list[Origin]
+    match: NearMatch | list[NearMatch | None] | None
+    warnings: list[str] | list[list[str]]
+    sentences: list[AssessedSentence] | list[list[AssessedSentence]] | None = None
 
 
 class TranslatedFile(BaseModel):
@@ -110,6 +179,7 @@ class Error(BaseModel):
 
 
 Body = TypeVar("Body", bound=KeyedRequest)
+Upload = TypeVar("Upload", bound=FileRequest)
 
 
 async def read_body(request: Request, schema: type[Body]) -> Body:
@@ -136,12 +206,15 @@ async def _read_form(request: Request) -> dict[str, Any]:
     form = await request.form(max_files=1, max_fields=_MAX_FORM_FIELDS, max_part_size=len(body))
     fields = [*request.query_params.multi_items(), *form.multi_items()]
     texts = [value.replace("\r\n", "\n") for name, value in fields if name == "q" and isinstance(value, str)]
-    return dict(reversed(fields)) | {"q": texts[0] if len(texts) == 1 else texts}
+    values = {
+        name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in reversed(fields)
+    }
+    return values | {"q": texts[0] if len(texts) == 1 else texts}
 
 
 def describe_route(schema: type[KeyedRequest], response_model: Any) -> dict[str, Any]:
     """Return the OpenAPI arguments for a route that reads its own body, which may come in several forms."""
-    if schema is FileRequest:
+    if issubclass(schema, FileRequest):
         media_types = ["multipart/form-data"]
     else:
         media_types = ["application/json", "application/x-www-form-urlencoded"]

@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import PARTIAL_SUFFIX, atomic_folder, explain_write_errors
-from dragoman.store.layout import DROPPED, LOCK, MANIFEST, MEMORY, SYNTHETIC, SYNTHETIC_STAGES
+from dragoman.memory.learnt import copy_learnt
+from dragoman.store.layout import DROPPED, LEARNT, LOCK, MANIFEST, MEMORY, SYNTHETIC, SYNTHETIC_STAGES
 from dragoman.store.manifest import read_header
 
 
@@ -44,7 +45,7 @@ def claim(folder: Path) -> Iterator[None]:
         lock.release()
         if is_new and not (folder / MANIFEST).exists() and not (folder / SYNTHETIC).exists():
             with suppress(OSError):
-                for name in (LOCK, DROPPED, MEMORY):
+                for name in (LOCK, DROPPED, MEMORY, LEARNT):
                     (folder / name).unlink(missing_ok=True)
                 folder.rmdir()
 
@@ -57,7 +58,9 @@ def updating(folder: Path, copy: Path | None) -> Iterator[Path]:
             yield folder
         return
     with atomic_folder(copy) as unfinished:
-        shutil.copytree(folder, unfinished, ignore=shutil.ignore_patterns(LOCK), dirs_exist_ok=True)
+        shutil.copytree(folder, unfinished, ignore=shutil.ignore_patterns(LOCK, f"{LEARNT}*"), dirs_exist_ok=True)
+        if (folder / LEARNT).exists():
+            copy_learnt(folder / LEARNT, unfinished / LEARNT)
         yield unfinished
 
 
@@ -65,4 +68,4 @@ def _is_leftover(path: Path) -> bool:
     """Tell whether a run that stopped before it wrote its manifest may have left `path`."""
     is_partial = path.name.startswith(".") and path.suffix == PARTIAL_SUFFIX
     is_synthetic = path.name == SYNTHETIC and (path / SYNTHETIC_STAGES).exists()
-    return is_partial or is_synthetic or path.name in (LOCK, DROPPED, MEMORY)
+    return is_partial or is_synthetic or path.name in (LOCK, DROPPED, MEMORY, LEARNT)

@@ -40,6 +40,18 @@ class Term(NamedTuple):
     """The number of its words in the source."""
 
 
+class Hint(NamedTuple):
+    """A learnt translation of a phrase of a sentence."""
+
+    start: int
+    end: int
+    """The phrase's offsets in the sentence's whole text."""
+    target: str
+    probability: float
+    is_term: bool
+    """Whether it is sure enough to be enforced, as a glossary's term is."""
+
+
 @dataclass(frozen=True)
 class Sentence:
     """A stretch of the source that a model translates in one go."""
@@ -50,6 +62,8 @@ class Sentence:
     terms: tuple[Term, ...] = ()
     glossary: Glossary | None = None
     """The glossary that the terms come from."""
+    hints: tuple[Hint, ...] | None = None
+    """None if what has been learnt is not to be consulted."""
 
 
 class Pipeline(ABC):
@@ -113,12 +127,33 @@ class Pipeline(ABC):
                 parts.append(sentence)
                 continue
             opening, body, closing = Masked([sentence[len(marker) :]], []).trimmed()
-            masked, surface = self.rules.simplify(body.whole, self._knows_in_any_case)
+            masked, surface = self.rules.simplify(body.whole, self.knows_in_any_case)
             masked, surface = self._truecase(self._select_literals(masked).map_plain(normalize), surface)
             masked = self._mask_names(self._mask_unseen(masked), surface)
             masked = self.rules.localize(self._mask_terms(masked, capitals=surface.capitals))
             parts += [marker + opening, *self._fit([masked], surface, longest), closing]
         return [part for part in parts if part]
+
+    def with_hints(self, sentence: Sentence, hints: tuple[Hint, ...]) -> Sentence:
+        """Return the sentence with what has been learnt. A glossary and whatever is copied go before a learnt term."""
+        if not any(hint.is_term for hint in hints):
+            return replace(sentence, hints=hints)
+        text = sentence.masked.whole
+        capitals = sentence.surface.capitals
+        required = sentence.glossary.find(text, ignores_case=capitals) if sentence.glossary else []
+        taken = [*(match[:2] for match in required), *self.rules.mask_literals(text).places]
+        learnt = [
+            (text[hint.start : hint.end], hint.target)
+            for hint in hints
+            if hint.is_term and not any(start < hint.end and hint.start < end for start, end in taken)
+        ]
+        view = self.with_glossary(Glossary([*((text[start:end], target) for start, end, target in required), *learnt]))
+        masked = view._mask_terms(sentence.masked, capitals=capitals)
+        if len(masked.spans) > len(PLACEHOLDERS):
+            return replace(sentence, hints=hints)
+        terms = view._find_terms(masked.with_placeholders, capitals)
+        ids = self._encode_source(masked.with_placeholders)
+        return replace(sentence, ids=ids, masked=masked, terms=terms, hints=hints)
 
     def render(self, sentence: Sentence, ids: Iterable[int]) -> str:
         """Return the text that `ids` spell as a translation of `sentence`, in ordinary case and with its spans."""
@@ -203,7 +238,8 @@ class Pipeline(ABC):
     def _decode(self, ids: Iterable[int], source: Masked) -> list[str]:
         """Return the words that `ids` spell. Each placeholder is a word of its own."""
 
-    def _knows_in_any_case(self, word: str) -> bool:
+    def knows_in_any_case(self, word: str) -> bool:
+        """Tell whether the model has seen a source word, with or without capitals."""
         return any(map(self.knows, (word, word.lower(), word.capitalize())))
 
     def _mask_pair(self, source: str, target: str) -> tuple[Masked, str]:
@@ -247,17 +283,20 @@ class Pipeline(ABC):
         """Mask the unknown names and code words, which a network would garble."""
         if not self.rules.conventions or surface.capitals:
             return masked
-        masked = masked.mask(partial(find_code_words, knows=self._knows_in_any_case, knows_exactly=self.knows))
+        masked = masked.mask(partial(find_code_words, knows=self.knows_in_any_case, knows_exactly=self.knows))
         if not self.rules.conventions.copies_names:
             return masked
-        return masked.mask(partial(find_names, knows=self._knows_in_any_case, casing=self.casing, min_words=1))
+        return masked.mask(partial(find_names, knows=self.knows_in_any_case, casing=self.casing, min_words=1))
 
     def _mask_terms(self, masked: Masked, *, capitals: bool) -> Masked:
         """Mask each term that the model could not read or write. A part of a span is no term."""
         if not self.glossary:
             return masked
         text = masked.whole
-        replacements = dict.fromkeys(masked.places, "")
+        replacements = {
+            place: span.replacement if isinstance(span, Replaced) else ""
+            for place, span in zip(masked.places, masked.spans, strict=True)
+        }
         span_at = {place: span for span in replacements for place in range(*span)}
         for start, end, target in self.glossary.find(text, ignores_case=capitals):
             touched = {span_at[place] for place in range(start, end) if place in span_at}

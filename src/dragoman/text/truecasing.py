@@ -44,6 +44,11 @@ def capitalize(text: str, language: str) -> str:
     return first.title() + text[1:]
 
 
+def capitalizes_nouns(language: str) -> bool:
+    """Tell whether a capital at the start of a sentence may be the word's own, though it is no name."""
+    return language in ("de", "gsw", "lb", "nds")
+
+
 def learn_casing(sentences: Iterable[str]) -> dict[str, str]:
     """Return the usual form of each word that is not usually in lower case, by its case-folded form."""
     counts: Counter[str] = Counter()

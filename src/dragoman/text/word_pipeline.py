@@ -17,16 +17,17 @@ from dragoman.core.vocabulary import SPECIALS, UNK, GrowingVocabulary, Vocabular
 from dragoman.text.characters import JOINER, PLACEHOLDERS, has_letters
 from dragoman.text.conventions.identifiers import find_abbreviations, find_code_words, find_names
 from dragoman.text.glossary import Match
-from dragoman.text.pipeline import MAX_TERM_LENGTH, Pipeline, Sentence, Term
+from dragoman.text.pipeline import MAX_TERM_LENGTH, Hint, Pipeline, Sentence, Term
 from dragoman.text.placeholders import Masked, as_filled, find_copies, mask_pair
 from dragoman.text.rules import Conventions, Surface, TextRules
 from dragoman.text.tokenizer import detokenize
 from dragoman.text.truecasing import capitalize, learn_casing, to_lower, to_upper
-from dragoman.text.words import is_spaceless, split_at_spaces, split_words, without_stray_joiners
+from dragoman.text.words import is_spaceless, locate_tokens, split_at_spaces, split_words, without_stray_joiners
 
 PLACEHOLDER_ID = SPECIALS
 """The id that every placeholder has in the tables. A translation's links tell which is which."""
 PLACEHOLDER_IDS = range(PLACEHOLDER_ID, PLACEHOLDER_ID + len(PLACEHOLDERS))
+_FIRST_NEW_ID = 2**30  # beyond any copy's
 _MARKUP = str.maketrans({"|": "&#124;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;"})
 _ENTITIES = str.maketrans({"&": "&amp;", "'": "&apos;", '"': "&quot;"})
 
@@ -59,6 +60,9 @@ class WordPipeline(Pipeline):
         self.target_tokens = len(self.vocabulary)
         self.placeholder_ids = range(0) if words.verbatim else PLACEHOLDER_IDS
         self._openers = frozenset(words.openers)
+        self._new_ids: dict[str, int] = {}
+        self._new_words: dict[int, str] = {}
+        self._unused_ids = count(_FIRST_NEW_ID)
         self._source_words = frozenset(self.vocabulary.decode(words.source_ids))
         letters = "".join({*"".join(self._source_words)})
         alphabet = {*letters, *letters.upper(), *letters.lower(), *to_upper(letters, rules.source_language)}
@@ -196,7 +200,56 @@ class WordPipeline(Pipeline):
         """Return the words of a translation, given those of its source."""
         tokens = self.vocabulary.tokens
         size = self.target_tokens
-        return [tokens[word - SPECIALS] if word < size else as_filled(source_words[word - size]) for word in ids]
+        return [
+            tokens[word - SPECIALS]
+            if word < size
+            else self._new_words.get(word) or as_filled(source_words[word - size])
+            for word in ids
+        ]
+
+    def encode_hints(self, sentence: Sentence) -> Iterator[tuple[int, int, tuple[int, ...], Hint]]:
+        """Yield each hint that is of whole words and no spans, after its words' places and the ids of its translation.
+
+        A word that the vocabulary lacks gets an id of its own, which `spell` then knows.
+        """
+        spans = locate_tokens(sentence.masked.whole, self.pieces(sentence))
+        starts = {start: place for place, (start, _) in enumerate(spans)}
+        ends = {end: place + 1 for place, (_, end) in enumerate(spans)}
+        for hint in sentence.hints or ():
+            start = starts.get(hint.start, len(spans))
+            end = ends.get(hint.end, 0)
+            if start < end and not (self.placeholder_ids and PLACEHOLDER_ID in sentence.ids[start:end]):
+                words = self.split(hint.target)
+                ids = self.vocabulary.encode(words) if start else self._encode_target(hint.target)
+                if min(ids) < SPECIALS:
+                    ids = [
+                        token if token >= SPECIALS else self._new_id(word)
+                        for word, token in zip(words, ids, strict=True)
+                    ]
+                yield start, end, tuple(ids), hint
+
+    def _new_id(self, word: str) -> int:
+        if word not in self._new_ids:
+            token = next(self._unused_ids)
+            self._new_words[token] = word
+            self._new_ids[word] = token
+        return self._new_ids[word]
+
+    def identify_word(self, word: str) -> int:
+        """Return the id of a bare word in whichever form the vocabulary has it, or UNK."""
+        lowered = word.lower()
+        forms = [
+            word,
+            lowered,
+            JOINER + word,
+            word + JOINER,
+            f"{lowered}'{JOINER}",
+            f"{lowered}’{JOINER}",
+            word.capitalize(),
+        ]
+        if not word.isalnum():
+            forms.insert(0, JOINER + word)
+        return next((token for token in self.vocabulary.encode(forms) if token >= SPECIALS), UNK)
 
     def spell_term(self, target: str) -> tuple[int, ...]:
         ids = tuple(self.vocabulary.encode(self.split(target)))
@@ -212,9 +265,9 @@ class WordPipeline(Pipeline):
         if not self.rules.conventions or surface.capitals:
             return masked
         masked = masked.mask(partial(find_code_words, knows=lambda _: True, knows_exactly=self.knows))
-        masked = masked.mask(partial(find_abbreviations, knows=self._knows_in_any_case))
+        masked = masked.mask(partial(find_abbreviations, knows=self.knows_in_any_case))
         casing = self.casing if self.rules.conventions.copies_names else {}
-        return masked.mask(partial(find_names, knows=self._knows_in_any_case, casing=casing, min_words=2))
+        return masked.mask(partial(find_names, knows=self.knows_in_any_case, casing=casing, min_words=2))
 
     def _as_terms(self, text: str, matches: list[Match]) -> Iterator[Term]:
         """Let each term take the whole of the words that it touches, unless an earlier one has."""

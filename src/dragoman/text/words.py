@@ -1,12 +1,13 @@
 """Whole words, for the models that count them: splitting text into them, and finding them in it again."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
 import regex
 
+from dragoman.core.translator import TokenLink, Translation
 from dragoman.text.characters import CHUNK, JOINER, PLACEHOLDERS, SPACED_WORD, SPACELESS, SPACELESS_CHARACTER, normalize
 from dragoman.text.spans import Span
 from dragoman.text.tokenizer import split_chunk
@@ -87,6 +88,17 @@ def spaced_places(text: str, spans: Iterable[Span]) -> list[int]:
     """Return for each span of a text which of the stretches between its spaces the span begins in."""
     ends = [word.end() for word in CHUNK.finditer(text)]
     return [min(bisect_right(ends, start), len(ends) - 1) for start, _ in spans]
+
+
+def token_links_of(source: str, translation: Translation) -> Sequence[TokenLink]:
+    """Return the finest links that a translation has. Without any between tokens, they join whole words."""
+    if translation.token_links:
+        return translation.token_links
+    sources, targets = ([chunk.span() for chunk in CHUNK.finditer(text)] for text in (source, translation.text))
+    in_range = (
+        (first, second) for first, second in translation.alignment if first < len(sources) and second < len(targets)
+    )
+    return [sources[first] + targets[second] for first, second in in_range]
 
 
 @lru_cache(_CHUNKS_CACHED)

@@ -80,9 +80,13 @@ class WithGlossary(TranslatorWrapper):
 
     def is_followed(self, source: str, translation: str) -> bool:
         """Tell whether a translation has each term of its source, perhaps in a longer word, and no forbidden one."""
+        return not self.find_missing_terms(source, translation) and not self._violations(source, translation)
+
+    def find_missing_terms(self, source: str, translation: str) -> list[str]:
+        """List the translations of the source's terms that a translation lacks."""
         terms = self._glossary.find(normalize(source), ignores_case=source.isupper())
         folded = translation.casefold()
-        return all(term.target.casefold() in folded for term in terms) and not self._violations(source, translation)
+        return [term.target for term in terms if term.target.casefold() not in folded]
 
     def _select(self, source: str, candidates: list[Translation]) -> list[Translation]:
         """Mend the candidates with the fewest terms that have no replacement, and drop the others."""

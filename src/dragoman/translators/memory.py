@@ -1,38 +1,62 @@
-"""A translator that gives a segment's stored human translation, where it has one."""
+"""The translator that users get: it gives stored translations, learns new ones, and says how sure it is."""
 
-import string
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
-from functools import partial
 
-from dragoman.core.translator import Progress, Translation, Translator
-from dragoman.memory.store import TranslationMemory, has_same_placeholders
-from dragoman.text.words import split_at_spaces
+from dragoman.core.corpus import Pair, Unit
+from dragoman.core.errors import require
+from dragoman.core.kernels import Array
+from dragoman.core.translator import Progress, Recall, Translation, Translator
+from dragoman.formats.languages import Direction
+from dragoman.memory.adviser import Adviser
+from dragoman.memory.alignment import MAX_ALIGNED_CHARACTERS, align_pair, associate_by_analogy
+from dragoman.memory.learnt import LearntPairs
+from dragoman.memory.store import TranslationMemory
+from dragoman.text.characters import has_letters
+from dragoman.translators.assessment import Assessor
+from dragoman.translators.confidence import ConfidenceModel
 from dragoman.translators.glossary import WithGlossary
-from dragoman.translators.segments import SegmentTranslator, TranslatorWrapper, checked_texts
+from dragoman.translators.segments import SearchRequest, SegmentTranslator, TranslatorWrapper, checked_texts
+from dragoman.translators.sentences import join_pieces, links_between_words
+from dragoman.translators.stored import Memories, Piece
 
-_MAX_ALIGNED_CHARACTERS = 1000  # the work is quadratic
-_MIN_SIMILARITY = 0.75
+logger = logging.getLogger(__name__)
 
 
 class WithMemory(TranslatorWrapper):
-    """A translator with translation memories in front of it, whose near matches also guide it if it can be guided.
-
-    The memory that the user `gives` outranks the one that the model was `trained_on`, and is trusted further.
-    """
+    """A translator with translation memories in front of it, which also guide it as far as it can be guided."""
 
     def __init__(
-        self, translator: Translator, given: TranslationMemory | None, trained_on: TranslationMemory | None = None
+        self,
+        translator: Translator,
+        given: TranslationMemory | None = None,
+        trained_on: TranslationMemory | None = None,
+        learnt: LearntPairs | None = None,
+        confidence_model: ConfidenceModel | None = None,
     ) -> None:
+        """Without `learnt`, what the translator learns lasts only as long as it does."""
         super().__init__(translator)
-        self._given = given
-        self._trained_on = trained_on
-        engine = translator.inner if isinstance(translator, WithGlossary) else translator
-        self._engine = engine if isinstance(engine, SegmentTranslator) else None
-        for memory in (trained_on, given):
-            if memory and self._engine:
-                self._engine.consult(memory)
+        direction = Direction(self.source, self.target)
+        self.learnt = learnt or LearntPairs(None, direction)
+        glossary = translator if isinstance(translator, WithGlossary) else None
+        core = glossary.inner if glossary else translator
+        engine = core if isinstance(core, SegmentTranslator) else None
+        fixed = [memory for memory in (given, trained_on) if memory]
+        self._memories = Memories(direction, (), given, trained_on, engine, glossary)
+        self._assessor = Assessor(engine, fixed, (), confidence_model, glossary)
+        self._adviser = None
+        if engine:
+            self._adviser = Adviser(engine.associate_words, engine.knows, direction, engine.alignment_allowance, fixed)
+            engine.take_advice(self._adviser)
+            for memory in reversed(fixed):
+                engine.consult(memory)
+
+    def translate(
+        self, texts: Iterable[str], *, beam: int | None = None, progress: Progress | None = None
+    ) -> list[str]:
+        nbest_lists = self._translate(checked_texts(texts), SearchRequest(1, beam, progress), assesses=False)
+        return [candidates[0].text for candidates in nbest_lists]
 
     def nbest(
         self,
@@ -44,77 +68,97 @@ class WithMemory(TranslatorWrapper):
         details: bool = False,
     ) -> list[list[Translation]]:
         """Return the stored translation of each text that has one, and up to `n` machine translations of the others."""
-        texts = checked_texts(texts)
-        hits = list(map(self.look_up, texts))
-        misses = [text for text, hit in zip(texts, hits, strict=True) if hit is None]
-        translated = iter(self.inner.nbest(misses, n, beam=beam, progress=progress, details=details))
-        if details:
-            hits = self._with_links(texts, hits, beam)
-        return [next(translated) if hit is None else [hit] for hit in hits]
+        return self._translate(checked_texts(texts), SearchRequest(n, beam, progress, details), assesses=True)
 
-    def _with_links(
-        self, texts: list[str], hits: list[Translation | None], beam: int | None
-    ) -> list[Translation | None]:
+    def learn(self, pairs: Iterable[Pair]) -> None:
+        self.learnt.add(_checked_units(pairs))
+        if not self.learnt.path:
+            logger.warning(
+                "This model has no folder of ours, so it knows these pairs only while it is loaded. "
+                "To keep them, call `dragoman.learn` with an `output`."
+            )
+
+    def forget(self, pairs: Iterable[Pair]) -> int:
+        return self.learnt.remove(_checked_units(pairs))
+
+    def open_memory(self) -> Recall | None:
+        memories = self._refresh()
+        return memories.recall if memories else None
+
+    def warm_up(self) -> None:
+        self.nbest(["a"], 1, beam=1)
+
+    def _refresh(self) -> Memories:
+        """Return the memories with all that this process or another has learnt by now."""
+        learnt = self.learnt.memories()
+        if self._adviser:
+            self._adviser.follow(learnt)
+        return replace(self._memories, learnt=learnt)
+
+    def _translate(self, texts: list[str], request: SearchRequest, *, assesses: bool) -> list[list[Translation]]:
+        memories = self._refresh()
+        assessor = replace(self._assessor, learnt=memories.learnt)
+        pieces_by_text = list(map(memories.cut, texts))
+        if request.details:
+            pieces_by_text = self._with_links(pieces_by_text)
+        misses = [
+            piece for pieces in pieces_by_text for piece, stored in pieces if _needs_engine(piece, stored, pieces)
+        ]
+        nbest_lists = self.inner.nbest(
+            misses, request.n, beam=request.beam, progress=request.progress, details=request.details
+        )
+        translated = map(assessor.assess, misses, nbest_lists) if assesses else iter(nbest_lists)
+        results = []
+        for text, pieces in zip(texts, pieces_by_text, strict=True):
+            candidates = [
+                next(translated) if _needs_engine(piece, stored, pieces) else [stored] if stored else []
+                for piece, stored in pieces
+            ]
+            if len(pieces) == 1:
+                results.append(candidates[0])
+                continue
+            joined = join_pieces([piece for piece, _ in pieces], candidates, request.n)
+            match = assessor.find_near_match(text) if assesses else None
+            results.append([replace(translation, match=match) for translation in joined])
+        return results
+
+    def _with_links(self, pieces_by_text: list[list[Piece]]) -> list[list[Piece]]:
         """Align each stored translation with its source, so that a document's tags find their words."""
-        stored = {row: hit for row, hit in enumerate(hits) if hit and len(hit.text) <= _MAX_ALIGNED_CHARACTERS}
-        machine_lists = self.inner.nbest([texts[row] for row in stored], 1, beam=beam, details=True)
-        linked = list(hits)
-        for (row, hit), (machine, *_) in zip(stored.items(), machine_lists, strict=True):
-            linked[row] = replace(hit, alignment=_align_by_analogy(texts[row], hit.text, machine))
-        return linked
+        stored_pairs = ((piece, stored.text) for pieces in pieces_by_text for piece, stored in pieces if stored)
+        pairs = [pair for pair in dict.fromkeys(stored_pairs) if max(map(len, pair)) <= MAX_ALIGNED_CHARACTERS]
+        links = {
+            pair: align_pair(pair, associations).token_links
+            for pair, associations in zip(pairs, self._associate_words(pairs) if pairs else (), strict=True)
+        }
 
-    def look_up(self, text: str) -> Translation | None:
-        """Return the stored translation of `text`, if there is one."""
-        target = self._given.look_up(text) if self._given else None
-        target = target or self._look_up_training_pair(text)
-        if target is None:
-            return None
-        leading_spaces = text[: len(text) - len(text.lstrip())]
-        trailing_spaces = text[len(text.rstrip()) :]
-        translation = Translation(leading_spaces + target + trailing_spaces, 0.0, 0.0)
-        if isinstance(self.inner, WithGlossary):
-            return self.inner.mend_stored(text, translation)
-        return translation
+        def link(source: str, stored: Translation) -> Translation:
+            token_links = links.get((source, stored.text), ())
+            alignment = links_between_words(source, stored.text, token_links)
+            return replace(stored, alignment=alignment, token_links=token_links)
 
-    def _look_up_training_pair(self, text: str) -> str | None:
-        """Return the training target of `text`, unless it lacks a term, a placeholder or a protected span."""
-        memory = self._trained_on
-        target = (memory.look_up(text) or memory.look_up_sentences(text)) if memory else None
-        if target is None or (isinstance(self.inner, WithGlossary) and not self.inner.is_followed(text, target)):
-            return None
-        protected = self._engine.pipeline.rules.protected_spans(text) if self._engine else []
-        keeps_spans = all(text[start:end] in target for start, end in protected)
-        return target if keeps_spans and has_same_placeholders(text, target) else None
+        return [[(piece, stored and link(piece, stored)) for piece, stored in pieces] for pieces in pieces_by_text]
+
+    def _associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
+        if engine := self._memories.engine:
+            return engine.associate_words(pairs)
+        nbest_lists = self.inner.nbest([source for source, _ in pairs], 1, details=True)
+        return [associate_by_analogy(pair, nbest[0]) for pair, nbest in zip(pairs, nbest_lists, strict=True)]
 
 
-def _align_by_analogy(source: str, target: str, machine: Translation) -> tuple[tuple[int, int], ...]:
-    """Link each source word to the target word that resembles it, or that resembles its machine translation.
-
-    The words that are left on the two sides are linked by their positions in the sentence.
-    """
-    source_words, target_words, machine_words = map(_bare_words, (source, target, machine.text))
-    forms = [*enumerate(source_words), *((origin, machine_words[word]) for origin, word in machine.alignment)]
-
-    def offset(origin: int, position: int) -> float:
-        return abs((origin + 0.5) / len(source_words) - (position + 0.5) / len(target_words))
-
-    candidates = []
-    for origin, form in forms:
-        for match in set(get_close_matches(form, target_words, cutoff=_MIN_SIMILARITY)):
-            positions = (position for position, word in enumerate(target_words) if word == match)
-            candidates += [(match != form, offset(origin, position), origin, position) for position in positions]
-    origins: dict[int, int] = {}  # by position in the target
-    for *_, origin, position in sorted(candidates):
-        if position not in origins and origin not in origins.values():
-            origins[position] = origin
-    unlinked = set(range(len(source_words))) - set(origins.values())
-    free = set(range(len(target_words))) - set(origins)
-    links = {(origin, position) for position, origin in origins.items()}
-    if free and unlinked:
-        links |= {(origin, min(free, key=partial(offset, origin))) for origin in unlinked}
-        links |= {(min(unlinked, key=partial(offset, position=position)), position) for position in free}
-    return tuple(sorted(links))
+def _needs_engine(piece: str, stored: Translation | None, pieces: Sequence[Piece]) -> bool:
+    """What stands between two stored sentences is copied, unless it has words."""
+    return stored is None and (len(pieces) == 1 or has_letters(piece))
 
 
-def _bare_words(text: str) -> list[str]:
-    return [word.strip(string.punctuation).casefold() or word for word in split_at_spaces(text)]
+def _checked_units(pairs: Iterable[Pair]) -> list[Unit]:
+    units = []
+    for number, pair in enumerate(pairs, 1):
+        if (
+            isinstance(pair, str)
+            or len(pair) not in (2, len(Unit._fields))
+            or not all(isinstance(side, str) for side in pair[:2])
+        ):
+            raise TypeError(f"Item {number} is no pair of texts. Give a list such as [(source, target)].")
+        require(all(map(str.strip, checked_texts(pair[:2]))), f"Pair {number} has an empty side. Give both texts.")
+        units.append(Unit(*pair))
+    return units

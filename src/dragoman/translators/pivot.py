@@ -60,4 +60,14 @@ def _compose(first: Translation, second: Translation) -> Translation:
         targets_of_pivot[pivot].append(target)
     links = tuple(sorted({(source, target) for source, pivot in first.alignment for target in targets_of_pivot[pivot]}))
     total = first.log_probability + second.log_probability
-    return Translation(second.text, first.score + second.score, total, alignment=links, exact=first.exact)
+    # The errors of the two add up.
+    confidence = None if first.confidence is None or second.confidence is None else first.confidence * second.confidence
+    return Translation(
+        second.text,
+        first.score + second.score,
+        total,
+        alignment=links,
+        exact=first.exact,
+        confidence=confidence and round(confidence / 100, 1),
+        warnings=list(dict.fromkeys([*first.warnings, *second.warnings])),
+    )

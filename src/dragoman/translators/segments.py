@@ -2,12 +2,16 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError, require
+from dragoman.core.kernels import Array
 from dragoman.core.translator import Attention, Progress, Translation, Translator
+from dragoman.memory.adviser import Adviser, Allowance
+from dragoman.memory.alignment import associate_by_analogy
 from dragoman.memory.store import TranslationMemory
 from dragoman.store.manifest import Run
 from dragoman.text.glossary import Glossary
@@ -52,6 +56,9 @@ class SegmentTranslator(Translator):
     """Whether word links come for free, and so are given without being asked for."""
     has_alternatives = True
     """Whether a longer n-best list may be asked for than the user wants."""
+    alignment_allowance = Allowance(per_sentence=3, max_age=300)
+    """Which learnt pairs `associate_words` is quick enough to be given."""
+    _adviser: Adviser | None = None
 
     def __init__(self, run: Run, pipeline: Pipeline, max_length: int) -> None:
         """A sentence of over `max_length` tokens is translated in pieces."""
@@ -75,7 +82,7 @@ class SegmentTranslator(Translator):
 
     def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
         """Return an n-best list for each segment."""
-        choices_by_segment = self._translate_parts(list(map(self.split, segments)), request)
+        choices_by_segment = self._translate_parts(self._with_hints(list(map(self.split, segments))), request)
         return [
             self._join(segment.text, choices, request)
             for segment, choices in zip(segments, choices_by_segment, strict=True)
@@ -87,6 +94,31 @@ class SegmentTranslator(Translator):
 
     def consult(self, memory: TranslationMemory) -> None:
         """From now on, let the near matches of `memory` guide search, if this engine can. A later one comes first."""
+
+    def take_advice(self, adviser: Adviser) -> None:
+        """From now on, give each sentence the terms and the hints that `adviser` has learnt."""
+        self._adviser = adviser
+
+    def associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
+        """Return for each pair [source words, target words] from 0 to 1: how well each two translate each other.
+
+        The words are those of `WORD`. By default, a target word goes with the source of a like word in our translation.
+        """
+        texts = [self.split(Segment(source)) for source, _ in pairs]
+        request = SearchRequest(beam=1, details=True)
+        choices_by_text = self._translate_parts(texts, request)
+        return [
+            associate_by_analogy(pair, self._join(pair[0], choices, request)[0])
+            for pair, choices in zip(pairs, choices_by_text, strict=True)
+        ]
+
+    def knows(self, word: str) -> bool:
+        """Tell whether the model has learnt from any text with this source word."""
+        return True
+
+    def signals_of(self, translation: Translation) -> Mapping[str, float]:
+        """Return what this engine knows of the quality of one of its translations."""
+        return translation.signals
 
     def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
         return self.segment_lattices(Segment(text), beam)
@@ -106,6 +138,16 @@ class SegmentTranslator(Translator):
     def empty_translation(self, request: SearchRequest) -> Translation:
         """Return the translation of no sentence at all, which has each of the features at zero."""
         return Translation("", 0.0, 0.0)
+
+    def _with_hints(self, texts: list[list[str | Sentence]]) -> list[list[str | Sentence]]:
+        if not self._adviser or not self._adviser.memories:
+            return texts
+        sentences = [part for parts in texts for part in parts if isinstance(part, Sentence)]
+        hints = iter(self._adviser.hints([sentence.masked.whole for sentence in sentences]))
+        return [
+            [part if isinstance(part, str) else self.pipeline.with_hints(part, next(hints)) for part in parts]
+            for parts in texts
+        ]
 
     def _translate_parts(self, texts: Sequence[Sequence[str | Sentence]], request: SearchRequest) -> list[list[Choice]]:
         """Return the candidates for each part of each text. A sentence with no sound candidate is cut into parts."""

@@ -2,13 +2,17 @@
 
 import heapq
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
 from operator import itemgetter
+from statistics import fmean
 from typing import NamedTuple
 
 from dragoman.core.translator import TokenLink, Translation
 from dragoman.text.sentences import join_translations
-from dragoman.text.words import locate_tokens, spaced_places
+from dragoman.text.words import locate_tokens, spaced_places, split_at_spaces
 
 
 class Candidate(NamedTuple):
@@ -55,11 +59,61 @@ def join_nbest_lists(
             score / max(len(sentences), 1) if averages_scores else score,
             math.fsum(sentence.log_probability for sentence in sentences),
             _sum_features(sentences, empty),
-            _links_between_words(source, text, token_links),
+            links_between_words(source, text, token_links),
             None if empty.exact is None else all(sentence.exact for sentence in sentences),
             token_links,
+            signals=_average_signals(sentences),
         )
     return list(translations.values())
+
+
+def join_pieces(pieces: Sequence[str], nbest_lists: Sequence[Sequence[Translation]], n: int) -> list[Translation]:
+    """Return the `n` best translations of a text, from those of its pieces. One with no candidate is copied.
+
+    They all have the confidence, the origin and the warnings that the pieces' best have together.
+    """
+    choices: list[Choice] = []
+    for piece, nbest in zip(pieces, nbest_lists, strict=True):
+        is_copied = all(translation.text == piece for translation in nbest)
+        choices.append(piece if is_copied else [_as_candidate(piece, translation) for translation in nbest])
+    best = [nbest[0] for nbest in nbest_lists if nbest]
+    features = {name: (0.0,) * len(values) for piece in best for name, values in piece.features.items()}
+    aligns = any(translation.alignment for translation in best)
+    joined = join_nbest_lists("".join(pieces), choices, n, Translation("", 0.0, 0.0, features), aligns=aligns)
+    rated = [(piece.confidence, len(piece.text) + 1) for piece in best if piece.confidence is not None]
+    return [
+        replace(
+            translation,
+            confidence=round(fmean(*zip(*rated, strict=True)), 1) if rated else None,
+            origin="memory" if best and all(piece.origin == "memory" for piece in best) else "machine",
+            match=best[0].match if len(best) == 1 else None,
+            warnings=list(dict.fromkeys(warning for piece in best for warning in piece.warnings)),
+        )
+        for translation in joined
+    ]
+
+
+def _as_candidate(source: str, translation: Translation) -> Candidate:
+    """Return a finished translation with tokens, which are those that its finest links join."""
+    if not translation.token_links:
+        return Candidate(translation, (split_at_spaces(source), split_at_spaces(translation.text)))
+    tokens = []
+    places = []
+    links = translation.token_links
+    for text, spans in ((source, [link[:2] for link in links]), (translation.text, [link[2:] for link in links])):
+        edges = sorted({0, len(text), *chain.from_iterable(spans)})
+        tokens.append([text[start:end] for start, end in pairwise(edges)])
+        places.append([bisect_left(edges, span[0]) for span in spans])
+    return Candidate(replace(translation, alignment=tuple(zip(*places, strict=True))), (tokens[0], tokens[1]))
+
+
+def _average_signals(sentences: Sequence[Translation]) -> Mapping[str, float]:
+    """Return the mean of each signal that all the sentences have, weighted by their lengths."""
+    if len(sentences) <= 1:
+        return sentences[0].signals if sentences else {}
+    lengths = [len(sentence.text) + 1 for sentence in sentences]
+    names = [name for name in sentences[0].signals if all(name in sentence.signals for sentence in sentences)]
+    return {name: fmean([sentence.signals[name] for sentence in sentences], lengths) for name in names}
 
 
 def _best_combinations(scores: list[list[float]], n: int) -> list[dict[int, int]]:
@@ -107,7 +161,7 @@ def _join_alignments(source: str, text: str, picks: Iterable[str | Candidate]) -
     return tuple(link for link in token_links if link[0] < link[1] and link[2] < link[3])
 
 
-def _links_between_words(source: str, text: str, token_links: Sequence[TokenLink]) -> tuple[tuple[int, int], ...]:
+def links_between_words(source: str, text: str, token_links: Sequence[TokenLink]) -> tuple[tuple[int, int], ...]:
     """Return the links between the words that spaces part. The words of a copied span are linked in order."""
     if not token_links:
         return ()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import astuple, replace
 from functools import partial
 from itertools import chain
@@ -26,7 +27,7 @@ from dragoman.store.layout import DROPPED, MANIFEST
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Header, Run, read_header
 from dragoman.workflows.auto import begin_from_base, has_time_for_synthetic_pairs, plan_reverse_model, revise_plan
-from dragoman.workflows.memory import store_memory
+from dragoman.workflows.memory import inherit_learnt, store_memory, with_learnt_pairs
 
 _FIRST_FORMAT_WITHOUT_DUPLICATES = 6
 _FILE_SAFE_LABEL = re.compile(r"[^/\\\0]{1,64}")
@@ -86,7 +87,11 @@ def run_training(
                 run = run.model_copy(update={"protect": begun.run.protect})
             if plan.seeks_base:  # a run keeps its base, or its lack of one
                 run = run.model_copy(update={"init": begun.run.init})
-        data = corpora.prepare(run, _cleaning_settings(run, begun))
+        as_read = list(map(copy, corpora.training.get(run.direction, ())))  # cleaning replaces their pairs
+        cleaned = corpora.prepare(run, _cleaning_settings(run, begun))
+        if not begun:
+            inherit_learnt(plan, run, folder)
+        data = with_learnt_pairs(cleaned, run, folder)
         run = run.model_copy(update={"corpus": data.digest()})
         if begun and begun.run:
             run.require_same(begun.run, folder)
@@ -98,7 +103,8 @@ def run_training(
         job = TrainingJob(folder, plan, run, data, budget, hardware)
         if not begun:
             job = begin_from_base(job)
-            store_memory(job)
+            store_memory(replace(job, data=cleaned), as_read)  # without the learnt pairs, which can be taken back
+        del as_read
         backtranslates = data.mono and spec.takes_synthetic_pairs and has_time_for_synthetic_pairs(job)
         if run.via or backtranslates:
             rounds = run.settings(SyntheticSettings).synthetic_rounds if backtranslates else 0

@@ -116,7 +116,8 @@ def test_a_model_may_keep_no_pairs(corpus, tmp_path, arch, settings):
 def test_the_pairs_given_for_development_are_neither_stored_nor_matched(weak):
     source, target = next(pair for pair in make_pairs(260, seed=5) if pair[0].count(" ") > 6)
     translator = dragoman.load(weak)
-    assert translator.look_up(source) is None and translator.translate([source]) == [target]
+    ((best,),) = translator.nbest([source], 1)
+    assert (best.origin, best.text) == ("machine", target)
 
 
 def test_held_out_pairs_are_no_matches_in_tuning(model, tmp_path, monkeypatch):
@@ -138,7 +139,7 @@ def test_a_child_inherits_its_parents_pairs_and_a_new_translation_wins(guided_mo
     (old, kept), (changed, _) = [pair for pair in make_pairs(1500) if pair[0].count(" ") > 6][:2]
     new = write_sides(tmp_path / "new", [(changed, "Ganz neu und ganz anders als zuvor"), *make_pairs(20, seed=3)])
     child = train(new, tmp_path / "m", init=guided_model)
-    assert [child.look_up(source).text for source in (old, changed)] == [kept, "Ganz neu und ganz anders als zuvor"]
+    assert child.translate([old, changed]) == [kept, "Ganz neu und ganz anders als zuvor"]
     assert dragoman.describe(tmp_path / "m" / "phrases")["training"]["pairs"] > 1000
 
 

@@ -130,6 +130,7 @@ def _empty(corpus: Corpus) -> tuple[Sequence[int], Sequence[Pair]]:
     contents = corpus.lines, corpus.pairs
     corpus.lines = array("i")
     corpus.pairs = Spool()
+    corpus.annotations = Spool()
     return contents
 
 

@@ -26,6 +26,7 @@ from dragoman.formats.languages import base_language, covers_language, is_langua
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLURAL_KEY = re.compile(rf"(.+_|)({'|'.join(CATEGORIES)})")
+_MAX_KEY_LENGTH = 200
 _MESSAGE_KEYS = {"message", "defaultMessage"}
 _NOTE_KEYS = {"description", "placeholders", "id"}
 _LOCALE_KEYS = {"@@locale", "locale", "language", "lang"}
@@ -67,7 +68,7 @@ class _Bundle:
         )
         if isinstance(root, JsonObject):
             root = JsonObject(member for member in root if not self._read_locale(member))
-        self._read_value(root)
+        self._read_value(root, "")
 
     def _read_locale(self, member: Member) -> bool:
         """Tells whether a member declares the file's language, which then becomes the target's."""
@@ -90,21 +91,22 @@ class _Bundle:
         self.spellers[declared.start, declared.end] = lambda: json.dumps(locale)
         return True
 
-    def _read_value(self, value: JsonValue) -> None:
+    def _read_value(self, value: JsonValue, key: str) -> None:
+        """Reads the messages in a value. Its `key` is its path, as in `menu.file.open`."""
         if isinstance(value, JsonString):
-            self.spellers[value.start, value.end] = self._read_string(value)
+            self.spellers[value.start, value.end] = self._read_string(value, key)
         elif isinstance(value, JsonObject):
             members = [member for member in value if not self._is_note(member)]
             plural_keys = set()
             for prefix, group in _plural_groups(members, self._source.direction.source).items():
-                self._read_plural(prefix, group)
+                self._read_plural(key, prefix, group)
                 plural_keys |= {member.key for member in group.values()}
             for member in members:
                 if member.key not in plural_keys:
-                    self._read_value(member.value)
+                    self._read_value(member.value, join_key(key, member.key.text))
         else:
-            for element in value or ():
-                self._read_value(element)
+            for index, element in enumerate(value or ()):
+                self._read_value(element, join_key(key, str(index)))
 
     def _is_note(self, member: Member) -> bool:
         """Tells whether a member is about messages, as ARB's `@key` or a `description` for translators is."""
@@ -112,14 +114,15 @@ class _Bundle:
             return True
         return self._has_notes and member.key.text in _NOTE_KEYS and not _is_message(member.value)
 
-    def _read_string(self, string: JsonString, sample: Number | None = None) -> Callable[[], str]:
+    def _read_string(self, string: JsonString, key: str, sample: Number | None = None) -> Callable[[], str]:
         """Returns a function that spells the string's translation as JSON."""
         if _SURROGATE.search(string.text):
             raise DragomanError(
                 f"{self._source.path}, line {string.line}: a string has half of a surrogate pair, such as \\ud83d, "
                 "which is no character. Complete the pair or delete it."
             )
-        translate = self.reader.read(string.text, string.line, self._syntax, sample)
+        with self.reader.message(key, string.line):
+            translate = self.reader.read(string.text, string.line, self._syntax, sample, key)
 
         def spell() -> str:
             translation = translate() if translate else string.text
@@ -132,13 +135,16 @@ class _Bundle:
 
         return spell
 
-    def _read_plural(self, prefix: str, group: dict[str, Member]) -> None:
+    def _read_plural(self, key: str, prefix: str, group: dict[str, Member]) -> None:
         """Replaces keys such as `file_one` and `file_other` with those of the target's categories."""
         strings = {category: member.value for category, member in group.items() if isinstance(member.value, JsonString)}
         shows_count = {category: COUNT.search(string.text) is not None for category, string in strings.items()}
         direction = self._source.direction
         forms = plan_forms(direction.source, direction.target, shows_count, ordinal=prefix.endswith("_ordinal_"))
-        spellers = {form.category: self._read_string(strings[form.origin], form.sample) for form in forms}
+        spellers = {
+            form.category: self._read_string(strings[form.origin], join_key(key, prefix + form.category), form.sample)
+            for form in forms
+        }
         if spellers.keys() == strings.keys():
             for category, string in strings.items():
                 self.spellers[string.start, string.end] = spellers[category]
@@ -157,6 +163,11 @@ class _Bundle:
         self.spellers[group[first].key.start, strings[first].end] = spell
         for category in later:
             self.spellers[group[category].separator_start, strings[category].end] = lambda: ""
+
+
+def join_key(parent: str, name: str) -> str:
+    """Returns the key of a value within another. Only its end is kept, so that deep nesting does not multiply it."""
+    return (f"{parent}.{name}" if parent else name)[-_MAX_KEY_LENGTH:].encode(errors="replace").decode()
 
 
 def _plural_groups(members: list[Member], language: str) -> dict[str, dict[str, Member]]:

@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
 from typing import cast
 
+from dragoman.core.corpus import Context
 from dragoman.core.errors import DragomanError
+from dragoman.core.translator import Query
 from dragoman.documents.catalogues import icu
 from dragoman.documents.catalogues.icu import Branch, Markup, Node, Selector
 from dragoman.documents.catalogues.placeholders import (
     COUNT,
     PLAIN,
     Syntax,
+    can_stand_for,
     has_fixed_order,
+    in_numbered_form,
     is_exposed,
     number_arguments,
     recover,
@@ -21,7 +26,7 @@ from dragoman.documents.catalogues.placeholders import (
 )
 from dragoman.documents.catalogues.plurals import CATEGORIES, Number, plan_forms
 from dragoman.documents.markup import with_line_breaks, with_placeholders, with_tags
-from dragoman.documents.passages import Mark, MarkKind, Omission, Part, Passage, SourceFile
+from dragoman.documents.passages import Mark, MarkKind, Omission, Outcome, Part, Passage, SourceFile
 from dragoman.text.characters import has_letters
 
 MAX_MESSAGE_LENGTH = 1_000_000
@@ -49,17 +54,36 @@ class MessageReader:
         self.omissions: list[Omission] = []
         self.direction = source.direction
         self._path = source.path
+        self._recall = source.recall
         self._part_count = 0
         self._character_count = 0
 
+    @contextmanager
+    def message(self, key: str | None, line: int | None) -> Iterator[list[Passage]]:
+        """Give a list that, once the context is left, holds the passages that were added within it."""
+        start = len(self.passages)
+        added: list[Passage] = []
+        yield added
+        added += self.passages[start:]
+        for passage in added:
+            passage.key = key
+            passage.line = line
+
     def read(
-        self, text: str, line: int | None = None, syntax: Syntax = PLAIN, sample: Number | None = None
+        self,
+        text: str,
+        line: int | None = None,
+        syntax: Syntax = PLAIN,
+        sample: Number | None = None,
+        key: str | None = None,
     ) -> Callable[[], str] | None:
         """Reads a message. A broken ICU message gives None, and is noted in `omissions`.
 
         For a plural form, `sample` is a number that is shown to the translator in place of the count.
         """
         self._check_length(len(text), line)
+        if stored := self._recall_message(text, key, syntax, is_one_of_several=sample is not None):
+            return lambda: stored
         has_selector = icu.has_selector(text)
         if has_selector or syntax.is_icu:
             try:
@@ -115,10 +139,46 @@ class MessageReader:
             )
         return segment
 
+    def _recall_message(self, text: str, key: str | None, syntax: Syntax, *, is_one_of_several: bool) -> str | None:
+        """Returns the stored translation of a whole message, if a program could use it as it is.
+
+        Several plural forms may share a source, and then only the key tells which translation is whose.
+        """
+        recalled = self._recall(Query(text, Context(key))) if self._recall and has_letters(text) else None
+        if not recalled or (is_one_of_several and not recalled.fits_context):
+            return None
+        stored = recalled.translation.text
+        is_plural_form = bool(key and key.endswith("]") and recalled.fits_context)
+        if not _can_replace(stored, text, syntax, may_omit=is_plural_form):
+            return None
+        passage = Passage([])
+        passage.outcomes = [Outcome.of(text, recalled.translation, is_final=recalled.is_final)]
+        self.passages.append(passage)
+        return stored
+
     def _check_length(self, length: int, line: int | None) -> None:
         if length > MAX_MESSAGE_LENGTH:
             place = f"{self._path}, line {line}" if line else self._path
             raise DragomanError(f"{place}: a message is over the limit of {MAX_MESSAGE_LENGTH:,} characters. Split it.")
+
+
+def _can_replace(stored: str, message: str, syntax: Syntax, *, may_omit: bool) -> bool:
+    """Tells whether a stored translation is well formed, and takes the arguments of its message."""
+    if syntax.is_icu or icu.has_selector(message):
+        try:
+            stored_names, names = (_argument_names(icu.parse([text])) for text in (stored, message))
+        except icu.IcuSyntaxError:
+            return False
+        return stored_names == names
+    if syntax.placeholder and any(mark in syntax.placeholder.sub("", stored) for mark in syntax.doubled):
+        return False
+    numbered = in_numbered_form(message, syntax)
+    return any(can_stand_for(stored, form, syntax, may_omit=may_omit) for form in (message, numbered))
+
+
+def _argument_names(nodes: Sequence[Node]) -> set[str]:
+    selectors = {node.name for node in nodes if isinstance(node, Selector)}
+    return selectors | {mark.data.strip("{} ") for mark in _markup_in(nodes) if mark.data.startswith("{")} - selectors
 
 
 class _Segment:

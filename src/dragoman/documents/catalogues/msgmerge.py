@@ -76,8 +76,10 @@ def _merge_entry(new: Entry, old: Entry, singular_form: int) -> Entry:
     for kind in ".:":
         lines += _comment_lines(new, kind) or _comment_lines(old, kind)
     lines += [*_comment_lines(old, ","), *previous]
-    is_unchanged = sorted(lines) == sorted(filter(None, old.comments.split("\n")))
-    merged.comments = old.comments if is_unchanged else "\n".join(lines)
+    merged.comments = "\n".join(lines)
+    merged.set_note(old.note if merged.translations == old.translations else new.note)
+    if sorted(merged.comments.split("\n")) == sorted(old.comments.split("\n")):
+        merged.comments = old.comments
     merged.set_flags(_merged_flags(new, old, is_fuzzy=is_fuzzy))
     return merged
 

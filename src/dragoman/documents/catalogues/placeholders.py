@@ -4,6 +4,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 from dragoman.documents.catalogues.icu import Markup, Quoted
@@ -162,6 +163,17 @@ def can_stand_for(text: str, message: str, syntax: Syntax, *, may_omit: bool = F
         return True
     taken = sequential[: len(text_sequential)] if syntax.has_positions else sequential
     return text_sequential == taken and text_named <= named
+
+
+def in_numbered_form(message: str, syntax: Syntax) -> str:
+    """Returns a message with `%1$s` and so on for the placeholders that take the next argument, if it may."""
+    if not (syntax.placeholder and syntax.has_positions):
+        return message
+    positions = count(1)
+    return syntax.placeholder.sub(
+        lambda match: f"%{next(positions)}${match[0][1:]}" if _TAKES_NEXT_ARGUMENT.match(match[0]) else match[0],
+        message,
+    )
 
 
 def has_fixed_order(text: str, syntax: Syntax) -> bool:

@@ -1,7 +1,7 @@
 """gettext's PO and POT files as documents."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,7 +11,8 @@ from dragoman.documents.catalogues.messages import MessageReader
 from dragoman.documents.catalogues.msgmerge import merge
 from dragoman.documents.catalogues.placeholders import ICU, PLAIN, Syntax, can_stand_for, syntax_for_flags
 from dragoman.documents.catalogues.plurals import INTEGER_SAMPLES, gettext_plural_forms
-from dragoman.documents.passages import ParsedDocument, SourceFile
+from dragoman.documents.outcomes import combine, write_note
+from dragoman.documents.passages import Outcome, ParsedDocument, Passage, SourceFile
 from dragoman.formats.languages import (
     Direction,
     base_language,
@@ -27,11 +28,14 @@ MAX_ENTRIES = 250_000
 _UNFILLED_LANGUAGES = {"", "language", "ll", "ll_cc", "none", "und"}
 _ENGLISH_PLURAL_FORMS = "nplurals=2; plural=(n != 1);"
 
-Translation = Callable[[], str]
+Translation = tuple[Callable[[], str], Sequence[Passage]]
+"""A function that gives a plural form's text once the passages beside it are translated."""
 
 
 @dataclass
-class _Catalogue:
+class Catalogue:
+    """The entries of a PO file, which keep their spelling."""
+
     name: str
     """What error messages call the file."""
     content: bytes
@@ -40,7 +44,7 @@ class _Catalogue:
     closing_comments: str
 
     @classmethod
-    def parse(cls, content: bytes, name: str) -> "_Catalogue":
+    def parse(cls, content: bytes, name: str) -> "Catalogue":
         file = PoFile(content, name)
         entries = list(islice(file, MAX_ENTRIES + 2))
         header = next((entry for entry in entries if entry.is_header), None)
@@ -62,13 +66,19 @@ class _Catalogue:
         blocks = [*(entry.spell().encode() for entry in entries), self.closing_comments.encode()]
         return b"\n\n".join(filter(None, blocks)) + b"\n"
 
+    def spell_in_utf8(self) -> bytes:
+        """Returns the file with its own line endings, and with a header that declares its new charset."""
+        if not self.field("Content-Type").lower().endswith("charset=utf-8"):
+            _set_fields(self, {"Content-Type": "text/plain; charset=UTF-8"})
+        return self.spell().replace(b"\n", b"\r\n" if b"\r\n" in self.content[:1000] else b"\n")
+
 
 def read_po(source: SourceFile) -> ParsedDocument:
     """Reads a catalogue or a template, merged onto any catalogue that is already at the output's place."""
-    template = _Catalogue.parse(source.content, str(source.path))
+    template = Catalogue.parse(source.content, str(source.path))
     existing = None
     if source.existing and source.existing.strip() and source.existing != source.content:
-        existing = _Catalogue.parse(source.existing, f"The existing output for {source.path}")
+        existing = Catalogue.parse(source.existing, f"The existing output for {source.path}")
         _check_language(existing, source.direction)
     unchanged_spelling = (existing or template).spell()
     _clear_source_language(template, source.direction)
@@ -98,8 +108,7 @@ def read_po(source: SourceFile) -> ParsedDocument:
         if (existing or not _is_pot(source)) and catalogue.spell() == unchanged_spelling:
             return catalogue.content
         _complete_header(catalogue, source.direction.target, plural_forms)
-        line_ending = b"\r\n" if b"\r\n" in catalogue.content[:1000] else b"\n"
-        return catalogue.spell().replace(b"\n", line_ending)
+        return catalogue.spell_in_utf8()
 
     return ParsedDocument(reader.passages, write, reader.omissions)
 
@@ -117,7 +126,7 @@ def _is_target(language: str, direction: Direction) -> bool:
     return language.casefold() in names_of(direction.target, direction)
 
 
-def _clear_source_language(catalogue: _Catalogue, direction: Direction) -> None:
+def _clear_source_language(catalogue: Catalogue, direction: Direction) -> None:
     """Makes a template of a catalogue such as en.po, whose translations are all empty or copies of their messages."""
     language = catalogue.language
     if not language or _is_target(language, direction):
@@ -137,7 +146,7 @@ def _clear_source_language(catalogue: _Catalogue, direction: Direction) -> None:
     _set_fields(catalogue, {"Language": ""})
 
 
-def _check_language(catalogue: _Catalogue, direction: Direction) -> None:
+def _check_language(catalogue: Catalogue, direction: Direction) -> None:
     if catalogue.language and not _is_target(catalogue.language, direction):
         raise DragomanError(
             f"{catalogue.name} has `Language: {catalogue.language[:40]}`, and the model writes {direction.target}. "
@@ -151,7 +160,7 @@ def _check_language(catalogue: _Catalogue, direction: Direction) -> None:
         )
 
 
-def _choose_plural_forms(catalogue: _Catalogue, source: SourceFile, *, is_input: bool) -> str:
+def _choose_plural_forms(catalogue: Catalogue, source: SourceFile, *, is_input: bool) -> str:
     """Returns the catalogue's own rule, unless that is unfilled or is only the rule of a template's messages."""
     declared = catalogue.field("Plural-Forms")
     counts_by_form = _counts_by_form(declared, catalogue.name)
@@ -174,7 +183,7 @@ def _counts_by_form(plural_forms: str, name: str) -> list[list[int]]:
         raise DragomanError(f"{name}: its Plural-Forms cannot be read ({error}). Mend the header.") from error
 
 
-def _drop_misshapen_plurals(template: _Catalogue, form_count: int) -> None:
+def _drop_misshapen_plurals(template: Catalogue, form_count: int) -> None:
     """Keeps the input's plural translations out of a merge if they follow another rule than the output."""
     for entry in template.entries:
         if entry.plural is not None and not entry.is_obsolete and len(entry.translations) != form_count:
@@ -194,12 +203,13 @@ def _read_entry(
     if syntax is PLAIN:
         syntax = default_syntax
     origins = [(entry.messages[0], None)] if entry.plural is None else _plural_origins(entry, counts_by_form, syntax)
-    translations = {
-        form: reader.read(message, entry.line, syntax, sample)
-        for form, (message, sample) in enumerate(origins)
-        if not forms[form]
-    }
-    return {form: translation for form, translation in translations.items() if translation}
+    translations: dict[int, Translation] = {}
+    for form, (message, sample) in enumerate(origins):
+        key = entry.memory_key(form)
+        with reader.message(key, entry.line) as passages:
+            if not forms[form] and (spell := reader.read(message, entry.line, syntax, sample, key)):
+                translations[form] = spell, passages
+    return translations
 
 
 def _plural_origins(entry: Entry, counts_by_form: list[list[int]], syntax: Syntax) -> list[tuple[str, int | None]]:
@@ -220,10 +230,17 @@ def _plural_origins(entry: Entry, counts_by_form: list[list[int]], syntax: Synta
 
 def _fill(entry: Entry, translations: dict[int, Translation]) -> None:
     forms = list(entry.translations)
-    for form, translation in translations.items():
-        forms[form] = _with_same_newlines(translation(), entry.messages[0])
+    outcomes: list[Outcome] = []
+    is_final = True
+    for form, (spell, passages) in translations.items():
+        forms[form] = _with_same_newlines(spell(), entry.messages[0])
+        outcomes += (outcome for passage in passages for outcome in passage.outcomes)
+        # Only a message that was stored as a whole has a passage without parts.
+        is_final &= all(not passage.parts and passage.outcomes and passage.outcomes[0].is_final for passage in passages)
     entry.set_translations(forms)
-    if not entry.is_fuzzy:
+    if outcome := combine(outcomes):
+        entry.set_note(write_note(outcome))
+    if not (entry.is_fuzzy or (is_final and outcomes)):
         entry.set_flags(["fuzzy", *entry.flags])
 
 
@@ -236,12 +253,10 @@ def _with_same_newlines(translation: str, message: str) -> str:
     return opening + translation + closing
 
 
-def _complete_header(catalogue: _Catalogue, language: str, plural_forms: str) -> None:
+def _complete_header(catalogue: Catalogue, language: str, plural_forms: str) -> None:
     fields = {}
     if not catalogue.language:
         fields["Language"] = locale_name(language)
-    if not catalogue.field("Content-Type").lower().endswith("charset=utf-8"):
-        fields["Content-Type"] = "text/plain; charset=UTF-8"
     if catalogue.field("Content-Transfer-Encoding") in ("", "ENCODING"):
         fields["Content-Transfer-Encoding"] = "8bit"
     has_plurals = catalogue.field("Plural-Forms") or any(entry.plural is not None for entry in catalogue.entries)
@@ -261,7 +276,7 @@ def locale_name(language: str) -> str:
     return "_".join(subtags) + separator + modifier
 
 
-def _set_fields(catalogue: _Catalogue, fields: dict[str, str]) -> None:
+def _set_fields(catalogue: Catalogue, fields: dict[str, str]) -> None:
     """Changes or adds fields of the header, and leaves its other lines as they are."""
     header = replace(catalogue.header or Entry(None, "", None, [""]))
     lines = [line for line in header.translations[0].split("\n") if line]

@@ -1,6 +1,7 @@
 """Deciding whether a button, label, field, link or line break of a page stands inside a sentence, or apart."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dragoman.documents.passages import Mark, MarkKind, Part, line_break
 from dragoman.text.characters import has_letters
@@ -43,6 +44,7 @@ def _separate_menu_links(parts: list[Part]) -> None:
             is_in_link = part.kind is MarkKind.OPEN
     if len(link_marks) > 2:
         for mark in link_marks:
+            mark.unfolded = [replace(mark)]
             mark.kind = MarkKind.EDGE
 
 

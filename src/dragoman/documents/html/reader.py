@@ -2,6 +2,7 @@
 
 import html
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -45,6 +46,8 @@ _INVISIBLE = {
 # The content of these is no part of the sentence around them.
 _EMBEDDED = {"applet", "audio", "canvas", "iframe", "math", "object", "svg", "video"} | FIELDS | _INVISIBLE
 _NO_FORMATTING = {"colgroup", "optgroup", "option", "select", "table", "tbody", "tfoot", "thead", "tr"} | RAW_TEXT
+_INLINE_CODE = {"code", "kbd", "samp", "tt", "var"}
+_FORMATTING_IN_CODE = _INLINE_CODE | {"a", "b", "em", "i", "span", "strong", "sub", "sup", "u"}
 _MAX_CARRIED = 8
 
 
@@ -164,7 +167,7 @@ class Page:
             return
         element = _Element(name, scope, parent.parts, translate_mode=translate_mode(tag.attributes), line=tag.line)
         if kind in (MarkKind.WORD, MarkKind.POINT):
-            content = Passage([Mark(MarkKind.EDGE, data)])
+            content = Passage([Mark(MarkKind.EDGE, data, name)])
             mark.data = [content]
             element.embedding = mark
             element.parts = content.parts
@@ -195,6 +198,8 @@ class Page:
         self._open.close_from(depth)
         is_inline = name not in _BLOCKS and not element.embedding and self._open.current.scope.is_translated
         element.parts.append(Mark(MarkKind.CLOSE if is_inline else MarkKind.EDGE, tag.spelling, name))
+        if element.embedding and name in _INLINE_CODE and element.scope == Scope(is_verbatim=True):
+            element.embedding.unfolded = _unfold_code(element.parts)
         if name in FORMATTING:
             # A block outlives the formatting element that it began in.
             for block in inner[:_MAX_CARRIED]:
@@ -249,6 +254,24 @@ class Page:
                 if element.name not in ("html", "body", "p", "li", "dd", "dt", *RAW_TEXT):
                     self.omissions.append(Omission(element.line, "all that follows an element that is never closed"))
                 return
+
+
+def _unfold_code(parts: Sequence[Part]) -> list[Part]:
+    """Return an inline element of code as tags and text, or nothing if it holds anything else.
+
+    A machine leaves code alone, but a stored translation may have localised a key's name or a formula in it.
+    """
+    unfolded: list[Part] = []
+    for part in parts:
+        if isinstance(part, str) or not isinstance(part.data, str):
+            return []
+        if part.key is None and not part.data.startswith("<"):
+            unfolded.append(SpelledText(html.unescape(part.data), part.data))
+        elif part.key in _FORMATTING_IN_CODE and "translate" not in part.data:
+            unfolded.append(Mark(MarkKind.CLOSE if part.data.startswith("</") else MarkKind.OPEN, part.data, part.key))
+        else:
+            return []
+    return unfolded
 
 
 def read_html(source: SourceFile) -> ParsedDocument:

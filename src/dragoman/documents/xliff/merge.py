@@ -69,7 +69,7 @@ def merge_translations(root: Element, existing: Element) -> set[Element]:
                 _note_previous_version(unit.element, previous)
         elif _supersedes(unit.element, old):
             _note_previous_version(unit.element, old)
-            _add_notes(unit.element, _notes_of(old))
+            add_notes(unit.element, notes_of(old))
         else:
             if all(segment.is_blank for segment in segments_of(unit.element)):
                 moved.add(old)
@@ -135,7 +135,7 @@ def _is_by_a_person(segment: Segment) -> bool:
 
 def _holds_work(unit: Element) -> bool:
     has_translation = any(not segment.is_blank for segment in segments_of(unit))
-    return has_translation or bool(_notes_of(unit)) or unit.find("{*}alt-trans") is not None
+    return has_translation or bool(notes_of(unit)) or unit.find("{*}alt-trans") is not None
 
 
 def _replace_unit(new: Element, old: Element) -> None:
@@ -148,10 +148,10 @@ def _replace_unit(new: Element, old: Element) -> None:
         old.attrib.pop(name, None)
     for child_name in ("{*}source", "{*}context-group"):
         _replace_all(old, old.findall(child_name), new.findall(child_name))
-    locations = [[note for note in _notes_of(unit) if note.get("category") == "location"] for unit in (old, new)]
+    locations = [[note for note in notes_of(unit) if note.get("category") == "location"] for unit in (old, new)]
     if locations[0]:
         _replace_all(locations[0][0].getparent(), *locations)
-    _add_notes(old, _notes_of(new))
+    add_notes(old, notes_of(new))
     old.tail = new.tail
     new.getparent().replace(new, old)
 
@@ -170,15 +170,15 @@ def _replace_all(parent: Element, outdated: list[Element], current: list[Element
         parent.remove(element)
 
 
-def _notes_of(holder: Element) -> list[Element]:
+def notes_of(holder: Element) -> list[Element]:
     """List the notes of a unit, a group or a file."""
     containers = [holder, *holder.iterchildren("{*}notes", "{*}header")]
     return [note for container in containers for note in container.iterchildren("{*}note")]
 
 
-def _add_notes(holder: Element, notes: Iterable[Element]) -> None:
+def add_notes(holder: Element, notes: Iterable[Element]) -> None:
     """Move to a unit, a group or a file those of `notes` whose text it lacks."""
-    present = _notes_of(holder)
+    present = notes_of(holder)
     texts = {note.text for note in present}
     missing = [note for note in notes if note.text not in texts]
     if not missing:
@@ -223,7 +223,7 @@ def _note_previous_version(unit: Element, previous: Element) -> None:
         note = etree.Element(sibling_tag(unit, "note"))
         note.set("category" if local_name(unit) == "unit" else "from", "dragoman")
         note.text = f"Previous source: {sources}\nPrevious translation: {targets}"
-        _add_notes(unit, [note])
+        add_notes(unit, [note])
 
 
 def _pair_files(root: Element, existing: Element) -> dict[Element, Element]:
@@ -238,14 +238,14 @@ def _keep_outside_units(root: Element, existing: Element, files: dict[Element, E
     groups = {file: dict(_identify_groups(file)) for file in set(files.values())}
     notes: defaultdict[Element, list[Element]] = defaultdict(list)
     for old_file, new_file in files.items():
-        notes[new_file] += _notes_of(old_file)
+        notes[new_file] += notes_of(old_file)
         for identity, group in _identify_groups(old_file):
-            notes[groups[new_file].get(identity, new_file)] += _notes_of(group)
+            notes[groups[new_file].get(identity, new_file)] += notes_of(group)
         phases = old_file.find("{*}header/{*}phase-group")
         if phases is not None:
             _keep_phases(_child(new_file, "header", before=("body",)), phases)
     for holder, old_notes in notes.items():
-        _add_notes(holder, old_notes)
+        add_notes(holder, old_notes)
     if (definitions := existing.find("{*}doc-info")) is not None:  # Trados's
         if (outdated := root.find("{*}doc-info")) is not None:
             root.remove(outdated)

@@ -3,12 +3,14 @@
 import codecs
 import copy
 import hashlib
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lxml import etree
 
 from dragoman.documents.catalogues.messages import MessageReader
-from dragoman.documents.passages import ParsedDocument, SourceFile
+from dragoman.documents.outcomes import combine
+from dragoman.documents.passages import Outcome, ParsedDocument, Passage, SourceFile
 from dragoman.documents.xliff.checks import (
     check_target_languages,
     declare_target_language,
@@ -17,14 +19,14 @@ from dragoman.documents.xliff.checks import (
     parse_input,
 )
 from dragoman.documents.xliff.merge import merge_translations
+from dragoman.documents.xliff.states import leave_notes, mark_reviewed, mark_segment, mark_unit
 from dragoman.documents.xliff.text import Render, UnitReader, write_parts
 from dragoman.documents.xml import serialize, sibling_tag
 from dragoman.formats.inline_codes import visible_text
 from dragoman.formats.xliff_segments import (
-    MEMOQ,
-    OUR_SUBSTATE,
     Segment,
     Status,
+    key_of,
     original_data_of,
     segment_markers,
     segments_of,
@@ -40,6 +42,12 @@ class _Task(NamedTuple):
     position: int
     segment: Segment
     render: Render
+    passages: Sequence[Passage]
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """How it was translated, once it has been."""
+        return combine([outcome for passage in self.passages for outcome in passage.outcomes])
 
 
 def read_xliff(source: SourceFile) -> ParsedDocument:
@@ -103,33 +111,44 @@ def _read_unit(unit: Element, messages: MessageReader, *, keeps_copies: bool) ->
     for source in sources:
         if source not in to_fill:
             reader.skip(source)
-        elif render := reader.read(source):
-            tasks.append(_Task(*to_fill[source], render))
+            continue
+        with messages.message(key_of(unit), source.sourceline) as passages:
+            if render := reader.read(source):
+                tasks.append(_Task(*to_fill[source], render, passages))
     return tasks
 
 
 def _fill_unit(unit: Element, tasks: list[_Task]) -> None:
-    """Write the translations, and mark them as a machine's that await review."""
+    """Write the translations, and mark where they came from."""
+    outcomes = [task.outcome for task in tasks]
     if local_name(unit) == "unit":
-        for _, segment, render in tasks:
-            write_parts(render(), _target_beside(segment.source), needs_unique_ids=True)
-            segment.parent.attrib.update({"state": "translated", "subState": OUR_SUBSTATE})  # the state before review
-        return
+        for task, outcome in zip(tasks, outcomes, strict=True):
+            write_parts(task.render(), _target_beside(task.segment.source), needs_unique_ids=True)
+            mark_segment(task.segment, outcome)
+    else:
+        segments = segments_of(unit)
+        has_other_translations = any(not segment.is_untranslated for segment in segments)
+        places = _make_targets(unit, segments)
+        for task, outcome in zip(tasks, outcomes, strict=True):
+            write_parts(task.render(), places[task.position], needs_unique_ids=False)
+            mark_segment(task.segment, outcome)
+        mark_unit(unit, outcomes, has_other_translations=has_other_translations)
+    leave_notes(unit, filter(None, outcomes))
+
+
+def write_reviewed(unit: Element, position: int, spell: Callable[[Element], None]) -> None:
+    """Have `spell` fill the target of one of a unit's segments, and mark that as a person's."""
     segments = segments_of(unit)
-    has_other_translations = any(not segment.is_untranslated for segment in segments)
+    is_version_2 = local_name(unit) == "unit"
+    spell(_target_beside(segments[position].source) if is_version_2 else _make_targets(unit, segments)[position])
+    mark_reviewed(unit, segments[position], is_whole_unit=len(segments) == 1)
+
+
+def _make_targets(unit: Element, segments: list[Segment]) -> list[Element]:
+    """Return the place of each segment's translation in a unit of XLIFF 1, after adding those that are missing."""
     segmented_source = unit.find("{*}seg-source")
     target = _target_beside(unit.find("{*}source") if segmented_source is None else segmented_source)
-    places = [target] if local_name(segments[0].source) == "source" else _target_markers(unit, target, segments)
-    for position, segment, render in tasks:
-        write_parts(render(), places[position], needs_unique_ids=False)
-        if segment.trados_marks is not None:
-            segment.trados_marks.attrib.update({"conf": "Draft", "origin": "mt", "origin-system": "dragoman"})
-            etree.strip_attributes(segment.trados_marks, "percent", "text-match")
-    target.set("state", "needs-review-translation")
-    if not has_other_translations:
-        target.set("state-qualifier", "leveraged-mt")
-    if MEMOQ.strip("{}") in unit.nsmap.values():
-        unit.set(f"{MEMOQ}status", "MachineTranslated")
+    return [target] if local_name(segments[0].source) == "source" else _target_markers(unit, target, segments)
 
 
 def _target_beside(source: Element) -> Element:

@@ -13,7 +13,7 @@ from lxml import etree
 from dragoman.documents.catalogues.messages import MessageReader
 from dragoman.documents.passages import Mark, MarkKind, Part, line_break
 from dragoman.documents.xml import append_text
-from dragoman.formats.inline_codes import is_line_break, is_tracked_deletion, native_code
+from dragoman.formats.inline_codes import holds_text, is_line_break, is_tracked_deletion, native_code
 from dragoman.formats.xml import XML_SPACE, Element, inherited_attribute, local_name
 
 _CONTAINERS = {"g", "pc", "mrk"}
@@ -173,6 +173,19 @@ def write_parts(parts: Iterable[Part], target: Element, *, needs_unique_ids: boo
             if needs_unique_ids and uses[tag.element]:
                 _mark_as_copy(written, uses[tag.element])
             uses[tag.element] += 1
+
+
+def write_codes(pieces: Iterable[str | tuple[Element, bool]], target: Element) -> None:
+    """Replace the content of `target` by texts and copies of a source's codes, each with whether it is an end."""
+    parts: list[Part] = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            parts.append(piece)
+            continue
+        code, is_end = piece
+        kind = MarkKind.CLOSE if is_end else MarkKind.OPEN
+        parts.append(Mark(kind, [_Tag(kind, code, code) if holds_text(code) else _tag_of(code)]))
+    write_parts(parts, target, needs_unique_ids=False)
 
 
 def _tokens_in(parts: Iterable[Part]) -> Iterator[_Token]:

@@ -1,24 +1,22 @@
-"""Collecting a sentence's guides: the phrase decoder's candidates, its near matches and its terms."""
+"""Collecting a sentence's guides: the phrase decoder's candidates, its near matches, terms and learnt pairs."""
 
-import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 from dragoman.engines.guided.settings import GuidanceSettings
+from dragoman.engines.neural.guides import encode_match, example_guides, term_guides, weigh_match
 from dragoman.engines.phrase.translator import PhraseTranslator
-from dragoman.memory.repair import repair_match
-from dragoman.memory.store import TranslationMemory
+from dragoman.memory.adviser import Adviser
+from dragoman.memory.store import TranslationMemory, find_matches
 from dragoman.search.guidance import Guide
-from dragoman.search.guidance_kernels import MATCHES, PHRASES, TERM_STARTS, TERMS
+from dragoman.search.guidance_kernels import MATCHES, PHRASES
 from dragoman.text.pipeline import Pipeline, Sentence
 from dragoman.translators.segments import SearchRequest, Segment
 
 _POSTERIOR_SHARPNESS = 3.0  # MERT leaves the decoder's weights summing to about one
-_USELESS_SIMILARITY = 0.25
-_CLOSE_SIMILARITY = 0.6
+_CLOSE_SIMILARITY = 60
 _DECODER_BEAM = 40
 
 
@@ -35,6 +33,7 @@ class Suggestions(NamedTuple):
 
     phrases: list[Suggestion]
     matches: list[Suggestion]
+    examples: list[Guide]
 
     def as_guides(self, sentence: Sentence) -> Iterator[Guide]:
         """Yield the sentence's guides. A candidate weighs its posterior probability, and a match its nearness."""
@@ -43,11 +42,9 @@ class Suggestions(NamedTuple):
         for (tokens, _), likelihood in zip(self.phrases, likelihoods, strict=True):
             yield Guide(PHRASES, tokens, likelihood / total)
         for tokens, similarity in self.matches:
-            yield Guide(MATCHES, tokens, ((similarity - _USELESS_SIMILARITY) / (1 - _USELESS_SIMILARITY)) ** 2 / 2)
-        for term in sentence.terms:
-            for spelling in term.spellings:
-                yield Guide(TERM_STARTS, spelling[:1], 1)
-                yield Guide(TERMS, spelling, 1)
+            yield Guide(MATCHES, tokens, weigh_match(similarity))
+        yield from term_guides(sentence)
+        yield from self.examples
 
 
 @dataclass(frozen=True)
@@ -58,17 +55,26 @@ class Suggester:
     memories: Sequence[TranslationMemory]
     """Of matches that are equally near, that of the earlier memory comes first."""
     settings: GuidanceSettings
+    adviser: Adviser | None = None
+
+    @property
+    def _all_memories(self) -> list[TranslationMemory]:
+        return [*(self.adviser.memories if self.adviser else ()), *self.memories]
 
     def suggest(self, pipeline: Pipeline, sentences: Sequence[Sentence]) -> list[Suggestions]:
         """Return the suggestions for sentences of the network's `pipeline`, in its tokens."""
         return [
-            Suggestions(phrases, self._matches(pipeline, sentence))
+            Suggestions(
+                phrases,
+                self._matches(pipeline, sentence),
+                example_guides(pipeline, sentence, self.adviser) if self.adviser else [],
+            )
             for sentence, phrases in zip(sentences, self._candidates(pipeline, sentences), strict=True)
         ]
 
     def has_close_match(self, sentence: Sentence) -> bool:
         """Tell whether a memory holds a source that is much like the sentence."""
-        matches = chain.from_iterable(memory.near_matches(sentence.masked.whole, 1) for memory in self.memories)
+        matches = find_matches(self._all_memories, sentence.masked.whole, 1)
         return any(match.similarity >= _CLOSE_SIMILARITY for match in matches)
 
     def _candidates(self, pipeline: Pipeline, sentences: Sequence[Sentence]) -> list[list[Suggestion]]:
@@ -88,9 +94,5 @@ class Suggester:
 
     def _matches(self, pipeline: Pipeline, sentence: Sentence) -> list[Suggestion]:
         count = self.settings.match_guides
-        source = sentence.masked.whole
-        found = chain.from_iterable(memory.near_matches(source, count) for memory in self.memories if count)
-        return [
-            Suggestion(pipeline.encode_translation(sentence, repair_match(match, source)), match.similarity)
-            for match in heapq.nlargest(count, found, key=lambda match: match.similarity)
-        ]
+        matches = find_matches(self._all_memories, sentence.masked.whole, count) if count else []
+        return [Suggestion(encode_match(pipeline, sentence, match), match.similarity / 100) for match in matches]

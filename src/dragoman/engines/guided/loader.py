@@ -56,6 +56,6 @@ def tune_in_folder(
     translator = load_guided_translator(folder, state, replace(options, precision="auto"))
     translator.protect(run.protect)
     if (folder / MEMORY).exists():
-        translator.consult(TranslationMemory.read(folder / MEMORY, run.direction).without(pairs))
+        translator.consult(TranslationMemory.read(folder / MEMORY).without(pairs, run.direction))
     tune_guidance(translator, pairs, budget, options.hardware.threads, chooses=chooses, has_base=run.init is not None)
     return translator

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from dragoman.core.settings import SettingsGroup
+from dragoman.engines.neural.guides import LEARNT_WEIGHTS, TERM_WEIGHTS
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.phrase.model import PhraseSettings
 from dragoman.tuning.weights import NamedWeights
@@ -13,11 +14,12 @@ PRIOR_WEIGHTS: NamedWeights = {
     "Repeats": [-0.1, 0.4, 0.25],
     "Phrases": [-0.1, 0.05, 0.15, 0.25, -0.6, -0.9],
     "Matches": [-0.2, 0.55, 0.5, 0.5, -0.15, -0.9],
-    "Terms": [2.0, 4.0],
+    "Terms": TERM_WEIGHTS,
     "Ngrams": [0.3, 0.0, 0.0, -0.2],
     "Skipped": [-0.15, -0.1],
+    "Learnt": LEARNT_WEIGHTS,
 }
-"""Near where tuning ends for most corpora. Development pairs have no glossary, so the terms' weights stay as here."""
+"""Near where tuning ends for most corpora. Tuning sees no glossary and no learnt pair, so those weights stay."""
 
 
 class GuidanceSettings(SettingsGroup):

@@ -30,7 +30,8 @@ from dragoman.engines.phrase.model import PhraseSettings
 from dragoman.engines.phrase.training import MAX_WORDS_FOR_PHRASES, seconds_for_phrases, train_phrase_model
 from dragoman.engines.phrase.tuning import count_words
 from dragoman.engines.registry import KINDS, resolve
-from dragoman.memory.store import TranslationMemory, split_pair
+from dragoman.memory.records import split_pair, text_key
+from dragoman.memory.store import TranslationMemory
 from dragoman.nn.allocator import release_free_memory
 from dragoman.nn.tensor_files import read_notes
 from dragoman.runtime.machine import Machine, measure_machine
@@ -48,12 +49,12 @@ GUIDANCE = "guidance"
 
 _PHRASE_SHARE_WITH_BASE = 0.5  # of what they would get alone: as guides, they gain little from the last rounds of MERT
 _NETWORK_SHARE = 8.0  # to the guidance's one
-_TUNING_SECONDS = 8  # to load the parts, fit the weights and report
+_TUNING_SECONDS = 5  # to load the parts and fit the weights
 _DOMAIN_SECONDS_PER_WORD = 8e-6
 _OPERATIONS_PER_TUNING_WORD = {True: 3.5e8, False: 2e8}
 """Of the machine's useful ones, by whether the network has a base."""
 _MAX_TUNING_WORDS = 30_000
-_REPORT_SECONDS = 3
+_MIN_REPORT_SECONDS = 3
 _NEW_NETWORK_BEAM = 10  # a small network is quick, and reranking needs a choice among its candidates
 
 
@@ -116,7 +117,8 @@ def _with_inherited_pairs(job: TrainingJob) -> Sequence[Pair]:
     if not job.run.init or not (job.folder / MEMORY).exists():
         return data.training
     new_sources = {source for source, _ in concatenated([data.training, data.development])}
-    stored = TranslationMemory.read(job.folder / MEMORY, job.run.direction).pairs
+    units = TranslationMemory.read(job.folder / MEMORY).units()
+    stored = dict.fromkeys((text_key(unit.source), text_key(unit.target)) for unit in units)
     return concatenated([[pair for pair in stored if pair[0] not in new_sources], data.training])
 
 
@@ -162,7 +164,11 @@ def _seconds_for_tuning(job: TrainingJob, machine: Machine) -> float:
     domain_words = count_words(sample(data.training, MAX_DOMAIN_PAIRS))
     tuning_words = min(count_words(data.development), _MAX_TUNING_WORDS)
     operations = tuning_words * _OPERATIONS_PER_TUNING_WORD[job.run.init is not None]
-    return _TUNING_SECONDS + _DOMAIN_SECONDS_PER_WORD * domain_words + operations / machine.speed
+    return _TUNING_SECONDS + _report_seconds(job) + _DOMAIN_SECONDS_PER_WORD * domain_words + operations / machine.speed
+
+
+def _report_seconds(job: TrainingJob) -> float:
+    return seconds_for_report(job.budget) if job.reports_quality else 0
 
 
 def _tune(
@@ -176,9 +182,9 @@ def _tune(
     trained_on = set(development).intersection(job.data.training)
     held_out = [pair for pair in development if pair not in trained_on]
     options = LoadOptions(job.hardware)
-    tuning_budget = budget.less(_REPORT_SECONDS)
+    tuning_budget = budget.less(_report_seconds(job))
     translator = tune_in_folder(folder, state, held_out, tuning_budget, options, chooses=manifest.chooses)
     if job.reports_quality and held_out:
         chosen = translator if state.chosen == "guided" else translator.suggester.phrases
-        seconds = min(max(budget.seconds_left(), _REPORT_SECONDS), seconds_for_report(job.budget))
-        report_quality(chosen, held_out, Budget(seconds), tuned_bleu=state.dev_bleu.get(state.chosen))
+        seconds = min(max(budget.seconds_left(), _MIN_REPORT_SECONDS), seconds_for_report(job.budget))
+        report_quality(chosen, folder, held_out, Budget(seconds), tuned_bleu=state.dev_bleu.get(state.chosen))

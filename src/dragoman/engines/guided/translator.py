@@ -3,11 +3,16 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from dragoman.core.corpus import Pair
+from dragoman.core.kernels import Array
+from dragoman.core.ragged import Ragged
+from dragoman.core.vocabulary import BOS, EOS
 from dragoman.engines.base import NeuralOptions
 from dragoman.engines.guided.domain import Domain
 from dragoman.engines.guided.folder import GuidedState
@@ -20,10 +25,12 @@ from dragoman.engines.neural.terms import enforce_terms
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.engines.phrase.model import PhraseModel
 from dragoman.engines.phrase.translator import PhraseTranslator
+from dragoman.memory.adviser import Adviser
 from dragoman.memory.store import TranslationMemory
 from dragoman.search.beam import Hypothesis
 from dragoman.search.guidance import Guidance, pack_guides
 from dragoman.text.pipeline import Sentence
+from dragoman.translators.confidence import overlap
 from dragoman.translators.segments import SearchRequest, Segment
 from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import flatten
@@ -43,6 +50,8 @@ class GuidedModel:
 
 class GuidedTranslator(NeuralTranslator):
     """A neural translator whose beam search is guided, and whose candidates are then reranked with the guides."""
+
+    alignment_allowance = PhraseTranslator.alignment_allowance
 
     def __init__(
         self,
@@ -71,6 +80,17 @@ class GuidedTranslator(NeuralTranslator):
     def consult(self, memory: TranslationMemory) -> None:
         self.suggester = replace(self.suggester, memories=(memory, *self.suggester.memories))
 
+    def take_advice(self, adviser: Adviser) -> None:
+        super().take_advice(adviser)
+        self.suggester.phrases.take_advice(adviser)
+        self.suggester = replace(self.suggester, adviser=adviser)
+
+    def associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
+        return self.suggester.phrases.associate_words(pairs)
+
+    def knows(self, word: str) -> bool:
+        return self.suggester.phrases.knows(word)
+
     def protect(self, patterns: Sequence[str]) -> None:
         super().protect(patterns)
         self.suggester.phrases.protect(patterns)
@@ -95,6 +115,8 @@ class GuidedTranslator(NeuralTranslator):
             return guided
         with self._base_lock:
             base = self._load_base()
+        if self._adviser:
+            base.take_advice(self._adviser)
         unguided = base.translate_sentences(strangers, _for_part(request, len(guided), len(strangers), len(sentences)))
         nbest_lists = iter(guided), iter(unguided)
         return [next(nbest_lists[strange]) for strange in is_strange]
@@ -143,9 +165,31 @@ class GuidedTranslator(NeuralTranslator):
         else:
             sources = [sentence.ids for sentence in searched]
             results = self.session.search(sources, replace(options, guidance=guidance), request.progress)
+        unconstrained = results
         results = enforce_terms(self.session, self.pipeline, searched, results, options)
-        by_key = dict(zip(distinct, results, strict=True))
+        by_key = {
+            key: result._replace(describe=partial(self._describe, distinct[key], suggested, rivals.hypotheses))
+            for key, result, suggested, rivals in zip(distinct, results, suggestions, unconstrained, strict=True)
+        }
         return [by_key[key] for key in keys]
+
+    def _describe(
+        self, sentence: Sentence, suggested: Suggestions, rivals: Sequence[Hypothesis], tokens: Sequence[int]
+    ) -> dict[str, float]:
+        """Return how far the phrases, the matches and the corpus's n-grams bear a hypothesis out."""
+        scores, _ = self.domain.language_model.score_words(Ragged.from_rows([tokens]))
+        source = sentence.ids[len(self.pipeline.prompt_ids) :]
+        phrases = [overlap(tokens, candidate.tokens) for candidate in suggested.phrases] or [0.0]
+        matched = {bigram for match in suggested.matches for bigram in pairwise([BOS, *match.tokens, EOS])}
+        return {
+            "phrase_agreement": phrases[0],
+            "best_phrase_agreement": max(phrases),
+            "phrase_margin": max(suggested.phrases[-1].score, -3) if suggested.phrases else 0,
+            "ngrams": float(scores.mean()),
+            "likely_ngrams": float(np.exp(scores).mean()),
+            "in_matches": sum(bigram in matched for bigram in pairwise([BOS, *tokens, EOS])) / (len(tokens) + 1),
+            "unseen": 1 - float(self.domain.is_seen[source].mean()),
+        }
 
     def _rerank(self, sentences: Sequence[Sentence], pool: Pool) -> list[SearchResult]:
         """Order each sentence's pool by the weights of reranking."""

@@ -16,7 +16,7 @@ from dragoman.engines.guided.settings import PRIOR_WEIGHTS
 from dragoman.engines.guided.translator import GuidedTranslator
 from dragoman.formats.languages import Direction
 from dragoman.lattice.nbest import NBest
-from dragoman.memory.store import split_pair
+from dragoman.memory.records import split_pair
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.search.guidance import ForcedChoices, Guidance
 from dragoman.search.guidance_tuning import maximize_likelihood

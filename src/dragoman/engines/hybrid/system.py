@@ -27,7 +27,6 @@ from dragoman.phrase.decoder import Decoder
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import NgramFeature, PhraseFeature, Sources, WordPenalty
 from dragoman.phrase.rescoring import Rescoring
-from dragoman.text.glossary import Glossary
 from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator
 from dragoman.tuning.weights import NamedWeights, feature_names, flatten
 
@@ -54,10 +53,6 @@ class Hybrid:
     def with_weights(self, pass_name: Pass, weights: NamedWeights) -> "Hybrid":
         """Return the hybrid that has these weights for one pass."""
         return replace(self, weights={**self.weights, pass_name: weights})
-
-    def with_terms(self, glossary: Glossary | None) -> "Hybrid":
-        """Return the hybrid whose decoder can write the terms of `glossary`."""
-        return replace(self, phrases=self.phrases.with_terms(glossary)) if glossary else self
 
     def features_in(self, mode: IntegrationMode) -> dict[str, PhraseFeature[Any]]:
         """Return the features that have this integration mode, by the names of their weights."""

@@ -112,7 +112,9 @@ def _report_saved_model(job: TrainingJob, state: HybridState, seconds: float) ->
     else:
         part = resolve(job.folder / PART_FOLDERS[state.chosen])
         translator = part.engine.load(part, LoadOptions(job.hardware))
-    report_quality(translator, job.data.development, Budget(seconds), tuned_bleu=state.dev_bleu.get(state.chosen))
+    report_quality(
+        translator, job.folder, job.data.development, Budget(seconds), tuned_bleu=state.dev_bleu.get(state.chosen)
+    )
 
 
 def _inference_precision(job: TrainingJob) -> str | None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
+from dragoman.core.corpus import Pair
+from dragoman.core.kernels import Array
 from dragoman.core.translator import Translation
 from dragoman.engines.hybrid.features.translator import TranslatorFeature
 from dragoman.engines.hybrid.settings import FORWARD
 from dragoman.engines.hybrid.system import Hybrid
-from dragoman.engines.phrase.translator import GLOSSARY_CACHE_SIZE, PhraseTranslator
+from dragoman.engines.phrase.translator import PhraseTranslator
+from dragoman.memory.adviser import Adviser
 from dragoman.nn.hardware import torch_threads
 from dragoman.phrase.features import Sources
 from dragoman.translators.segments import SearchRequest, Segment
@@ -29,7 +31,8 @@ class HybridTranslator(PhraseTranslator):
         self._last_pass = (hybrid.settings.passes or ["decoder"])[-1]
         self._weights = hybrid.weights_of(self._last_pass)
         self._forward = hybrid.features.get(FORWARD)
-        self._hybrid_for = lru_cache(GLOSSARY_CACHE_SIZE)(hybrid.with_terms)
+        self._hybrid = hybrid
+        self._phrases_alone = PhraseTranslator(hybrid.phrases, threads=threads)
         features = [feature for feature in hybrid.features.values() if isinstance(feature, TranslatorFeature)]
         self._networks = [*(feature.translator for feature in features), *filter(None, [hybrid.pool_translator])]
 
@@ -37,6 +40,14 @@ class HybridTranslator(PhraseTranslator):
         super().protect(patterns)
         for network in self._networks:
             network.protect(patterns)
+
+    def take_advice(self, adviser: Adviser) -> None:
+        super().take_advice(adviser)
+        if isinstance(self._forward, TranslatorFeature):
+            (self._hybrid.pool_translator or self._forward.translator).take_advice(adviser)
+
+    def associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
+        return self._phrases_alone.associate_words(pairs)
 
     def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
         with torch_threads(1):  # each of our threads has a batch of its own
@@ -48,7 +59,7 @@ class HybridTranslator(PhraseTranslator):
         return super().score(sources, targets)
 
     def _decode(self, sources: Sources, beam: int | None, n: int) -> Iterable[tuple[int, Candidate]]:
-        hybrid = self._hybrid_for(sources.sentences[0].glossary)
+        hybrid = self._hybrid
         if self._last_pass == "nbest":
             return self._rerank(hybrid, sources, beam, n)
         derivations = hybrid.search(sources, beam, n)

@@ -26,7 +26,7 @@ from dragoman.engines.base import (
 from dragoman.engines.neural.ctranslate2 import export_ctranslate2
 from dragoman.engines.neural.ensemble import open_ensemble, store_ensemble_weights
 from dragoman.engines.neural.ensemble_tuning import tune_ensemble_weights
-from dragoman.engines.neural.folder import read_neural_manifest
+from dragoman.engines.neural.folder import read_neural_manifest, write_all_but_weights
 from dragoman.engines.neural.inference import InferenceOptions
 from dragoman.engines.neural.loader import is_pretrained, open_model
 from dragoman.engines.neural.model import NeuralModel, read_neural_model
@@ -36,7 +36,7 @@ from dragoman.engines.neural.training import fit_as_worker, require_checkpoint, 
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.formats.languages import Direction, language_distance
 from dragoman.models.translators import Architecture
-from dragoman.nn.tensor_files import read_notes
+from dragoman.nn.tensor_files import read_notes, save_tensors
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import open_device
 from dragoman.store.layout import NETWORK_WEIGHTS
@@ -153,6 +153,12 @@ class NeuralEngine(Engine):
 
     def export(self, model: ModelRef, form: ExportFormat, output: OutputFile, options: LoadOptions) -> None:
         export_ctranslate2(open_model(model, options.source, options.target), output.path)
+
+    def adopt(self, model: ModelRef, folder: Path, options: LoadOptions) -> None:
+        converted = open_model(model, options.source, options.target)
+        run = converted.manifest.run.model_copy(update={"init": model.path.resolve().name, "corpus": "none"})
+        write_all_but_weights(folder, converted.manifest.model_copy(update={"run": run}), converted.pipeline, None, {})
+        save_tensors(folder / NETWORK_WEIGHTS, converted.network.state_dict(), {})
 
     def token_lines(self, model: ModelRef, options: LoadOptions) -> TokenLines:
         opened = open_model(model, options.source, options.target)

@@ -16,7 +16,7 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import Progress
 from dragoman.engines.neural.model import NeuralModel
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.models.inference import choose_precision, optimize_for_inference, uses_torch_threads
+from dragoman.models.inference import PackedEncoderDecoder, choose_precision, optimize_for_inference, uses_torch_threads
 from dragoman.nn.packed.thread_pool import ThreadPool
 from dragoman.search.beam import BeamSearch, Hypothesis
 from dragoman.search.constrained import ConstrainedSearch, LexicalConstraint, WordBoundaries
@@ -76,6 +76,8 @@ class SearchResult(NamedTuple):
     hypotheses: list[Hypothesis]
     exact: bool | None = None
     """Whether exact search finished. None after any other kind."""
+    describe: Callable[[Tokens], dict[str, float]] | None = None
+    """Gives further signals of a hypothesis's quality."""
 
 
 class InferenceSession:
@@ -198,6 +200,11 @@ class InferenceSession:
             weights[: len(target), self._prompt_length : len(source)]
             for weights, (source, target) in zip(padded, pairs, strict=True)
         ]
+
+    def drop_shortlist(self) -> None:
+        """Consider the whole vocabulary from now on."""
+        if isinstance(self._network, PackedEncoderDecoder):
+            self._network.shortlist = None
 
     def _log_linear(self, options: SearchOptions) -> LogLinear:
         return LogLinear([*zip(options.weights, self._scorers, strict=True), (1.0, self._guard)])

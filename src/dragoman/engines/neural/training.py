@@ -89,7 +89,7 @@ def train_network(job: TrainingJob) -> None:
         translator = NeuralTranslator(model, InferenceOptions() if optimizes else None, threads=machine.threads)
         translator.warm_up()
         label = f"{direction.code}: " if run.directions else ""
-        report_quality(translator, pairs, Budget(seconds / len(run.trained)), label)
+        report_quality(translator, job.folder, pairs, Budget(seconds / len(run.trained)), label)
 
 
 def fit_network(job: TrainingJob, machine: Machine, spare_seconds: float = 0) -> NeuralManifest:

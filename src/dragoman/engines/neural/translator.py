@@ -20,6 +20,7 @@ from dragoman.core.vocabulary import UNK
 from dragoman.engines.base import NeuralOptions
 from dragoman.engines.neural.attention import FINE_UNITS, align_by_attention, word_attention
 from dragoman.engines.neural.ensemble import Ensemble
+from dragoman.engines.neural.guides import guide_by_learnt
 from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, SearchOptions, SearchResult
 from dragoman.engines.neural.model import NeuralModel
 from dragoman.engines.neural.terms import enforce_terms
@@ -93,9 +94,12 @@ class NeuralTranslator(SegmentTranslator):
         ]
         rendered = self._render([(sentences[row], hypothesis) for row, hypothesis in hypotheses], request.details)
         by_text: list[dict[str, Candidate]] = [{} for _ in sentences]
-        for (row, _), (translation, attention) in zip(hypotheses, rendered, strict=True):
-            if results[row].exact is not None:
-                translation = replace(translation, exact=results[row].exact)
+        for (row, hypothesis), (translation, attention) in zip(hypotheses, rendered, strict=True):
+            _, exact, describe = results[row]
+            signals = {"network": hypothesis.log_probability / (len(hypothesis.tokens) + 1)}
+            translation = replace(
+                translation, exact=exact, signals=signals | (describe(hypothesis.tokens) if describe else {})
+            )
             tokens = (attention.sources, attention.targets) if attention else None
             by_text[row].setdefault(translation.text, Candidate(translation, tokens))
         return [
@@ -127,6 +131,10 @@ class NeuralTranslator(SegmentTranslator):
             ).numpy()
         return scores
 
+    def knows(self, word: str) -> bool:
+        """A pretrained network has read more than its subwords show."""
+        return not isinstance(self.pipeline, BpePipeline) or self.pipeline.knows_in_any_case(word)
+
     def count_off_target(self, translations: Sequence[str]) -> int | None:
         pipeline = self.pipeline
         if not isinstance(pipeline, BpePipeline) or not pipeline.languages.words:
@@ -148,6 +156,10 @@ class NeuralTranslator(SegmentTranslator):
                 search_options = replace(search_options, first_sentence_number=self._sentences_sampled)
                 self._sentences_sampled += len(sources)
             results = self.session.search(sources, search_options, request.progress)
+        elif self._adviser and any(sentence.hints is not None for sentence in sentences) and not search_options.method:
+            self.session.drop_shortlist()  # which would lack the learnt words
+            guidance = guide_by_learnt(self.pipeline, sentences, self._adviser)
+            results = self.session.search(sources, replace(search_options, guidance=guidance), request.progress)
         else:
             distinct = list(set(sources))
             distinct_results = self.session.search(distinct, search_options, request.progress)

@@ -1,6 +1,7 @@
 """The phrase-based engine, for a model folder of ours or a Moses system. It needs no torch."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -50,7 +51,7 @@ class PhraseEngine(Engine):
             model = read_phrase_model(job.folder)
             report_budget = Budget(min(report_seconds, budget.seconds_left()))
             translator = PhraseTranslator(model, threads=threads)
-            report_quality(translator, job.data.development, report_budget, tuned_bleu=model.state.bleu)
+            report_quality(translator, job.folder, job.data.development, report_budget, tuned_bleu=model.state.bleu)
 
     def load(self, model: ModelRef, options: LoadOptions) -> PhraseTranslator:
         if options.neural.shortlist:
@@ -71,12 +72,14 @@ class PhraseEngine(Engine):
         retune(open_phrase_model(model, job.options.source, job.options.target), model.path, job)
 
     def export(self, model: ModelRef, form: ExportFormat, output: OutputFile, options: LoadOptions) -> None:
-        phrases = open_phrase_model(model, options.source, options.target)
         if form == "moses":
-            export_moses(phrases, output.path)
+            export_moses(open_phrase_model(model, options.source, options.target), output.path)
             return
         with atomic_folder(output.path) as folder:
-            write_phrase_model(folder, phrases.without_history())
+            self.adopt(model, folder, options)
+
+    def adopt(self, model: ModelRef, folder: Path, options: LoadOptions) -> None:
+        write_phrase_model(folder, open_phrase_model(model, options.source, options.target).without_history())
 
     def token_lines(self, model: ModelRef, options: LoadOptions) -> TokenLines:
         return WordLines(open_phrase_model(model, options.source, options.target).pipeline, MAX_SENTENCE_LENGTH)

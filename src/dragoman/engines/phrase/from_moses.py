@@ -15,8 +15,9 @@ from dragoman.formats.moses_ini import FeatureLine, IniLine, IniSection, locate_
 from dragoman.ngram.arpa import read_arpa
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
+from dragoman.phrase.constraints import estimate_lm_scores
 from dragoman.phrase.coverage import MAX_DISTORTION
-from dragoman.phrase.decoder import MAX_TABLE_LIMIT, Tables, estimate_lm_scores
+from dragoman.phrase.decoder import MAX_TABLE_LIMIT, Tables
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.moses_tables import MosesTableReader
 from dragoman.phrase.reordering import Direction, OrientationClasses, ReorderingModel

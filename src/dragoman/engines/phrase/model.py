@@ -15,7 +15,7 @@ from dragoman.data.settings import CleaningSettings
 from dragoman.engines.registry import require_kind
 from dragoman.ngram.kneser_ney import MAX_ORDER
 from dragoman.ngram.model import NgramModel
-from dragoman.phrase.decoder import Decoder, SearchSettings, Tables, with_term_entries
+from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
 from dragoman.phrase.estimation import TableSettings
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.lexicon import Lexicon
@@ -23,7 +23,6 @@ from dragoman.phrase.reordering import ReorderingModel
 from dragoman.phrase.table import PhraseTable
 from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, Run, read_json, write_json
-from dragoman.text.glossary import Glossary
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.translators.segments import MAX_BEAM
 from dragoman.tuning.mert import TuningSettings
@@ -103,13 +102,6 @@ class PhraseModel:
     def decoder(self, weights: Array | None = None) -> Decoder:
         """Return a decoder with the model's own weights, or with others."""
         return Decoder(self.tables, self.weights if weights is None else weights, self.manifest.settings)
-
-    def with_terms(self, glossary: Glossary | None) -> "PhraseModel":
-        """Return the model with an entry in its table for each translation in `glossary` that it can spell."""
-        if not glossary:
-            return self
-        translations = sorted(set(map(self.pipeline.spell_term, glossary.targets)) - {()})
-        return replace(self, tables=with_term_entries(self.tables, translations)) if translations else self
 
     def without_history(self) -> "PhraseModel":
         """Return the model with its weights alone, for a new folder that has no log of their tuning."""

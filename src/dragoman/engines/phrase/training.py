@@ -32,7 +32,8 @@ from dragoman.engines.phrase.model import (
 from dragoman.engines.phrase.tuning import count_words, tune_model
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
-from dragoman.phrase.decoder import Tables, estimate_lm_scores
+from dragoman.phrase.constraints import estimate_lm_scores
+from dragoman.phrase.decoder import Tables
 from dragoman.phrase.estimation import estimate_table
 from dragoman.phrase.expansion.embeddings import MAX_EMBEDDED_WORDS, PhraseEmbeddings
 from dragoman.phrase.expansion.entries import with_induced_pairs

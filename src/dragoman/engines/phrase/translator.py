@@ -1,19 +1,24 @@
 """A phrase-based model and its decoder, assembled into a translator."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, groupby, pairwise
-from operator import attrgetter
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
+from dragoman.core.corpus import Pair
 from dragoman.core.errors import DragomanError
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.threads import parallel_map
 from dragoman.core.translator import Translation
 from dragoman.engines.phrase.model import PhraseModel
+from dragoman.memory.adviser import Allowance
+from dragoman.memory.index import WORD
+from dragoman.phrase.constraints import SuppliedPhrase
+from dragoman.phrase.decoder import Decoder
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Phrases, Sources
 from dragoman.phrase.lexicon import NULL
@@ -24,10 +29,12 @@ from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import feature_widths, name_values
 
 MAX_SENTENCE_LENGTH = 300  # words; future costs are quadratic, so a longer one is translated in pieces
-GLOSSARY_CACHE_SIZE = 4
 _DEFAULT_BATCH_SIZE = 64
 _MAX_BATCH_SIZE = 1024
 _MAX_BATCH_WORDS = 1024
+_WORDS_CACHED = 2**16
+_TERM_LOG_PROBABILITY = math.log(0.2)  # that of a fair entry, so that a longer phrase that holds the term can still win
+_HINT_LOG_PROBABILITY = -2.0  # that of a phrase on which all the learnt pairs agree
 _MODEL1_WEIGHT = 0.5  # in the interpolation with the language model that `score` uses
 
 
@@ -35,6 +42,7 @@ class PhraseTranslator(SegmentTranslator):
     """The translator of the phrase-based engine."""
 
     always_aligns = True
+    alignment_allowance = Allowance(per_sentence=12)
     pipeline: WordPipeline
 
     def __init__(self, model: PhraseModel, *, batch_size: int | None = None, threads: int) -> None:
@@ -43,8 +51,11 @@ class PhraseTranslator(SegmentTranslator):
         self._weights = model.state.weights
         self._batch_size = min(batch_size or _DEFAULT_BATCH_SIZE, _MAX_BATCH_SIZE)
         self._threads = threads
-        # A glossary adds entries to the table, and so needs a decoder of its own.
-        self._decoder_for = lru_cache(GLOSSARY_CACHE_SIZE)(lambda glossary: model.with_terms(glossary).decoder())
+        self._identify_word = lru_cache(_WORDS_CACHED)(model.pipeline.identify_word)
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return self._model.decoder()
 
     def warm_up(self) -> None:
         list(self._decode(Sources.of([self.pipeline.whole("a")]), 1, 1))
@@ -64,14 +75,37 @@ class PhraseTranslator(SegmentTranslator):
         return list(chain.from_iterable(parallel_map(translate_batch, batches, self._threads)))
 
     def translate_sentences(self, sentences: Sequence[Sentence], request: SearchRequest) -> Iterator[list[Candidate]]:
-        for _, group in groupby(sentences, attrgetter("glossary")):
-            with_one_glossary = list(group)
-            for rows in batch_sentences(with_one_glossary, 1, self._batch_size):
-                batch = with_one_glossary[rows]
-                by_text: list[dict[str, Candidate]] = [{} for _ in batch]
-                for row, candidate in self._decode(Sources.of(batch), request.beam, request.n):
-                    by_text[row].setdefault(candidate.translation.text, candidate)
-                yield from (list(candidates.values())[: request.n] for candidates in by_text)
+        for rows in batch_sentences(sentences, 1, self._batch_size):
+            by_text: list[dict[str, Candidate]] = [{} for _ in sentences[rows]]
+            for row, candidate in self._decode(self._as_sources(sentences[rows]), request.beam, request.n):
+                by_text[row].setdefault(candidate.translation.text, candidate)
+            yield from (list(candidates.values())[: request.n] for candidates in by_text)
+
+    def associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
+        """Return the geometric mean of the lexicon's two probabilities."""
+        lexicon = self._model.lexicon
+        if lexicon is None:
+            return super().associate_words(pairs)
+        associations = []
+        for pair in pairs:
+            source, target = (self._identify_words(text) for text in pair)
+            table = np.sqrt(lexicon.look_up(source[:, None], target).prod(axis=2))
+            table[1:2] = np.maximum(table[1:2], table[0])
+            table[:, 1:2] = np.maximum(table[:, 1:2], table[:, :1])
+            associations.append(table[1:, 1:])
+        return associations
+
+    def knows(self, word: str) -> bool:
+        return self.pipeline.knows_in_any_case(word)
+
+    def signals_of(self, translation: Translation) -> Mapping[str, float]:
+        """Return each feature's value for a word of the translation."""
+        words = len(WORD.findall(translation.text)) + 1
+        return {
+            f"{name}[{index}]": value / words
+            for name, values in translation.features.items()
+            for index, value in enumerate(values)
+        }
 
     def empty_translation(self, request: SearchRequest) -> Translation:
         return Translation("", 0.0, 0.0, {name: (0.0,) * width for name, width in feature_widths(self._weights)})
@@ -100,13 +134,12 @@ class PhraseTranslator(SegmentTranslator):
         return scores
 
     def segment_lattices(self, segment: Segment, beam: int | None) -> Iterator[dict[str, Any]]:
-        for sentence in self.split(segment):
+        for sentence in self._with_hints([self.split(segment)])[0]:
             if not isinstance(sentence, Sentence):
                 continue
             source = self.pipeline.pieces(sentence)
-            sources = Sources.of([sentence])
-            decoder = self._decoder_for(segment.glossary)
-            lattice, options = decoder.lattice(sources, beam or self._model.manifest.settings.beam)
+            sources = self._as_sources([sentence])
+            lattice, options = self._decoder.lattice(sources, beam or self._model.manifest.settings.beam)
             arcs = lattice.connected_arcs()
             labels = np.unique(arcs["label"])
             label_ids = resolve_placeholders(self.pipeline, sources, options.take(labels)).to_lists()
@@ -123,10 +156,24 @@ class PhraseTranslator(SegmentTranslator):
                 ],
             }
 
+    def _identify_words(self, text: str) -> Array:
+        """Return the ids of the words, after that of the first in lower case, whose capital may be the sentence's."""
+        words = WORD.findall(text)
+        return np.array(list(map(self._identify_word, ["".join(words[:1]).lower(), *words])), np.int64)
+
+    def _as_sources(self, sentences: Sequence[Sentence]) -> Sources:
+        return Sources.of(sentences, [list(self._supply_phrases(sentence)) for sentence in sentences])
+
+    def _supply_phrases(self, sentence: Sentence) -> Iterator[SuppliedPhrase]:
+        for term in sentence.terms:
+            yield SuppliedPhrase(term.start, term.end, term.spellings[0], _TERM_LOG_PROBABILITY, is_required=True)
+        for start, end, words, hint in self.pipeline.encode_hints(sentence) if sentence.hints else ():
+            score = _HINT_LOG_PROBABILITY + math.log(hint.probability)
+            yield SuppliedPhrase(start, end, words, score, is_required=False)
+
     def _decode(self, sources: Sources, beam: int | None, n: int) -> Iterable[tuple[int, Candidate]]:
-        """Return candidates with the rows of their sources, the best first. The sources share one glossary."""
-        decoder = self._decoder_for(sources.sentences[0].glossary)
-        derivations = decoder.search(sources, beam or self._model.manifest.settings.beam, n)
+        """Return candidates with the rows of their sources, the best first."""
+        derivations = self._decoder.search(sources, beam or self._model.manifest.settings.beam, n)
         return self._candidates(sources, derivations, derivations.values)
 
     def _candidates(self, sources: Sources, derivations: Derivations, values: Array) -> Iterator[tuple[int, Candidate]]:

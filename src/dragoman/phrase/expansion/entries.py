@@ -6,7 +6,8 @@ import numpy as np
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.trie import Trie
-from dragoman.phrase.decoder import Tables, estimate_lm_scores
+from dragoman.phrase.constraints import estimate_lm_scores
+from dragoman.phrase.decoder import Tables
 from dragoman.phrase.expansion.embeddings import unpack_phrases
 from dragoman.phrase.expansion.induction import InducedPairs
 from dragoman.phrase.table import PhraseTable

@@ -19,3 +19,21 @@ export function createChoice(text, language, onPick) {
   item.append(button);
   return item;
 }
+
+/** Lets Ctrl+Enter submit a form from its text area, where Enter begins a new line. */
+export function submitOnCommandEnter(form) {
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.isComposing) return;
+    event.preventDefault();
+    event.stopPropagation();
+    form.requestSubmit();
+  });
+}
+
+/** Makes a link download a file that the page holds. */
+export function offerDownload(link, file) {
+  URL.revokeObjectURL(link.href);
+  link.href = URL.createObjectURL(file);
+  link.download = file.name;
+  link.replaceChildren("Download ", createElement("bdi", { textContent: file.name }));
+}

@@ -34,6 +34,13 @@ export function describeKeyRefusal() {
   return `${cause} The field for it is at the top of the page.`;
 }
 
+/** Says why a request failed, and marks the field if the key was the cause. */
+export function describeFailure(error) {
+  if (error.code !== "api_key") return error.message;
+  markKeyRefused(true);
+  return describeKeyRefusal();
+}
+
 /** Moves the focus to the field, ready for a key to be pasted. */
 export function focusKey() {
   page.key.focus();

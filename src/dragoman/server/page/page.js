@@ -3,12 +3,22 @@
 import { listenForPointing } from "./alignment.js";
 import { SLOW_MESSAGE, getJson, watchForDelay } from "./api.js";
 import { copyTranslation } from "./clipboard.js";
+import { listenForCorrections } from "./correction.js";
 import { draftBeforeSwap, restoreDraft, restoreEditor, swapIn } from "./editor.js";
 import { page } from "./elements.js";
 import { restoreKey } from "./key.js";
 import { AUTO, listLanguages, selectDirection, selectedDirection } from "./languages.js";
 import { keepTrayInView, showNotice } from "./notice.js";
-import { currentTranslation, reverseDirection, setCharacterLimit, translateAfter, translateNow } from "./result.js";
+import {
+  currentPair,
+  currentTranslation,
+  reverseDirection,
+  setCharacterLimit,
+  translateAfter,
+  translateAgain,
+  translateNow,
+} from "./result.js";
+import { listenForReview } from "./review.js";
 import { listenForFiles, resumeUploads } from "./uploads.js";
 
 // An input method's half-composed word is seldom worth translating, but Android's keyboards compose every word.
@@ -39,6 +49,7 @@ function start(settings, languages) {
   page.choose.disabled = false;
   page.keyField.hidden = !settings.apiKeys;
   listenToControls(settings.frontendTimeout);
+  if (settings.suggestions) listenForCorrections(currentPair, translateAgain);
   isConnected = true;
   translateNow();
 }
@@ -102,4 +113,5 @@ restoreEditor(() => isConnected && translateNow());
 keepTrayInView();
 listenForPointing();
 listenForFiles();
+listenForReview();
 connect();

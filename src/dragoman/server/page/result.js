@@ -2,6 +2,7 @@
 
 import { clearAlignment, padLineBreaks, showAlignedWords } from "./alignment.js";
 import { SLOW_MESSAGE, watchForDelay } from "./api.js";
+import { showDoubts } from "./doubts.js";
 import { createChoice, page } from "./elements.js";
 import { describeKeyRefusal, focusKey, markKeyRefused } from "./key.js";
 import * as languages from "./languages.js";
@@ -45,6 +46,19 @@ export function translateNow() {
 /** Returns the translation of the text as it stands, or "" if that has not come. */
 export function currentTranslation() {
   return isUpToDate() ? (result.candidates[0]?.text ?? "") : "";
+}
+
+/** Returns the text and its translation as `{ q, s, source, target }`, ready to be corrected. */
+export function currentPair() {
+  const { text, source, target } = result.query;
+  return { q: text, s: currentTranslation(), source: result.detected ?? source, target };
+}
+
+/** Translates the text anew, since the server has learnt something. */
+export function translateAgain() {
+  result = { ...result, query: { ...result.query, text: null } };
+  translateNow();
+  page.copied.textContent = "The correction is saved.";
 }
 
 /** Resolves to the translation of the text once it has come, or to "" if there is none. */
@@ -129,6 +143,7 @@ function showCandidates() {
   const { target } = result.query;
   const alignment = isUpToDate() ? shown?.alignment : null;
   showAlignedWords(padLineBreaks(page.text.value), shown?.paddedText ?? "", alignment ?? []);
+  showDoubts(shown?.sentences ?? [], { source: result.detected ?? result.query.source, target });
   page.translation.lang = target;
   const choices = alternatives.map(({ text }, index) => createChoice(text, target, () => pickCandidate(index + 1)));
   page.alternatives.replaceChildren(...choices);
@@ -148,6 +163,7 @@ function showProgress({ isBusy }) {
   page.result.classList.toggle("stale", isStale);
   page.remark.textContent = isBusy ? "Translating…" : describeResult();
   page.copy.disabled = !isStale && !currentTranslation();
+  page.edit.disabled = !currentTranslation();
   page.swap.disabled = !reverseDirection();
   if (isBusy) return;
   for (const resolve of waiters) resolve(currentTranslation());

@@ -10,7 +10,7 @@ const DETECTION_SAMPLE_LENGTH = 2000;
 
 /**
  * Translates a query into `{ query, candidates, detected, isInTargetLanguage }`.
- * The candidates stand best first, each as `{ text, paddedText, alignment }`.
+ * The candidates stand best first, each as `{ text, paddedText, alignment, sentences }`.
  */
 export async function translateQuery(query, characterLimit, signal) {
   const { source, target } = query;
@@ -24,6 +24,7 @@ export async function translateQuery(query, characterLimit, signal) {
     target,
     alternatives: text.length <= LONGEST_WITH_ALTERNATIVES ? ALTERNATIVES : 0,
     alignment: isAligned,
+    sentences: true,
     api_key: apiKey(),
   };
   const answer = await postJson("translate", fields, signal);
@@ -38,7 +39,8 @@ export async function translateQuery(query, characterLimit, signal) {
   });
   // A model mostly copies a text that is in its target language, whatever the source was said to be.
   const isInTargetLanguage = isMostlyCopied(paddedText, best) && (await detectLanguage(text, signal)) === target;
-  return { query, candidates: [createCandidate(best, alignment), ...alternatives], detected, isInTargetLanguage };
+  const candidates = [createCandidate(best, alignment, answer.sentences), ...alternatives];
+  return { query, candidates, detected, isInTargetLanguage };
 }
 
 /** Tells whether a text holds anything to translate, as numbers and symbols are rightly copied. */
@@ -46,8 +48,8 @@ export function hasLetters(text) {
   return /\p{L}/u.test(text);
 }
 
-function createCandidate(paddedText, alignment) {
-  return { text: unpadLineBreaks(paddedText), paddedText, alignment };
+function createCandidate(paddedText, alignment, sentences = []) {
+  return { text: unpadLineBreaks(paddedText), paddedText, alignment, sentences };
 }
 
 function isMostlyCopied(text, translation) {

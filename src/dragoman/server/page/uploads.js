@@ -1,12 +1,13 @@
 // Files: each gets a card in the tray, and they are translated one after another.
 
 import { SLOW_MESSAGE, getFile, postForm, watchForDelay } from "./api.js";
-import { createElement, page } from "./elements.js";
+import { createElement, offerDownload, page } from "./elements.js";
 import { offerEncodings, readSample } from "./encodings.js";
-import { apiKey, describeKeyRefusal, focusKey, markKeyRefused } from "./key.js";
+import { apiKey, describeFailure, describeKeyRefusal, focusKey, markKeyRefused } from "./key.js";
 import { languageName, selectedDirection } from "./languages.js";
+import { isReviewable, openReview } from "./review.js";
 
-const CONTROLS = ["encoding", "preview", "retry", "replace", "download"];
+const CONTROLS = ["encoding", "preview", "retry", "replace", "download", "review"];
 // The server gives these statuses for a file that it finds fault with.
 const FILE_FAULT_STATUSES = [400, 413, 415, 422];
 
@@ -100,17 +101,32 @@ class Upload {
     const omissions = answer.omissions ?? [];
     if (answer.translatedSegments === 0) {
       const message = omissions.length ? "Nothing was translated. Left out:" : "It holds nothing to translate.";
-      this.#show(message, omissions.length ? ["retry", "replace"] : ["replace"], omissions);
+      const controls = [...(omissions.length ? ["retry"] : []), "replace", ...this.#offerReview(this.#file, direction)];
+      this.#show(message, controls, omissions);
       return;
     }
     // The server deletes its copy after a while, but one that the page holds cannot expire.
     const translatedFile = await getFile(answer.translatedFileUrl, signal);
-    const link = this.#part("download");
-    link.href = URL.createObjectURL(translatedFile);
-    link.download = translatedFile.name;
-    link.replaceChildren("Download ", createElement("bdi", { textContent: translatedFile.name }));
+    offerDownload(this.#part("download"), translatedFile);
+    const controls = ["download", ...this.#offerReview(translatedFile, direction)];
     const ending = omissions.length ? ", except for:" : ".";
-    this.#show(`Translated into ${languageName(direction.target)}${ending}`, ["download"], omissions);
+    this.#show(`Translated into ${languageName(direction.target)}${ending}`, controls, omissions);
+  }
+
+  /** Lets a bilingual file be reviewed, and returns the controls for that. The card's download follows the review. */
+  #offerReview(translatedFile, direction) {
+    let file = translatedFile;
+    const keep = (corrected) => {
+      file = corrected;
+      offerDownload(this.#part("download"), file);
+      this.#part("download").hidden = false;
+    };
+    this.#part("review").ariaLabel = `Review ${file.name}`;
+    this.#part("review").onclick = () =>
+      openReview(file, direction, keep).catch((error) => {
+        this.#part("state").textContent = `It cannot be reviewed. ${describeFailure(error)}`;
+      });
+    return isReviewable(file) ? ["review"] : [];
   }
 
   #showFailure(error, sample) {

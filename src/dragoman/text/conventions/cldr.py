@@ -33,16 +33,25 @@ class Separators(NamedTuple):
 @cache
 def number_separators(language: str) -> Separators | None:
     """Return the marks that `language` writes between Latin digits, or None if CLDR does not know it."""
-    for name in locale_names(language):
-        if babel.localedata.exists(name):
-            return Separators(get_group_symbol(name), get_decimal_symbol(name))
-    return None
+    locale = _locale_of(language)
+    return Separators(get_group_symbol(locale), get_decimal_symbol(locale)) if locale else None
 
 
 @cache
 def quotation_marks(language: str) -> tuple[str, str]:
     """Return the opening and the closing quotation mark of `language`, with any space that goes inside them."""
     return next((_QUOTES[name] for name in locale_names(language) if name in _QUOTES), ("“", "”"))
+
+
+def plural_category(number: int, language: str) -> str:
+    """Return the plural form that `number` takes in `language`. For one that CLDR lacks, only 1 is told apart."""
+    locale = _locale_of(language)
+    return locale.plural_form(number) if locale else "one" if number == 1 else "other"
+
+
+@cache
+def _locale_of(language: str) -> babel.Locale | None:
+    return next((babel.Locale.parse(name) for name in locale_names(language) if babel.localedata.exists(name)), None)
 
 
 def has_dotted_ordinals(language: str) -> bool:

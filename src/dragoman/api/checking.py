@@ -1,0 +1,65 @@
+"""Checking bilingual files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dragoman.api.arguments import PathsArgument, as_paths
+from dragoman.checks.files import FileChecker
+from dragoman.core.errors import require
+from dragoman.formats.bilingual import read_bilingual
+from dragoman.formats.corpora import is_corpus_file, walk_files
+from dragoman.loading.loader import read_glossaries
+
+
+class Finding(NamedTuple):
+    """A fault of a translation, and its place."""
+
+    file: Path
+    line: int
+    kind: str
+    """One of: placeholder, tag, number, term, untranslated, omission, inconsistent, emails, newlines and tabs."""
+    message: str
+    source: str
+    target: str
+
+
+def check(
+    files: PathsArgument,
+    *,
+    glossary: PathsArgument = None,
+    source: str | None = None,
+    target: str | None = None,
+    encoding: str | None = None,
+) -> list[Finding]:
+    """Return the faults of the translations in bilingual files, or in folders of them. Drafts are checked too.
+
+    `source` and `target` are needed only for files that do not name their languages, or that have several.
+    """
+    paths = as_paths(files)
+    require(paths, "Name a file to check.")
+    findings = []
+    for path in _list_files(paths):
+        parts = read_bilingual(path, source, target, encoding)
+        require(
+            any(part.segments for part in parts), f"{path} holds no segment in two languages. Check --from and --to."
+        )
+        for name, direction, segments in parts:
+            terms = read_glossaries(as_paths(glossary), direction, encoding) if glossary else None
+            checker = FileChecker(segments, direction, terms)
+            for segment in segments:
+                findings += [
+                    Finding(name, segment.line, *fault, segment.source, segment.target)
+                    for fault in checker.check(segment)
+                ]
+    return findings
+
+
+def _list_files(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        files = [file for files in walk_files(path) for file in files if is_corpus_file(file) and file.suffix != ".mo"]
+        require(files, f"{path} holds no PO, XLIFF, TMX, TSV or CSV file. Name the files to check.")
+        yield from files

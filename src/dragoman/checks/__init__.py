@@ -1,0 +1,1 @@
+"""Finding the faults of translations, whoever made them, without a model."""
