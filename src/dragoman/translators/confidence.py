@@ -20,6 +20,7 @@ MIN_PAIRS_TO_FIT = 30
 
 _PRIOR_STRENGTH = 30.0  # in pairs: with so many, a fit goes half the way from the default to what they show
 _MAX_MACHINE_CONFIDENCE = 99.0
+_CHARACTER_ORDER = 4
 
 
 class ConfidenceModel(BaseModel):
@@ -38,9 +39,40 @@ class ConfidenceModel(BaseModel):
 
 
 _DEFAULTS = [
-    ConfidenceModel(bias=50, weights={"similarity": 20}),
+    ConfidenceModel(
+        bias=73,
+        weights={
+            "similarity": -13,
+            "match_agreement": 12,
+            "copied": -8,
+            "copied if short": -57,
+            "surprise": -106,
+            "surprise if short": -83,
+            "total_surprise": -4,
+            "phrase_agreement": 18,
+            "in_matches": 5,
+        },
+    ),
+    ConfidenceModel(
+        bias=93,
+        weights={"shortness": -37, "copied": -10, "surprise": -123, "surprise if short": 50, "total_surprise": -7},
+    ),
+    ConfidenceModel(
+        bias=82,
+        weights={
+            "shortness": 31,
+            "copied": -4,
+            "copied if short": -50,
+            "unknown": -69,
+            "LM0[0]": 2,
+            "TranslationModel0[2]": 22,
+        },
+    ),
+    ConfidenceModel(
+        bias=66, weights={"similarity": 5, "match_agreement": 25, "copied": -5, "copied if short": -37, "unknown": -38}
+    ),
 ]
-"""For a guided network, a network, phrases and any other engine. They were fitted on manuals, medicine and captions."""
+"""For a guided network, a network, phrases and any other engine, as fitted on development sets of English sources."""
 
 
 class _StoredModels(RootModel[dict[str, ConfidenceModel]]):
@@ -97,6 +129,11 @@ def overlap(first: Sequence[Hashable], second: Sequence[Hashable]) -> float:
     """Return the Dice coefficient of the unigrams and bigrams of two sequences."""
     first_ngrams, second_ngrams = ({*side, *pairwise([None, *side, None])} for side in (first, second))
     return 2 * len(first_ngrams & second_ngrams) / (len(first_ngrams) + len(second_ngrams))
+
+
+def character_ngrams(text: str) -> list[str]:
+    """Return the runs of a few characters in a text, by which two texts can be compared as chrF would."""
+    return [text[start : start + _CHARACTER_ORDER] for start in range(max(len(text) - _CHARACTER_ORDER + 1, 1))]
 
 
 def read_confidence_models(folder: Path) -> dict[str, ConfidenceModel]:

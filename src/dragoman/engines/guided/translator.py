@@ -30,7 +30,7 @@ from dragoman.memory.store import TranslationMemory
 from dragoman.search.beam import Hypothesis
 from dragoman.search.guidance import Guidance, pack_guides
 from dragoman.text.pipeline import Sentence
-from dragoman.translators.confidence import overlap
+from dragoman.translators.confidence import character_ngrams, overlap
 from dragoman.translators.segments import SearchRequest, Segment
 from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import flatten
@@ -165,25 +165,22 @@ class GuidedTranslator(NeuralTranslator):
         else:
             sources = [sentence.ids for sentence in searched]
             results = self.session.search(sources, replace(options, guidance=guidance), request.progress)
-        unconstrained = results
         results = enforce_terms(self.session, self.pipeline, searched, results, options)
         by_key = {
-            key: result._replace(describe=partial(self._describe, distinct[key], suggested, rivals.hypotheses))
-            for key, result, suggested, rivals in zip(distinct, results, suggestions, unconstrained, strict=True)
+            key: result._replace(describe=partial(self._describe, distinct[key], suggested))
+            for key, result, suggested in zip(distinct, results, suggestions, strict=True)
         }
         return [by_key[key] for key in keys]
 
-    def _describe(
-        self, sentence: Sentence, suggested: Suggestions, rivals: Sequence[Hypothesis], tokens: Sequence[int]
-    ) -> dict[str, float]:
+    def _describe(self, sentence: Sentence, suggested: Suggestions, tokens: Sequence[int]) -> dict[str, float]:
         """Return how far the phrases, the matches and the corpus's n-grams bear a hypothesis out."""
         scores, _ = self.domain.language_model.score_words(Ragged.from_rows([tokens]))
         source = sentence.ids[len(self.pipeline.prompt_ids) :]
-        phrases = [overlap(tokens, candidate.tokens) for candidate in suggested.phrases] or [0.0]
+        best_phrases = suggested.phrases[0].tokens if suggested.phrases else []
+        texts = ("".join(self.pipeline.target_spellings(side)) for side in (tokens, best_phrases))
         matched = {bigram for match in suggested.matches for bigram in pairwise([BOS, *match.tokens, EOS])}
         return {
-            "phrase_agreement": phrases[0],
-            "best_phrase_agreement": max(phrases),
+            "phrase_agreement": overlap(*map(character_ngrams, texts)),
             "phrase_margin": max(suggested.phrases[-1].score, -3) if suggested.phrases else 0,
             "ngrams": float(scores.mean()),
             "likely_ngrams": float(np.exp(scores).mean()),

@@ -96,7 +96,8 @@ class NeuralTranslator(SegmentTranslator):
         by_text: list[dict[str, Candidate]] = [{} for _ in sentences]
         for (row, hypothesis), (translation, attention) in zip(hypotheses, rendered, strict=True):
             _, exact, describe = results[row]
-            signals = {"network": hypothesis.log_probability / (len(hypothesis.tokens) + 1)}
+            surprise = max(-hypothesis.log_probability, 0)
+            signals = {"surprise": surprise / (len(translation.text) + 1), "total_surprise": math.log1p(surprise)}
             translation = replace(
                 translation, exact=exact, signals=signals | (describe(hypothesis.tokens) if describe else {})
             )
