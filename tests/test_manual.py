@@ -52,6 +52,7 @@ def named_files(tmp_path, monkeypatch):
     Path("news.de").write_text("\n".join(target for _, target in make_pairs(50, seed=2)), "utf-8")
     Path("terms.csv").write_text("en,de\ndoor,Tor\n")
     Path("messages.po").write_text('msgid "The file %s is saved."\nmsgstr ""\n')
+    Path("reviewed.po").write_text('msgid "The file %s is saved."\nmsgstr "Die Datei %s wurde gespeichert."\n')
     manual = docx.Document()
     manual.add_paragraph("The door is open.")
     manual.save("manual.docx")
@@ -114,6 +115,9 @@ def test_the_tutorial_can_be_followed_from_top_to_bottom(follow, monkeypatch):
     monkeypatch.setattr("dragoman.workflows.auto._MIN_SECONDS_FOR_BOTH", 0)
     assert re.search(r'"translatedText":"[^"]*Stammbaum', follow("docs/tutorial.md", pipes_in_shell=True))
     assert "Datei" in Path("de.po").read_text("utf-8")
+    corrected = Path("next.po").read_text("utf-8")
+    assert "wurde gespeichert" in corrected and "fuzzy" not in corrected
+    assert "Öffnen Sie" in Path("learnt.tmx").read_text("utf-8")
     assert Path("en-de/phrases").is_dir()
 
 

@@ -229,6 +229,19 @@ def test_the_guided_network_stored_in_format_8_opens_with_its_memory_and_its_tra
     assert logged_losses(stored / "guided" / "forward")[-1][:2] == ("validation", 12)
 
 
+def test_the_pairs_learnt_in_format_8_and_its_confidence_open_and_learning_goes_on(tmp_path):
+    folder = shutil.copytree(STORED_MODELS / "format-8" / "model", tmp_path / "m")
+    shutil.copytree(STORED_MODELS / "format-8" / "learnt", folder, dirs_exist_ok=True)
+    translator = dragoman.load(folder)
+    learnt = {"The door is open.": "Die Pforte ist offen.", "Hi <b>you</b>. Good night!": "<b>Du</b> da. Schlaf gut!"}
+    assert translator.translate(learnt) == list(learnt.values())
+    assert [unit.context.key for unit in translator.learnt.units()] == [None, None, "verb"]
+    ((forgotten,),) = translator.nbest(["Stop"], 1)
+    assert (forgotten.origin, forgotten.confidence) == ("machine", 42)
+    assert translator.forget(list(learnt.items())[:1]) == 1
+    assert translator.translate(["The door is open."]) == ["Das Tor ist offen."]
+
+
 def test_the_phrases_stored_in_format_7_keep_their_conventions_and_language_models():
     expected = json.loads((STORED_MODELS / "format-7" / "expected.json").read_text())["phrases"]
     assert dragoman.load(STORED_MODELS / "format-7" / "phrases").translate(expected) == list(expected.values())
