@@ -52,7 +52,9 @@ def named_files(tmp_path, monkeypatch):
     Path("news.de").write_text("\n".join(target for _, target in make_pairs(50, seed=2)), "utf-8")
     Path("terms.csv").write_text("en,de\ndoor,Tor\n")
     Path("messages.po").write_text('msgid "The file %s is saved."\nmsgstr ""\n')
-    Path("reviewed.po").write_text('msgid "The file %s is saved."\nmsgstr "Die Datei %s wurde gespeichert."\n')
+    Path("reviewed.po").write_text(
+        'msgid ""\nmsgstr "Language: de"\n\nmsgid "The file %s is saved."\nmsgstr "Die Datei %s wurde gespeichert."\n'
+    )
     manual = docx.Document()
     manual.add_paragraph("The door is open.")
     manual.save("manual.docx")

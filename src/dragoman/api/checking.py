@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dragoman.api.arguments import PathsArgument, as_paths
 from dragoman.checks.files import FileChecker
 from dragoman.core.errors import require
-from dragoman.formats.bilingual import read_bilingual
+from dragoman.formats.bilingual import UNNAMED, read_bilingual
 from dragoman.formats.corpora import is_corpus_file, walk_files
 from dragoman.loading.loader import read_glossaries
 
@@ -45,6 +45,11 @@ def check(
             any(part.segments for part in parts), f"{path} holds no segment in two languages. Check --from and --to."
         )
         for name, direction, segments in parts:
+            is_named = direction.target != UNNAMED.target and direction.source != UNNAMED.source
+            require(
+                is_named or not glossary,
+                f"{name} does not name its languages, which a glossary needs. Give --from and --to.",
+            )
             terms = read_glossaries(as_paths(glossary), direction, encoding) if glossary else None
             checker = FileChecker(segments, direction, terms)
             for segment in segments:
