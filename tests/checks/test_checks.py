@@ -1,6 +1,7 @@
 """`dragoman check`: faults that must be found, and the liberties of translators that must not count as faults."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +71,9 @@ def test_the_command_names_each_line_and_ends_with_status_1(cli, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     (tmp_path / "de.po").write_text(PO, "utf-8")
     (tmp_path / "terms.csv").write_text("en,de\nfile,Datei\n")
+    Path("unnamed.po").write_text('msgid "Yes"\nmsgstr "Ja"\n')
+    assert "does not name its languages" in cli("check", "unnamed.po", "--glossary", "terms.csv").err
+    Path("unnamed.po").unlink()
     outcome = cli("check", "de.po", "--glossary", "terms.csv")
     assert outcome.status == 1 and outcome.out.splitlines()[:2] == [
         "de.po:4: placeholder missing: %s",

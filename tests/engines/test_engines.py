@@ -79,7 +79,7 @@ def test_a_registered_engine_is_trained_loaded_described_and_served(cli, lookup_
     assert cli("translate", lookup_model, tmp_path / "page.html").out == f"<p>{expected}</p>"
     with serving(*load_all([lookup_model], (), Aids([], [], None), LoadOptions(Hardware(1)))) as client:
         answer = client.post("/translate", json={"q": text, "source": "en", "target": "de"})
-    assert answer.json() == {"translatedText": expected}
+    assert answer.json()["translatedText"] == expected
 
 
 @pytest.mark.parametrize("command", ["export {} --format moses", "tokenize {} {}", "tune {} {}", "rescore {} {} {}"])

@@ -16,9 +16,9 @@ from dragoman.core.vocabulary import EOS
 from dragoman.engines.neural.examples import Mixture
 from dragoman.engines.neural.mixture import draw_rows
 from dragoman.engines.neural.model import read_neural_model
-from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.stages import backtranslation
 from dragoman.text.subwords.vocabulary import SYNTHETIC_TAG
+from dragoman.translators.memory import WithMemory
 
 EN_DE = ["--from", "en", "--to", "de"]
 UNSEEN = [pair for pair in dict.fromkeys(make_pairs(1500, seed=5)) if pair[0].count(" ") > 2][:600]
@@ -90,9 +90,9 @@ def test_a_crash_in_the_translating_costs_one_block_and_changes_nothing(corpus, 
 
     block_sizes = []
     crashes = [MemoryError]
-    original = PhraseTranslator.translate
+    original = WithMemory.translate
     train_tiny(corpus, tmp_path / "straight", mono=mono)
-    monkeypatch.setattr(PhraseTranslator, "translate", translate)
+    monkeypatch.setattr(WithMemory, "translate", translate)
     with pytest.raises(MemoryError):
         train_tiny(corpus, tmp_path / "m", mono=mono)
     with (tmp_path / "m/synthetic/round1/text.en.unfinished").open("ab") as journal:

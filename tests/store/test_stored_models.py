@@ -251,12 +251,12 @@ def test_a_model_of_format_6_keeps_its_text_processing_and_its_cleaning(tmp_path
     stored = shutil.copytree(STORED_MODELS / "format-6", tmp_path / "stored")
     translator = dragoman.load(stored / "model")
     assert "1,500" in translator.translate(["Pay 1,500 euros"])[0]
-    assert translator.pipeline.rules.conventions is None
+    assert translator.inner.pipeline.rules.conventions is None
     expected = json.loads((stored / "expected.json").read_text())
     options = {"source": "en", "target": "de", "settings": expected["settings"], "directions": expected["directions"]}
     for steps in (302, 304):
         resumed = dragoman.train(stored / "train", output=stored / "model", steps=steps, **options)
-        assert resumed.pipeline.rules.conventions is None
+        assert resumed.inner.pipeline.rules.conventions is None
 
 
 def test_the_language_model_stored_in_format_4_opens_and_its_checkpoint_resumes(cli, tmp_path):

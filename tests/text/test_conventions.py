@@ -58,7 +58,7 @@ def test_an_accelerator_is_put_back_once_before_a_letter(any_translator, label):
 
 def test_accelerators_are_not_learnt_as_words(manual):
     assert one(manual, "Open cake") == "Offen Kuchen"
-    assert not any("_" in word for word in manual.pipeline.vocabulary.tokens)
+    assert not any("_" in word for word in manual.inner.pipeline.vocabulary.tokens)
 
 
 def test_a_label_in_a_script_without_keys_gets_its_key_in_brackets(tmp_path):

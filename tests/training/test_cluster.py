@@ -30,7 +30,7 @@ import atexit, json, os, signal, sys
 from pathlib import Path
 import dragoman
 from dragoman.cli.app import app
-from dragoman.engines.neural.translator import NeuralTranslator
+from dragoman.translators.memory import WithMemory
 from dragoman.training.steps import Replica
 
 atexit._clear()  # those of the launcher
@@ -41,7 +41,7 @@ model = sys.argv[4]
 rank = int(os.environ["RANK"])
 attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
 forward_backward = Replica.forward_backward
-translate = NeuralTranslator.translate
+translate = WithMemory.translate
 
 def note(**facts):
     with open(folder / f"notes{rank}", "a") as notes:
@@ -59,7 +59,7 @@ def noted_translation(self, texts, **options):
     return translate(self, texts, **options)
 
 Replica.forward_backward = noted_step
-NeuralTranslator.translate = noted_translation
+WithMemory.translate = noted_translation
 if rank:  # as on a machine that has none of the files
     os.chdir(folder / "elsewhere")
 options = {"source": "en", "target": "de", "settings": settings, "threads": 1, "device": "cpu"}

@@ -280,7 +280,7 @@ def test_auto_keeps_the_single_engine_that_the_hybrid_cannot_beat_and_says_so(au
     facts = json.loads(cli("info", auto, "--json").out)
     assert facts["chosen"] == "phrase" and {*facts["dev_bleu"]} == {"phrase", "transformer", "hybrid"}
     assert facts["dev_bleu"]["phrase"] == max(facts["dev_bleu"].values()) and facts["parameters"]
-    assert dragoman.load(auto).inner.nbest(TEXTS, 2) == dragoman.load(auto / "phrases").nbest(TEXTS, 2)
+    assert dragoman.load(auto).inner.nbest(TEXTS, 2) == dragoman.load(auto / "phrases").inner.nbest(TEXTS, 2)
     data = [auto.with_name("train"), "--dev", auto.with_name("dev")]
     again = cli("train", *data, "--from=en", "--to=de", "-o", auto, "--minutes=0.1")
     assert again.status == 0 and "already complete" in again.err

@@ -121,9 +121,9 @@ def test_tuning_finds_the_better_member_and_is_remembered_for_just_that_set(cli,
     assert not (tmp_path / "bad" / "ensembles.json").exists()
     moved = shutil.copytree(folder / "dynconv", tmp_path / "moved")
     after = dragoman.load(tmp_path / "tuned", with_models=[moved, members[1]])
-    assert min(after.weights) > 0 and after.weights[1] > 0.5
+    assert min(after.inner.weights) > 0 and after.inner.weights[1] > 0.5
     assert accuracy(after.translate(SOURCES)) > accuracy(before.translate(SOURCES))
-    assert dragoman.load(tmp_path / "tuned", with_models=[moved]).weights == [0.5, 0.5]
+    assert dragoman.load(tmp_path / "tuned", with_models=[moved]).inner.weights == [0.5, 0.5]
 
 
 def test_models_that_cannot_be_joined_are_told_why(folder, model, phrase_model, corpus, tmp_path):

@@ -70,7 +70,7 @@ def test_low_rank_updates_learn_and_leave_the_base_whole(pretrained, corpus, tmp
 @pytest.mark.parametrize("kind", ["t5", "t5-1.1", "marian-two-vocabularies"])
 def test_a_character_that_the_base_lacks_becomes_a_subword(pretrained, tmp_path, kind):
     pairs = [(source, target.replace("ü", "Ű").replace("!", "{")) for source, target in make_pairs(300)]
-    tuned = fine_tune(write_sides(tmp_path / "new", pairs), pretrained(kind), tmp_path / "m", 1)
+    tuned = fine_tune(write_sides(tmp_path / "new", pairs), pretrained(kind), tmp_path / "m", 1).inner
     (sentence,) = tuned.pipeline.segment("The door", 100)
     assert tuned.pipeline.render(sentence, tuned.pipeline.spell_term("Das TŰr")) == "Das TŰr"
     assert not tuned.pipeline.spell_term("{")

@@ -97,7 +97,7 @@ def test_a_sentence_keeps_its_capital_where_the_model_has_none(pretrained):
 
 
 def test_beam_search_after_a_tag_scores_as_forcing_does_and_writes_no_tag(pretrained):
-    translator = dragoman.load(pretrained("nllb"), **EN_DE, precision="fp32")
+    translator = dragoman.load(pretrained("nllb"), **EN_DE, precision="fp32").inner
     (sentence,) = translator.pipeline.segment("The red car", 100)
     (result,) = translator.session.search([sentence.ids], SearchOptions([1.0], 3, 3, 1.0))
     pairs = [(sentence.ids, hypothesis.tokens) for hypothesis in result.hypotheses]
