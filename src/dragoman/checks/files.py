@@ -12,6 +12,7 @@ from dragoman.checks.segments import Fault, find_lost_literals, without_codes
 from dragoman.formats.bilingual import BilingualSegment
 from dragoman.formats.languages import Direction, base_language
 from dragoman.text.characters import SPACELESS_CHARACTER, has_letters, normalize
+from dragoman.text.conventions.accelerators import remove_accelerator
 from dragoman.text.glossary import Glossary
 from dragoman.text.placeholders import Masked
 from dragoman.text.spans import literal_spans
@@ -19,11 +20,13 @@ from dragoman.text.spans import literal_spans
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 _ENDING = regex.compile(r"[\p{Sentence_Terminal}:：…][\s\p{Quotation_Mark})\]]*$")
 _TOOLKIT_CHECKS = ("emails", "newlines", "tabs")
+_INNER_BREAKS = regex.compile(r"(?<=\S)\s*+(?<=\n[^\S\n]*)(?=\S)")
 _MAX_TOOLKIT_CHARACTERS = 10_000
 _MIN_SEGMENTS_FOR_RATIO = 10
 _LENGTH_SLACK = 4  # characters, added to both sides, since short texts vary most
 _USUAL_RATIO_WITHOUT_SPACES = 0.4
-_MIN_SHARE = 0.68  # of the usual length
+_WEIGHT_OF_WORDS = 0.4
+_MIN_SHARE = 0.71  # of the usual length
 _MIN_SHARE_IF_CUT_OFF = 0.85
 _COUNT = re.compile(r"%(?:\d\$)?'?(?:ll?|[zj])?[diu]|%n|%1|\{\{?(?:count|n|0)\}?\}")
 
@@ -90,6 +93,7 @@ class FileChecker:
 
     def _needs_translating(self, source: str) -> bool:
         """Tell whether a text has a word that is no name or code, and that the file's other segments do not keep."""
+        source, _ = remove_accelerator(source, lambda word: word.istitle() or word.casefold() in self._translated)
         prose = " ".join(Masked.around(source, literal_spans(source)).plain)
         for word in _WORD.findall(prose):
             kept, translated = (counts[word.casefold()] for counts in (self._kept, self._translated))
@@ -103,9 +107,16 @@ class FileChecker:
             return
         folded = target.casefold()
         required = self._glossary.find(source, ignores_case=source.isupper())
-        for start, end, term in dict.fromkeys(required):
-            if not all(_stem(word) in folded for word in term.casefold().split()):
-                yield Fault("term", f"term missing: {source[start:end]} should be {term}")
+        source_words = set(_WORD.findall(source.casefold()))
+        terms = {match.target: source[match.start : match.end] for match in required}
+        for term, source_term in terms.items():
+            # A singular and its plural each need an occurrence, while a repeated form may become a pronoun.
+            forms = sum(
+                word.startswith(_stem(source_term.casefold())) and abs(len(word) - len(source_term)) <= 2
+                for word in source_words
+            )
+            if any(folded.count(_stem(word)) < max(forms, 1) for word in term.casefold().split()):
+                yield Fault("term", f"term missing: {source_term} should be {term}")
         in_source = source.casefold()
         for _, _, term in self._forbidden.find(target):
             is_forbidden = any(
@@ -131,9 +142,14 @@ class FileChecker:
             yield Fault("inconsistent", f"inconsistent with line {first.line}, which has the same source")
 
     def _check_by_toolkit(self, segment: BilingualSegment) -> Iterator[Fault]:
-        for name in _TOOLKIT_CHECKS if len(segment.source + segment.target) <= _MAX_TOOLKIT_CHARACTERS else ():
+        if len(segment.source + segment.target) > _MAX_TOOLKIT_CHARACTERS:
+            return
+        texts = segment.source, segment.target
+        if "\n" in segment.source.strip():  # a translator wraps such a text anew
+            texts = _INNER_BREAKS.sub(" ", segment.source), _INNER_BREAKS.sub(" ", segment.target)
+        for name in _TOOLKIT_CHECKS:
             try:
-                getattr(self._toolkit, name)(segment.source, segment.target)
+                getattr(self._toolkit, name)(*texts)
             except FilterFailure as failure:
                 yield Fault(name, str(failure).lower())
 
@@ -152,7 +168,12 @@ def _plain(text: str) -> str:
 
 
 def _length_ratio(source: str, target: str) -> float:
-    return (len(target) + _LENGTH_SLACK) / (len(source) + _LENGTH_SLACK)
+    """Compare the characters and, where spaces part them, the words, since half a text may have the long ones."""
+    characters = (len(target) + _LENGTH_SLACK) / (len(source) + _LENGTH_SLACK)
+    if SPACELESS_CHARACTER.search(source + target):
+        return characters
+    words = (target.count(" ") + 2) / (source.count(" ") + 2)
+    return float(characters ** (1 - _WEIGHT_OF_WORDS) * words**_WEIGHT_OF_WORDS)
 
 
 def _stem(word: str) -> str:

@@ -69,6 +69,9 @@ def _check_tags(source: str, target: str, is_icu: bool) -> Iterator[Fault]:
     ]
     faults = list(_compare("tag", *(map(set, sides) if is_icu else sides)))
     yield from faults
+    counts = [len(TAG.findall(text)) for text in (source, target)]
+    if not faults and not is_icu and counts[0] and counts[0] != counts[1]:
+        yield Fault("tag", f"the source has {counts[0]} in angle brackets, and the translation {counts[1]}")
     source_pairs, target_pairs = (pair_tags([tag for tag in tags if not _is_void(tag)]) for tags in sides)
     if not faults and source_pairs is not None and target_pairs is None:
         yield Fault("tag", "tags out of order")
