@@ -107,3 +107,31 @@ def test_codes_and_consistency_are_checked_in_xliff_and_tmx(tmp_path):
         (1, "placeholder missing: {x1}"),
     ]
     assert dragoman.check(tmp_path / "b.tmx", target="de") == []
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "kinds"),
+    [
+        ("Use this method with other methods.", "Nutzen Sie diese Methode mit anderen Methoden.", []),
+        ("Use this method with other methods.", "Nutzen Sie diese Methode mit anderen Verfahren.", ["term"]),
+        (
+            "Call the method, and see what the method does.",
+            "Rufen Sie die Methode auf, und sehen Sie, was sie tut.",
+            [],
+        ),
+        ("Opens the dialog for the path.", "den Dialog für den Pfad.", ["omission"]),
+        ("_Execute", "_Execute", ["untranslated"]),
+        ("max_size", "max_size", []),
+        ("Give a <file> to read", "Geben Sie eine <Datei> an", []),
+        ("Give a <file> to read", "Geben Sie eine zum Lesen an", ["tag"]),
+        ("One long\nline of text\n", "Eine lange\nZeile\nmit Text\n", []),
+        ("One long\nline of text\n", "Eine lange\nZeile mit Text", ["newlines"]),
+    ],
+)
+def test_terms_omissions_copies_and_line_breaks(tmp_path, source, target, kinds):
+    (tmp_path / "terms.csv").write_text("en,de\nmethod,Methode\n")
+    (tmp_path / "de.po").write_text(
+        f"msgid {json.dumps(source)}\nmsgstr {json.dumps(target, ensure_ascii=False)}\n", "utf-8"
+    )
+    findings = dragoman.check(tmp_path / "de.po", glossary=tmp_path / "terms.csv", target="de")
+    assert [finding.kind for finding in findings] == kinds

@@ -59,9 +59,9 @@ class FileChecker:
                 endings.append(bool(_ENDING.search(target)))
             if source[:1].isupper():
                 capitals.append(_can_open(target))
-        self._keeps_capitals = len(capitals) < _MIN_SEGMENTS_FOR_RATIO or 2 * sum(capitals) > len(capitals)
+        self._keeps_capitals = _is_usual(capitals)
         self._usual_ratio = median(ratios) if len(ratios) >= _MIN_SEGMENTS_FOR_RATIO else None
-        self._keeps_endings = len(endings) < _MIN_SEGMENTS_FOR_RATIO or 2 * sum(endings) > len(endings)
+        self._keeps_endings = _is_usual(endings)
 
     def check(self, segment: BilingualSegment) -> list[Fault]:
         """Return the faults of one of the file's segments."""
@@ -81,15 +81,13 @@ class FileChecker:
 
     def _check_literals(self, segment: BilingualSegment) -> list[Fault]:
         faults = list(find_lost_literals(segment.source, segment.target))
-        if faults and segment.other_form is not None:
-            # The form for a single number may spell that out, or show what only the plural's source shows.
-            if not any(find_lost_literals(segment.other_form, segment.target)):
-                return []
-            if not any(find_lost_literals(_COUNT.sub("", segment.source, 1), segment.target)) and _may_be_for_one(
-                segment
-            ):
-                return []
-        return faults
+        if not faults or segment.other_form is None:
+            return faults
+        # The form for a single number may spell that out, or show what only the plural's source shows.
+        models = [segment.other_form]
+        if segment.key and segment.key.endswith("[0]"):
+            models.append(_COUNT.sub("", segment.source, 1))
+        return faults if all(any(find_lost_literals(model, segment.target)) for model in models) else []
 
     def _needs_translating(self, source: str) -> bool:
         """Tell whether a text has a word that is no name or code, and that the file's other segments do not keep."""
@@ -154,8 +152,9 @@ class FileChecker:
                 yield Fault(name, str(failure).lower())
 
 
-def _may_be_for_one(segment: BilingualSegment) -> bool:
-    return bool(segment.key and segment.key.endswith("[0]"))
+def _is_usual(observations: Sequence[bool]) -> bool:
+    """Tell whether most are true. A few segments show nothing, and then the habits of most languages hold."""
+    return len(observations) < _MIN_SEGMENTS_FOR_RATIO or 2 * sum(observations) > len(observations)
 
 
 def _can_open(target: str) -> bool:

@@ -1,5 +1,6 @@
 """Sentence pairs, their context and their tags, and where they came from."""
 
+import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class Context(NamedTuple):
     @classmethod
     def between(cls, previous: str, following: str, key: str | None = None) -> Self:
         """Return the context of a segment that has these neighbours."""
+        previous, following = (unicodedata.normalize("NFC", text) for text in (previous, following))
         return cls(key, previous.rstrip()[-_NEIGHBOUR_CHARACTERS:], following.lstrip()[:_NEIGHBOUR_CHARACTERS])
 
 

@@ -19,12 +19,13 @@ from dragoman.formats.languages import Direction, base_language
 from dragoman.memory.alignment import AlignedPair, align_pair, is_content_word
 from dragoman.memory.examples import Example, find_examples
 from dragoman.memory.hints import extract_hints
-from dragoman.memory.index import hash_words
+from dragoman.memory.index import WORD, hash_words
 from dragoman.memory.store import TranslationMemory, find_matches
 from dragoman.text.pipeline import Hint
 
 _MAX_CACHED = 20_000
 _MATCHES = 4
+_MIN_RELEVANCE = 0.4
 _MIN_VOCABULARY = 1000
 _WORDS_SAMPLED = 50_000
 _FUNCTION_WORD_SHARE = 0.07  # of the sentences
@@ -94,11 +95,7 @@ class Adviser:
             if max(len(self._hints), len(self._aligned)) > _MAX_CACHED:
                 self._hints = {}
                 self._aligned = {}
-            examples = {
-                text: list(filter(self._allowance.covers, self.examples(text)))
-                for text in texts
-                if text not in self._hints
-            }
+            examples = {text: self._choose_examples(text) for text in texts if text not in self._hints}
             pairs = dict.fromkeys(example.pair for found in examples.values() for example in found)
             new_pairs = [pair for pair in pairs if pair not in self._aligned]
             for pair, associations in zip(new_pairs, self._associate(new_pairs) if new_pairs else (), strict=True):
@@ -109,6 +106,16 @@ class Adviser:
                     extract_hints(text, aligned, self._knows, self._is_function_word, self._language)
                 )
             return [self._hints[text] for text in texts]
+
+    def _choose_examples(self, text: str) -> list[Example]:
+        """Return those to align. An imported pair that is unlike the sentence does harm, unless it has a new word."""
+        words = zip(WORD.findall(text), hash_words(text), strict=True)
+        new_words = {word_hash for word, word_hash in words if word.isalpha() and not self._knows(word)}
+        return [
+            example
+            for example in filter(self._allowance.covers, self.examples(text))
+            if not example.is_imported or example.relevance >= _MIN_RELEVANCE or not new_words.isdisjoint(example.words)
+        ]
 
     @cached_property
     def _has_varied_background(self) -> bool:

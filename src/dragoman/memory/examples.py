@@ -16,6 +16,7 @@ from dragoman.text.characters import has_letters
 
 _MAX_EXAMPLES = 16
 _PAIRS_PER_WORD = 3
+_MAX_CORRECTIONS_AT_ONCE = 2000
 _UNCOUNTED_SENTENCES = 50  # so that a word of the first few pairs does not seem common
 _RECENCY_BONUS = 2.0  # a document keeps to its words, so the pair just learnt counts three times
 _RECENCY_DECAY = 0.9
@@ -31,6 +32,8 @@ class Example(NamedTuple):
     """How early a word of the sentence chose it. The rarest words choose first, each its latest pair in turn."""
     age: int
     """One for the latest row of the memories, two for the one before, and so on."""
+    is_imported: bool
+    """Whether it was learnt with a whole corpus, and so is hardly a correction."""
     relevance: float
     """The cosine between its source and the sentence, with rare words counting more, and raised if it is recent."""
 
@@ -53,8 +56,14 @@ def find_examples(
         if len(source) + len(target) <= 2 * MAX_ALIGNED_CHARACTERS and source not in chosen:
             age = rows_since[memory_number] + negated_row
             words = records.columns["words"][-negated_row].tolist()
+            start, end = np.searchsorted(
+                records.batches, records.batches[-negated_row] + np.arange(2, dtype=records.batches.dtype)
+            )
+            is_imported = end - start > _MAX_CORRECTIONS_AT_ONCE
             recency = 1 + _RECENCY_BONUS * _RECENCY_DECAY**age
-            chosen[source] = Example((source, target), words, ranks[memory_number, negated_row], age, recency)
+            chosen[source] = Example(
+                (source, target), words, ranks[memory_number, negated_row], age, is_imported, recency
+            )
     in_text = set(query.tolist())
     words = list(in_text.union(*(example.words for example in chosen.values())))
     rarity_of = dict(zip(words, _measure_rarities(counted, np.array(words, np.int32)).tolist(), strict=True))
