@@ -66,3 +66,4 @@ def test_an_imported_corpus_advises_only_on_like_sentences_and_new_words():
     hints = adviser.hints(["the door is shut", unlike.replace("red ", "").replace("and ", ""), f"gadget, {unlike}"])
     found = [{hint.target for hint in of_sentence} & {"Pforte", "Sache"} for of_sentence in hints]
     assert found == [{"Pforte"}, set(), {"Sache"}]
+    assert not any(hint.is_term for of_sentence in hints for hint in of_sentence)

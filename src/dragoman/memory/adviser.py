@@ -64,7 +64,7 @@ class Adviser:
         self._allowance = allowance
         self._background = background
         self._aligned: dict[Pair, AlignedPair] = {}
-        self._examples: dict[str, list[Example]] = {}
+        self._examples: dict[tuple[int, ...], list[Example]] = {}
         self._hints: dict[str, tuple[Hint, ...]] = {}
         self._lock = threading.RLock()
 
@@ -82,12 +82,15 @@ class Adviser:
 
     def examples(self, text: str) -> list[Example]:
         """Return the learnt pairs that share words with a sentence, the latest first."""
+        if not self.memories:
+            return []
         with self._lock:
             if len(self._examples) > _MAX_CACHED:
                 self._examples = {}
-            if text not in self._examples:
-                self._examples[text] = find_examples(self.memories, self._background, text) if self.memories else []
-            return self._examples[text]
+            key = tuple(hash_words(text))  # the same for the network and the phrases, whose truecasing differs
+            if key not in self._examples:
+                self._examples[key] = find_examples(self.memories, self._background, text)
+            return self._examples[key]
 
     def hints(self, texts: Sequence[str]) -> list[tuple[Hint, ...]]:
         """Return the learnt translations of each sentence's phrases."""
@@ -101,7 +104,7 @@ class Adviser:
             for pair, associations in zip(new_pairs, self._associate(new_pairs) if new_pairs else (), strict=True):
                 self._aligned[pair] = align_pair(pair, associations)
             for text, found in examples.items():
-                aligned = [(example.words, self._aligned[example.pair]) for example in found]
+                aligned = [(example, self._aligned[example.pair]) for example in found]
                 self._hints[text] = tuple(
                     extract_hints(text, aligned, self._knows, self._is_function_word, self._language)
                 )

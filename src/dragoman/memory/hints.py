@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dragoman.memory.alignment import AlignedPair
+from dragoman.memory.examples import Example
 from dragoman.memory.index import WORD, hash_words
 from dragoman.text.characters import has_letters
 from dragoman.text.pipeline import Hint
@@ -20,18 +21,19 @@ class _Sample(NamedTuple):
     """How one learnt pair translates a phrase."""
 
     target: str
+    is_imported: bool
     is_correction: bool
     """Whether this is all that the engine did not foresee in the pair, and its case owes nothing to its place."""
 
 
 def extract_hints(
     text: str,
-    examples: Sequence[tuple[list[int], AlignedPair]],
+    examples: Sequence[tuple[Example, AlignedPair]],
     knows: Callable[[str], bool],
     is_function_word: Callable[[str], bool],
     language: str,
 ) -> Iterator[Hint]:
-    """Yield the hints for a sentence. The `examples` have the hashes of their source's words, the latest first."""
+    """Yield the hints for a sentence. The latest of the `examples` is first."""
     words = list(WORD.finditer(text))
     hashes = hash_words(text)
     is_word = [has_letters(word[0]) for word in words]
@@ -40,7 +42,8 @@ def extract_hints(
         if is_word[position]:
             positions_of[word].append(position)
     samples = defaultdict[tuple[int, int], list[_Sample]](list)
-    for source, aligned in examples:
+    for example, aligned in examples:
+        source = example.words
         for start, word in enumerate(source):
             for position in positions_of.get(word, ()):
                 for length in range(1, min(_MAX_PHRASE_WORDS, len(source) - start, len(words) - position) + 1):
@@ -50,7 +53,9 @@ def extract_hints(
                     span = range(start, start + length)
                     if is_word[last] and (target := _translate_span(aligned, span, position == 0, language)):
                         samples[position, last].append(
-                            _Sample(target, aligned.correction == span and (start > 0 or position == 0))
+                            _Sample(
+                                target, example.is_imported, aligned.correction == span and (start > 0 or position == 0)
+                            )
                         )
     for (first, last), found in samples.items():
         votes = defaultdict[str, float](float)
@@ -72,7 +77,7 @@ def _is_settled(samples: Sequence[_Sample], is_new_word: bool) -> bool:
     An earlier correction gives way to it, and so does anything from before a correction that was made twice.
     """
     latest, *earlier = samples
-    if len(latest.target.split()) > _MAX_TERM_WORDS or not (latest.is_correction or is_new_word):
+    if latest.is_imported or len(latest.target.split()) > _MAX_TERM_WORDS or not (latest.is_correction or is_new_word):
         return False
     is_undisputed = all(sample.target == latest.target or sample.is_correction for sample in earlier)
     return is_undisputed or earlier[0] == latest

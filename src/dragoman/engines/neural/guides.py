@@ -22,6 +22,7 @@ TERM_WEIGHTS = [2.0, 4.0]
 LEARNT_WEIGHTS = [0.2, 0.2, 0.6, 0.5, 0.1, -1.2]
 
 _EXAMPLES = 6
+_MIN_RELEVANCE = 0.15  # below which a guide would weigh under a hundredth
 _USELESS_SIMILARITY = 0.25
 _LONE_NETWORK_WEIGHTS = {
     "Matches": [-0.2, 0.8, 0.6, 0.6, -0.3, -1.0],
@@ -55,6 +56,7 @@ def example_guides(pipeline: Pipeline, sentence: Sentence, adviser: Adviser) -> 
     return [
         Guide(LEARNT, pipeline.encode_translation(sentence, example.pair[1]), example.relevance**2 / 3)
         for example in examples
+        if example.relevance >= _MIN_RELEVANCE
     ]
 
 
