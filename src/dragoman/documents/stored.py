@@ -27,7 +27,7 @@ def recall_passages(passages: Sequence[Passage], recall: Recall) -> None:
         parts = passage.parts[place]
         views = [segment]
         if any(isinstance(part, Mark) and part.unfolded for part in parts):
-            unfolded = PlainSegment([piece for part in parts for piece in getattr(part, "unfolded", ()) or [part]])
+            unfolded = PlainSegment(_unfold(parts))
             # An edge that is left would be lost in the plain text, and code alone is nothing to translate.
             is_usable = has_prose(parts) and not any(map(_is_edge, parts))
             views = [unfolded, segment] if is_usable else [unfolded]
@@ -50,10 +50,14 @@ def _find_stretches(parts: list[Part]) -> Iterator[tuple[slice, PlainSegment]]:
     for before, end in pairwise(chain([-1], edges, [len(parts)])):
         stretch = parts[before + 1 : end]
         length = sum(len(part) for part in stretch if isinstance(part, str))
-        pieces = (piece for part in stretch for piece in getattr(part, "unfolded", ()) or [part])
-        has_text = any(isinstance(piece, str) and piece.strip() for piece in pieces)
+        has_text = any(isinstance(piece, str) and piece.strip() for piece in _unfold(stretch))
         if has_text and length <= MAX_SEGMENT_CHARACTERS and len(stretch) <= MAX_SEGMENT_MARKS:
             yield slice(before + 1, end), PlainSegment(stretch)
+
+
+def _unfold(parts: Sequence[Part]) -> list[Part]:
+    """Return the parts with the tags and the text that a mark stands for in its place."""
+    return [piece for part in parts for piece in getattr(part, "unfolded", ()) or [part]]
 
 
 def _is_edge(part: Part) -> bool:

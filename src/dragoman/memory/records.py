@@ -120,15 +120,15 @@ def with_tags_split(unit: Unit) -> Unit:
     return Unit(source, target, unit.context, source_tags, target_tags) if source_tags and source.strip() else unit
 
 
-def encode_unit(unit: Unit, direction: Direction, batch: int = 0) -> Iterator[Record]:
+def encode_unit(unit: Unit, direction: Direction) -> Iterator[Record]:
     """Yield a record for each of a unit's sentences, if it has several, and then that of the whole."""
     sentences = split_pair(unit[:2], direction)
     for sentence in sentences if len(sentences) > 1 else ():
-        yield _encode(Unit(*sentence), batch, is_whole=False)
-    yield _encode(unit, batch, is_whole=True)
+        yield _encode(Unit(*sentence), is_whole=False)
+    yield _encode(unit, is_whole=True)
 
 
-def _encode(unit: Unit, batch: int, *, is_whole: bool) -> Record:
+def _encode(unit: Unit, *, is_whole: bool) -> Record:
     key = text_key(unit.source)
     probes = list_probes(key, unit.context, len(unit.source_tags))
     del probes[is_whole]
@@ -140,7 +140,7 @@ def _encode(unit: Unit, batch: int, *, is_whole: bool) -> Record:
         array("i", probes).tobytes(),
         array("i", hash_words(key)).tobytes(),
         is_whole,
-        batch,
+        batch=0,
     )
 
 

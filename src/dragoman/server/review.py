@@ -17,7 +17,7 @@ MAX_REVIEWED_SEGMENTS = 50_000
 
 
 def describe_translation(translation: Translation, shows_matches: bool) -> dict[str, Any]:
-    """Return the fields of `Assessment`. A match is somebody's private text, so by default only its similarity goes."""
+    """Return a translation's assessment. A match is private text, so by default only its similarity goes."""
     match = translation.match
     return {
         "confidence": translation.confidence,
@@ -28,7 +28,7 @@ def describe_translation(translation: Translation, shows_matches: bool) -> dict[
 
 
 def describe_document(document: TranslatedDocument) -> dict[str, Any]:
-    """Return the fields of `Assessment` for all of a document's segments together."""
+    """Return the fields of `describe_translation` for all of a document's segments together."""
     whole = combine([outcome for passage in document.passages for outcome in passage.outcomes])
     return {
         "confidence": whole and whole.confidence,
