@@ -14,7 +14,8 @@ from dragoman.core.ragged import Ragged
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu, count_matches
 from dragoman.tuning.line_search import LineSearch
-from dragoman.tuning.mert import TuningSettings, optimize
+from dragoman.tuning.mert import optimize
+from dragoman.tuning.settings import TuningSettings
 
 
 def random_texts(rng, count):

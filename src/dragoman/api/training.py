@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from dragoman.api.arguments import (
     PRECISIONS,
@@ -32,6 +32,7 @@ from dragoman.runtime.overrides import Overrides
 from dragoman.stages.backtranslation import ReverseModel
 from dragoman.stages.corpus_files import backtranslate_files
 from dragoman.store.manifest import TEXT_VERSION, Run
+from dragoman.tuning.metric import MetricName
 from dragoman.workflows.auto import Request, plan_training
 from dragoman.workflows.training import choose_directions, join_cluster, run_training
 
@@ -60,6 +61,7 @@ def train(
     directions: str | Sequence[str] = (),
     via: str | None = None,
     protect: str | Sequence[str] = (),
+    metric: str | None = None,
 ) -> Translator:
     """Train a translator into the folder `output`, or resume the training that is there, and return it.
 
@@ -76,6 +78,7 @@ def train(
     `directions`, such as "en:de,de:en", are trained as one model. It translates `source` to `target` by default.
     `via` is a language that the corpora pair with the source and with the target, to make more pairs through.
     `protect` are regular expressions for what must be copied and not translated. The model keeps them.
+    `metric` is what weights are tuned for: "bleu", "chrf" or "both". By default the corpus decides.
     Under `torchrun` only rank 0 returns. The other processes work for it until it ends, and then exit.
     """
     budget = start_budget(minutes, steps)
@@ -83,7 +86,7 @@ def train(
     require_seed(seed)
     hardware = join_cluster(Hardware.choose(threads, device))
     folder = Path(output)
-    overrides = Overrides(settings or {}, Path(config) if config else None)
+    overrides = Overrides(_with_metric(settings, metric), Path(config) if config else None)
     transliterates = overrides.values.get("transliteration", "none") != "none"
     trained = choose_directions(source, target, directions, via, transliterates=transliterates)
     require(as_corpora(corpus), "There is nothing to train on. Name a corpus, or two files with --pair.")
@@ -96,6 +99,10 @@ def train(
     require(parent is None or spec.takes_init, f"--init is for neural models. Train --arch {arch} on all the text.")
     require(
         len(trained) == 1 or spec.takes_several_directions, f"--arch {arch} has one direction. Use a network for more."
+    )
+    require(
+        metric is None or "metric" in spec.settings.model_fields,
+        "--metric is for the weights of a log-linear model, and a network by itself has none. Leave it out.",
     )
     inherited_patterns = plan.init.run.protect if plan.init and plan.init.run else []
     run = Run(
@@ -135,12 +142,13 @@ def tune(
     minutes: float | None = None,
     steps: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    metric: str | None = None,
     seed: int = 1,
     threads: int | None = None,
     device: str | None = None,
     encoding: str | None = None,
 ) -> None:
-    """Fit the log-linear weights of a model to the pairs of `corpus`, for the best BLEU.
+    """Fit the log-linear weights of a model to the pairs of `corpus`, for its own metric or for `metric`.
 
     The model is phrase-based, a hybrid, a guided network, or a network that is joined to `with_models`. It is changed
     in place, unless `output` names a new folder for a tuned copy. `steps` is the most rounds of translating the pairs.
@@ -154,7 +162,9 @@ def tune(
         require_new_folder(copy)
     read = partial(read_named_corpora, corpus, encoding=encoding)
     resolved = resolve(model)
-    resolved.engine.tune(resolved, TuningJob(read, copy, Overrides(settings or {}), budget, seed, options))
+    resolved.engine.tune(
+        resolved, TuningJob(read, copy, Overrides(_with_metric(settings, metric)), budget, seed, options)
+    )
 
 
 def backtranslate(
@@ -181,3 +191,10 @@ def backtranslate(
         model=resolve(model).path, source=source, target=target, beam=beam, sampling=search, precision=precision
     )
     return backtranslate_files(reverse_model, as_paths(files), encoding, Path(output), hardware)
+
+
+def _with_metric(settings: Mapping[str, Any] | None, metric: str | None) -> Mapping[str, Any]:
+    if metric is None:
+        return settings or {}
+    require_choice("--metric", metric, get_args(MetricName))
+    return {**(settings or {}), "metric": metric}

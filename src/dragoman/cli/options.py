@@ -65,6 +65,7 @@ SourceLanguage = Annotated[str, typer.Option("--from", help="The source language
 TargetLanguage = Annotated[str, typer.Option("--to", help="The target language, such as de.")]
 Pretokenized = Annotated[bool, typer.Option("--pretokenized", help="Split the text at spaces only.")]
 Minutes = Annotated[float | None, typer.Option(help="Wall time of the whole command.")]
+Metric = Annotated[str | None, typer.Option(metavar="bleu|chrf|both", help="What the weights are tuned for.")]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes whatever is drawn at random.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A file of settings.")]
 Assignments = Annotated[

@@ -48,6 +48,7 @@ def train(
         ),
     ] = None,
     protect: options.Protect = None,
+    metric: options.Metric = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     seed: options.Seed = 1,
@@ -79,5 +80,6 @@ def train(
         directions=directions or (),
         via=via,
         protect=protect or (),
+        metric=metric,
     )
     console.print(f"The model is in {output}.")

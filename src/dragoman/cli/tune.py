@@ -22,13 +22,14 @@ def tune(
     target: options.Target = None,
     minutes: options.Minutes = None,
     steps: Annotated[int | None, typer.Option(help="The most rounds of translating the corpus.")] = None,
+    metric: options.Metric = None,
     assignments: options.Assignments = None,
     seed: options.Seed = 1,
     threads: options.Threads = None,
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Set the weights of a phrase-based model, a hybrid, or models joined by --with, for the best BLEU on new pairs."""
+    """Fit the weights of a phrase-based model, a hybrid, or models joined by --with, to new pairs."""
     dragoman.tune(
         model,
         options.corpus_paths(corpora, pair),
@@ -39,6 +40,7 @@ def tune(
         minutes=minutes,
         steps=steps,
         settings=options.parse_assignments(assignments),
+        metric=metric,
         seed=seed,
         threads=threads,
         device=device,

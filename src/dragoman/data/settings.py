@@ -18,6 +18,8 @@ class CleaningSettings(SettingsGroup):
     """Train on every copy of a pair."""
     filter_pairs: bool = True
     """Drop the pairs that are untranslated, in another language or no translation; realign and split the others."""
+    respell: bool | None = None
+    """Respell targets in several orthographies as the development pairs are. By default `auto` does for scarce data."""
     keep_memory: bool | None = None
     """Store the pairs in the model, so that their sources get their translations. By default `auto` and `guided` do."""
 

@@ -109,8 +109,8 @@ def _fill_contexts(
         jumped = source[block_end:start] if start >= block_end else source[end:block_start]
         for i in range(TARGET_WORDS - JUMPED_WORDS):
             context[JUMPED_WORDS + i] = jumped[i] if i < len(jumped) else PAD
-        context[TARGET_WORDS] = target[0]
-        context[TARGET_WORDS + 1] = target[-1]
+        context[TARGET_WORDS] = target[0] if len(target) else PAD
+        context[TARGET_WORDS + 1] = target[-1] if len(target) else PAD
         context[TARGET_WORDS + 2] = block_edges[state, 0]
         context[TARGET_WORDS + 3] = block_edges[state, 1]
         context[DIGESTS] = _digest(source[start:end])

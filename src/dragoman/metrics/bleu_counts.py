@@ -6,15 +6,17 @@ from dragoman.core.kernels import Array, inlined, kernel
 from dragoman.core.ragged import Ragged
 
 ORDERS = 4
+WIDTH = 2 * ORDERS + 1
+"""The number of BLEU's sufficient statistics."""
 
 
 def count_matches(translations: Ragged, references: Ragged, sentences: Array) -> Array:
-    """Return BLEU's sufficient statistics, of shape [translations, ORDERS + ORDERS + 1].
+    """Return BLEU's sufficient statistics, of shape [translations, WIDTH].
 
     A row holds the matching n-grams of each order, all the n-grams of each order, and the reference's length.
     `sentences` gives the index of each translation's reference.
     """
-    counts = np.zeros((len(translations), 2 * ORDERS + 1), np.int32)
+    counts = np.zeros((len(translations), WIDTH), np.int32)
     counts[:, ORDERS:-1] = np.maximum(translations.lengths[:, None] - np.arange(ORDERS), 0)
     counts[:, -1] = references.lengths[sentences]
     matched_orders = np.empty(references.lengths.max(), np.uint8)
@@ -31,11 +33,19 @@ def count_matches(translations: Ragged, references: Ragged, sentences: Array) ->
 
 
 def bleu(counts: Array) -> Array:
-    """Return BLEU from 0 to 100 for each row of summed counts. An order without a match gets a sliver of one."""
+    """Return BLEU from 0 to 100 for each row of summed counts. Another metric's may follow in the row.
+
+    An order without a match gets a sliver of one.
+    """
     matches = counts[..., :ORDERS]
-    totals = np.maximum(counts[..., ORDERS:-1], 1)
-    log_brevity_penalty = np.minimum(1 - counts[..., -1] / totals[..., 0], 0)
+    totals = np.maximum(counts[..., ORDERS : WIDTH - 1], 1)
+    log_brevity_penalty = np.minimum(1 - counts[..., WIDTH - 1] / totals[..., 0], 0)
     return 100 * np.exp(log_brevity_penalty + np.log(np.maximum(matches, 0.01) / totals).mean(-1))
+
+
+def length_ratio(counts: Array) -> Array:
+    """Return for each row of summed counts the translations' words over the references'."""
+    return counts[..., ORDERS] / np.maximum(counts[..., WIDTH - 1], 1)
 
 
 def sentence_bleu(counts: Array) -> Array:

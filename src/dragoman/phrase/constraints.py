@@ -1,4 +1,4 @@
-"""Phrase pairs that come with a sentence, and not from the table: a glossary's terms, and learnt phrases."""
+"""Phrase pairs that come with a sentence, and not from the table: a glossary's terms, learnt phrases and back-off."""
 
 import threading
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ class SuppliedPhrase(NamedTuple):
     start: int
     end: int
     words: tuple[int, ...]
-    log_probability: float
-    """What the entry has for each of the table's probabilities."""
+    scores: float | Array
+    """All the entry's scores, or one log-probability for each of the table's probabilities."""
     is_required: bool
     """Whether the translation must hold it, as it must a glossary's term. Else it is one more option."""
 
@@ -73,9 +73,12 @@ class TableExtender:
             offsets = table.target_offsets[first] + targets.offsets
             table.target_offsets[first + 1 : self._used + 1] = offsets[1:]
             table.target_words[offsets[0] : offsets[-1]] = targets.values
-        table.scores[entries, : self._probability_columns] = [[phrase.log_probability] for phrase in phrases]
+        for entry, phrase in enumerate(phrases, first):
+            table.scores[entry, : self._probability_columns if isinstance(phrase.scores, float) else None] = (
+                phrase.scores
+            )
         lm_estimates[entries] = estimate_lm_scores(targets, self._language_model)
-        table.link_rows[entries] = len(self._original[0].link_patterns) + targets.lengths - 1
+        table.link_rows[entries] = len(self._original[0].link_patterns) + targets.lengths
         rows = [(phrase.start, phrase.end, entry, phrase.is_required) for entry, phrase in enumerate(phrases, first)]
         return ExtendedTable(table, lm_estimates, Ragged.from_lengths(np.array(rows, np.int64), map(len, supplied)))
 

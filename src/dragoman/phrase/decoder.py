@@ -12,6 +12,7 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.settings import SettingsGroup
 from dragoman.lattice.graph import NONE, Lattice, PathFinder, best_paths
 from dragoman.ngram.model import NgramModel
+from dragoman.phrase.backoff import Backoff
 from dragoman.phrase.batched import BatchedSearch, Workspace
 from dragoman.phrase.constraints import TableExtender
 from dragoman.phrase.coverage import MAX_DISTORTION
@@ -31,7 +32,7 @@ class SearchSettings(SettingsGroup):
     """The limits of the phrase-based decoder's search."""
 
     distortion_limit: int = Field(default=6, ge=0, le=MAX_DISTORTION)
-    """The longest jump in the source from one phrase to the next. With 0 the order is kept."""
+    """The longest jump in the source between phrases. With 0 the order is kept. By default, as the corpus needs."""
     table_limit: int = Field(default=20, ge=1, le=MAX_TABLE_LIMIT)
     """Search considers this many translations of a source phrase."""
     proposals: int = Field(default=4, ge=1, le=20)
@@ -49,14 +50,14 @@ class Tables:
     """For each entry of the table, the language model's score of its target phrase without context."""
     features: Sequence[PhraseFeature[Any]] = field(default=())
     """The features that are scored outside the kernels."""
-    is_expanded: bool = False
-    """Whether the table's last two scores mark the entries induced for OOV phrases, as a feature of their own."""
+    further_scores: Sequence[int] = ()
+    """The width of each feature that the table's scores make up after its probabilities."""
+    backoff: Backoff | None = None
 
     @property
     def score_widths(self) -> list[int]:
         """The number of the phrase table's scores in each feature that they make up."""
-        columns = self.table.scores.shape[1]
-        return [columns - 2, 2] if self.is_expanded else [columns]
+        return [self.table.scores.shape[1] - sum(self.further_scores), *self.further_scores]
 
     @property
     def widths(self) -> list[int]:
@@ -105,6 +106,7 @@ class Decoder:
             is_hierarchical=PREVIOUS_BLOCK in columns[:, 1],
         )
         self._features = tables.features
+        self._backoff = tables.backoff
         self._extender = TableExtender(table, tables.lm_estimates, tables.language_model, tables.score_widths[0])
         self._pops_per_hypothesis = settings.proposals
         self._max_source_phrase = min(max(len(table.sources.level_offsets()) - 2, 1), MAX_DISTORTION)
@@ -162,8 +164,10 @@ class Decoder:
 
     def _supply(self, sources: Ragged) -> tuple[Scoring, Ragged]:
         """Return the model with entries for the sources' own phrases, and where in each source those may be used."""
-        supplied = sources.supplied if isinstance(sources, Sources) else ()
-        table, lm_estimates, constraints = self._extender.extend(supplied or [()] * len(sources))
+        supplied = sources.supplied if isinstance(sources, Sources) and sources.supplied else [()] * len(sources)
+        if self._backoff:
+            supplied = self._backoff.supply(sources, supplied)
+        table, lm_estimates, constraints = self._extender.extend(supplied)
         return self._scoring._replace(table=table, lm_estimates=lm_estimates), constraints
 
     def _allocate(

@@ -128,13 +128,17 @@ class PhraseTable(NamedTuple):
             link_offsets=patterns.offsets,
         )
 
+    def with_scores(self, further: Array) -> Self:
+        """Return the table with `further` [entries, any] after its scores."""
+        return self._replace(scores=np.hstack([self.scores, further], dtype=np.float32))
+
     def with_spare_entries(self, count: int, word_count: int) -> Self:
         """Return the table with `count` more entries and room for their words, all of which are yet to be written.
 
         It has a further link pattern for each length of a target phrase, which links every word to the source's first.
         """
         lengths = np.zeros(count, np.int64)
-        lengths[:_MAX_SPARE_LENGTH] = np.arange(1, _MAX_SPARE_LENGTH + 1)
+        lengths[: _MAX_SPARE_LENGTH + 1] = np.arange(_MAX_SPARE_LENGTH + 1)
         places = Ragged.from_lengths(np.zeros(lengths.sum(), np.int32), lengths).places
         links = Ragged.from_lengths(np.stack([np.zeros_like(places), places], 1), lengths)
         no_words = Ragged(np.zeros(0, np.int32), np.zeros(count + 1, np.int64))

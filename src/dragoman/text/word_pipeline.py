@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from dragoman.core.corpus import Pair, side_of
 from dragoman.core.ragged import Ints, Ragged
+from dragoman.core.spool import sample
 from dragoman.core.vocabulary import SPECIALS, UNK, GrowingVocabulary, Vocabulary
 from dragoman.text.characters import JOINER, PLACEHOLDERS, has_letters
 from dragoman.text.conventions.identifiers import find_abbreviations, find_code_words, find_names
@@ -22,12 +23,14 @@ from dragoman.text.placeholders import Masked, as_filled, find_copies, mask_pair
 from dragoman.text.rules import Conventions, Surface, TextRules
 from dragoman.text.tokenizer import detokenize
 from dragoman.text.truecasing import capitalize, learn_casing, to_lower, to_upper
+from dragoman.text.word_boundaries import WordBoundaries
 from dragoman.text.words import is_spaceless, locate_tokens, split_at_spaces, split_words, without_stray_joiners
 
 PLACEHOLDER_ID = SPECIALS
 """The id that every placeholder has in the tables. A translation's links tell which is which."""
 PLACEHOLDER_IDS = range(PLACEHOLDER_ID, PLACEHOLDER_ID + len(PLACEHOLDERS))
 _FIRST_NEW_ID = 2**30  # beyond any copy's
+_PAIRS_FOR_BOUNDARIES = 30_000
 _MARKUP = str.maketrans({"|": "&#124;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;"})
 _ENTITIES = str.maketrans({"&": "&amp;", "'": "&apos;", '"': "&quot;"})
 
@@ -47,6 +50,8 @@ class Words(BaseModel):
     verbatim: bool = False
     """Whether nothing is done to text but to split it at spaces, as in Moses."""
     conventions: Conventions | None = None
+    source_boundaries: WordBoundaries = WordBoundaries()
+    target_boundaries: WordBoundaries = WordBoundaries()
 
 
 class WordPipeline(Pipeline):
@@ -78,10 +83,16 @@ class WordPipeline(Pipeline):
         vocabulary = GrowingVocabulary(zip(PLACEHOLDERS, PLACEHOLDER_IDS, strict=True))
         masked_pairs = list(map(rules.mask_pair, pairs))
         masked_mono = (mask_pair(rules.mask_literals(line), line)[1] for line in mono)
-        split = partial(split_words, pretokenized=rules.pretokenized)
-        sources = vocabulary.encode(map(split, side_of(masked_pairs, 0)))
-        targets = vocabulary.encode(map(split, chain(side_of(masked_pairs, 1), masked_mono)))
-        words = Words(tokens=list(vocabulary), conventions=rules.conventions)
+        words = Words(tokens=[], conventions=rules.conventions)
+        if rules.conventions:
+            sampled = sample(masked_pairs, _PAIRS_FOR_BOUNDARIES)
+            # A source keeps its characters apart, since a glossary's term may be any of them.
+            words.source_boundaries = WordBoundaries.learn(side_of(sampled, 0), joins_characters=False)
+            words.target_boundaries = WordBoundaries.learn(side_of(sampled, 1), joins_characters=True)
+        splitter = cls(words, rules)
+        sources = vocabulary.encode(map(splitter.split, side_of(masked_pairs, 0)))
+        targets = vocabulary.encode(map(splitter.split_target, chain(side_of(masked_pairs, 1), masked_mono)))
+        words.tokens = list(vocabulary)
         if not rules.pretokenized:
             source_places, source_firsts = _first_words(sources, words.tokens)
             target_places, target_firsts = _first_words(targets, words.tokens)
@@ -122,6 +133,10 @@ class WordPipeline(Pipeline):
     def spellings(self, vocabulary: Vocabulary) -> list[str]:
         return list(map(self.escape, vocabulary.tokens))
 
+    def bare_spellings(self) -> list[str]:
+        """Return the spelling of each id without its joiners. A special symbol and a placeholder have none."""
+        return [""] * SPECIALS + [token.strip(JOINER + PLACEHOLDERS) for token in self.vocabulary.tokens]
+
     def knows(self, word: str) -> bool:
         return word in self._source_words
 
@@ -150,8 +165,17 @@ class WordPipeline(Pipeline):
         return parts[1:]
 
     def split(self, text: str) -> list[str]:
-        """Split text, which may hold placeholders, into this model's words."""
-        return split_at_spaces(text) if self.words.verbatim else split_words(text, pretokenized=self.pretokenized)
+        """Split a source, which may hold placeholders, into this model's words."""
+        return self._split(text, self.words.source_boundaries)
+
+    def split_target(self, text: str) -> list[str]:
+        """Split a translation, which may hold placeholders, into this model's words."""
+        return self._split(text, self.words.target_boundaries)
+
+    def _split(self, text: str, boundaries: WordBoundaries) -> list[str]:
+        if self.words.verbatim:
+            return split_at_spaces(text)
+        return split_words(text, pretokenized=True) if self.pretokenized else boundaries.split(text)
 
     def encode_pair(self, source: str, target: str) -> tuple[list[int], list[int]]:
         """Encode a pair. A target word that the vocabulary lacks has the id of its copy, if the source has it."""
@@ -170,9 +194,8 @@ class WordPipeline(Pipeline):
     def read_translation(self, sentence: Sentence, text: str) -> tuple[list[int], list[str]]:
         """Return the ids and the words of a rendered translation of `sentence` that another system made."""
         masked = Masked.around(text, sorted(find_copies(sentence.masked, text).values()))
-        return self._encode_with_copies(
-            masked.with_placeholders, sentence.masked.with_placeholders, sentence.ids
-        ), self._with_spans(masked)
+        ids = self._encode_with_copies(masked.with_placeholders, sentence.masked.with_placeholders, sentence.ids)
+        return ids, _with_spans(self.split_target(masked.with_placeholders), masked)
 
     def whole(self, text: str) -> Sentence:
         return Sentence(self._encode_source(text), Masked([text], [])) if self.words.verbatim else super().whole(text)
@@ -194,7 +217,7 @@ class WordPipeline(Pipeline):
 
     def pieces(self, sentence: Sentence) -> list[str]:
         """Return the words of `sentence`, with its spans in place of the placeholders."""
-        return self._with_spans(sentence.masked)
+        return _with_spans(self.split(sentence.masked.with_placeholders), sentence.masked)
 
     def spell(self, ids: Iterable[int], source_words: Sequence[str]) -> list[str]:
         """Return the words of a translation, given those of its source."""
@@ -219,7 +242,7 @@ class WordPipeline(Pipeline):
             start = starts.get(hint.start, len(spans))
             end = ends.get(hint.end, 0)
             if start < end and not (self.placeholder_ids and PLACEHOLDER_ID in sentence.ids[start:end]):
-                words = self.split(hint.target)
+                words = self.split_target(hint.target)
                 ids = self.vocabulary.encode(words) if start else self._encode_target(hint.target)
                 if min(ids) < SPECIALS:
                     ids = [
@@ -252,13 +275,8 @@ class WordPipeline(Pipeline):
         return next((token for token in self.vocabulary.encode(forms) if token >= SPECIALS), UNK)
 
     def spell_term(self, target: str) -> tuple[int, ...]:
-        ids = tuple(self.vocabulary.encode(self.split(target)))
+        ids = tuple(self.vocabulary.encode(self.split_target(target)))
         return ids if min(ids, default=0) >= SPECIALS and len(ids) <= MAX_TERM_LENGTH else ()
-
-    def _with_spans(self, masked: Masked) -> list[str]:
-        words = self.split(masked.with_placeholders)
-        spans = dict(zip(PLACEHOLDERS, masked.spans, strict=False))
-        return [spans.get(word, word) for word in words] if spans else words
 
     def _mask_names(self, masked: Masked, surface: Surface) -> Masked:
         """Mask the names and abbreviations whose parts the decoder would reorder. It copies a lone unknown word."""
@@ -296,7 +314,7 @@ class WordPipeline(Pipeline):
         ]
 
     def _encode_target(self, text: str) -> list[int]:
-        words = self.split(text)
+        words = self.split_target(text)
         ids = self.vocabulary.encode(words)
         if not self.pretokenized and (first := _first_word(words)) is not None:
             (lowered,) = self.vocabulary.encode([_without_capital(words[first], self.rules.target_language)])
@@ -307,7 +325,7 @@ class WordPipeline(Pipeline):
     def _encode_with_copies(self, target: str, source: str, source_ids: Sequence[int]) -> list[int]:
         source_words = zip(self.split(source), source_ids, strict=True)
         copies = {word: token for word, token in source_words if token >= self.target_tokens}
-        target_words = zip(self.split(target), self._encode_target(target), strict=True)
+        target_words = zip(self.split_target(target), self._encode_target(target), strict=True)
         return [copies.get(word, token) for word, token in target_words]
 
     def _known_forms(self, words: list[str]) -> list[str]:
@@ -348,6 +366,11 @@ class WordPipeline(Pipeline):
             if right in joined and left.endswith(JOINER) and not left_form.endswith(JOINER):
                 joined[right].insert(0, JOINER)
         return [piece for word in words for piece in joined.get(word, [word])]
+
+
+def _with_spans(words: list[str], masked: Masked) -> list[str]:
+    spans = dict(zip(PLACEHOLDERS, masked.spans, strict=False))
+    return [spans.get(word, word) for word in words] if spans else words
 
 
 def _first_word(words: Sequence[str]) -> int | None:

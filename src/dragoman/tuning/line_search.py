@@ -9,6 +9,7 @@ import numpy as np
 from dragoman.core.kernels import Array, inlined, kernel, record
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
+from dragoman.tuning.metric import Score
 
 _BREAKPOINT = record(step=np.float64, before=np.int32, after=np.int32)  # with the 1-best on either side of it
 _MIN_INTERVAL = 1e-6  # an interval within rounding error is not one that a decoder could be steered into
@@ -19,9 +20,10 @@ _BLOCK_SIZE = 2048  # so many scores stay in the cache
 class LineSearch:
     """A line search holds a point in the space of weights, and moves it along lines. It is for one thread."""
 
-    def __init__(self, lists: NBest, weights: Array) -> None:
+    def __init__(self, lists: NBest, weights: Array, metric: Score = bleu) -> None:
         self.weights = weights.astype(np.float64)
         self._lists = lists
+        self._metric = metric
         self._scores = np.empty(len(lists))
         self._slopes = np.empty(len(lists))
         self._breakpoints = np.empty(len(lists), _BREAKPOINT)
@@ -30,7 +32,7 @@ class LineSearch:
         _score_candidates(lists.values, self.weights, self._scores)
 
     def error_surface(self, direction: Array) -> tuple[Array, Array]:
-        """Return a step along `direction` into each interval of constant BLEU, ascending, and the BLEU there."""
+        """Return a step along `direction` into each interval of constant score, ascending, and the score there."""
         lists = self._lists
         _score_candidates(lists.values, direction, self._slopes)
         num_breakpoints = _upper_envelopes(
@@ -45,7 +47,7 @@ class LineSearch:
         edges = np.concatenate([[left_edge], steps, [right_edge]])
         midpoints = (edges[1:] + edges[:-1]) / 2
         is_wide = np.diff(edges) >= _MIN_INTERVAL
-        return midpoints[is_wide], bleu(corpus_counts)[is_wide]
+        return midpoints[is_wide], self._metric(corpus_counts)[is_wide]
 
     def move(self, direction: Array, step: float) -> None:
         """Move the weights by `step` along `direction`, which must be that of the last `error_surface`."""

@@ -1,91 +1,19 @@
-"""Minimum error rate training, MERT (Och 2003): translate, merge the n-best lists, find their best weights, repeat."""
+"""The optimiser of minimum error rate training, MERT (Och 2003), which finds the best weights for n-best lists."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from pydantic import Field
 
 from dragoman.core.budget import UNLIMITED, Budget
 from dragoman.core.kernels import Array
-from dragoman.core.settings import SettingsGroup
 from dragoman.core.threads import parallel_map
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.tuning.line_search import LineSearch
+from dragoman.tuning.metric import Score
+from dragoman.tuning.settings import TuningSettings
 
-MIN_TUNING_PAIRS = 50
-"""The fewest pairs to tune on. With fewer, tuning would fit the pairs and not the language."""
-_MIN_PASS_GAIN = 0.01  # in BLEU, for another pass over the directions
-_MIN_ROUND_GAIN = 0.02  # in BLEU, for another round of translating
-_MIN_NEW_SHARE = 0.03  # of a round's candidates must be new, for another round to be worth its time
-
-
-class TuningSettings(SettingsGroup):
-    """These settings control minimum error rate training."""
-
-    tuning_rounds: int = Field(default=15, ge=0)
-    """The most times that the development set is translated for tuning, unless `--steps` says. 0 is no tuning."""
-    tuning_nbest: int = Field(default=100, ge=2, le=1000)
-    """Different translations of each sentence that a round adds."""
-    restarts: int = Field(default=7, ge=0, le=1000)
-    """Random points that each round climbs from, besides the latest weights."""
-    random_directions: int = Field(default=10, ge=0, le=1000)
-    """Directions that are searched in each pass, besides one for each weight."""
-    caution: float = Field(default=1.0, ge=0)
-    """The BLEU that a round must gain to turn the weights by a right angle. Far from them, its lists mislead."""
-
-
-@dataclass(frozen=True)
-class TuningRound:
-    """A round of MERT translates the development set with one set of weights."""
-
-    weights: Array
-    bleu: float
-    """The BLEU of the translations that those weights gave."""
-    candidates: int
-    """The number of candidates in the merged n-best lists."""
-
-
-def run_mert(
-    translate: Callable[[Array], NBest],
-    history: Sequence[Array],
-    free: Array,
-    settings: TuningSettings,
-    *,
-    rounds: int,
-    seed: int,
-    threads: int,
-    budget: Budget = UNLIMITED,
-    positive: bool = False,
-) -> Iterator[TuningRound]:
-    """Run up to `rounds` of minimum error rate training (Och 2003), until convergence or the end of the `budget`.
-
-    Only the `free` weights change, and they stay `positive` if that is asked for.
-    `translate` lists the best candidate first.
-    `history` has the weights to begin with, and any that an earlier call went on to. Those are translated again,
-    which brings back its lists, so that the later rounds are what they would have been.
-    """
-    weights_by_round = list(history)
-    merged = None
-    for number, weights in enumerate(weights_by_round):
-        stopwatch = Budget()
-        lists = translate(weights)
-        round_bleu = float(bleu(lists.counts[lists.offsets[:-1]].sum(0)))
-        previous_size = len(merged or ())
-        merged = NBest.merge([merged, lists] if merged else [lists])
-        search_budget = budget.less(stopwatch.elapsed())  # which leaves time for one more translation
-        yield TuningRound(weights, round_bleu, len(merged))
-        needs_new_weights = number + 1 == len(weights_by_round) < rounds
-        has_new_candidates = len(merged) - previous_size > _MIN_NEW_SHARE * len(lists)
-        if needs_new_weights and has_new_candidates and not search_budget.is_spent():
-            rng = np.random.default_rng([seed, number])
-            new_weights, objective = optimize(
-                merged, weights, free, settings, rng, threads, search_budget, positive=positive
-            )
-            if objective > round_bleu + _MIN_ROUND_GAIN:
-                weights_by_round.append(new_weights)
+_MIN_PASS_GAIN = 0.01  # in points of the metric, for another pass over the directions
 
 
 def optimize(
@@ -97,11 +25,12 @@ def optimize(
     threads: int,
     budget: Budget = UNLIMITED,
     *,
+    metric: Score = bleu,
     positive: bool = False,
 ) -> tuple[Array, float]:
     """Search for the best weights for `lists` by line searches, from `weights` and from random restarts.
 
-    Return them with their objective, which is their BLEU less a penalty for their angle to `weights`.
+    Return them with their objective, which is their score less a penalty for their angle to `weights`.
     """
     movable = np.flatnonzero(free & (lists.values.min(1) < lists.values.max(1)))
     anchor = weights[free] / (np.linalg.norm(weights[free]) or 1)
@@ -113,7 +42,7 @@ def optimize(
             start[movable] += (abs(weights[free]).mean() or 1) * rng.normal(size=len(movable))
         if positive:
             start = abs(start)
-        search = LineSearch(lists, _l1_normalize(start, free))
+        search = LineSearch(lists, _l1_normalize(start, free), metric)
         objective = -math.inf
         previous_objective = -math.inf
         while objective >= previous_objective + _MIN_PASS_GAIN and not budget.is_spent():

@@ -2,7 +2,7 @@
 
 | The corpus and the time                         | The model                                      |
 | A pretrained model for the languages can be had | That network, fine-tuned and guided            |
-| Little text, or time to spare                   | A hybrid of phrases and further features       |
+| Little text, many rare words, or time to spare  | A hybrid of phrases and further features       |
 | More text                                       | A new Transformer, guided                      |
 | Too much text for phrases, or under a minute    | A new Transformer alone                        |
 
@@ -23,6 +23,7 @@ from dragoman.data.settings import SyntheticSettings
 from dragoman.engines.base import ModelRef, TrainingJob, TrainingPlan
 from dragoman.engines.hybrid.folder import read_hybrid_manifest, read_hybrid_state
 from dragoman.engines.hybrid.settings import FeatureSettings, implies_hybrid
+from dragoman.engines.phrase.scarcity import is_scarce
 from dragoman.engines.phrase.training import MAX_WORDS_FOR_PHRASES, MAX_WORDS_WITHOUT_COMPARISON, can_tune
 from dragoman.engines.phrase.tuning import count_words
 from dragoman.engines.registry import KINDS, NEURAL_ARCHITECTURES, resolve
@@ -146,6 +147,9 @@ def revise_plan(job: TrainingJob) -> TrainingPlan:
         reason = "with so much text, phrases would add little"
     elif words > MAX_WORDS_WITHOUT_COMPARISON and not can_tune(job.data):
         reason = "there are too few development pairs to tune a hybrid on"
+    elif is_scarce(job.data.training):
+        logger.info("Chose hybrid: many words will be unknown, and phrases with back-off make the most of those.")
+        return replace(plan, kind=KINDS["hybrid"])
     elif words <= _MAX_WORDS_FOR_FEATURES and _has_time_for_features(job):
         logger.info("Chose hybrid: with so little text, a network is of most use in rescoring the phrases.")
         return replace(plan, kind=KINDS["hybrid"])
@@ -214,7 +218,7 @@ def _seeks_base(request: Request, folder: Path) -> bool:
 def _implies_guidance(settings: Collection[str]) -> bool:
     from dragoman.engines.guided.settings import GuidanceSettings
 
-    return not GuidanceSettings.model_fields.keys().isdisjoint(settings)
+    return not (GuidanceSettings.model_fields.keys() - {"metric"}).isdisjoint(settings)
 
 
 def _has_time_for_features(job: TrainingJob) -> bool:

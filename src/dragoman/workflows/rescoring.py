@@ -24,9 +24,9 @@ from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.nn.hardware import torch_threads
 from dragoman.text.words import split_line
-from dragoman.tuning.mert import MIN_TUNING_PAIRS
-from dragoman.tuning.references import count_text_matches
+from dragoman.tuning.metric import Metric
 from dragoman.tuning.reranking import fit_weights, one_best_counts
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import NamedWeights, feature_widths, flatten, name_values, unflatten
 
 logger = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ class Reranker:
             )
         sentences = np.repeat(range(len(lists)), [len(scored.candidates) for scored in lists])
         texts = (_unescape(candidate.text, scored.source) for scored in lists for candidate in scored.candidates)
-        counts = count_text_matches(self.rescorers[0].pretokenized, texts, references, sentences)
+        counts = Metric("bleu", self.rescorers[0].pretokenized).count(texts, references, sentences)
         merged = NBest.of(sentences, np.vstack([scored.values for scored in lists]), counts)
         fitted = fit_weights(merged, self.threads)
         before = bleu(one_best_counts(merged, flatten(self.neutral_weights)).sum(axis=0))

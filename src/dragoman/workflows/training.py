@@ -15,7 +15,9 @@ from dragoman.core.files import write_lines
 from dragoman.data.corpora import CorpusPaths
 from dragoman.data.dataset import list_dropped
 from dragoman.data.settings import CleaningSettings, SyntheticSettings
+from dragoman.data.spelling import unify_spelling
 from dragoman.engines.base import TrainingJob, TrainingPlan, TrainingSpec
+from dragoman.engines.phrase.scarcity import is_scarce
 from dragoman.engines.registry import KINDS, require_kind
 from dragoman.formats.languages import Direction, parse_directions
 from dragoman.runtime.cluster import join_group
@@ -30,6 +32,7 @@ from dragoman.workflows.auto import begin_from_base, has_time_for_synthetic_pair
 from dragoman.workflows.memory import inherit_learnt, store_memory, with_learnt_pairs
 
 _FIRST_FORMAT_WITHOUT_DUPLICATES = 6
+_FIRST_FORMAT_WITH_RESPELLING = 9
 _FILE_SAFE_LABEL = re.compile(r"[^/\\\0]{1,64}")
 
 
@@ -105,6 +108,8 @@ def run_training(
             job = begin_from_base(job)
             store_memory(replace(job, data=cleaned), as_read)  # without the learnt pairs, which can be taken back
         del as_read
+        if _respells(job, begun):
+            job = replace(job, data=replace(data, training=unify_spelling(data.training, data.development)))
         backtranslates = data.mono and spec.takes_synthetic_pairs and has_time_for_synthetic_pairs(job)
         if run.via or backtranslates:
             rounds = run.settings(SyntheticSettings).synthetic_rounds if backtranslates else 0
@@ -121,6 +126,15 @@ def _cleaning_settings(run: Run, begun: Header | None) -> CleaningSettings:
     if begun and begun.dragoman_format < _FIRST_FORMAT_WITHOUT_DUPLICATES:
         settings = settings.model_copy(update={"keep_duplicates": True})
     return settings
+
+
+def _respells(job: TrainingJob, begun: Header | None) -> bool:
+    """Tell whether to look for several orthographies. A run that an earlier release began goes on without that."""
+    respell = job.run.settings(CleaningSettings).respell
+    if respell is not None:
+        return respell
+    is_recent = not begun or begun.dragoman_format >= _FIRST_FORMAT_WITH_RESPELLING
+    return is_recent and job.plan.requested == "auto" and is_scarce(job.data.training)
 
 
 def _validate(run: Run, paths: CorpusPaths, spec: TrainingSpec) -> None:

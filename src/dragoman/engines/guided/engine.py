@@ -34,7 +34,7 @@ from dragoman.store.layout import FEATURE_WEIGHTS, NETWORK_WEIGHTS
 from dragoman.store.locks import updating
 from dragoman.store.manifest import Run, write_json
 from dragoman.text.token_lines import TokenLines
-from dragoman.tuning.mert import MIN_TUNING_PAIRS
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 
 logger = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from dragoman.core.settings import SettingsGroup
 from dragoman.engines.neural.guides import LEARNT_WEIGHTS, TERM_WEIGHTS
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.phrase.model import PhraseSettings
+from dragoman.tuning.metric import MetricSettings
 from dragoman.tuning.weights import NamedWeights
 
 PRIOR_WEIGHTS: NamedWeights = {
@@ -22,7 +22,7 @@ PRIOR_WEIGHTS: NamedWeights = {
 """Near where tuning ends for most corpora. Tuning sees no glossary and no learnt pair, so those weights stay."""
 
 
-class GuidanceSettings(SettingsGroup):
+class GuidanceSettings(MetricSettings):
     """What guides a network's search. Tuning can change these."""
 
     phrase_guides: int = Field(default=10, ge=0, le=100)

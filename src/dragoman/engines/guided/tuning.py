@@ -1,4 +1,4 @@
-"""Tuning a guided network: the weights of guidance by likelihood, those of reranking for BLEU, and what translates."""
+"""Tuning a guided network: the weights of guidance by likelihood, those of reranking, and what translates."""
 
 import logging
 from collections.abc import Sequence
@@ -23,9 +23,9 @@ from dragoman.search.guidance_tuning import maximize_likelihood
 from dragoman.text.characters import normalize
 from dragoman.text.pipeline import Sentence
 from dragoman.translators.segments import SearchRequest, Segment
-from dragoman.tuning.mert import MIN_TUNING_PAIRS
-from dragoman.tuning.references import count_text_matches
+from dragoman.tuning.metric import Metric, describe_counts
 from dragoman.tuning.reranking import bootstrap_win_rate, fit_weights
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import NamedWeights, feature_names, flatten, unflatten
 
 logger = logging.getLogger(__name__)
@@ -67,13 +67,14 @@ def tune_guidance(
             logger.info(f"Chose {state.chosen}: the development pairs are too few to go by, and {reason}.")
         return
 
-    counts = _tune_reranking(translator, rounds, guided_rounds, budget, threads)
+    metric = Metric.of(state.settings, translator.pipeline.rules)
+    counts = _tune_reranking(translator, rounds, guided_rounds, metric, budget, threads)
     state.dev_bleu = {system: round(float(bleu(rows.sum(axis=0))), 2) for system, rows in counts.items()}
     ranking = ", ".join(f"{system} {score:.1f}" for system, score in state.dev_bleu.items())
     logger.info(f"BLEU on the words of {len(counts['guided']):,} development sentences: {ranking}.")
     state.chosen = "guided"
     if chooses:
-        chance = bootstrap_win_rate(counts["guided"], counts["phrase"])
+        chance = bootstrap_win_rate(counts["guided"], counts["phrase"], metric)
         # A network that was trained before also translates what the development pairs do not show.
         needed = 1 - _MIN_CHANCE_OF_GAIN if has_base else _MIN_CHANCE_OF_GAIN
         state.chosen = "guided" if chance >= needed else "phrase"
@@ -131,12 +132,13 @@ def _tune_reranking(
     translator: GuidedTranslator,
     rounds: Sequence[list[_Example]],
     guided_rounds: Sequence[_Guided],
+    metric: Metric,
     budget: Budget,
     threads: int,
 ) -> dict[System, Array]:
     """Search the rounds that there is time for, and set the weights of reranking if it gains under cross-validation.
 
-    Return each system's BLEU counts for those sentences.
+    Return each system's counts for those sentences.
     """
     state = translator.state
     weights = flatten(state.guidance)
@@ -149,18 +151,18 @@ def _tune_reranking(
         sentences, references = map(list, zip(*examples, strict=True))
         suggestions, guidance = guided_rounds[number] if number < len(guided_rounds) else translator.guide(sentences)
         pool = translator.pool(sentences, suggestions, replace(guidance, weights=weights), SearchRequest())
-        counts = count_text_matches(translator.pretokenized, pool.texts, references, pool.sentences)
+        counts = metric.count(pool.texts, references, pool.sentences)
         lists.append((pool.sentences + number * _SENTENCES_PER_ROUND, np.hstack(list(pool.features.values())), counts))
         texts = translator.suggester.phrases.translate(sentence.masked.whole for sentence in sentences)
-        phrase_counts.append(count_text_matches(translator.pretokenized, texts, references, np.arange(len(texts))))
+        phrase_counts.append(metric.count(texts, references, np.arange(len(texts))))
     nbest = NBest.of(*map(np.concatenate, zip(*lists, strict=True)))
     guided_counts = nbest.counts[nbest.offsets[:-1]]
     if state.settings.rerank and nbest.sentence_count >= _MIN_SENTENCES_TO_RERANK:
-        fitted = fit_weights(nbest, threads)
-        scores = [float(bleu(counts.sum(axis=0))) for counts in (guided_counts, fitted.counts)]
-        gains = bootstrap_win_rate(fitted.counts, guided_counts) >= _MIN_CHANCE_OF_GAIN
+        fitted = fit_weights(nbest, threads, metric)
+        before, after = (describe_counts(counts.sum(axis=0)) for counts in (guided_counts, fitted.counts))
+        gains = bootstrap_win_rate(fitted.counts, guided_counts, metric) >= _MIN_CHANCE_OF_GAIN
         verdict = "" if gains else ", which is not worth its time"
-        logger.info(f"Reranking takes BLEU from {scores[0]:.1f} to {scores[1]:.1f}, by cross-validation{verdict}.")
+        logger.info(f"Reranking goes from {before} to {after}, by cross-validation{verdict}.")
         if gains:
             layout = {name: [0.0] * values.shape[1] for name, values in pool.features.items()}
             state.reranking = unflatten(layout, fitted.weights)

@@ -26,7 +26,7 @@ from dragoman.runtime.machine import measure_machine
 from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST
 from dragoman.store.locks import claim
 from dragoman.store.manifest import Run, write_json
-from dragoman.tuning.mert import MIN_TUNING_PAIRS
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""MERT on folds of the training corpus, where the development pairs are too few for the decoder's weights."""
+"""Tuning on folds of the training corpus, where the development pairs are too few for the decoder's weights."""
 
 import logging
 from dataclasses import replace
@@ -17,9 +17,12 @@ from dragoman.engines.hybrid.system import Hybrid
 from dragoman.engines.phrase.translator import split_into_batches
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import count_matches
-from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
+from dragoman.phrase.decoder import Decoder, Tables
 from dragoman.phrase.lexicon import AlignedCorpus
-from dragoman.tuning.mert import MIN_TUNING_PAIRS, run_mert
+from dragoman.text.tokenizer import detokenize
+from dragoman.tuning.metric import describe_counts
+from dragoman.tuning.rounds import best_round, run_tuning
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import flatten, unflatten
 
 logger = logging.getLogger(__name__)
@@ -49,7 +52,7 @@ def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget:
         return hybrid
 
     def translate(weights: Array) -> NBest:
-        decoded = parallel_map(partial(_decode_batch, weights, settings), batches, threads)
+        decoded = parallel_map(partial(_decode_batch, hybrid, weights), batches, threads)
         list_sizes, values, counts = map(np.concatenate, zip(*decoded, strict=True))
         return NBest.of(np.repeat(np.arange(len(list_sizes)), list_sizes), values, counts)
 
@@ -57,7 +60,7 @@ def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget:
     initial_weights = reduced.neutral_weights("decoder")
     mert_settings = settings.model_copy(update={"restarts": 1})  # over so many lists, BLEU has few local optima
     results = list(
-        run_mert(
+        run_tuning(
             translate,
             [flatten(initial_weights)],
             hybrid.tunable_mask(initial_weights),
@@ -65,11 +68,13 @@ def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget:
             rounds=min(rounds, _MAX_ROUNDS),
             seed=context.job.run.seed,
             threads=threads,
+            metric=hybrid.metric,
             budget=budget,
         )
     )
-    best = max(results, key=lambda result: result.bleu)
-    logger.info(f"On the training pairs, in folds, tuning took BLEU from {results[0].bleu:.1f} to {best.bleu:.1f}.")
+    best = best_round(results)
+    before, after = (describe_counts(result.counts) for result in (results[0], best))
+    logger.info(f"On the training pairs, in folds, tuning went from {before} to {after}.")
     bleu_trained_weights = {
         FEATURES[name].weight_name: [1 / SHARPNESS] * hybrid.features[name].width
         for name in left_out
@@ -94,9 +99,16 @@ def _make_batches(context: TrainingContext, max_words: int) -> list[_Batch]:
     return batches
 
 
-def _decode_batch(weights: Array, settings: SearchSettings, batch: _Batch) -> tuple[Array, Array, Array]:
-    """Return the sizes of a batch's n-best lists, and their candidates' feature values and BLEU counts."""
+def _decode_batch(hybrid: Hybrid, weights: Array, batch: _Batch) -> tuple[Array, Array, Array]:
+    """Return the sizes of a batch's n-best lists, and their candidates' feature values and counts."""
     tables, pairs = batch
-    derivations = Decoder(tables, weights, settings).search(pairs.sources, _BEAM, _NBEST)
-    counts = count_matches(derivations.words, pairs.targets, derivations.sentences)
+    derivations = Decoder(tables, weights, hybrid.phrases.manifest.settings).search(pairs.sources, _BEAM, _NBEST)
+    if hybrid.metric.name == "bleu":
+        counts = count_matches(derivations.words, pairs.targets, derivations.sentences)
+    else:
+        spell = hybrid.phrases.pipeline.vocabulary.decode
+        texts, references = (
+            map(detokenize, map(spell, side.to_lists())) for side in (derivations.words, pairs.targets)
+        )
+        counts = hybrid.metric.count(texts, references, derivations.sentences)
     return np.bincount(derivations.sentences), derivations.values, counts

@@ -8,6 +8,7 @@ from dragoman.data.dataset import Dataset
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.settings import TRANSLATORS, HybridSettings
 from dragoman.engines.neural.recipe import choose_settings
+from dragoman.engines.phrase.scarcity import SCARCE_SETTINGS, is_scarce
 from dragoman.engines.phrase.training import MAX_WORDS_WITHOUT_COMPARISON, can_tune
 from dragoman.engines.phrase.tuning import count_words
 from dragoman.runtime.machine import Machine
@@ -15,6 +16,7 @@ from dragoman.runtime.machine import Machine
 FOLDS = "folds"
 
 _EPOCHS_TO_SPARE = 30  # with fewer, the forward translator makes the best use of all the time
+_MIN_PAIRS_FOR_ALL_WEIGHTS = 300
 _OPERATIONS_PER_SCORED_WORD = 2e6  # of the machine's useful ones
 _OPERATIONS_PER_POOLED_WORD = 2e6
 
@@ -23,7 +25,12 @@ def choose_features(
     settings: HybridSettings, data: Dataset, budget: Budget, cpu: Machine, *, chooses: bool
 ) -> HybridSettings:
     """Fill in the features that `settings` leave open. With time to spare, those are all that were found to help."""
-    if has_time_for_features(data, budget, cpu) and (can_tune(data) or not chooses):
+    scarce = is_scarce(data.training)
+    if scarce:
+        # Pairs that the user gave may be of another domain, where other shares of the words are unknown.
+        has_own_pairs = not data.is_held_out and len(data.development) >= _MIN_PAIRS_FOR_ALL_WEIGHTS
+        settings = settings.with_defaults(**SCARCE_SETTINGS, fold_tuning=can_tune(data) and not has_own_pairs)
+    if (scarce or has_time_for_features(data, budget, cpu)) and (can_tune(data) or not chooses):
         settings = settings.with_defaults(
             class_ngram="decoder",
             sparse_reordering="decoder",

@@ -135,5 +135,5 @@ class HybridSettings(FeatureSettings, PhraseSettings):
 
 def implies_hybrid(settings: Iterable[str]) -> bool:
     """Tell whether any of these settings means nothing to a network by itself."""
-    shared_with_networks = {*CleaningSettings.model_fields, "beam"}
+    shared_with_networks = {*CleaningSettings.model_fields, "beam", "metric"}
     return not (HybridSettings.model_fields.keys() - shared_with_networks).isdisjoint(settings)

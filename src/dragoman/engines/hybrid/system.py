@@ -28,6 +28,7 @@ from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import NgramFeature, PhraseFeature, Sources, WordPenalty
 from dragoman.phrase.rescoring import Rescoring
 from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator
+from dragoman.tuning.metric import Metric
 from dragoman.tuning.weights import NamedWeights, feature_names, flatten
 
 BY_ORDER = "ByOrder0"
@@ -100,11 +101,17 @@ class Hybrid:
             rnn_weights = scale * rnn_weights + split_rnn
         return ngram_weights, rnn_weights
 
+    @property
+    def metric(self) -> Metric:
+        """The metric that the passes are tuned for."""
+        return Metric.of(self.settings, self.phrases.pipeline.rules)
+
     @cached_property
     def model(self) -> PhraseModel:
         """The phrase-based model, with the features that are in its decoder."""
         features = list(self.features_in("decoder").values())
-        settings = self.settings.model_copy(update={"beam": self.settings.feature_beam} if features else {})
+        update = {"distortion_limit": self.phrases.manifest.settings.distortion_limit}  # the corpus may have chosen it
+        settings = self.settings.model_copy(update=update | ({"beam": self.settings.feature_beam} if features else {}))
         return replace(
             self.phrases,
             manifest=self.phrases.manifest.model_copy(update={"settings": settings}),

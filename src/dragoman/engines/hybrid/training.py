@@ -154,7 +154,9 @@ def _make_stage(name: str, context: TrainingContext, state: HybridState) -> Stag
     """Return the stage called `name`, which is the phrases, the folds, a feature or a pass."""
     job = context.job
     if name == PHRASES:
-        return Stage(name, partial(_train_phrases, job), partial(seconds_for_phrases, job.data.training))
+        return Stage(
+            name, partial(_train_phrases, job, context.settings), partial(seconds_for_phrases, job.data.training)
+        )
     if name == FOLDS:
         return Stage(name, partial(decode_corpus, context), share=_FOLDS_SHARE)
     if name in FEATURES:
@@ -177,11 +179,14 @@ def _make_stage(name: str, context: TrainingContext, state: HybridState) -> Stag
     return Stage(name, tune_pass, estimate_seconds, _PASS_SHARES[name])
 
 
-def _train_phrases(job: TrainingJob, budget: Budget) -> None:
+def _train_phrases(job: TrainingJob, settings: HybridSettings, budget: Budget) -> None:
     folder = job.folder / PHRASES
     keep_corpus = partial(write_corpus, job.folder)
+    run = part_run(job, PhraseSettings)
+    chosen = settings.model_dump(include=set(PhraseSettings.model_fields), exclude_defaults=True)
+    run = run.model_copy(update={"overrides": chosen | run.overrides})
     with claim(folder):
-        train_phrase_model(folder, part_run(job, PhraseSettings), job.data, budget, job.hardware.threads, keep_corpus)
+        train_phrase_model(folder, run, job.data, budget, job.hardware.threads, keep_corpus)
 
 
 def _train_feature(name: str, context: TrainingContext, budget: Budget) -> None:

@@ -36,9 +36,8 @@ from dragoman.store.locks import updating
 from dragoman.store.manifest import write_json
 from dragoman.text.characters import has_letters
 from dragoman.text.sentences import split_sentences
-from dragoman.tuning.mert import MIN_TUNING_PAIRS, TuningSettings
-from dragoman.tuning.references import count_text_matches
 from dragoman.tuning.reranking import bootstrap_win_rate
+from dragoman.tuning.settings import MIN_TUNING_PAIRS, TuningSettings
 
 logger = logging.getLogger(__name__)
 
@@ -109,16 +108,16 @@ class Tuner:
             return
         counts = comparison.counts
         has_earlier_pass = len(self.settings.passes) > 1
-        if has_earlier_pass and bootstrap_win_rate(counts["hybrid"], comparison.before_reranking) < MIN_CHANCE_OF_GAIN:
+        chance = bootstrap_win_rate(counts["hybrid"], comparison.before_reranking, hybrid.metric)
+        if has_earlier_pass and chance < MIN_CHANCE_OF_GAIN:
             logger.info("Reranking gains too little to be worth its time, so the hybrid goes without it.")
             counts["hybrid"] = comparison.before_reranking
             state.reranks = False
             del state.weights["nbest"]
         phrase_translator = PhraseTranslator(hybrid.phrases, threads=self.threads)
         texts = phrase_translator.translate(sentence.masked.whole for sentence in comparison.sentences)
-        pretokenized = hybrid.phrases.pipeline.pretokenized
-        counts["phrase"] = count_text_matches(pretokenized, texts, comparison.references, np.arange(len(texts)))
-        state.chosen, state.dev_bleu = choose_system(counts, enough_pairs=can_tune(self.data))
+        counts["phrase"] = hybrid.metric.count(texts, comparison.references, np.arange(len(texts)))
+        state.chosen, state.dev_bleu = choose_system(counts, hybrid.metric, enough_pairs=can_tune(self.data))
 
 
 class _RetuningSettings(IntegrationSettings, TuningSettings):

@@ -25,9 +25,10 @@ from dragoman.nn.hardware import torch_threads
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Sources
 from dragoman.text.pipeline import Sentence
-from dragoman.tuning.mert import MIN_TUNING_PAIRS, run_mert
-from dragoman.tuning.references import count_text_matches
+from dragoman.tuning.metric import Score, describe_counts
 from dragoman.tuning.reranking import FittedWeights, fit_weights, one_best_counts
+from dragoman.tuning.rounds import best_round, run_tuning
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import NamedWeights, feature_names, flatten, unflatten
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ _RELATIVE_COST = 2  # of those rounds, over all the rounds of the plain decoder
 
 
 class SystemComparison(NamedTuple):
-    """Development sentences, and the BLEU counts [sentences, statistics] of some systems' translations of them."""
+    """Development sentences, and the counts [sentences, statistics] of some systems' translations of them."""
 
     sentences: Sequence[Sentence]
     references: Sequence[str]
@@ -53,7 +54,7 @@ class SystemComparison(NamedTuple):
 def tune_search(
     hybrid: Hybrid, pass_name: Pass, pairs: list[Pair], *, rounds: int, seed: int, threads: int, budget: Budget
 ) -> Hybrid:
-    """Tune the decoder's pass or the lattices' by MERT (Och 2003). With no `rounds`, give it default weights.
+    """Tune the decoder's pass or the lattices'. With no `rounds`, give it default weights.
 
     The first round has the new features' weights at zero, and so costs little.
     """
@@ -72,9 +73,9 @@ def tune_search(
 
         return search
 
-    translate = nbest_generator(
-        hybrid.model, affordable_pairs(pairs, budget, threads, _RELATIVE_COST), threads, search_with
-    )
+    metric = hybrid.metric
+    pairs = affordable_pairs(pairs, budget, threads, _RELATIVE_COST)
+    translate = nbest_generator(hybrid.model, pairs, metric, threads, search_with)
     with torch_threads(1):
         if not rounds:
             defaults = default_weights(initial, translate(start).values)
@@ -82,14 +83,21 @@ def tune_search(
         tunable = hybrid.tunable_mask(initial)
         rounds = min(rounds, _MAX_ROUNDS)
         results = list(
-            run_mert(
-                translate, [start], tunable, hybrid.settings, rounds=rounds, seed=seed, threads=threads, budget=budget
+            run_tuning(
+                translate,
+                [start],
+                tunable,
+                hybrid.settings,
+                rounds=rounds,
+                seed=seed,
+                threads=threads,
+                metric=metric,
+                budget=budget,
             )
         )
-    best = max(results, key=lambda result: result.bleu)
-    logger.info(
-        f"In the {pass_name}, {len(results)} rounds of tuning took BLEU from {results[0].bleu:.1f} to {best.bleu:.1f}."
-    )
+    best = best_round(results)
+    before, after = (describe_counts(result.counts) for result in (results[0], best))
+    logger.info(f"In the {pass_name}, {len(results)} rounds of tuning went from {before} to {after}.")
     return hybrid.with_weights(pass_name, unflatten(initial, best.weights / scales))
 
 
@@ -105,8 +113,8 @@ def tune_reranking(
     lists, network_ranks = _decode_pools(hybrid, sentences, references, threads, budget.portion(0.9))
     neutral = hybrid.neutral_weights("nbest")
     if tunes and lists.sentence_count >= MIN_TUNING_PAIRS:
-        weights, counts = fit_pool_weights(lists, neutral, threads)
-        logger.info(f"Reranking scores {bleu(counts.sum(0)):.1f} BLEU on {len(counts):,} pairs, by cross-validation.")
+        weights, counts = fit_pool_weights(lists, neutral, threads, hybrid.metric)
+        logger.info(f"Reranking scores {describe_counts(counts.sum(0))} on {len(counts):,} pairs, by cross-validation.")
     else:
         weights = default_weights(neutral, lists.values)
         counts = one_best_counts(lists, weights)
@@ -121,18 +129,18 @@ def tune_reranking(
     return hybrid.with_weights("nbest", unflatten(neutral, weights)), comparison
 
 
-def fit_pool_weights(lists: NBest, layout: NamedWeights, threads: int) -> FittedWeights:
+def fit_pool_weights(lists: NBest, layout: NamedWeights, threads: int, metric: Score = bleu) -> FittedWeights:
     """Fit reranking weights with the network's candidates and without, and return whichever does better.
 
     A weak network may score the decoder's candidates well. But it favours its own, which drives its weight down.
     """
-    with_network = fit_weights(lists, threads)
+    with_network = fit_weights(lists, threads, metric)
     if ORIGIN not in layout:
         return with_network
     from_decoder = feature_names(layout).index(ORIGIN)
-    decoder_only = fit_weights(lists.filter(lists.values[from_decoder] > 0), threads)
+    decoder_only = fit_weights(lists.filter(lists.values[from_decoder] > 0), threads, metric)
     decoder_only.weights[from_decoder] = _DECODER_CANDIDATE_BONUS
-    return max(with_network, decoder_only, key=lambda fitted: float(bleu(fitted.counts.sum(axis=0))))
+    return max(with_network, decoder_only, key=lambda fitted: float(metric(fitted.counts.sum(axis=0))))
 
 
 def _decode_pools(
@@ -145,7 +153,7 @@ def _decode_pools(
             return None
         pool, values, _ = hybrid.pool_candidates(Sources.of(sentences[rows]), None, 1)
         texts = (entry.text for entry in pool.entries)
-        counts = count_text_matches(hybrid.phrases.pipeline.pretokenized, texts, references[rows], pool.sentences)
+        counts = hybrid.metric.count(texts, references[rows], pool.sentences)
         network_ranks = np.array([entry.rank for entry in pool.entries], float)
         return pool.sentences + rows.start, values, counts, network_ranks
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from itertools import chain
-from operator import attrgetter
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from dragoman.core.spool import sample
 from dragoman.engines.base import TuningJob
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.lattice.nbest import NBest
-from dragoman.tuning.mert import MIN_TUNING_PAIRS, TuningSettings, run_mert
-from dragoman.tuning.references import count_text_matches
+from dragoman.tuning.metric import Metric, describe_counts
+from dragoman.tuning.rounds import best_round, run_tuning
+from dragoman.tuning.settings import MIN_TUNING_PAIRS, TuningSettings
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +30,11 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
     budget = job.budget
     settings = job.overrides.parse(TuningSettings).with_defaults(tuning_rounds=_ROUNDS, tuning_nbest=_NBEST)
     max_rounds = budget.steps or max(settings.tuning_rounds, 1)
+    metric = Metric.of(settings, translator.pipeline.rules)
     translator.warm_up()
     if budget.is_timed and len(pairs) > MIN_TUNING_PAIRS:
         trial = Budget()
-        _decode_nbest(translator, sample(pairs, _TIMING_PAIRS), settings.tuning_nbest)
+        _decode_nbest(translator, sample(pairs, _TIMING_PAIRS), settings.tuning_nbest, metric)
         seconds_per_pair = trial.elapsed() / _TIMING_PAIRS
         affordable = int(budget.seconds_left() / min(max_rounds, 3) / seconds_per_pair)
         pairs = list(sample(pairs, max(affordable, MIN_TUNING_PAIRS)))
@@ -42,13 +43,13 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
 
     def translate(weights: Array) -> NBest:
         translator.weights = weights.tolist()
-        return _decode_nbest(translator, pairs, settings.tuning_nbest)
+        return _decode_nbest(translator, pairs, settings.tuning_nbest, metric)
 
     initial = np.array(translator.weights)
     free = np.ones(len(initial), bool)
     threads = job.options.hardware.threads
     rounds = []
-    for latest in run_mert(
+    for latest in run_tuning(
         translate,
         [initial],
         free,
@@ -56,15 +57,16 @@ def tune_ensemble_weights(translator: NeuralTranslator, pairs: Sequence[Pair], j
         rounds=max_rounds,
         seed=job.seed,
         threads=threads,
+        metric=metric,
         budget=budget,
         positive=True,
     ):
         rounds.append(latest)
-        logger.info(f"Round {len(rounds)}: BLEU {latest.bleu:.2f} on the words of {len(pairs):,} pairs.")
-    return max(rounds, key=attrgetter("bleu")).weights.tolist()
+        logger.info(f"Round {len(rounds)}: {describe_counts(latest.counts)} on the words of {len(pairs):,} pairs.")
+    return best_round(rounds).weights.tolist()
 
 
-def _decode_nbest(translator: NeuralTranslator, pairs: Sequence[Pair], n: int) -> NBest:
+def _decode_nbest(translator: NeuralTranslator, pairs: Sequence[Pair], n: int, metric: Metric) -> NBest:
     """Translate `pairs`. The values are normalised for length as the scores are, so those are their weighted sums."""
     nbest_lists = translator.nbest((source for source, _ in pairs), n, details=True)
     candidates = list(chain.from_iterable(nbest_lists))
@@ -72,5 +74,5 @@ def _decode_nbest(translator: NeuralTranslator, pairs: Sequence[Pair], n: int) -
     values = np.array([[value for (value,) in candidate.features.values()] for candidate in candidates])
     values *= np.array([candidate.score / (candidate.log_probability or 1) for candidate in candidates])[:, None]
     texts = (candidate.text for candidate in candidates)
-    counts = count_text_matches(translator.pretokenized, texts, (target for _, target in pairs), sentences)
+    counts = metric.count(texts, (target for _, target in pairs), sentences)
     return NBest.of(sentences, values, counts)

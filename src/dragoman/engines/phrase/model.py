@@ -15,18 +15,20 @@ from dragoman.data.settings import CleaningSettings
 from dragoman.engines.registry import require_kind
 from dragoman.ngram.kneser_ney import MAX_ORDER
 from dragoman.ngram.model import NgramModel
+from dragoman.phrase.backoff import BACKOFF, BACKOFF_WEIGHTS, Backoff
 from dragoman.phrase.decoder import Decoder, SearchSettings, Tables
 from dragoman.phrase.estimation import TableSettings
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.lexicon import Lexicon
 from dragoman.phrase.reordering import ReorderingModel
 from dragoman.phrase.table import PhraseTable
+from dragoman.phrase.word_forms import WORD_FORM_WEIGHTS, WORD_FORMS
 from dragoman.store.layout import FEATURE_WEIGHTS, MANIFEST, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, Run, read_json, write_json
 from dragoman.text.word_pipeline import WordPipeline, Words
 from dragoman.translators.segments import MAX_BEAM
-from dragoman.tuning.mert import TuningSettings
-from dragoman.tuning.weights import NamedWeights, flatten
+from dragoman.tuning.settings import TuningSettings
+from dragoman.tuning.weights import NamedWeights, feature_widths, flatten
 
 EXPANSION = "Expansion0"
 TABLE = "phrases.safetensors"
@@ -45,6 +47,18 @@ class PhraseSettings(TuningSettings, SearchSettings, TableSettings, CleaningSett
     """The hypotheses that a stack holds, unless the model is told another number."""
     expansion: bool = True
     """With `--source-mono`: guess translations for its words and usual pairs of words that the table lacks."""
+    word_forms: bool = False
+    """Score phrase pairs by their words' character n-grams too, so that the forms of a word share their evidence."""
+    backoff: bool = False
+    """Let a rare word take the translations of similar words or be copied, and a function word be left out."""
+
+    def further_weights(self, *, is_expanded: bool) -> NamedWeights:
+        """Return the usual weights of the features that the table's scores make up after its probabilities."""
+        return {
+            **({EXPANSION: [0.0, 0.0]} if is_expanded else {}),
+            **({WORD_FORMS: list(WORD_FORM_WEIGHTS.values())} if self.word_forms else {}),
+            **({BACKOFF: list(BACKOFF_WEIGHTS.values())} if self.backoff else {}),
+        }
 
 
 class PhraseManifest(BaseModel):
@@ -61,9 +75,14 @@ class PhraseManifest(BaseModel):
     guesses: int = Field(default=0, ge=0)
     """The number of entries that phrase table expansion induced for OOV phrases."""
 
+    @property
+    def further_scores(self) -> dict[str, int]:
+        """The width of each feature that the table's scores make up after its probabilities."""
+        return dict(feature_widths(self.settings.further_weights(is_expanded=bool(self.guesses))))
+
 
 class TuningState(BaseModel):
-    """The feature weights, and all that is needed to resume MERT."""
+    """The feature weights, and all that is needed to resume tuning."""
 
     weights: NamedWeights
     bleu: float | None = None
@@ -158,9 +177,8 @@ def read_phrase_model(folder: Path) -> PhraseModel:
         NgramModel.load(_language_model_file(folder, number)) for number in range(manifest.language_models)
     )
     features = list(map(NgramFeature, further_lms))
-    tables = Tables(
-        table, manifest.reordering_models, main_lm, lm_estimates, features, is_expanded=bool(manifest.guesses)
-    )
+    further_scores = list(manifest.further_scores.values())
+    tables = Tables(table, manifest.reordering_models, main_lm, lm_estimates, features, further_scores)
 
     state = read_json(folder / FEATURE_WEIGHTS, TuningState)
     with explain_damage(folder / FEATURE_WEIGHTS):
@@ -174,6 +192,9 @@ def read_phrase_model(folder: Path) -> PhraseModel:
             lexicon = Lexicon(**load_arrays(folder / LEXICON))
             require_dtype_and_shape(lexicon.keys, np.int64, None)
             require_dtype_and_shape(lexicon.probabilities, np.float32, len(lexicon.keys), 2)
+            if manifest.settings.backoff:
+                require_dtype_and_shape(table.counts, np.float32, None, 3)
+                tables = replace(tables, backoff=Backoff(table, lexicon, pipeline))
     return PhraseModel(manifest, pipeline, tables, lexicon, state)
 
 

@@ -1,20 +1,27 @@
 """The export of a phrase-based model as a Moses system in text format."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dragoman.core.files import atomic_folder, write_lines
 from dragoman.core.vocabulary import SPECIALS
-from dragoman.engines.phrase.model import EXPANSION, PhraseModel
+from dragoman.engines.phrase.model import PhraseModel
 from dragoman.ngram.arpa import write_arpa
 from dragoman.phrase.moses_tables import format_lexicon, format_phrase_table, format_reordering_table
 from dragoman.text.token_lines import token_names
+
+logger = logging.getLogger(__name__)
 
 _ONE_FACTOR = "input-factor=0 output-factor=0"
 
 
 def export_moses(model: PhraseModel, folder: Path) -> None:
     """Write `model` to `folder`. The paths in its moses.ini are relative, so that the folder can be moved."""
+    if model.tables.backoff:
+        logger.warning(
+            "Moses has no back-off, so it will copy every unknown word, and translate worse than this model."
+        )
     with atomic_folder(folder) as partial:
         for name, lines in _moses_files(model):
             write_lines(partial / name, lines)
@@ -28,10 +35,10 @@ def _moses_files(model: PhraseModel) -> Iterator[tuple[str, Iterable[str]]]:
     tokens = token_names(model.pipeline, model.pipeline.vocabulary)
 
     weights = dict(model.state.weights)
-    expansion_weights = weights.pop(EXPANSION, [])
+    further_weights = [weight for name in model.manifest.further_scores for weight in weights.pop(name)]
     other_names = list(weights)[len(reordering_models) :]
     distortion, main_lm, word_penalty, phrase_penalty, translation, *further_lms, oov_penalty = other_names
-    weights[translation] = weights[translation] + expansion_weights  # to Moses, a table's scores are one feature
+    weights[translation] = weights[translation] + further_weights  # to Moses, a table's scores are one feature
     features = [
         f"UnknownWordPenalty name={oov_penalty}",
         f"WordPenalty name={word_penalty}",

@@ -1,4 +1,4 @@
-"""The training pipeline of a phrase-based model: word alignment, phrase table, language model, and then MERT."""
+"""The training pipeline of a phrase-based model: word alignment, phrase table, language model, and then tuning."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dragoman.align.aligner import align
+from dragoman.align.aligner import DirectionalAlignments, align
 from dragoman.align.gibbs import MAX_LENGTH
 from dragoman.align.symmetrization import symmetrize
 from dragoman.core.budget import Budget
@@ -21,7 +21,6 @@ from dragoman.core.translator import UNKNOWN_WORD_PENALTY
 from dragoman.core.vocabulary import SPECIALS
 from dragoman.data.dataset import Dataset, sample_in_reach
 from dragoman.engines.phrase.model import (
-    EXPANSION,
     PhraseManifest,
     PhraseModel,
     PhraseSettings,
@@ -32,6 +31,7 @@ from dragoman.engines.phrase.model import (
 from dragoman.engines.phrase.tuning import count_words, tune_model
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
+from dragoman.phrase.backoff import BACKOFF_WEIGHTS, Backoff
 from dragoman.phrase.constraints import estimate_lm_scores
 from dragoman.phrase.decoder import Tables
 from dragoman.phrase.estimation import estimate_table
@@ -40,11 +40,12 @@ from dragoman.phrase.expansion.entries import with_induced_pairs
 from dragoman.phrase.expansion.induction import induce_translations
 from dragoman.phrase.features import NgramFeature
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
+from dragoman.phrase.word_forms import WORD_FORM_WEIGHTS, score_word_forms
 from dragoman.store.layout import FEATURE_WEIGHTS
 from dragoman.store.manifest import Run
 from dragoman.text.word_pipeline import PLACEHOLDER_ID, PLACEHOLDER_IDS, WordPipeline
 from dragoman.training.progress import training_bar
-from dragoman.tuning.mert import MIN_TUNING_PAIRS
+from dragoman.tuning.settings import MIN_TUNING_PAIRS
 from dragoman.tuning.weights import NamedWeights
 
 logger = logging.getLogger(__name__)
@@ -67,6 +68,7 @@ _MAX_LM_WORDS = 20_000_000  # of monolingual text, whose n-grams are counted in 
 _MAX_EXPANSION_WORDS = 5_000_000  # in each language
 _MAX_FURTHER_MODELS = 4  # each slows search
 _MIN_SAMPLE_SIZE = 5000
+_DISTORTION_LIMITS = (6, 24)  # from Moses' default to where search would crawl
 _NULL_PROBABILITY = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
 
@@ -104,7 +106,7 @@ def train_phrase_model(
 
 
 def can_tune(data: Dataset) -> bool:
-    """Return whether the development set is large enough for MERT, and not wholly in the training data."""
+    """Return whether the development set is large enough for tuning, and not wholly in the training data."""
     return len(data.development) >= MIN_TUNING_PAIRS and bool(set(data.development).difference(data.training))
 
 
@@ -123,6 +125,31 @@ def estimate_tables(
     language_model = NgramModel.compile(estimate_kneser_ney(text, settings.order, quiet=quiet))
     lm_estimates = estimate_lm_scores(table.targets, language_model)
     return Tables(table, list(settings.reordering_models), language_model, lm_estimates), lexicon
+
+
+def add_word_forms_and_backoff(
+    tables: Tables, corpus: AlignedCorpus, lexicon: Lexicon, pipeline: WordPipeline, settings: PhraseSettings
+) -> Tables:
+    """Return the tables of `corpus` with as much of those two features as the settings ask for."""
+    table = tables.table
+    widths = list(tables.further_scores)
+    if settings.word_forms:
+        table = table.with_scores(score_word_forms(table, corpus, pipeline.bare_spellings()))
+        widths.append(len(WORD_FORM_WEIGHTS))
+    if settings.backoff:
+        table = table.with_scores(np.zeros((table.size, len(BACKOFF_WEIGHTS)), np.float32))
+        widths.append(len(BACKOFF_WEIGHTS))
+    backoff = Backoff(table, lexicon, pipeline) if settings.backoff else None
+    return replace(tables, table=table, further_scores=widths, backoff=backoff)
+
+
+def choose_distortion_limit(directions: DirectionalAlignments) -> int:
+    """Return twice the jump that nine in ten stay within, between the links that both directions agree on."""
+    links = symmetrize(directions, "intersection")
+    in_target_order = links.values[np.lexsort((links.values[:, 1], links.rows)), 0]
+    jumps = abs(np.diff(in_target_order) - 1)[links.places[1:] > 0]
+    usual_jump = np.quantile(jumps, 0.9) if len(jumps) else 0
+    return int(np.clip(2 * usual_jump, *_DISTORTION_LIMITS))
 
 
 def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tuple[PhraseModel, AlignedCorpus, Ragged]:
@@ -154,6 +181,7 @@ def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tupl
 
         show("making tables", None)
         corpus = _align_placeholders(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
+        settings = settings.with_defaults(distortion_limit=choose_distortion_limit(directions))
         tables, lexicon = estimate_tables(corpus, corpus.targets, settings, threads)
         # Pooled with the targets, a large text of another domain would swamp them.
         text_rows = np.split(np.arange(len(mono)), np.cumsum(list(map(len, texts)))[:-1]) if texts else []
@@ -165,6 +193,7 @@ def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tupl
         if settings.expansion and data.source_mono:
             show("expanding", None)
             pipeline, tables = _expand_table(pipeline, tables, corpus, mono, data.source_mono, budget, threads)
+        tables = add_word_forms_and_backoff(tables, corpus, lexicon, pipeline, settings)
 
     induced_count = tables.table.size - extracted_count
     induced = f", {induced_count:,} guessed ones," if induced_count else ""
@@ -179,7 +208,7 @@ def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tupl
         language_models=1 + len(texts),
         guesses=induced_count,
     )
-    state = TuningState(weights=default_phrase_weights(settings, len(texts), expanded=tables.is_expanded))
+    state = TuningState(weights=default_phrase_weights(settings, len(texts), expanded=bool(induced_count)))
     return PhraseModel(manifest, pipeline, tables, lexicon, state), corpus, mono
 
 
@@ -279,7 +308,7 @@ def default_phrase_weights(settings: PhraseSettings, mono_texts: int = 0, *, exp
         "WordPenalty0": [-0.14],
         "PhrasePenalty0": [0.03],
         "TranslationModel0": [0.065, 0.035, 0.055, 0.025],
-        **({EXPANSION: [0.0, 0.0]} if expanded else {}),
+        **settings.further_weights(is_expanded=expanded),
         **{f"LM{number}": [0.03 / mono_texts] for number in range(1, mono_texts + 1)},
         UNKNOWN_WORD_PENALTY: [1.0],
     }

@@ -1,4 +1,4 @@
-"""Minimum error rate training (MERT; Och 2003) of a phrase-based model's weights, resumable after each round."""
+"""Tuning a phrase-based model's weights, resumable after each round."""
 
 import dataclasses
 import logging
@@ -19,9 +19,9 @@ from dragoman.core.translator import UNKNOWN_WORD_PENALTY
 from dragoman.data.dataset import Dataset, prepare_development
 from dragoman.engines.base import TuningJob
 from dragoman.engines.phrase.model import PhraseModel, TuningState, write_phrase_model
-from dragoman.engines.phrase.translator import MAX_SENTENCE_LENGTH, batch_sentences
+from dragoman.engines.phrase.translator import MAX_SENTENCE_LENGTH, batch_sentences, resolve_placeholders
 from dragoman.lattice.nbest import NBest
-from dragoman.metrics.bleu_counts import count_matches
+from dragoman.metrics.bleu_counts import bleu, count_matches
 from dragoman.phrase.decoder import Decoder
 from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Sources
@@ -30,7 +30,9 @@ from dragoman.store.locks import claim
 from dragoman.store.manifest import write_json
 from dragoman.text.pipeline import Sentence
 from dragoman.training.progress import LOG, TrainingLog
-from dragoman.tuning.mert import MIN_TUNING_PAIRS, TuningSettings, run_mert
+from dragoman.tuning.metric import Metric, describe_counts
+from dragoman.tuning.rounds import best_round, run_tuning
+from dragoman.tuning.settings import MIN_TUNING_PAIRS, TuningSettings
 from dragoman.tuning.weights import feature_names, unflatten
 
 logger = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ _SECONDS_PER_WORD = 6e-4  # for enough rounds, on one slow core
 def tune_model(
     model: PhraseModel, pairs: list[Pair], folder: Path, budget: Budget, *, seed: int, threads: int
 ) -> PhraseModel:
-    """Run MERT on `pairs`, store each round in `folder`, and return the model with the best round's weights.
+    """Tune on `pairs`, store each round in `folder`, and return the model with the best round's weights.
 
     If the model was being tuned on these pairs that is resumed, and otherwise its weights are the first round's.
     """
@@ -65,27 +67,36 @@ def tune_model(
     if rounds_done:
         logger.info(f"Resuming after round {rounds_done}.")
 
-    translate = nbest_generator(model, affordable_pairs(pairs, budget, threads), threads)
+    metric = Metric.of(settings, model.pipeline.rules)
+    translate = nbest_generator(model, affordable_pairs(pairs, budget, threads), metric, threads)
     is_tunable = np.array(feature_names(state.weights)) != UNKNOWN_WORD_PENALTY
     history = [np.array(weights) for weights in state.tried] or [model.weights]
-    best_bleu = -1.0
+    results = []
     with TrainingLog(folder / LOG, state.log_bytes) as journal:
         journal.show("tuning", None)
-        results = run_mert(
-            translate, history, is_tunable, settings, rounds=rounds, seed=seed, threads=threads, budget=budget
-        )
-        for number, result in enumerate(results, 1):
-            if result.bleu > best_bleu:
-                best_weights = unflatten(state.weights, result.weights)
-                best_bleu = result.bleu
+        for result in run_tuning(
+            translate,
+            history,
+            is_tunable,
+            settings,
+            rounds=rounds,
+            seed=seed,
+            threads=threads,
+            metric=metric,
+            budget=budget,
+        ):
+            results.append(result)
+            best = best_round(results)
+            number = len(results)
             if number <= rounds_done:
                 continue
             seconds = earlier_seconds + budget.elapsed()
-            journal.write("tuning", round=number, dev_bleu=result.bleu, candidates=result.candidates, seconds=seconds)
-            journal.show(f"tuning, round {number}, BLEU {best_bleu:.1f}", None)
+            scores = {"dev_bleu": float(bleu(result.counts)), "dev_score": result.score}
+            journal.write("tuning", round=number, **scores, candidates=result.candidates, seconds=seconds)
+            journal.show(f"tuning, round {number}, {describe_counts(best.counts)}", None)
             state = TuningState(
-                weights=best_weights,
-                bleu=best_bleu,
+                weights=unflatten(state.weights, best.weights),
+                bleu=float(bleu(best.counts)),
                 corpus=digest,
                 tried=[*state.tried, result.weights.tolist()],
                 seconds=seconds,
@@ -93,7 +104,7 @@ def tune_model(
             )
             write_json(folder / FEATURE_WEIGHTS, state)
     logger.info(
-        f"Tuning ended with round {len(state.tried)}. The best BLEU, on the tokens of its pairs, is {best_bleu:.1f}."
+        f"Tuning ended with round {len(state.tried)}, at {describe_counts(best.counts)} on the words of its pairs."
     )
     return dataclasses.replace(model, state=state)
 
@@ -142,10 +153,14 @@ def encode_tuning_pairs(model: PhraseModel, pairs: Sequence[Pair]) -> list[tuple
 
 
 def nbest_generator(
-    model: PhraseModel, pairs: Sequence[Pair], threads: int, search: Callable[[Array], NBestSearch] | None = None
+    model: PhraseModel,
+    pairs: Sequence[Pair],
+    metric: Metric,
+    threads: int,
+    search: Callable[[Array], NBestSearch] | None = None,
 ) -> Callable[[Array], NBest]:
     """Return a function from weights to the n-best lists of `pairs`. `search` can replace the model's decoder."""
-    sentences, reference_ids, _ = zip(*encode_tuning_pairs(model, pairs), strict=True)
+    sentences, reference_ids, reference_texts = zip(*encode_tuning_pairs(model, pairs), strict=True)
     references = Ragged.from_rows(reference_ids)
     settings = model.manifest.settings
 
@@ -160,7 +175,11 @@ def nbest_generator(
             else:
                 derivations, values = searcher(sources)
             sentence_of = derivations.sentences + rows.start
-            return sentence_of, values, count_matches(derivations.words, references, sentence_of)
+            if metric.name == "bleu":  # which is quicker on ids
+                return sentence_of, values, count_matches(derivations.words, references, sentence_of)
+            words = resolve_placeholders(model.pipeline, sources, derivations.as_single_phrases()).to_lists()
+            texts = map(model.pipeline.render, (sentences[row] for row in sentence_of.tolist()), words)
+            return sentence_of, values, metric.count(texts, reference_texts[rows], derivations.sentences)
 
         batches = parallel_map(translate_batch, batch_sentences(sentences, threads), threads)
         return NBest.of(*map(np.concatenate, zip(*batches, strict=True)))

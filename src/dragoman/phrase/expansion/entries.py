@@ -47,4 +47,4 @@ def with_induced_pairs(tables: Tables, pairs: InducedPairs) -> Tables:
         (unsorted.reordering_rows[order], unsorted.reordering),
         (unsorted.link_rows[order], unsorted.link_patterns),
     )
-    return replace(tables, table=expanded, lm_estimates=lm_estimates[order], is_expanded=True)
+    return replace(tables, table=expanded, lm_estimates=lm_estimates[order], further_scores=[2])

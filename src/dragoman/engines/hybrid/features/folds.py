@@ -12,7 +12,7 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.threads import parallel_map
 from dragoman.core.trie import Trie
 from dragoman.engines.hybrid.features.spec import TrainingContext
-from dragoman.engines.phrase.training import estimate_tables
+from dragoman.engines.phrase.training import add_word_forms_and_backoff, estimate_tables
 from dragoman.engines.phrase.translator import split_into_batches
 from dragoman.features.orientations import distinct_contexts
 from dragoman.metrics.bleu_counts import count_matches, sentence_bleu
@@ -65,20 +65,23 @@ def split_folds(context: TrainingContext, max_words: int) -> Iterator[tuple[Alig
 
 
 def build_fold_tables(context: TrainingContext, rest: AlignedCorpus) -> Tables:
-    """Count the decoder's tables from `rest`. They take the same weights as the whole corpus's, but hold no guesses."""
+    """Count the decoder's tables from `rest`. They take the whole corpus's weights, but are not expanded."""
     further_models = context.phrases.tables.features
     # Up to format 6, the one language model reads the monolingual text too.
     text = rest.targets if further_models else Ragged.concatenate([rest.targets, context.mono])
-    tables, _ = estimate_tables(rest, text, context.settings, context.cpu.threads, quiet=True)
+    manifest = context.phrases.manifest
+    tables, lexicon = estimate_tables(rest, text, manifest.settings, context.cpu.threads, quiet=True)
     tables = replace(tables, features=further_models)
-    return with_induced_pairs(tables, NO_INDUCED_PAIRS) if context.phrases.tables.is_expanded else tables
+    if manifest.guesses:
+        tables = with_induced_pairs(tables, NO_INDUCED_PAIRS)
+    return add_word_forms_and_backoff(tables, rest, lexicon, context.phrases.pipeline, manifest.settings)
 
 
 def decode_folds(context: TrainingContext, budget: Budget) -> list[NBestBatch]:
     """Decode each fold with the tables of the others. If time is short, the later sentences are left out."""
     batches: list[NBestBatch] = []
     for rest, pairs in split_folds(context, _MAX_DECODED_WORDS):
-        decoder = Decoder(build_fold_tables(context, rest), context.phrases.weights, context.settings)
+        decoder = Decoder(build_fold_tables(context, rest), context.phrases.weights, context.phrases.manifest.settings)
         for new_batches in decode_nbest(context, decoder, pairs):
             batches += new_batches
             if budget.is_spent():
