@@ -40,7 +40,7 @@ from dragoman.nn.allocator import claim_process, configure_allocator
 from dragoman.plots.orders import draw_weights_by_order
 from dragoman.runtime.hardware import Hardware
 from dragoman.runtime.machine import measure_machine
-from dragoman.store.manifest import Run
+from dragoman.store.manifest import TEXT_VERSION, Run
 
 NO_PHRASE_SCORES = {"phrase_probabilities": False}
 # The title, the number of seeds, and the settings; or for a network alone, the samples of minimum risk.
@@ -51,6 +51,7 @@ ROWS = [
     ("RNN, decoder", 3, {"rnn": "decoder"}),
     ("RNN split by order, decoder", 1, {"rnn": "decoder", "split_by_order": True}),
     ("Joint, sentence, decoder", 1, {"joint_sentence": "decoder"}),
+    ("Joint, linear map, decoder", 1, {"joint_mapped": "decoder"}),
     ("Joint, window, decoder", 1, {"joint_window": "decoder"}),
     ("No phrase probabilities", 1, NO_PHRASE_SCORES),
     ("No phrase probabilities, RNN", 1, NO_PHRASE_SCORES | {"rnn": "decoder"}),
@@ -81,12 +82,16 @@ class Bench:
         self.work = arguments.work / str(pairs)
         self.threads = arguments.threads
         self.minutes = dict(zip((FORWARD, REVERSE, "risk"), arguments.minutes, strict=True))
-        training = read_pairs(self.corpus / "train", "en", "de")
-        self.data = Dataset(training[:pairs], read_pairs(self.corpus / "val", "en", "de"))
-        self.test = read_pairs(self.corpus / "test2016", "en", "de")
+        self.feature_beam = arguments.feature_beam
+        self.languages = source, target = arguments.languages
+        self.pretokenized = not arguments.raw
+        self.development, test = (self.corpus / name for name in arguments.sets)
+        training = read_pairs(self.corpus / "train", source, target)
+        self.data = Dataset(training[:pairs], read_pairs(self.development, source, target))
+        self.test = read_pairs(test, source, target)
 
         (self.work / PHRASES).mkdir(parents=True, exist_ok=True)
-        run = Run(source="en", target="de", pretokenized=True, seed=1, corpus=self.data.digest())
+        run = Run(source=source, target=target, pretokenized=self.pretokenized, seed=1, text_version=TEXT_VERSION)
         keep_corpus = partial(write_corpus, self.work)
         self.phrases = train_phrase_model(self.work / PHRASES, run, self.data, Budget(), self.threads, keep_corpus)
         hardware = Hardware(self.threads, "cpu")
@@ -99,12 +104,12 @@ class Bench:
         if isinstance(settings, int):
             translator = self.network(settings, seed)
         else:
-            translator = self.hybrid(HybridSettings(**settings), seed)
+            translator = self.hybrid(HybridSettings(**settings, feature_beam=self.feature_beam), seed)
         sources, references = zip(*self.test, strict=True)
         _, plain_speed = timed(PhraseTranslator(self.phrases, threads=self.threads), sources[:SENTENCES_FOR_SPEED])
         translations, speed = timed(translator, sources)
         return {
-            "bleu": corpus_scores(translations, references, "de", pretokenized=True).bleu,
+            "bleu": corpus_scores(translations, references, self.languages[1], pretokenized=self.pretokenized).bleu,
             "ratio": speed / plain_speed,
         }
 
@@ -168,16 +173,16 @@ class Bench:
 
     def train_transformer(self, folder, minutes, reverse=False, **options):
         text = self.work / "train.tsv"
-        text.write_text("".join(f"{en}\t{de}\n" for en, de in [("en", "de"), *self.data.training]))
-        source, target = ("de", "en") if reverse else ("en", "de")
+        text.write_text("".join("\t".join(pair) + "\n" for pair in [self.languages, *self.data.training]))
+        source, target = reversed(self.languages) if reverse else self.languages
         dragoman.train(
             text,
             source=source,
             target=target,
-            dev=self.corpus / "val",
+            dev=self.development,
             output=folder,
             arch="transformer",
-            pretokenized=True,
+            pretokenized=self.pretokenized,
             minutes=minutes,
             threads=self.threads,
             **options,
@@ -194,7 +199,11 @@ def timed(translator, sources):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="the folder of tokenised Multi30k")
+    parser.add_argument("corpus", type=Path, help="a folder of corpora, such as tokenised Multi30k")
+    parser.add_argument("--languages", nargs=2, default=["en", "de"])
+    parser.add_argument("--sets", nargs=2, default=["val", "test2016"], help="the development set and the test set")
+    parser.add_argument("--raw", action="store_true", help="the text is not tokenised")
+    parser.add_argument("--feature-beam", type=int, default=20, help="for a feature in the decoder")
     parser.add_argument("work", type=Path, help="for the models and the results")
     parser.add_argument("--pairs", type=int, nargs="+", default=[3000, 29000], help="a pair of columns for each size")
     parser.add_argument("--minutes", type=float, nargs=3, default=[10, 2, 1.5], help="forward, reverse, minimum risk")

@@ -62,7 +62,8 @@ def evaluate(
 def _scores_line(direction: str | None, scores: Evaluation) -> str:
     off_target = "" if scores.off_target is None else f"off target {scores.off_target:.1%}  "
     label = f"{direction}  " if direction else ""
-    return f"{label}BLEU {scores.bleu:.2f}  chrF {scores.chrf:.2f}  {off_target}{scores.signature}"
+    figures = f"BLEU {scores.bleu:.2f}  chrF {scores.chrf:.2f}  length ratio {scores.length_ratio:.2f}"
+    return f"{label}{figures}  {off_target}{scores.signature}"
 
 
 def _scores_object(evaluations: dict[str | None, Evaluation]) -> dict[str, Any]:

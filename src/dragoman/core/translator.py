@@ -92,6 +92,8 @@ class Evaluation:
     """sacrebleu's record of how BLEU was computed."""
     off_target: float | None = None
     """From a model of several target languages: the share of the translations that are in another of them."""
+    length_ratio: float = 1.0
+    """The translations' words over the references', as BLEU counts them. chrF flatters a ratio that is over one."""
 
 
 @dataclass(frozen=True, eq=False)

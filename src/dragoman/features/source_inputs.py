@@ -11,10 +11,12 @@ from dragoman.core.vocabulary import BOS, EOS
 from dragoman.nn.embedding import Embedding
 
 _MAX_LSA_SENTENCES = 100_000
+_RIDGE = 1.0  # keeps a rare word from standing for the whole target that it was seen with
+_CONJUGATE_GRADIENT_STEPS = 30
 
 
 class SentenceInput(nn.Module):
-    """One vector for the whole sentence, by latent semantic analysis (LSA) of its tf-idf counts."""
+    """One vector for the whole sentence: a linear function of its tf-idf counts, by latent semantic analysis (LSA)."""
 
     projection: Tensor
 
@@ -25,18 +27,16 @@ class SentenceInput(nn.Module):
 
     def fit_lsa(self, sources: Ragged) -> None:
         """Set the projection from a truncated SVD of the tf-idf matrix of `sources`."""
-        sources = sources.take(np.arange(min(len(sources), _MAX_LSA_SENTENCES)))
-        vocabulary_size = len(self.projection)
-        cells, term_counts = np.unique(sources.rows * vocabulary_size + sources.values, return_counts=True)
-        rows, columns = np.divmod(cells, vocabulary_size)
-        idf = np.log((len(sources) + 1) / np.maximum(np.bincount(columns, minlength=vocabulary_size), 1))
-        tf_idf = term_counts * idf[columns]
-        normalised = torch.from_numpy(tf_idf / np.sqrt(np.bincount(rows, tf_idf**2))[rows])
-        indices = torch.from_numpy(np.stack([rows, columns]))
-        shape = (len(sources), vocabulary_size)
-        matrix = torch.sparse_coo_tensor(indices, normalised.float(), shape, check_invariants=True)
-        _, _, directions = torch.svd_lowrank(matrix, min(self.width, *shape), niter=4)
-        self.projection[:, : directions.shape[1]] = directions * torch.from_numpy(idf)[:, None]
+        matrix, idf = _tf_idf(sources, len(self.projection))
+        directions = _principal_directions(matrix, self.width)
+        self.projection[:, : directions.shape[1]] = directions * idf[:, None]
+
+    def fit_linear_map(self, sources: Ragged, targets: Ragged) -> None:
+        """Set the projection to predict the LSA vector of each source's target, by ridge regression."""
+        matrix, idf = _tf_idf(sources, len(self.projection))
+        target_matrix, _ = _tf_idf(targets, int(targets.values.max()) + 1)
+        vectors = F.normalize(target_matrix @ _principal_directions(target_matrix, self.width))
+        self.projection[:, : vectors.shape[1]] = solve_ridge(matrix, vectors, _RIDGE) * idf[:, None]
 
     def forward(self, sources: Ragged) -> Tensor:
         """Return the vectors [sentences, width]."""
@@ -73,3 +73,38 @@ class WindowInput(nn.Module):
     def rows(self, sources: Ragged, sentences: Array, positions: Array) -> Array:
         """Return the row of `forward`'s result that each event sees, given its sentence and source position."""
         return sources.offsets[sentences] + sentences + positions
+
+
+def solve_ridge(inputs: Tensor, outputs: Tensor, ridge: float) -> Tensor:
+    """Return the W that minimises |inputs @ W − outputs|² + ridge |W|², by conjugate gradients. `inputs` are sparse."""
+    transposed = inputs.t().coalesce()
+    residual = transposed @ outputs  # [features, outputs]; each column is a problem of its own
+    direction = residual
+    solution = torch.zeros_like(residual)
+    for _ in range(_CONJUGATE_GRADIENT_STEPS):
+        product = transposed @ (inputs @ direction) + ridge * direction
+        squared_norms = residual.square().sum(0).clamp(min=1e-20)
+        step = squared_norms / (direction * product).sum(0).clamp(min=1e-20)
+        solution = solution + step * direction
+        residual = residual - step * product
+        direction = residual + residual.square().sum(0) / squared_norms * direction
+    return solution
+
+
+def _tf_idf(texts: Ragged, vocabulary_size: int) -> tuple[Tensor, Tensor]:
+    """Return the sparse tf-idf matrix [texts, vocabulary] with rows of length one, and the idf of each word."""
+    texts = texts.take(np.arange(min(len(texts), _MAX_LSA_SENTENCES)))
+    cells, term_counts = np.unique(texts.rows * vocabulary_size + texts.values, return_counts=True)
+    rows, columns = np.divmod(cells, vocabulary_size)
+    idf = np.log((len(texts) + 1) / np.maximum(np.bincount(columns, minlength=vocabulary_size), 1))
+    tf_idf = term_counts * idf[columns]
+    normalised = torch.from_numpy(tf_idf / np.sqrt(np.bincount(rows, tf_idf**2))[rows])
+    indices = torch.from_numpy(np.stack([rows, columns]))
+    shape = (len(texts), vocabulary_size)
+    return torch.sparse_coo_tensor(indices, normalised.float(), shape, check_invariants=True), torch.from_numpy(idf)
+
+
+def _principal_directions(matrix: Tensor, count: int) -> Tensor:
+    """Return the first right singular vectors [columns, up to `count`], by a truncated SVD."""
+    _, _, directions = torch.svd_lowrank(matrix, min(count, *matrix.shape), niter=4)
+    return directions

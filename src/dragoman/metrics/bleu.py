@@ -39,8 +39,10 @@ def corpus_scores(
 ) -> Evaluation:
     """Return the BLEU and chrF of `translations`. `language` is a bare code, as `base_language` gives it."""
     bleu = bleu_metric(language, pretokenized=pretokenized)
+    result = bleu.corpus_score(translations, [references])
     return Evaluation(
-        bleu=bleu.corpus_score(translations, [references]).score,
+        bleu=result.score,
+        length_ratio=result.ratio,
         chrf=ChunkedCHRF().corpus_score(translations, [references]).score,
         signature=str(bleu.get_signature()),
     )

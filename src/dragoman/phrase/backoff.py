@@ -69,7 +69,7 @@ class Backoff:
         sentences = sources.sentences if isinstance(sources, Sources) else ()
         extended = []
         for row, (ids, phrases) in enumerate(zip(sources.to_lists(), supplied, strict=True)):
-            words = self._pipeline.pieces(sentences[row]) if sentences else [self._spellings[word] for word in ids]
+            words = self._pipeline.pieces(sentences[row]) if sentences else list(map(self._spell, ids))
             taken = {place for phrase in phrases for place in range(phrase.start, phrase.end)}
             places = [place for place, word in enumerate(ids) if word != PLACEHOLDER_ID and has_letters(words[place])]
             longest = max(places, key=lambda place: len(words[place]), default=0)  # so that some word is left
@@ -97,6 +97,9 @@ class Backoff:
         """The source words that may lend their translations, and an index of their spellings."""
         words = [word for word in self._entries if has_letters(self._spellings[word])]
         return words, SimilarWords([self._spellings[word] for word in words])
+
+    def _spell(self, word: int) -> str:
+        return self._spellings[word] if word < len(self._spellings) else ""
 
     def _count(self, word: int) -> float:
         return float(self._table.counts[self._entries[word][0], 1]) if word in self._entries else 0

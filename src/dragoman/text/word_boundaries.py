@@ -1,7 +1,8 @@
 """Where the words of one language end, as its corpus shows: marks that are letters, and words without spaces."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 from dragoman.text.characters import JOINER, SPACED_WORD
 from dragoman.text.subwords.bpe import END
 from dragoman.text.subwords.bpe_learning import learn_codes
-from dragoman.text.words import split_words
+from dragoman.text.words import locate_tokens, split_words
 
 _STAND_IN = "\u02bc"  # any letter would do
 _APOSTROPHES = "'’"
@@ -51,6 +52,15 @@ class WordBoundaries(BaseModel):
             originals = (character for character in text if ord(character) in self._to_stand_in)
             words = [_put_back(word, originals) if _STAND_IN in word else word for word in words]
         return list(self._join_characters(words)) if self.spaceless_words else words
+
+    def widen(self, text: str, parts: Iterable[regex.Match[str]]) -> list[str]:
+        """Return for each of the plainer words of `text` the bare word of this language that it is a part of."""
+        if not (self.letters or self.spaceless_words):
+            return [part[0] for part in parts]
+        words = [word.replace(JOINER, "") for word in self.split(text)]
+        ends = [end for _, end in locate_tokens(text, words)]
+        widened = ((part[0], words[min(bisect_right(ends, part.start()), len(words) - 1)]) for part in parts)
+        return [word if part in word else part for part, word in widened]
 
     @cached_property
     def _to_stand_in(self) -> dict[int, str]:

@@ -53,6 +53,11 @@ class Words(BaseModel):
     source_boundaries: WordBoundaries = WordBoundaries()
     target_boundaries: WordBoundaries = WordBoundaries()
 
+    @property
+    def boundaries(self) -> tuple[WordBoundaries, WordBoundaries]:
+        """The word boundaries of the source and of the target."""
+        return self.source_boundaries, self.target_boundaries
+
 
 class WordPipeline(Pipeline):
     """A pipeline of whole words. An id from `len(vocabulary)` up is a copy of the source's first, second, ... word."""

@@ -31,6 +31,8 @@ class IntegrationSettings(SettingsGroup):
     """A recurrent language model."""
     joint_sentence: IntegrationMode = "off"
     """A recurrent model that also sees the whole source, as one vector."""
+    joint_mapped: IntegrationMode = "off"
+    """A recurrent model that also sees a vector of the whole target, as a linear map predicts it from the source."""
     joint_window: IntegrationMode = "off"
     """A recurrent model that also sees the source words around the one that it is translating."""
     unit_ngram: IntegrationMode = "off"

@@ -69,6 +69,7 @@ _MAX_EXPANSION_WORDS = 5_000_000  # in each language
 _MAX_FURTHER_MODELS = 4  # each slows search
 _MIN_SAMPLE_SIZE = 5000
 _DISTORTION_LIMITS = (6, 24)  # from Moses' default to where search would crawl
+_MAX_LIMIT_FOR_MERT = 10  # with longer jumps, its leaps reach weights under which search fails
 _NULL_PROBABILITY = 0.05  # more links than a reader would draw make fewer and better phrase pairs
 
 
@@ -182,6 +183,8 @@ def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tupl
         show("making tables", None)
         corpus = _align_placeholders(AlignedCorpus(sources, targets, symmetrize(directions, settings.symmetrization)))
         settings = settings.with_defaults(distortion_limit=choose_distortion_limit(directions))
+        if settings.distortion_limit > _MAX_LIMIT_FOR_MERT:
+            settings = settings.with_defaults(tuner="risk")
         tables, lexicon = estimate_tables(corpus, corpus.targets, settings, threads)
         # Pooled with the targets, a large text of another domain would swamp them.
         text_rows = np.split(np.arange(len(mono)), np.cumsum(list(map(len, texts)))[:-1]) if texts else []

@@ -23,6 +23,7 @@ from dragoman.phrase.derivations import Derivations
 from dragoman.phrase.features import Phrases, Sources
 from dragoman.phrase.lexicon import NULL
 from dragoman.text.pipeline import Sentence
+from dragoman.text.word_boundaries import WordBoundaries
 from dragoman.text.word_pipeline import PLACEHOLDER_ID, WordPipeline
 from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator
 from dragoman.translators.sentences import Candidate
@@ -57,6 +58,13 @@ class PhraseTranslator(SegmentTranslator):
     def _decoder(self) -> Decoder:
         return self._model.decoder()
 
+    @cached_property
+    def _parts_of_words(self) -> set[str]:
+        """What those who do not know the source language's letters take for words, where it has marks among them."""
+        words = self.pipeline.words
+        known = self.pipeline.vocabulary.decode(words.source_ids) if words.source_boundaries.letters else []
+        return {part for word in known for part in WORD.findall(word.lower())}
+
     def warm_up(self) -> None:
         list(self._decode(Sources.of([self.pipeline.whole("a")]), 1, 1))
 
@@ -88,7 +96,7 @@ class PhraseTranslator(SegmentTranslator):
             return super().associate_words(pairs)
         associations = []
         for pair in pairs:
-            source, target = (self._identify_words(text) for text in pair)
+            source, target = map(self._identify_words, pair, self.pipeline.words.boundaries)
             table = np.sqrt(lexicon.look_up(source[:, None], target).prod(axis=2))
             table[1:2] = np.maximum(table[1:2], table[0])
             table[:, 1:2] = np.maximum(table[:, 1:2], table[:, :1])
@@ -96,7 +104,7 @@ class PhraseTranslator(SegmentTranslator):
         return associations
 
     def knows(self, word: str) -> bool:
-        return self.pipeline.knows_in_any_case(word)
+        return self.pipeline.knows_in_any_case(word) or word.lower() in self._parts_of_words
 
     def signals_of(self, translation: Translation) -> Mapping[str, float]:
         """Return each feature's value for a word of the translation."""
@@ -156,9 +164,9 @@ class PhraseTranslator(SegmentTranslator):
                 ],
             }
 
-    def _identify_words(self, text: str) -> Array:
+    def _identify_words(self, text: str, boundaries: WordBoundaries) -> Array:
         """Return the ids of the words, after that of the first in lower case, whose capital may be the sentence's."""
-        words = WORD.findall(text)
+        words = boundaries.widen(text, WORD.finditer(text))
         return np.array(list(map(self._identify_word, ["".join(words[:1]).lower(), *words])), np.int64)
 
     def _as_sources(self, sentences: Sequence[Sentence]) -> Sources:

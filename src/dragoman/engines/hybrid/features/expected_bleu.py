@@ -36,9 +36,10 @@ from dragoman.tuning.expected_bleu import expected_bleu, oracle_log_likelihood
 
 logger = logging.getLogger(__name__)
 
-_REORDERING_OBJECTIVES = {"bleu": (expected_bleu, 0.25), "likelihood": (oracle_log_likelihood, 0.01)}
+_REORDERING_OBJECTIVES = {"bleu": (expected_bleu, 0.15), "likelihood": (oracle_log_likelihood, 0.01)}
 """Each objective's function, and AdaGrad's learning rate for it."""
-_REORDERING_EPOCHS = 4
+_REORDERING_EPOCHS = 3
+_WORDS_PER_UNIT_WEIGHT = 16  # a list counts by its reference's length, as it does in the BLEU of a corpus
 _RNN_EPOCHS = 2
 _RNN_BATCH_TOKENS = 200
 _RNN_LEARNING_RATE = 0.003
@@ -98,6 +99,9 @@ class SparseReorderingSpec(FeatureSpec):
                     for index in order:
                         batch = decoded.training[index]
                         _, gradients = objective(rescore(batch), batch.sentence_bleu, batch.offsets)
+                        gradients *= np.repeat(
+                            batch.references.lengths / _WORDS_PER_UNIT_WEIGHT, np.diff(batch.offsets)
+                        )
                         context_gradients = np.bincount(batch.context_ids.values, gradients[batch.context_ids.rows])
                         model.adagrad_step(batch.reordering_contexts, context_gradients, learning_rate, accumulators)
                 training_bleu = mean_expected_bleu(decoded.training)

@@ -87,6 +87,8 @@ class RecurrentSpec(FeatureSpec):
     events: EventKind = "words"
     source_input: Literal["sentence", "window"] | None = None
     """What the network sees of the source."""
+    maps_to_target: bool = False
+    """Whether a sentence's vector is a prediction of its target's LSA, and not its own LSA."""
 
     def count_tokens(self, context: TrainingContext) -> float:
         """Return the maximum number of tokens that the network is trained on. Monolingual text doubles it."""
@@ -152,7 +154,9 @@ class RecurrentSpec(FeatureSpec):
             torch.default_generator.manual_seed(context.job.run.seed)
             network = FeatureNetwork(config, torch.from_numpy(counts).float())
             initialize_from_cooccurrence(network.embedding.weight.data, text)
-            if isinstance(network.source, SentenceInput):
+            if isinstance(network.source, SentenceInput) and self.maps_to_target:
+                network.source.fit_linear_map(sources, corpus.targets)
+            elif isinstance(network.source, SentenceInput):
                 network.source.fit_lsa(sources)
             elif isinstance(network.source, WindowInput):
                 initialize_from_cooccurrence(network.source.embedding.weight.data, sources.to_stream(EOS))

@@ -12,6 +12,7 @@ FEATURES: dict[str, FeatureSpec] = {
     "class_ngram": NgramSpec("ClassNgram0", share=0.1, learns_from_mono=True, model=ClassNgrams),
     "rnn": RecurrentSpec("RNN0", learns_from_mono=True),
     "joint_sentence": RecurrentSpec("JointSentence0", source_input="sentence"),
+    "joint_mapped": RecurrentSpec("JointMapped0", source_input="sentence", maps_to_target=True),
     "joint_window": RecurrentSpec("JointWindow0", source_input="window"),
     "unit_ngram": NgramSpec("UnitNgram0", share=0.1, model=UnitNgrams),
     "unit_rnn": RecurrentSpec("UnitRNN0", events="units"),
