@@ -82,7 +82,7 @@ class Bench:
         self.work = arguments.work / str(pairs)
         self.threads = arguments.threads
         self.minutes = dict(zip((FORWARD, REVERSE, "risk"), arguments.minutes, strict=True))
-        self.feature_beam = arguments.feature_beam
+        self.common_settings = {"feature_beam": arguments.feature_beam, "feature_epochs": arguments.feature_epochs}
         self.languages = source, target = arguments.languages
         self.pretokenized = not arguments.raw
         self.development, test = (self.corpus / name for name in arguments.sets)
@@ -104,7 +104,7 @@ class Bench:
         if isinstance(settings, int):
             translator = self.network(settings, seed)
         else:
-            translator = self.hybrid(HybridSettings(**settings, feature_beam=self.feature_beam), seed)
+            translator = self.hybrid(HybridSettings(**settings, **self.common_settings), seed)
         sources, references = zip(*self.test, strict=True)
         _, plain_speed = timed(PhraseTranslator(self.phrases, threads=self.threads), sources[:SENTENCES_FOR_SPEED])
         translations, speed = timed(translator, sources)
@@ -129,7 +129,7 @@ class Bench:
 
     def hybrid(self, settings, seed):
         """Return the translator of the baseline with the features of `settings`, once each pass is tuned."""
-        features = {name: self.feature(name, settings.reordering_objective) for name in settings.required_features}
+        features = {name: self.feature(name, settings) for name in settings.required_features}
         hybrid = Hybrid(self.baseline(seed), settings, features, {})
         pairs = self.data.development
         for name in settings.passes:
@@ -144,10 +144,11 @@ class Bench:
             draw_weights_by_order(*hybrid.weights_by_order(), self.work / "orders.png")
         return HybridTranslator(hybrid, threads=self.threads)
 
-    def feature(self, name, reordering_objective="bleu"):
+    def feature(self, name, settings=None):
         """Load a feature, after training it if no earlier row has."""
         spec = FEATURES[name]
-        folder = self.work / ("" if reordering_objective == "bleu" else reordering_objective) / name
+        by_likelihood = settings and settings.reordering_objective == "likelihood"
+        folder = self.work / ("likelihood" if by_likelihood else "") / name
         done = folder.with_suffix(".done")
         if not done.exists():
             folder.mkdir(parents=True, exist_ok=True)
@@ -156,7 +157,6 @@ class Bench:
             else:
                 if spec.trains_for_bleu and self.context.decoded is None:
                     decode_corpus(self.context, Budget())
-                settings = HybridSettings(reordering_objective=reordering_objective)
                 spec.train(folder, replace(self.context, settings=settings), Budget())
             done.touch()
         return spec.load(folder, self.phrases, "auto")
@@ -204,6 +204,7 @@ def main():
     parser.add_argument("--sets", nargs=2, default=["val", "test2016"], help="the development set and the test set")
     parser.add_argument("--raw", action="store_true", help="the text is not tokenised")
     parser.add_argument("--feature-beam", type=int, default=20, help="for a feature in the decoder")
+    parser.add_argument("--feature-epochs", type=float, help="for a recurrent feature")
     parser.add_argument("work", type=Path, help="for the models and the results")
     parser.add_argument("--pairs", type=int, nargs="+", default=[3000, 29000], help="a pair of columns for each size")
     parser.add_argument("--minutes", type=float, nargs=3, default=[10, 2, 1.5], help="forward, reverse, minimum risk")

@@ -16,7 +16,7 @@ from dragoman.features.events import EventEncoder, TokenMap, affiliations
 from dragoman.features.network import FeatureNetwork, FeatureNetworkConfig
 from dragoman.features.orientations import distinct_contexts
 from dragoman.features.recurrent import RecurrentFeature, SplitByOrder, source_positions
-from dragoman.features.source_inputs import SentenceInput
+from dragoman.features.source_inputs import SentenceInput, solve_ridge
 from dragoman.features.sparse_reordering import SparseReordering
 from dragoman.features.translation_units import TranslationUnits
 from dragoman.features.word_classes import induce_classes
@@ -355,3 +355,16 @@ def test_the_lexicon_links_words_to_their_translations_and_misses_those_that_are
         [],
     ]
     assert (values / np.log(1e-3)).round().tolist() == [[0, 0], [1, 0], [0, 1], [4, 0]]
+
+
+def test_the_linear_map_is_ridge_regression_and_brings_synonyms_together():
+    inputs = torch.randn(40, 12, generator=torch.Generator().manual_seed(0))
+    outputs = inputs[:, :3].sin()
+    expected = torch.linalg.solve(inputs.T @ inputs + 2 * torch.eye(12), inputs.T @ outputs)
+    torch.testing.assert_close(solve_ridge(inputs.to_sparse(), outputs, 2), expected, atol=1e-4, rtol=0)
+
+    words = np.arange(60) % 6  # each two source words have one translation
+    source = SentenceInput(10, 3)
+    source.fit_linear_map(Ragged.from_rows(4 + words[:, None]), Ragged.from_rows(4 + words[:, None] // 2))
+    vectors = source(Ragged.from_rows([[4], [5], [6]]))
+    torch.testing.assert_close(vectors @ vectors[0] / 3, torch.tensor([1.0, 1, 0]), atol=1e-3, rtol=0)

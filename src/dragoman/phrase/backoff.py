@@ -45,6 +45,7 @@ _MAX_GUESSES = 8
 _MAX_GUESS_LENGTH = 2
 _SIMILARITY_EXPONENT = 3
 _MIN_UNALIGNED_SHARE = 0.3  # of a word's occurrences, for it to be left out
+_MIN_SHARE_OF_UNALIGNED = 0.01  # of all unaligned words; a word that is never linked has no count to show it common
 _WORDS_CACHED = 2**15
 _FORWARD = slice(2, 4)  # of the scores: p(target | source), and its lexical weight
 
@@ -109,13 +110,14 @@ class Backoff:
         is_name = spelling[0].isupper() and not is_first and self._copies_names
         if is_name and not count:  # with no option, it is copied
             return
-        if count <= _MAX_RARE_COUNT and not is_name:
+        share_of_unaligned, unaligned_share = self._lexicon.look_up(word, NULL).tolist()
+        is_rare = count <= _MAX_RARE_COUNT and (count > 0 or share_of_unaligned < _MIN_SHARE_OF_UNALIGNED)
+        if is_rare and not is_name:
             yield from self._guess(word, spelling)
         if count <= _MAX_RARE_COUNT or is_name:
             values = {"copy_length": len(spelling), "copy_of_known": math.log2(1 + count), "copy_of_name": is_name}
             yield (word,), self._scores(copy=1, **values)
-        unaligned_share = float(self._lexicon.look_up(word, NULL)[1]) if count > _MAX_RARE_COUNT else 0
-        if unaligned_share > _MIN_UNALIGNED_SHARE and not is_name:
+        if unaligned_share > _MIN_UNALIGNED_SHARE and not is_rare and not is_name:
             values = {"deletion_probability": math.log(unaligned_share), "deletion_length": len(spelling)}
             yield (), self._scores(deletion=1, **values)
 

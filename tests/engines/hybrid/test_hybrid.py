@@ -44,7 +44,7 @@ SMALL = {"feature_width": 12, "training_nbest": 10, "folds": 2, "tuning_nbest": 
 EVERYTHING = {
     **dict.fromkeys(("rnn", "class_ngram", "unit_ngram", "sparse_reordering"), "decoder"),
     **dict.fromkeys(("joint_window", "unit_bag"), "lattice"),
-    **dict.fromkeys(("joint_sentence", "unit_rnn", "bleu_rnn", "forward", "reverse"), "nbest"),
+    **dict.fromkeys(("joint_sentence", "joint_mapped", "unit_rnn", "bleu_rnn", "forward", "reverse"), "nbest"),
     "split_by_order": True,
     "pooled": 3,
     "rescored": 5,
@@ -325,7 +325,9 @@ def test_a_gain_must_be_more_than_luck_and_few_pairs_are_not_trusted(caplog):
     chosen, scores = choose_system(engines | {"hybrid": counts(even + 1)}, enough_pairs=True)
     assert chosen == "hybrid"
     assert scores == {"phrase": 30, "transformer": 50, "hybrid": 60}
-    assert "hybrid 60.0, transformer 50.0, phrase 30.0" in caplog.text and "Chose hybrid" in caplog.text
+    assert (
+        "phrase, BLEU 30.0; transformer, BLEU 50.0; hybrid, BLEU 60.0" in caplog.text and "Chose hybrid" in caplog.text
+    )
     assert choose_system(engines | {"hybrid": counts(lucky)}, enough_pairs=True)[0] == "transformer"
     assert choose_system(engines | {"hybrid": counts(even + 1)}, enough_pairs=False)[0] == "phrase"
 

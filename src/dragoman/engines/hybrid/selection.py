@@ -15,7 +15,7 @@ MIN_CHANCE_OF_GAIN = 0.7
 
 
 def choose_system(
-    counts: dict[System, Array], metric: Score, *, enough_pairs: bool
+    counts: dict[System, Array], metric: Score = bleu, *, enough_pairs: bool
 ) -> tuple[System, dict[System, float]]:
     """Return the system that is to translate, and the BLEU of each, given their counts for each sentence.
 
