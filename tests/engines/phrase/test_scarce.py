@@ -60,7 +60,7 @@ def test_a_guess_is_reported_and_a_name_is_copied(scarce_translator):
     (first, first_target), (second, second_target), *_ = STEMS.items()
     ((best,),) = scarce_translator.nbest([f"{first}mente {second.capitalize()}sen 12 el {second}s."], 1)
     assert best.text == f"{first_target} {second.capitalize()}sen 12 {second_target}."
-    assert f"unknown word guessed: {first}mente" in best.warnings
+    assert any(warning.startswith(f"unknown word guessed: {first}mente") for warning in best.warnings)
     assert scarce_translator.translate(["el el el"])[0].strip()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dragoman.core.budget import Budget
 from dragoman.core.kernels import Array
 from dragoman.core.threads import parallel_map
-from dragoman.engines.hybrid.features.folds import SHARPNESS, build_fold_tables, split_folds
+from dragoman.engines.hybrid.features.folds import build_fold_tables, split_folds
 from dragoman.engines.hybrid.features.likelihood import NgramSpec
 from dragoman.engines.hybrid.features.spec import TrainingContext
 from dragoman.engines.hybrid.features.table import FEATURES
@@ -75,12 +75,9 @@ def tune_on_folds(context: TrainingContext, hybrid: Hybrid, rounds: int, budget:
     best = best_round(results)
     before, after = (describe_counts(result.counts) for result in (results[0], best))
     logger.info(f"On the training pairs, in folds, tuning went from {before} to {after}.")
-    bleu_trained_weights = {
-        FEATURES[name].weight_name: [1 / SHARPNESS] * hybrid.features[name].width
-        for name in left_out
-        if FEATURES[name].trains_for_bleu
-    }
-    weights = hybrid.neutral_weights("decoder") | unflatten(initial_weights, best.weights) | bleu_trained_weights
+    weights = (
+        hybrid.neutral_weights("decoder") | unflatten(initial_weights, best.weights) | hybrid.trained_weights("decoder")
+    )
     return hybrid.with_weights("decoder", weights)
 
 

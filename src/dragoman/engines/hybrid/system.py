@@ -9,6 +9,7 @@ import numpy as np
 
 from dragoman.core.kernels import Array
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY
+from dragoman.engines.hybrid.features.folds import SHARPNESS
 from dragoman.engines.hybrid.features.table import FEATURES
 from dragoman.engines.hybrid.features.translator import TranslatorFeature
 from dragoman.engines.hybrid.settings import FORWARD, HybridSettings, IntegrationMode, Pass
@@ -77,6 +78,14 @@ class Hybrid:
             weights[_PHRASE_SCORES] = [0.0] * len(weights[_PHRASE_SCORES])
         unknown_word_weight = weights.pop(UNKNOWN_WORD_PENALTY)  # the decoder expects it last
         return {**weights, **zero_weights, UNKNOWN_WORD_PENALTY: unknown_word_weight}
+
+    def trained_weights(self, pass_name: Pass) -> NamedWeights:
+        """Return the weights that a pass's features were trained for BLEU at, for those that were."""
+        return {
+            FEATURES[name].weight_name: [1 / SHARPNESS] * self.features[name].width
+            for name in self.settings.features_in(pass_name)
+            if FEATURES[name].trains_for_bleu
+        }
 
     def tunable_mask(self, weights: NamedWeights) -> Array:
         """Return for each of the flattened `weights` whether tuning may change it."""
