@@ -21,8 +21,8 @@ from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction, base_language
 from dragoman.metrics.bleu import corpus_scores
 from dragoman.nn.mixers.attention import CrossAttention
-from dragoman.nn.packed.kernel_selection import kernel_speeds
-from dragoman.nn.packed.matmul import PACKED_PRECISIONS
+from dragoman.nn.packed.libraries import kernel_speeds
+from dragoman.nn.packed.quantization import PACKED_PRECISIONS
 from dragoman.text.token_lines import TokenLines
 
 WORKER = Path(__file__).with_name("translation_worker.py")

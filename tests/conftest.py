@@ -67,9 +67,10 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def environment_apart(tmp_path_factory):
-    """Keep the receipts of the tests' outputs out of the user's own folder, and training away from the hub."""
+    """Keep the tests' receipts and packed weights out of the user's own folders, and training away from the hub."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("DRAGOMAN_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("DRAGOMAN_INIT", "none")
         yield
 

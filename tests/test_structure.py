@@ -18,7 +18,9 @@ HEAVY_LIBRARIES = {
     "fastapi",
     "huggingface_hub",
     "markdown_it",
+    "numba",
     "py3langid",
+    "sacrebleu",
     "tokenizers",
     "sentencepiece",
 }

@@ -15,8 +15,8 @@ from dragoman.core.vocabulary import EOS, PAD, SPECIALS, Vocabulary
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.loss import label_log_probabilities, smoothed_cross_entropy
 from dragoman.nn.mixer import Cache
-from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.nn.mixers.recurrent import Bidirectional, RecurrentStack
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.nn.tensor_files import load_tensors, save_tensors
 from dragoman.runtime.hardware import Hardware
 from dragoman.training.settings import TrainingSettings

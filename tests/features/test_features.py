@@ -13,7 +13,9 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD, SPECIALS
 from dragoman.features.adequacy import score_phrase_coverage, score_with_lexicon
 from dragoman.features.events import EventEncoder, TokenMap, affiliations
-from dragoman.features.network import FeatureNetwork, FeatureNetworkConfig
+from dragoman.features.inference import InferenceNetwork
+from dragoman.features.network import FeatureNetwork
+from dragoman.features.network_config import FeatureNetworkConfig
 from dragoman.features.orientations import distinct_contexts
 from dragoman.features.recurrent import RecurrentFeature, SplitByOrder, source_positions
 from dragoman.features.source_inputs import SentenceInput, solve_ridge
@@ -86,7 +88,13 @@ def random_feature(kind="words", seed=0, precision="fp32", cell="gru", **options
             weight.normal_(0, 0.4)
         if config.source == "sentence":
             network.source.projection.normal_(0, 0.4)
-    return RecurrentFeature(network, encoder, source_map, precision), network, encoder, source_map
+    weights = {name: weight.numpy() for name, weight in network.eval().state_dict().items()}
+    return (
+        RecurrentFeature(InferenceNetwork(config, weights, precision), encoder, source_map),
+        network,
+        encoder,
+        source_map,
+    )
 
 
 def units_by_brute_force(source_length, target_length, links):

@@ -159,3 +159,15 @@ def test_a_broken_arpa_file_is_refused(cli, tmp_path, old, new, cause):
     outcome = cli("lm", "perplexity", tmp_path / "lm.arpa", tmp_path / "lm.arpa")
     assert outcome.status == 2
     assert cause in outcome.err
+
+
+def test_a_pruned_model_keeps_the_commonest_ngrams_and_still_sums_to_one():
+    text = random_text(0, 300)
+    ngrams = estimate_kneser_ney(Ragged.from_rows(text), 4, quiet=True, most=30)
+    sizes = np.diff(ngrams.trie.level_offsets())
+    assert sizes[1] == 9 and 25 < sizes[2] <= sizes[2:].max() <= 30
+    assert [SPECIALS] * 4 in ngrams.trie.sequences(np.arange(len(ngrams.trie))).to_lists()
+    model = NgramModel.compile(ngrams)
+    for history in random_text(1, 30):
+        scores, _ = score_next_words(model, history, [UNK, EOS, *range(SPECIALS, SPECIALS + 6)])
+        assert np.exp(scores).sum() == pytest.approx(1, abs=1e-5)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from dragoman.nn.dot_product_attention import DotProductAttention
-from dragoman.nn.low_rank import LowRankLinear, merge_update
+from dragoman.nn.low_rank import LowRankLinear
 
 
 @pytest.mark.parametrize(("rows", "width", "rank"), [(1, 32, 32), (7, 160, 64), (200, 64, 32), (5, 40, 8)])
@@ -17,8 +17,8 @@ def test_a_low_rank_layer_has_the_values_and_gradients_of_its_merged_weights(row
     x = torch.randn(2, rows, width, requires_grad=True)
     d_out = torch.randn(2, rows, 96)
     inputs = [layer.down.weight, layer.up.weight, x]
-    merged = layer.weight.clone()
-    merge_update.__wrapped__(merged, layer.down.weight, layer.up.weight)  # with its gradients
+    row_scales = 4 * layer.weight.square().mean(dim=1, keepdim=True).sqrt()
+    merged = layer.weight + row_scales * layer.up.weight @ layer.down.weight
     ours, expected = (
         [*torch.autograd.grad(out, inputs, d_out), out] for out in (layer(x), F.linear(x, merged, layer.bias))
     )

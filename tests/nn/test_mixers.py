@@ -10,14 +10,15 @@ from devices import on_each_device
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.models.lm import LanguageNetwork, LanguageNetworkSettings, build_language_network
-from dragoman.models.translators import NetworkSettings, build_translator
+from dragoman.models.settings import NetworkSettings
+from dragoman.models.translators import build_translator
 from dragoman.nn.dropout import seed_dropout
 from dragoman.nn.mixer import Cache
 from dragoman.nn.mixers import attentional_decoder as attentional
 from dragoman.nn.mixers import cells
-from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.nn.mixers.recurrent import Recurrent, sequence_dropout
 from dragoman.nn.output_layers import Softmax
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.training.batches import take_rows
 
 TOKENS = 23

@@ -8,7 +8,8 @@ from devices import assert_tests_pass, on_each_device
 
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
-from dragoman.models.transformer import TransformerSettings, build_transformer
+from dragoman.models.settings import TransformerSettings
+from dragoman.models.transformer import build_transformer
 from dragoman.nn import dot_product_attention, loss
 from dragoman.nn.dropout import apply_dropout, seed_dropout
 from dragoman.training.batches import take_rows

@@ -12,6 +12,7 @@ from toy import parse_links
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import SPECIALS, GrowingVocabulary
 from dragoman.formats.lines import read_lines
+from dragoman.phrase import sampling
 from dragoman.phrase.estimation import TableSettings, estimate_table
 from dragoman.phrase.extraction import extract_phrase_pairs
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
@@ -161,3 +162,24 @@ def test_only_the_likeliest_translations_are_kept_and_no_linked_word_is_without_
     table = estimate_table(corpus, Lexicon.count(corpus), TableSettings(translations_kept=2), threads=1)
     pairs = parse_table(format_phrase_table(table, list(map(str, range(11)))))
     assert set(pairs) == {("4", "8"), ("4", "9"), ("5", "10"), ("6", "10"), ("5 6", "10")}
+
+
+def test_a_sampled_table_is_bounded_keeps_every_word_and_estimates_the_whole_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    words = SPECIALS + rng.zipf(1.5, (3000, 6)).clip(max=300)
+    translations = SPECIALS + words // 2  # two sources share each target
+    diagonal = [[(place, place) for place in range(6)]] * len(words)
+    corpus = aligned_corpus(Ragged.from_rows(words), Ragged.from_rows(translations), diagonal)
+    tokens = [str(token) for token in range(400)]
+
+    def estimate():
+        return parse_table(format_phrase_table(estimate_table(corpus, Lexicon.count(corpus), AS_MOSES, 1), tokens))
+
+    whole = estimate()
+    monkeypatch.setattr(sampling, "MAX_SPANS", 16_000)
+    chosen = sampling.sample_spans(corpus.sources, 7).length_bits
+    assert 13_000 < len(extract_phrase_pairs(corpus, 7, 1, chosen)) < 16_500
+    sampled = estimate()
+    single_words = [pair for pair in whole if " " not in pair[0]]
+    assert set(single_words) <= sampled.keys() < whole.keys()
+    np.testing.assert_allclose(scores_of(sampled, single_words), scores_of(whole, single_words), atol=0.06)

@@ -10,13 +10,17 @@ import torch
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
 from dragoman.engines.guided.settings import PRIOR_WEIGHTS
-from dragoman.models.transformer import TransformerSettings, build_transformer
+from dragoman.models.inference import TorchForcing
+from dragoman.models.settings import TransformerSettings
+from dragoman.models.transformer import build_transformer
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.search.beam import BeamSearch
-from dragoman.search.guidance import Guidance, Guide, GuidedScorer, pack_guides
+from dragoman.search.beam_kernels import BeamOptions
+from dragoman.search.guidance import Guidance, Guide, pack_guides
 from dragoman.search.guidance_kernels import FEATURE_WIDTHS, MATCHES, PHRASES, TERM_STARTS, TERMS
 from dragoman.search.guidance_tuning import maximize_likelihood
+from dragoman.search.guided_scorer import GuidedScorer
 from dragoman.tuning.weights import feature_widths, flatten, name_values
 
 VOCABULARY = 200
@@ -58,7 +62,7 @@ def occurrences(ngram, tokens):
 def test_the_features_are_the_counts_of_ngrams_in_the_guides(seed):
     assert feature_widths(PRIOR_WEIGHTS) == list(FEATURE_WIDTHS.items())
     network, sources, targets, guides, guidance = random_case(seed)
-    choices = guidance.force(network.force_distributions(sources, targets), targets).choices
+    choices = guidance.force(TorchForcing(network).logits(sources, targets), targets, VOCABULARY).choices
     prefixes = [
         (row, target[:length]) for row, target in enumerate(targets.to_lists()) for length in range(len(target) + 1)
     ]
@@ -87,18 +91,20 @@ def test_scores_are_probabilities_and_stepping_equals_forcing(seed):
     scorer = GuidedScorer(network, guidance, CPU)
     first_scores = scorer.step(scorer.start(sources), torch.full((len(sources), 1), BOS))
     torch.testing.assert_close(first_scores.logsumexp(dim=2), torch.zeros(len(sources), 1), atol=1e-4, rtol=0)
-    by_token = guidance.force(network.force_distributions(sources, targets), targets).guided_scores(guidance.weights)
+    by_token = guidance.force(TorchForcing(network).logits(sources, targets), targets, VOCABULARY).guided_scores(
+        guidance.weights
+    )
     forced = np.add.reduceat(by_token, targets.offsets[:-1] + np.arange(len(targets)))
     assert scorer.force(sources, targets).tolist() == pytest.approx(forced, abs=1e-3)
 
 
 def test_a_batch_equals_its_sentences_one_by_one_and_its_scores_are_forced_ones():
     network, sources, _, _, guidance = random_case(0)
-    batched = BeamSearch(GuidedScorer(network, guidance, CPU), CPU, 3)(sources, [4, 9, 2, 6])
+    batched = BeamSearch(GuidedScorer(network, guidance, CPU), CPU, BeamOptions(3, 3))(sources, [4, 9, 2, 6])
     for row, (limit, (best, *_)) in enumerate(zip([4, 9, 2, 6], batched, strict=True)):
         scorer = GuidedScorer(network, guidance.take([row]), CPU)
         source = sources.take(np.array([row]))
-        assert BeamSearch(scorer, CPU, 3)(source, [limit])[0][0].tokens == best.tokens
+        assert BeamSearch(scorer, CPU, BeamOptions(3, 3))(source, [limit])[0][0].tokens == best.tokens
         assert float(scorer.force(source, Ragged.from_rows([best.tokens]))) == pytest.approx(
             best.log_probability, abs=1e-3
         )
@@ -109,7 +115,7 @@ def test_a_term_is_favoured_until_it_is_written():
     guides = pack_guides([Guide(TERM_STARTS, [100], 1), Guide(TERMS, [100, 101], 1)])
     targets = Ragged.from_rows([[101, 100, 101, 100, 101]])
     forced = Guidance([guides], guidance.language_model, guidance.weights).force(
-        network.force_distributions(sources, targets), targets
+        TorchForcing(network).logits(sources, targets), targets, VOCABULARY
     )
     label_features = (forced.choices.features * forced.is_label[:, :, None]).sum(axis=1)
     terms = [name_values(PRIOR_WEIGHTS, values)["Terms"] for values in label_features[:5]]
@@ -118,7 +124,7 @@ def test_a_term_is_favoured_until_it_is_written():
 
 def test_no_small_change_improves_the_fitted_weights():
     network, sources, targets, _, guidance = random_case(1, count=8)
-    forced = guidance.force(network.force_distributions(sources, targets), targets)
+    forced = guidance.force(TorchForcing(network).logits(sources, targets), targets, VOCABULARY)
     prior = guidance.weights
     is_tunable = np.arange(len(prior)) != 3
 

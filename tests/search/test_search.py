@@ -11,15 +11,18 @@ from dragoman import Sampling
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import PAD, UNK
 from dragoman.engines.neural.model import read_neural_model
-from dragoman.models.transformer import TransformerSettings, build_transformer
-from dragoman.models.translators import NetworkSettings, build_translator
+from dragoman.models.settings import NetworkSettings, TransformerSettings
+from dragoman.models.transformer import build_transformer
+from dragoman.models.translators import build_translator
 from dragoman.ngram.kneser_ney import estimate_kneser_ney
 from dragoman.ngram.model import NgramModel
 from dragoman.search import exact
 from dragoman.search.beam import BeamSearch, top_k_tokens
+from dragoman.search.beam_kernels import BeamOptions
 from dragoman.search.exact import ExactSearch
 from dragoman.search.fusion import NgramScorer
 from dragoman.search.guard import Guard
+from dragoman.search.guard_rules import GuardRules
 from dragoman.search.log_linear import LogLinear
 from dragoman.search.sampling import Sampler, sample_tokens
 
@@ -36,7 +39,7 @@ def make_network(seed):
 
 
 def make_guard(repeatable_ids=(), inner_ids=(), banned_ids=()):
-    return Guard(8, range(PLACEHOLDER, PLACEHOLDER + 1), repeatable_ids, inner_ids, CPU, banned_ids)
+    return Guard(GuardRules.of(8, range(PLACEHOLDER, PLACEHOLDER + 1), repeatable_ids, inner_ids, banned_ids), CPU)
 
 
 def force(scorer, source, targets):
@@ -59,7 +62,7 @@ def mixed_scorer():
 @pytest.mark.parametrize("penalty", [0, 1])
 def test_an_unpruned_search_equals_enumeration(scorer, penalty):
     limits = [4, 2, 3]
-    results = BeamSearch(scorer, CPU, 500, penalty)(Ragged.from_rows(SOURCES), limits)
+    results = BeamSearch(scorer, CPU, BeamOptions(500, 500, float(penalty)))(Ragged.from_rows(SOURCES), limits)
     for source, limit, hypotheses in zip(SOURCES, limits, results, strict=True):
         expected = enumerate_scores(scorer, source, limit, penalty)
         assert [hypothesis.score for hypothesis in hypotheses] == pytest.approx(
@@ -70,7 +73,7 @@ def test_an_unpruned_search_equals_enumeration(scorer, penalty):
 
 @pytest.mark.parametrize("beam", [1, 3])
 def test_a_pruned_search_is_the_same_alone_and_its_totals_are_forced_ones(scorer, beam):
-    search = BeamSearch(scorer, CPU, beam)
+    search = BeamSearch(scorer, CPU, BeamOptions(beam, beam))
     for source, hypotheses in zip(SOURCES, search(Ragged.from_rows(SOURCES), [6] * 3), strict=True):
         targets = [hypothesis.tokens for hypothesis in hypotheses]
         assert targets == [hypothesis.tokens for hypothesis in search(Ragged.from_rows([source]), [6])[0]]
@@ -95,8 +98,8 @@ def test_stopping_on_the_bound_saves_steps_and_changes_no_winner(model, penalty)
     sources = Ragged.from_rows([trained.pipeline.encode_pair(*pair)[0] for pair in make_pairs(60, seed=8)])
     scorers = [CountingScorer([(1.0, trained.network.eval())]) for _ in range(2)]
     whole, bounded = (
-        BeamSearch(scorer, CPU, 6, penalty, nbest)(sources, 2 * sources.lengths + 4)
-        for scorer, nbest in zip(scorers, (None, 1), strict=True)
+        BeamSearch(scorer, CPU, BeamOptions(6, nbest, float(penalty)))(sources, 2 * sources.lengths + 4)
+        for scorer, nbest in zip(scorers, (6, 1), strict=True)
     )
     assert [hypotheses[0].tokens for hypotheses in bounded] == [hypotheses[0].tokens for hypotheses in whole]
     assert scorers[1].rows < scorers[0].rows
@@ -104,10 +107,10 @@ def test_stopping_on_the_bound_saves_steps_and_changes_no_winner(model, penalty)
 
 def test_the_top_k_tokens_are_all_that_search_needs(scorer, monkeypatch):
     """As on a GPU, from which only those are fetched."""
-    search = BeamSearch(scorer, CPU, 2)
+    search = BeamSearch(scorer, CPU, BeamOptions(2, 2))
     sources = Ragged.from_rows(SOURCES)
     expected = search(sources, [6] * 3)
-    monkeypatch.setattr(BeamSearch, "_to_host", lambda self, scores: top_k_tokens(scores, self.beam))
+    monkeypatch.setattr(BeamSearch, "_to_host", lambda self, scores: top_k_tokens(scores, self.options.beam))
     assert search(sources, [6] * 3) == expected
 
 
@@ -153,7 +156,9 @@ def test_exact_search_equals_enumeration_and_no_beam_scores_above_it(mixed_score
     monkeypatch.setattr(exact, "_MAX_BLOCK_PREFIXES", block)  # small ones make it backtrack
     for source, limit in zip(SOURCES, [4, 2, 5], strict=True):
         expected = enumerate_scores(mixed_scorer, source, limit, penalty)[:nbest]
-        (greedy,) = BeamSearch(mixed_scorer, CPU, 1, penalty)(Ragged.from_rows([source]), [limit])
+        (greedy,) = BeamSearch(mixed_scorer, CPU, BeamOptions(1, 1, float(penalty)))(
+            Ragged.from_rows([source]), [limit]
+        )
         for initial in ([], greedy):
             results, finished = ExactSearch(mixed_scorer, CPU, 10_000, penalty, nbest)(source, limit, initial)
             assert finished
@@ -165,7 +170,7 @@ def test_exact_search_equals_enumeration_and_no_beam_scores_above_it(mixed_score
 
 
 def test_exact_search_keeps_to_its_nodes_and_claims_nothing_that_is_false(scorer):
-    (greedy,) = BeamSearch(scorer, CPU, 1)(Ragged.from_rows(SOURCES[:1]), [4])
+    (greedy,) = BeamSearch(scorer, CPU, BeamOptions(1, 1))(Ragged.from_rows(SOURCES[:1]), [4])
     _, best_tokens = enumerate_scores(scorer, SOURCES[0], 4, 1)[0]
     verdicts = []
     for nodes in (1, 3, 10, 30, 300):

@@ -13,7 +13,8 @@ from dragoman import DragomanError
 from dragoman.core.vocabulary import BOS, EOS, SPECIALS
 from dragoman.formats.glossaries import read_glossary
 from dragoman.formats.languages import Direction
-from dragoman.search.constrained import ConstrainedSearch, LexicalConstraint, WordBoundaries, missing_terms
+from dragoman.search.constrained import ConstrainedSearch
+from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundaries, missing_terms
 from dragoman.text.glossary import Glossary
 
 TERMS = [

@@ -8,8 +8,9 @@ from sacrebleu.metrics import BLEU
 from dragoman.core.ragged import Ragged
 from dragoman.lattice.nbest import NBest
 from dragoman.metrics.bleu_counts import bleu, count_matches, sentence_bleu
-from dragoman.models.translators import NetworkSettings, build_translator
-from dragoman.search.beam import Hypothesis
+from dragoman.models.settings import NetworkSettings
+from dragoman.models.translators import build_translator
+from dragoman.search.beam_kernels import Hypothesis
 from dragoman.search.sampling import Sampler
 from dragoman.training.risk import MinimumRisk
 from dragoman.tuning.expected_bleu import expected_bleu, oracle_log_likelihood, posteriors

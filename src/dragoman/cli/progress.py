@@ -27,6 +27,26 @@ def _progress_bar(counter: bars.ProgressColumn, *, enabled: bool = True) -> Iter
 
 
 @contextmanager
+def compilation_progress() -> Iterator[None]:
+    """Show which kernel is being compiled, from the first one on."""
+    from dragoman.core.compilation import listeners
+
+    status = console.status("")
+
+    def show(kernel: str) -> None:
+        status.update(f"Compiling the kernels for this processor, which is done once: {kernel}")
+        if console.is_terminal:
+            status.start()
+
+    listeners.append(show)
+    try:
+        yield
+    finally:
+        listeners.remove(show)
+        status.stop()
+
+
+@contextmanager
 def share_progress() -> Iterator[Progress]:
     """Show a bar of the share that is translated, and give the function that moves it."""
     with _progress_bar(bars.TaskProgressColumn()) as bar:

@@ -1,5 +1,6 @@
 """The command `dragoman translate`."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import typer
 import dragoman
 from dragoman.cli import options
 from dragoman.cli.options import Search
-from dragoman.cli.progress import line_progress, share_progress
+from dragoman.cli.progress import compilation_progress, line_progress, share_progress
 from dragoman.cli.streams import checked_output, json_line, write_bytes, write_output
 from dragoman.core.errors import DragomanError, require
 from dragoman.core.outputs import OutputFile
@@ -20,6 +21,7 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY, Translation, Translator
 from dragoman.documents.outcomes import Summary
 from dragoman.documents.passages import Outcome
+from dragoman.documents.unsupported import is_document
 from dragoman.formats.batching import in_batches
 from dragoman.formats.lines import open_text
 from dragoman.formats.nbest import format_features
@@ -82,7 +84,7 @@ def translate(
             f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
         )
     load = partial(
-        dragoman.load,
+        _load,
         model,
         source=source,
         target=target,
@@ -103,11 +105,12 @@ def translate(
         encoding=encoding,
     )
     aids = [*(glossary or ()), *(memory or ())]
-    if file and not (plain or as_json or nbest or lattices) and _is_document(file):
+    if file and not (plain or as_json or nbest or lattices) and is_document(file):
         document_output = _document_output(file, output, in_place, aids)
+        translator = load()
         with share_progress() as progress:
             content = dragoman.translate_file(
-                load(),
+                translator,
                 file,
                 document_output,
                 beam=beam,
@@ -161,11 +164,15 @@ def translate(
         logger.info(summary.describe(file))
 
 
-def _is_document(file: Path) -> bool:
-    """Tell a document or a folder from plain text, which is read as a stream. Any other format is refused."""
-    from dragoman.documents.unsupported import is_document
-
-    return is_document(file)
+def _load(model: str, **options: Any) -> Translator:
+    """Load a model while the garbage collector rests, and then hide from it all that was made, which stays anyway."""
+    gc.disable()
+    try:
+        with compilation_progress():
+            return dragoman.load(model, **options)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _document_output(file: Path, output: Path | None, in_place: bool, aids: list[Path]) -> Path | None:

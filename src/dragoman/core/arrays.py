@@ -1,6 +1,7 @@
 """Saving and loading named NumPy arrays in the safetensors format, and validating those that were read."""
 
 import json
+import math
 import os
 import struct
 from collections.abc import Mapping
@@ -16,12 +17,21 @@ _DTYPE_NAMES = {code: name for name, code in _DTYPES.items()}
 _CACHE_LINE = 64
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> Array:
+    """Return an uninitialised array that begins at a cache line. What is never touched takes no memory."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    # The slack also keeps arrays too far apart for a vectorised loop to suspect an overlap.
+    memory = np.empty(size + 16 * _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Write `arrays` to a safetensors file, atomically.
 
     The safetensors library would first copy all of them, and a phrase table may fill half the memory.
     """
-    widest_first = sorted(arrays.items(), key=lambda named: -named[1].itemsize)  # so that each starts aligned
+    # Each then starts aligned to its type, and to a cache line if it fills whole ones.
+    widest_first = sorted(arrays.items(), key=lambda named: (bool(named[1].nbytes % _CACHE_LINE), -named[1].itemsize))
     header = {}
     start = 0
     for name, array in widest_first:
@@ -40,14 +50,13 @@ def load_arrays(path: Path) -> dict[str, Array]:
     """Read the arrays into memory, so that nothing that happens to the file afterwards can affect them."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
-        buffer = np.empty(size + _CACHE_LINE, np.uint8)
-        aligned = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size]
+        aligned = aligned_empty((size,), np.uint8)
         bytes_read = file.readinto(aligned.data)
         return _view_arrays(aligned[:bytes_read])
 
 
 def map_arrays(path: Path) -> dict[str, Array]:
-    """Map the arrays, for a brief look at part of a file. The process crashes if the file shrinks meanwhile."""
+    """Map the arrays, for a brief look or from a file that no user handles. The process crashes if it shrinks."""
     return _view_arrays(np.asarray(np.memmap(path, np.uint8, mode="c")))
 
 
@@ -57,6 +66,7 @@ def _view_arrays(content: Array) -> dict[str, Array]:
     return {
         name: data[slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in json.loads(content[8:start].tobytes()).items()
+        if name != "__metadata__"
     }
 
 

@@ -5,6 +5,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.ccallback import CFunc
+from numba.core.runtime.nrt import rtsys
 
 logger = logging.getLogger(__name__)
+listeners: list[Callable[[str], None]] = []
+"""Each is told the name of a kernel that is about to be compiled."""
 
 _IMPORT = re.compile(rb"^(?:from|import) ([\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
@@ -46,7 +50,7 @@ class KernelCache(NullCache):
 
     def __init__(self, function: Any) -> None:
         self.function = function
-        self._source_digest = _digest_with_imports(function.__module__)
+        self._source_digest = digest_with_imports(function.__module__)
 
     @cached_property
     def _disk_cache(self) -> Any:
@@ -54,7 +58,7 @@ class KernelCache(NullCache):
             disk_cache = FunctionCache(self.function)
         except RuntimeError:  # none of the folders that Numba tries can be written
             _warn_of_no_cache()
-            return NullCache()
+            return None
         name = disk_cache._impl.filename_base
         disk_cache._cache_file = IndexDataCacheFile(disk_cache.cache_path, name, self._source_digest)
         # Numba compares versions before it unpickles an index, and a stale one may name classes that are gone.
@@ -62,14 +66,19 @@ class KernelCache(NullCache):
         return disk_cache
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return self._disk_cache.load_overload(sig, target_context)
-        except OSError:
-            return None
+        """Numba's own method would first import its whole compiler, which a stored kernel does not need."""
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            if self._disk_cache and (stored := self._disk_cache._load_overload(sig, target_context)):
+                return stored
+        for listener in listeners:
+            listener(self.function.__name__.strip("_").replace("_", " "))
+        return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         try:
-            self._disk_cache.save_overload(sig, cres)
+            if self._disk_cache:
+                self._disk_cache.save_overload(sig, cres)
         except OSError:
             _warn_of_no_cache()
 
@@ -83,7 +92,7 @@ def _warn_of_no_cache() -> None:
 
 
 @cache
-def _digest_with_imports(module: str) -> str:
+def digest_with_imports(module: str) -> str:
     """Digest the source of `module`, and of all that it imports from its own package, directly or not."""
     package = module.partition(".")[0]
     root = Path(sys.modules[package].__file__ or "").parent.parent

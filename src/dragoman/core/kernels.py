@@ -18,6 +18,8 @@ Array = NDArray[Any]
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 kernel: Callable[[Any], Any] = jit(nogil=True, **_OPTIONS)
 """The decorator for a compiled loop that Python calls. It releases the GIL."""
+brief_kernel: Callable[[Any], Any] = jit(**_OPTIONS)
+"""The decorator of a kernel that keeps the GIL, since getting it back would take longer than the kernel does."""
 inlined: Callable[[Any], Any] = register_jitable(forceinline=True, **_OPTIONS)
 """The decorator for a function that is inlined into the kernels that call it."""
 

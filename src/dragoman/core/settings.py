@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict
 
 
 class SettingsGroup(BaseModel):
-    """A validated, immutable group of settings. The docstring under each field is the description that users read."""
+    """A validated, immutable group of settings. Each builds its validator at its first use, to start sooner."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def is_set(self, name: str) -> bool:
         """Tell whether a setting was given a value, rather than left at its default."""

@@ -14,6 +14,7 @@ from dragoman.core.errors import DragomanError, require
 from dragoman.data.sentence_pairs import ParallelText, pair_sentences
 from dragoman.documents.catalogues.json import join_key
 from dragoman.documents.passages import SourceFile
+from dragoman.documents.unsupported import DOCUMENT_SUFFIXES
 from dragoman.formats.corpora import is_corpus_file, read_corpora, walk_files
 from dragoman.formats.languages import Direction, OtherLanguagesError, is_language_code, language_distance
 from dragoman.store.layout import LEARNT
@@ -85,9 +86,7 @@ def align_documents(source: Path, target: Path, direction: Direction, encoding: 
 
 
 def _is_document(path: Path) -> bool:
-    from dragoman.documents.files import READERS
-
-    return path.suffix.lower() in READERS.keys() - {".txt"}
+    return path.suffix.lower() in DOCUMENT_SUFFIXES
 
 
 def _parallel_texts(

@@ -3,8 +3,13 @@
 from pathlib import Path
 
 from dragoman.core.errors import DragomanError
-from dragoman.documents.files import READERS
 from dragoman.formats.lines import format_of, open_bytes
+
+DOCUMENT_SUFFIXES = (
+    *(".po", ".pot", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".html", ".htm", ".md", ".markdown"),
+    *(".srt", ".vtt", ".json", ".arb", ".docx"),
+)
+"""Those of the formats that have a reader. Plain text is told from them without importing any."""
 
 # No suffix here is also a usual language code, since corpora have names such as test.pl and test.cs.
 _SUFFIXES = {
@@ -43,7 +48,7 @@ _SIGNATURES = {
 
 def is_document(path: Path) -> bool:
     """Tell a document or a folder from plain text, and refuse a file that is neither."""
-    if path.is_dir() or path.suffix.lower() in READERS.keys() - {".txt"}:
+    if path.is_dir() or path.suffix.lower() in DOCUMENT_SUFFIXES:
         return True
     refuse_structured(path)
     return False
@@ -52,12 +57,12 @@ def is_document(path: Path) -> bool:
 def refuse_structured(path: Path) -> None:
     """Refuse a file that is about to be read as prose, if its suffix or its first bytes show a structured format."""
     kind = _KINDS.get(format_of(path)) or _kind_by_content(path)
-    if format_of(path) in READERS.keys() - {".txt"}:
+    if format_of(path) in DOCUMENT_SUFFIXES:
         kind = "a compressed document"
     if kind:
         raise DragomanError(
             f"{path} is {kind}, which dragoman cannot translate without damaging it. "
-            f"The formats are: {' '.join(READERS)}. If it is only lines of text, add --plain."
+            f"The formats are: {' '.join(DOCUMENT_SUFFIXES)} .txt. If it is only lines of text, add --plain."
         )
 
 

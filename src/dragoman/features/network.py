@@ -1,42 +1,20 @@
 """The network of a recurrent feature: a one-layer RNN language model over events, which may also see the source."""
 
-from typing import Literal
-
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
-from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.features.network_config import FeatureNetworkConfig
 from dragoman.features.source_inputs import SentenceInput, WindowInput
 from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.embedding import Embedding
-from dragoman.nn.mixers.cells import RecurrentSettings, Transition
+from dragoman.nn.mixers.cells import Transition
 from dragoman.nn.output_layers import ClassSoftmax
-
-
-class FeatureNetworkConfig(SettingsGroup):
-    """The model config of a `FeatureNetwork`. Its field names are keys of the feature's stored description."""
-
-    tokens: int = Field(ge=1)
-    """The size of the vocabulary."""
-    width: int = Field(ge=2)
-    """The size of the hidden state. Embeddings are half as wide."""
-    cell: Literal["elman", "lstm", "gru"]
-    source: Literal["sentence", "window"] | None = None
-    """What a joint model sees of the source."""
-    source_tokens: int = Field(default=0, ge=0)
-    """The size of the source vocabulary."""
-    reach: int = Field(default=2, ge=0)
-    """The number of words on each side of a source window's centre."""
-    normalised: bool = True
-    """Whether there is a softmax. If not, a token's score is its logit, and all are zero before training."""
-    dropout: float = 0
-    token_dropout: float = 0
+from dragoman.nn.settings import RecurrentSettings
 
 
 class FeatureNetwork(nn.Module):
@@ -62,8 +40,9 @@ class FeatureNetwork(nn.Module):
         if config.source == "sentence":
             self.source = SentenceInput(config.source_tokens, embedding_width)
         elif config.source == "window":
-            word_width = (embedding_width + 1) // 2
-            self.source = WindowInput(config.source_tokens, word_width, config.reach, config.token_dropout)
+            self.source = WindowInput(
+                config.source_tokens, config.source_word_width, config.reach, config.token_dropout
+            )
         if self.source:
             self.source_drive = nn.Linear(self.source.width, self.transition.drive_width, bias=False)
 
@@ -79,7 +58,9 @@ class FeatureNetwork(nn.Module):
         cell_inputs = self.embed_events(previous)
         if self.source:
             source_rows = np.zeros(labels.shape[:2], np.int64)
-            source_rows[positions.places, positions.rows] = self.source.rows(sources, positions.rows, positions.values)
+            source_rows[positions.places, positions.rows] = self.config.source_rows(
+                sources, positions.rows, positions.values
+            )
             cell_inputs = cell_inputs + F.embedding(torch.from_numpy(source_rows), self.embed_sources(sources))
 
         zeros = torch.zeros(len(events), self.config.width)

@@ -8,7 +8,6 @@ hypotheses that fall out of the beam cost no step.
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from dragoman.core.kernels import Array, hash_rows
 from dragoman.core.ragged import Ragged
@@ -16,7 +15,6 @@ from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.features.events import EventEncoder, TokenMap, affiliations
 from dragoman.features.inference import InferenceNetwork, RnnNodes
 from dragoman.features.key_index import KeyIndex, ensure_capacity
-from dragoman.features.network import FeatureNetwork
 from dragoman.ngram.model import NO_CONTEXT, NgramModel, begin_sentence_state
 from dragoman.phrase.features import Extended, Phrases
 
@@ -94,18 +92,15 @@ class RecurrentFeature:
 
     width = 1
 
-    def __init__(self, network: FeatureNetwork, encoder: EventEncoder, source_map: TokenMap, precision: str) -> None:
+    def __init__(self, network: InferenceNetwork, encoder: EventEncoder, source_map: TokenMap) -> None:
         self._network = network
-        self._inference_network = InferenceNetwork(network, precision)
         self._encoder = encoder
         self._source_map = source_map
 
-    @torch.inference_mode()
     def start(self, sources: Ragged) -> tuple[_HistoryCache, Array]:
-        source_inputs = None
-        if self._network.source:
-            source_inputs = self._network.embed_sources(self._source_map.encode(sources)).numpy()
-        memory = _HistoryCache(self._inference_network, self._encoder.bag_size, sources, source_inputs)
+        network = self._network
+        source_inputs = network.embed_sources(self._source_map.encode(sources)) if network.config.source else None
+        memory = _HistoryCache(network, self._encoder.bag_size, sources, source_inputs)
         return memory, np.full(len(sources), _SENTENCE_START)
 
     def estimate(self, memory: _HistoryCache, phrases: Phrases) -> Array:
@@ -126,12 +121,13 @@ class RecurrentFeature:
         events = events.terminated(eos_event, closing)
 
         source_rows = np.zeros(len(log_shares), np.int64)
-        if source := self._network.source:
-            is_window = self._network.config.source == "window"
+        config = self._network.config
+        if config.source:
+            is_window = config.source == "window"
             positions = source_positions(memory.sources, phrases, closing) if is_window else source_rows
-            source_rows = source.rows(memory.sources, phrases.sentences[events.rows], positions)
+            source_rows = config.source_rows(memory.sources, phrases.sentences[events.rows], positions)
         scores, states = memory.extend(states, events, source_rows)
-        if self._network.output:
+        if config.normalised:
             scores = scores + log_shares
         return events, scores, states
 

@@ -1,13 +1,12 @@
-"""What a joint model (Auli et al. 2013) sees of the source. Each input makes vectors, and picks one for each event."""
+"""What a joint model (Auli et al. 2013) sees of the source."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
-from dragoman.core.vocabulary import BOS, EOS
+from dragoman.features.network_config import source_windows
 from dragoman.nn.embedding import Embedding
 
 _MAX_LSA_SENTENCES = 100_000
@@ -44,10 +43,6 @@ class SentenceInput(nn.Module):
         offsets = torch.from_numpy(sources.offsets[:-1]).long()
         return F.normalize(F.embedding_bag(tokens, self.projection, offsets)) * self.width**0.5
 
-    def rows(self, sources: Ragged, sentences: Array, positions: Array) -> Array:
-        """Return the row of `forward`'s result that each event sees, given its sentence and source position."""
-        return sentences
-
 
 class WindowInput(nn.Module):
     """The embeddings of the source words around the one that the next target word is affiliated with.
@@ -63,16 +58,7 @@ class WindowInput(nn.Module):
 
     def forward(self, sources: Ragged) -> Tensor:
         """Return the vectors [source words + sentences, width]: one for each word, and one for each sentence's end."""
-        with_eos = sources.terminated(EOS, np.ones(len(sources), bool))
-        windows = np.arange(len(with_eos.values))[:, None] + np.arange(-self.radius, self.radius + 1)
-        starts = with_eos.offsets[:-1][with_eos.rows, None]
-        ends = with_eos.offsets[1:][with_eos.rows, None]
-        tokens = np.where(windows < starts, BOS, with_eos.values[windows.clip(starts, ends - 1)])
-        return self.embedding(torch.from_numpy(tokens).long()).flatten(1)
-
-    def rows(self, sources: Ragged, sentences: Array, positions: Array) -> Array:
-        """Return the row of `forward`'s result that each event sees, given its sentence and source position."""
-        return sources.offsets[sentences] + sentences + positions
+        return self.embedding(torch.from_numpy(source_windows(sources, self.radius)).long()).flatten(1)
 
 
 def solve_ridge(inputs: Tensor, outputs: Tensor, ridge: float) -> Tensor:

@@ -1,6 +1,6 @@
 """A translation network that is fine-tuned by low-rank updates, with a softmax over the corpus's own subwords."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from dragoman.core.ragged import Ragged
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.nn.loss import smoothed_cross_entropy
-from dragoman.nn.low_rank import FrozenLinear, LowRankLinear, merge_update
+from dragoman.nn.low_rank import FrozenLinear, LowRankLinear
 from dragoman.nn.stack import Stack
 
 
@@ -51,21 +51,6 @@ class AdaptedNetwork(nn.Module):
     def score_labels(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probability of each label in the whole vocabulary, and whether it is ranked first."""
         return self.translator.score_labels(states, labels)
-
-
-def empty_updates(network: EncoderDecoder, rank: int) -> dict[str, Tensor]:
-    """Return tensors to read the low-rank updates of a plain `network` into, under their stored names."""
-    updates = {}
-    for name, layer in _adapted_layers(network):
-        updates[f"{name}.down.weight"] = torch.empty(rank, layer.in_features)
-        updates[f"{name}.up.weight"] = torch.empty(layer.out_features, rank)
-    return updates
-
-
-def merge_updates(network: EncoderDecoder, updates: Mapping[str, Tensor]) -> None:
-    """Add low-rank `updates` to the weights of a plain `network`."""
-    for name, layer in _adapted_layers(network):
-        merge_update(layer.weight, updates[f"{name}.down.weight"], updates[f"{name}.up.weight"])
 
 
 def _adapted_layers(network: EncoderDecoder) -> Iterator[tuple[str, nn.Linear]]:

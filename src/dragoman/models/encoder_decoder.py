@@ -1,7 +1,5 @@
 """A translation network has any stack of mixers as the encoder, and any causal one as the decoder."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,16 +7,13 @@ from torch import Tensor, nn
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.models.settings import aligning_layers
 from dragoman.models.token_network import TokenNetwork
-from dragoman.nn.beams import Beams
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.loss import label_log_probabilities, smoothed_cross_entropy
 from dragoman.nn.mixer import Cache, Mixer
 from dragoman.nn.plain_beams import PlainBeams
 from dragoman.nn.static_beams import StaticBeams
-
-_DEEP_DECODER_LAYERS = 6
-STATES_PER_CHUNK = 192
 
 
 class EncoderDecoder(TokenNetwork):
@@ -92,7 +87,7 @@ class EncoderDecoder(TokenNetwork):
     def start(self, sources: Ragged) -> Cache:
         """Encode `sources`, and return the decoder's state before the first target token."""
         cache = self._encode(sources)
-        cache.beams = self._make_beams(len(sources))
+        cache.beams = (StaticBeams if self.replayable else PlainBeams)(len(sources))
         return cache
 
     def step(self, state: Cache, tokens: Tensor) -> Tensor:
@@ -111,41 +106,32 @@ class EncoderDecoder(TokenNetwork):
 
     def force_tokens(self, sources: Ragged, targets: Ragged) -> Tensor:
         """Return the log-probability of each target token and of each EOS: [tokens]."""
-        return self._label_scores(*self(sources, targets))
-
-    def force_distributions(self, sources: Ragged, targets: Ragged) -> Iterator[Tensor]:
-        """Yield the log-probabilities [some tokens, vocabulary] that predict each target token and EOS, in order."""
-        states, _ = self(sources, targets)
-        return map(self._distributions, states.split(STATES_PER_CHUNK))
+        return self.score_labels(*self(sources, targets))[0]
 
     def attention(self, sources: Ragged, targets: Ragged) -> Tensor:
-        """Return the cross-attention of each target token, [sentences, target time, source time]. Both end in EOS.
-
-        A shallow decoder gives that of its last layer as it writes the token. A deep one aligns better in its lower
-        layers, a step later, when it reads the token (Chen et al. 2020).
-        """
+        """Return the cross-attention of each target token, [sentences, target time, source time]. Both end in EOS."""
         cache = self._encode(sources)
         cache.attention = []
         self._teacher_force(targets.padded(PAD, end=EOS), cache)
-        first = int(self.tag_follows_bos)
-        if len(cache.attention) < _DEEP_DECODER_LAYERS:
-            return cache.attention[-1]()[:, first:]
-        lower_layers = cache.attention[: len(cache.attention) // 3]
-        return torch.stack([weights() for weights in lower_layers]).mean(0)[:, first:].roll(-1, dims=1)
+        layers, lag = aligning_layers(len(cache.attention))
+        weights = torch.stack([cache.attention[layer]() for layer in layers]).mean(0)
+        return weights[:, int(self.tag_follows_bos) :].roll(-lag, dims=1)
+
+    def distributions(self, states: Tensor) -> Tensor:
+        """Return the log-probability of every token after each of `states`."""
+        return F.linear(states, self.output_weight, self.output_bias).log_softmax(dim=-1)
 
     def _append(self, state: Cache, tokens: Tensor) -> Tensor:
         assert state.beams
         x = self.embedding(tokens, state.beams.length)  # [sentences, hypotheses, width]
-        return state.beams.step(lambda x: self._next_token_scores(self.decoder(x, state), state), x)
+        return state.beams.step(lambda x: self.distributions(self.decoder(x, state)), x)
 
     def _teacher_force(self, labels: Ints, cache: Cache, starts: Ints | None = None) -> Tensor:
         """Return the decoder's states that predict `labels` [sentences, time], each from the labels before it."""
         tokens = np.insert(labels[:, :-1], 0, self.start_id if starts is None else starts, axis=1)
         if not self.tag_follows_bos:
-            return self._decode(self.embedding(self._tensor(tokens)), cache)
-        return self._decode(self.embedding(self._tensor(np.insert(tokens, 0, BOS, axis=1))), cache)[:, 1:]
-
-    # `PackedEncoderDecoder` overrides the methods below.
+            return self.decoder(self.embedding(self._tensor(tokens)), cache)
+        return self.decoder(self.embedding(self._tensor(np.insert(tokens, 0, BOS, axis=1))), cache)[:, 1:]
 
     def _encode(self, sources: Ragged) -> Cache:
         tokens = self._tensor(sources.padded(PAD, end=EOS))
@@ -154,18 +140,3 @@ class EncoderDecoder(TokenNetwork):
         cache = Cache(memory=self.encoder(x, Cache(lengths)), memory_lengths=lengths)
         self.decoder.init_cache(cache)
         return cache
-
-    def _make_beams(self, sentences: int) -> Beams:
-        return StaticBeams(sentences) if self.replayable else PlainBeams(sentences)
-
-    def _decode(self, x: Tensor, cache: Cache) -> Tensor:
-        return self.decoder(x, cache)
-
-    def _next_token_scores(self, states: Tensor, cache: Cache) -> Tensor:
-        return self._distributions(states)
-
-    def _distributions(self, states: Tensor) -> Tensor:
-        return F.linear(states, self.output_weight, self.output_bias).log_softmax(dim=-1)
-
-    def _label_scores(self, states: Tensor, labels: Tensor) -> Tensor:
-        return self.score_labels(states, labels)[0]

@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.vocabulary import BOS, EOS, PAD
+from dragoman.models.settings import BlockSettings
 from dragoman.models.token_network import TokenNetwork
-from dragoman.models.transformer import BlockSettings
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixer import Cache, Mixer
 from dragoman.nn.mixers.attention import SelfAttention
-from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.nn.mixers.convolution import Convolution, DynamicConvolution, growing_window
 from dragoman.nn.mixers.feed_forward import Activation, FeedForward
 from dragoman.nn.mixers.recurrent import Recurrent, RecurrentStack
 from dragoman.nn.mixers.relative_attention import RelativeAttention
 from dragoman.nn.output_layers import ClassSoftmax, Softmax
 from dragoman.nn.plain_beams import PlainBeams
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.nn.stack import Norm, Stack
 
 Architecture = Literal["conv", "rnn", "transformer", "xl", "dynconv"]

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from dragoman.core import heap
+from dragoman.core.kernels import Array, brief_kernel
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.nn.simd import Floats
 
@@ -65,6 +67,7 @@ class Shortlist:
             and self.sizes.shape == (2,)
             and 0 < self.sizes.min() < self.sizes.sum() <= target_tokens
             and self.candidates.shape == self.chances.shape == (source_tokens, _CANDIDATES_PER_TOKEN)
+            and self.chances.min() >= 0
             and 0 <= self.candidates.min() <= self.candidates.max() < target_tokens
         )
         if not is_valid:
@@ -78,13 +81,12 @@ class Shortlist:
     def select_candidates(self, sources: Ragged) -> Ints:
         """Return each sentence's likeliest uncommon tokens, [sentences, size]. Frequent ones fill the gaps."""
         common_count, candidate_count = self.sizes
-        vocabulary = len(self.by_frequency)
-        baseline = np.full(vocabulary, -np.inf)
-        baseline[self.by_frequency[common_count:]] = np.arange(vocabulary - common_count) * -1e-9
-        selected = np.empty((len(sources), candidate_count), np.int64)
-        for row, source in enumerate(sources):
-            votes = np.bincount(self.candidates[source].ravel(), self.chances[source].ravel(), vocabulary) + baseline
-            selected[row] = np.sort(np.argpartition(votes, -candidate_count)[-candidate_count:])
+        selected = np.empty((len(sources), candidate_count), np.int32)
+        votes = np.zeros(len(self.by_frequency), np.float32)
+        votes[self.common] = -np.inf
+        ranking = np.empty(len(votes), heap.ENTRY)
+        tables = self.candidates, self.chances, self.by_frequency[common_count:]
+        _select(sources.values.astype(np.int32), sources.offsets, *tables, votes, ranking, selected)
         return selected
 
     def coverage(self, sources: Ragged, targets: Ragged) -> float:
@@ -93,6 +95,42 @@ class Shortlist:
         allowed[:, self.common] = True
         np.put_along_axis(allowed, self.select_candidates(sources), True, axis=1)
         return float(allowed[targets.rows, targets.values].mean())
+
+
+@brief_kernel
+def _select(
+    tokens: Ints,
+    offsets: Ints,
+    candidates: Ints,
+    chances: Floats,
+    uncommon: Ints,
+    votes: Floats,
+    ranking: Array,
+    selected: Ints,
+) -> None:
+    """Fill in `selected`. The `votes` are zero for the `uncommon` tokens, before and after."""
+    for sentence in range(len(selected)):
+        count = 0
+        for token in tokens[offsets[sentence] : offsets[sentence + 1]]:
+            for place, candidate in enumerate(candidates[token]):
+                if votes[candidate] == 0 and chances[token, place] > 0:
+                    ranking[count].index = candidate
+                    count += 1
+                votes[candidate] += chances[token, place]
+        for candidate in uncommon:
+            if count >= selected.shape[1]:
+                break
+            if votes[candidate] == 0:
+                ranking[count].index = candidate
+                count += 1
+        for entry in ranking[:count]:
+            entry.priority = -votes[entry.index]
+            votes[entry.index] = 0
+        heap.heapify(ranking, count)
+        while count > selected.shape[1]:
+            count = heap.pop(ranking, count)
+        for place in range(count):
+            selected[sentence, place] = ranking[place].index
 
 
 def _count_candidates(sources: Ragged, targets: Ragged, tokens: tuple[int, int], common: Ints) -> tuple[Ints, Floats]:

@@ -1,30 +1,23 @@
 """This builds a translation network of each architecture: Transformer, recurrent or dynamic convolution."""
 
 from functools import partial
-from typing import Literal
-
-from pydantic import Field
 
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.models.transformer import DEFAULT_CONFIG, TransformerConfig, TransformerSettings, build_transformer
+from dragoman.models.settings import (
+    DEFAULT_CONFIG,
+    Architecture,
+    NetworkSettings,
+    TransformerConfig,
+)
+from dragoman.models.transformer import build_transformer
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.mixer import Mixer
 from dragoman.nn.mixers.attention import CrossAttention
 from dragoman.nn.mixers.attentional_decoder import AttentionalDecoder
-from dragoman.nn.mixers.cells import RecurrentSettings
 from dragoman.nn.mixers.convolution import DynamicConvolution, growing_window
 from dragoman.nn.mixers.feed_forward import Activation, FeedForward
 from dragoman.nn.mixers.recurrent import Bidirectional, RecurrentStack
 from dragoman.nn.stack import Norm, Stack
-
-Architecture = Literal["transformer", "rnn", "dynconv"]
-
-
-class NetworkSettings(RecurrentSettings, TransformerSettings):
-    """These settings shape a translation network, of whichever architecture."""
-
-    window: int = Field(default=15, ge=1, le=255)
-    """Positions that a dynamic convolution sees. They begin with 3, and about double in each layer up to this."""
 
 
 def build_translator(

@@ -13,12 +13,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dragoman.nn.packed.kernel_selection import pack_linear
-from dragoman.nn.packed.tape import Tape
+from dragoman.nn.packed.matmul import PackedLinear
 from dragoman.nn.packed.tile import FP32, HAS_FAST_INT8, INT8
+from dragoman.nn.settings import LOW_RANK_GAIN
 from dragoman.nn.simd import LANES, Floats, add_scaled, kernel, load, store
 
 _FROZEN_PRECISION = INT8 if HAS_FAST_INT8 else FP32
-_GAIN = 4  # `up` begins at zero, and has further to go than `down`
 _DEPTH_PER_PASS = 128
 
 
@@ -31,9 +31,9 @@ class FrozenLinear(nn.Module):
         self.bias = linear.bias
 
     @cached_property
-    def packed(self) -> nn.Module:
+    def packed(self) -> PackedLinear:
         """The packed layer. It is made at the first use, since a checkpoint's weights arrive after this is built."""
-        return pack_linear(self.weight, self.bias, _FROZEN_PRECISION)
+        return _pack(self.weight, self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if not x.is_cpu:
@@ -56,28 +56,18 @@ class LowRankLinear(FrozenLinear):
 
     @cached_property
     def _row_scales(self) -> Tensor:
-        return _row_scales(self.weight)
+        return LOW_RANK_GAIN * self.weight.square().mean(dim=1, keepdim=True).sqrt()
 
     @cached_property
-    def packed_transpose(self) -> nn.Module:
+    def packed_transpose(self) -> PackedLinear:
         """The frozen layer, packed for the gradient of its input."""
-        return pack_linear(self.weight.T.contiguous(), None, _FROZEN_PRECISION)
+        return _pack(self.weight.T, None)
 
     def forward(self, x: Tensor) -> Tensor:
         up = self.up.weight * self._row_scales
         if not (x.is_cpu and self._suits_kernel):
             return F.linear(x, self.weight, self.bias) + F.linear(self.down(x), up)
         return _PackedLowRank.apply(x.float(), self.down.weight, up, self)
-
-
-@torch.no_grad()
-def merge_update(weight: Tensor, down: Tensor, up: Tensor) -> None:
-    """Add the update of a `LowRankLinear` to its frozen `weight`, in place."""
-    weight.addmm_(up * _row_scales(weight), down)
-
-
-def _row_scales(weight: Tensor) -> Tensor:
-    return _GAIN * weight.square().mean(dim=1, keepdim=True).sqrt()
 
 
 class _PackedLowRank(torch.autograd.Function):
@@ -137,7 +127,9 @@ def _add_product(left: Floats, right: Floats, out: Floats) -> None:
                 store(out, third * columns + column, third_sums)
 
 
-def _apply_packed(layer: nn.Module, rows: Tensor) -> Tensor:
-    with Tape(1):
-        result = layer(rows[None])
-    return torch.from_numpy(result.numpy())[0]
+def _pack(weight: Tensor, bias: Tensor | None) -> PackedLinear:
+    return pack_linear(weight.detach().numpy(), None if bias is None else bias.detach().numpy(), _FROZEN_PRECISION)
+
+
+def _apply_packed(layer: PackedLinear, rows: Tensor) -> Tensor:
+    return torch.from_numpy(layer(rows.detach().numpy()))

@@ -41,9 +41,8 @@ class Mixer(nn.Module):
     A causal mixer also steps: given a cache with beams, it maps the latest position of each hypothesis,
     [sentences, hypotheses, width], to what the whole sequence would have given there.
 
-    Optimising for inference swaps a mixer's layers for faster ones, and records a step once to replay it. That takes
-    mixers that leave all arithmetic to `nn.Linear`, `DotProductAttention`, `Activation` and `Norm`. Any other steps
-    with `PlainBeams`.
+    A GPU records a step once to replay it. That takes mixers that keep no state but that of `DotProductAttention`. Any
+    other steps with `PlainBeams`.
     """
 
     def init_cache(self, cache: Cache) -> None:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from dragoman.core.vocabulary import BOS, PAD
 from dragoman.nn.dropout import uniform
 from dragoman.nn.loss import label_log_probabilities, smoothed_cross_entropy
+from dragoman.nn.settings import MASKED_LOGIT
 
-_MASKED_LOGIT = -1e4  # as good as minus infinity, and makes no NaN
 _SAMPLING_POWER = 0.75
 
 
@@ -24,7 +24,7 @@ class Softmax(nn.Module):
         super().__init__()
         self.sample_size = sample_size
         log_prior = (counts + 0.5).log().log_softmax(dim=0)
-        log_prior[[PAD, BOS]] = _MASKED_LOGIT
+        log_prior[[PAD, BOS]] = MASKED_LOGIT
         self.register_buffer("log_prior", log_prior)
 
     def forward(self, states: Tensor, table: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class ClassSoftmax(Softmax):
     def priors(self) -> Tensor:
         """Return the tokens' log-priors, as [classes, class size]."""
         padding = len(self.classes) * self.class_size - len(self.log_prior)
-        return F.pad(self.log_prior, (0, padding), value=_MASKED_LOGIT).view(-1, self.class_size)
+        return F.pad(self.log_prior, (0, padding), value=MASKED_LOGIT).view(-1, self.class_size)
 
     def _score_classes(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """Return the classes' log-probabilities [..., classes], and the log-priors [classes, class size]."""

@@ -6,6 +6,7 @@ processor has.
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ class _VectorType(numba.types.Type):
 
 
 register_model(_VectorType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _LLVM_VECTOR))
-_VECTOR = _VectorType()
+VECTOR = _VectorType()
 _ARRAY = numba.float32[::1]
 _POINTER = numba.types.CPointer(numba.float32)
 
@@ -97,6 +98,13 @@ def emit_load(builder: Any, array: Any, start: Any) -> Any:
     return builder.load(_address(builder, array, start), align=4)
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    """Emit a hint that what is at `address` will soon be read."""
+    for_reading, into_level_2, as_data = map(ir.IntType(32), (0, 2, 1))
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_level_2, as_data)
+
+
 def _emit_store(builder: Any, array: Any, start: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, array, start), align=4)
 
@@ -121,25 +129,25 @@ def _emit_reduce_max(builder: Any, vector: Any) -> Any:
     )
 
 
-@compiled_as(emit_load, _VECTOR(_ARRAY, numba.intp), _VECTOR(_POINTER, numba.intp))
+@compiled_as(emit_load, VECTOR(_ARRAY, numba.intp), VECTOR(_POINTER, numba.intp))
 def load(array: Floats, start: int) -> Floats:
     """Return the vector that begins at `array[start]`."""
     return array[start : start + LANES].copy()
 
 
-@compiled_as(_emit_store, numba.void(_ARRAY, numba.intp, _VECTOR), numba.void(_POINTER, numba.intp, _VECTOR))
+@compiled_as(_emit_store, numba.void(_ARRAY, numba.intp, VECTOR), numba.void(_POINTER, numba.intp, VECTOR))
 def store(array: Floats, start: int, vector: Floats) -> None:
     """Write `vector` from `array[start]` on."""
     array[start : start + LANES] = vector
 
 
-@compiled_as(_emit_dot, numba.float32(_VECTOR, _VECTOR))
+@compiled_as(_emit_dot, numba.float32(VECTOR, VECTOR))
 def dot(left: Floats, right: Floats) -> np.float32:
     """Return the dot product of two vectors."""
     return np.float32(left @ right)
 
 
-@compiled_as(_emit_add_scaled, _VECTOR(_VECTOR, numba.float32, _VECTOR))
+@compiled_as(_emit_add_scaled, VECTOR(VECTOR, numba.float32, VECTOR))
 def add_scaled(total: Floats, scale: np.float32, vector: Floats) -> Floats:
     """Return `total + scale * vector`, as a fused multiply-add."""
     return total + scale * vector
@@ -157,25 +165,47 @@ def smaller(left: np.float32, right: np.float32) -> np.float32:
     return min(left, right)
 
 
-@compiled_as(_emit_reduce_max, numba.float32(_VECTOR))
+@compiled_as(partial(_emit_extreme, f"maxnum.v{LANES}f32"), VECTOR(VECTOR, VECTOR))
+def maximum(left: Floats, right: Floats) -> Floats:
+    """Return the larger of each two lanes."""
+    return np.maximum(left, right)
+
+
+@compiled_as(_emit_reduce_max, numba.float32(VECTOR))
 def reduce_max(vector: Floats) -> np.float32:
     """Return the largest of a vector's lanes."""
     return vector.max()
 
 
-@compiled_as(lambda _: _LLVM_VECTOR(None), _VECTOR())
+@compiled_as(lambda _: _LLVM_VECTOR(None), VECTOR())
 def zeros() -> Floats:
     """Return a vector of zeros."""
     return np.zeros(LANES, np.float32)
 
 
-@kernel
-def exp(x: np.float32) -> np.float32:
-    """Return eˣ for `x` at or below zero, to fp32 accuracy. Unlike a call to libm's, a loop over it vectorises."""
-    x = x if x > np.float32(-80) else np.float32(-80)
-    exponent = np.rint(x * np.float32(1 / np.log(2)))
-    remainder = x - exponent * np.float32(np.log(2))
-    series = np.float32(1)
-    for term in range(6, 0, -1):
-        series = np.float32(1) + series * remainder * np.float32(1 / term)
-    return series * np.int32((np.int32(exponent) + 127) << 23).view(np.float32)
+def _emit_exp(builder: Any, x: Any) -> Any:
+    """Emit 2ⁿ × eʳ, where x = n ln 2 + r, by six terms of the series. `x` is a float or a vector."""
+    is_vector = isinstance(x.type, ir.VectorType)
+    suffix = f"v{LANES}f32" if is_vector else "f32"
+    integer = ir.VectorType(ir.IntType(32), LANES) if is_vector else ir.IntType(32)
+
+    def constant(value: float) -> Any:
+        return x.type(ir.FloatType()(value)) if is_vector else x.type(value)
+
+    def multiply_add(left: Any, right: Any, addend: Any) -> Any:
+        return call_intrinsic(builder, f"llvm.fmuladd.{suffix}", x.type, left, right, addend)
+
+    x = builder.select(builder.fcmp_ordered(">", x, constant(-80)), x, constant(-80))
+    exponent = call_intrinsic(builder, f"llvm.rint.{suffix}", x.type, builder.fmul(x, constant(1 / math.log(2))))
+    remainder = multiply_add(exponent, constant(-math.log(2)), x)
+    series = constant(1 / math.factorial(6))
+    for term in range(5, -1, -1):
+        series = multiply_add(series, remainder, constant(1 / math.factorial(term)))
+    power = builder.shl(builder.add(builder.fptosi(exponent, integer), integer(127)), integer(23))
+    return builder.fmul(series, builder.bitcast(power, x.type))
+
+
+@compiled_as(_emit_exp, numba.float32(numba.float32), VECTOR(VECTOR))
+def exp(x: Any) -> Any:
+    """Return eˣ for a float or a vector at or below zero, to fp32 accuracy. A loop over it vectorises."""
+    return np.exp(np.maximum(x, np.float32(-80)))

@@ -15,6 +15,7 @@ from dragoman.ngram.kneser_ney import FALLBACK_DISCOUNTS, fit_discounts
 from dragoman.phrase.extraction import MAX_PHRASE_LENGTH, OCCURRENCE, extract_phrase_pairs
 from dragoman.phrase.lexicon import AlignedCorpus, Lexicon
 from dragoman.phrase.reordering import HIERARCHICAL, WORD_BASED, ReorderingModel
+from dragoman.phrase.sampling import sample_spans
 from dragoman.phrase.table import PhraseTable
 
 Smoothing = Literal["kneser-ney", "good-turing", "none"]
@@ -55,7 +56,9 @@ class TableSettings(SettingsGroup):
 
 def estimate_table(corpus: AlignedCorpus, lexicon: Lexicon, settings: TableSettings, threads: int) -> PhraseTable:
     """Extract the phrase pairs of `corpus`, and give each its translation and reordering scores (Koehn et al. 2003)."""
-    occurrences = extract_phrase_pairs(corpus, settings.phrase_length, threads)
+    sample = sample_spans(corpus.sources, settings.phrase_length)
+    lexical_sums = [np.append(0, np.cumsum(log_weights)) for log_weights in lexicon.log_lexical_weights(corpus)]
+    occurrences = extract_phrase_pairs(corpus, settings.phrase_length, threads, sample and sample.length_bits)
     if settings.word_fallback:
         occurrences = np.concatenate([occurrences, _word_fallbacks(corpus, occurrences)])
     spans = [(occurrences[f"{side}_start"], occurrences[f"{side}_length"]) for side in ("source", "target")]
@@ -65,17 +68,19 @@ def estimate_table(corpus: AlignedCorpus, lexicon: Lexicon, settings: TableSetti
     (pair_keys, pair_of), (link_patterns, pattern_of) = parallel_map(
         _number_distinct, (source_nodes.astype(np.int64) << 32 | target_nodes, occurrences["links"]), threads
     )
+    del source_nodes, target_nodes
     # From here on, arrays have a row for each distinct pair, and lists have an array for each side.
     phrases = [pair_keys >> 32, pair_keys & _LOW_HALF]
     pair_counts = np.bincount(pair_of)
-    marginals = [np.bincount(nodes, pair_counts)[nodes] for nodes in phrases]
     representatives = _with_most_frequent_links(pair_of, pattern_of, link_patterns)
+    # A sampled pair stands for more in the corpus, which matters where different sources are compared.
+    weights = sample.weights(*(column[representatives[0]] for column in spans[0])) if sample else 1
+    marginals = [np.bincount(nodes, pair_counts * weights)[nodes] for nodes in phrases]
 
     scores = np.empty((len(pair_keys), 4), np.float32)
-    for side, log_weights in enumerate(lexicon.log_lexical_weights(corpus)):
+    for side, prefix_sums in enumerate(lexical_sums):
         smoothed = _smooth_counts(pair_counts, phrases[side], phrases[1 - side], settings.smoothing)
-        scores[:, 2 * side] = np.log(smoothed / marginals[1 - side])
-        prefix_sums = np.append(0, np.cumsum(log_weights))
+        scores[:, 2 * side] = np.log(smoothed * weights / marginals[1 - side])
         starts, lengths = (column[representatives[side]] for column in spans[side])
         scores[:, 2 * side + 1] = prefix_sums[starts + lengths] - prefix_sums[starts]
 
@@ -86,7 +91,7 @@ def estimate_table(corpus: AlignedCorpus, lexicon: Lexicon, settings: TableSetti
         phrases[0][kept],
         targets.sequences(phrases[1][kept]),
         scores[kept],
-        np.stack([marginals[1][kept], marginals[0][kept], pair_counts[kept]], 1, dtype=np.float32),
+        np.stack([marginals[1][kept], marginals[0][kept], (pair_counts * weights)[kept]], 1, dtype=np.float32),
         (reordering_rows[kept], reordering),
         (pattern_of[representatives[1][kept]], _link_lists(link_patterns)),
     )

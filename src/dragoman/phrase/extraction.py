@@ -45,8 +45,15 @@ class _Alignment(NamedTuple):
     """A _WORD for each position."""
 
 
-def extract_phrase_pairs(corpus: AlignedCorpus, max_length: int, threads: int) -> Array:
-    """Return an OCCURRENCE for each consistent phrase pair, in the order of the corpus."""
+def extract_phrase_pairs(
+    corpus: AlignedCorpus, max_length: int, threads: int, length_bits: Array | None = None
+) -> Array:
+    """Return an OCCURRENCE for each consistent phrase pair, in the order of the corpus.
+
+    With the `length_bits` of a `SpanSample`, only its source spans count.
+    """
+    if length_bits is None:
+        length_bits = np.full(len(corpus.sources.values), 0xFF, np.uint8)
     positions = int(max(side.lengths.max() for side in corpus.sides)) + 3
     chunks = list(pairwise([*range(0, len(corpus.links), _PAIRS_PER_JOB), len(corpus.links)]))
     arrays = corpus.sources.offsets, corpus.targets.offsets, corpus.links.values.astype(np.int16), corpus.links.offsets
@@ -54,7 +61,7 @@ def extract_phrase_pairs(corpus: AlignedCorpus, max_length: int, threads: int) -
     def extract_chunk(chunk: tuple[int, int], output: Array) -> int:
         matrix = np.empty((positions, positions), np.uint8)
         alignment = _Alignment(matrix, np.empty(positions, _WORD), np.empty(positions, _WORD))
-        return _extract(*arrays, *chunk, max_length, alignment, output)
+        return _extract(*arrays, *chunk, max_length, length_bits, alignment, output)
 
     # A kernel cannot allocate, so a first pass counts the occurrences.
     counts = parallel_map(lambda chunk: extract_chunk(chunk, np.empty(0, OCCURRENCE)), chunks, threads)
@@ -73,6 +80,7 @@ def _extract(
     first_row: int,
     end_row: int,
     max_length: int,
+    length_bits: Array,
     alignment: _Alignment,
     output: Array,
 ) -> int:
@@ -95,6 +103,8 @@ def _extract(
                 leftmost, rightmost = _extend_over_unaligned(alignment, first, last, source_length)
                 for left in range(max(leftmost, last - max_length + 1), first + 1):
                     for right in range(last, min(rightmost + 1, left + max_length)):
+                        if not length_bits[source_offsets[row] + left - 1] >> right - left & 1:
+                            continue
                         if len(output):
                             occurrence = output[count]
                             occurrence.source_start = source_offsets[row] + left - 1

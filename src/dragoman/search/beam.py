@@ -1,45 +1,36 @@
-"""Batched beam search. With a beam of one it is greedy search."""
+"""Batched beam search under any scorer. With a beam of one it is greedy search."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dragoman.core.kernels import Array, kernel
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.scorer import Scorer
 from dragoman.core.vocabulary import BOS, EOS, SPECIALS
-from dragoman.search.beam_kernels import Scores, extend_beam, finish_hypotheses
-
-_MAX_PADDED_FIRST_ROWS = 24
-
-
-class Hypothesis(NamedTuple):
-    """A finished translation, as token ids."""
-
-    tokens: list[int]
-    """The token ids, without BOS and EOS."""
-    log_probability: float
-    """The scorer's sum over the tokens and EOS."""
-    score: float
-    """The length-normalised score, `total / length ** length_penalty`, where the length counts EOS."""
+from dragoman.nn.packed.logits import Logits
+from dragoman.search.beam_kernels import (
+    EXTENSION,
+    BeamOptions,
+    Hypothesis,
+    Scores,
+    clear_beam,
+    offer_extensions,
+    settle_step,
+)
 
 
 @dataclass(frozen=True)
 class BeamSearch:
-    """Beam search over a batch of sentences.
-
-    A sentence is done when its best open hypothesis, as it stands, is not among the `beam` best finished ones.
-    If only the `nbest` best are needed, it stops early, as soon as no continuation could change those.
-    """
+    """Beam search over a batch of sentences, which take their steps together."""
 
     scorer: Scorer[Any]
     device: torch.device
-    beam: int
-    length_penalty: float = 1.0
-    nbest: int | None = None
+    options: BeamOptions
 
     @torch.inference_mode()
     def __call__(self, sources: Ragged, max_lengths: Sequence[int]) -> list[list[Hypothesis]]:
@@ -47,53 +38,67 @@ class BeamSearch:
 
         Each sentence is searched on its own terms, so its result does not depend on the batch.
         """
+        options = self.options
         finished: list[list[Hypothesis]] = [[] for _ in max_lengths]
-        finished_scores = np.full((len(max_lengths), self.beam), -np.inf)  # the best first
+        finished_scores = np.full((len(sources), options.beam), -np.inf)
         limits = np.array(max_lengths, np.int64)
-        length_penalty = float(self.length_penalty)
-        nbest = self.nbest or self.beam
         state = self.scorer.start(sources)
-        active = np.arange(len(sources), dtype=np.int64)
-        # A few dead hypotheses cost less than a first step with a shape of its own, which is recorded apart.
-        first_width = self.beam if len(active) * self.beam <= _MAX_PADDED_FIRST_ROWS else 1
-        self.scorer.select(state, active, np.zeros((len(active), first_width), np.int64))
-        prefixes: Ints = np.full((len(active), first_width, 1), BOS, np.int64)  # [active, hypotheses, length]
-        totals: Scores = np.zeros((len(active), first_width), np.float32)  # [active, hypotheses]
-        totals[:, 1:] = -np.inf
+        active = np.arange(len(sources))
+        prefixes: Ints = np.full((len(active), 1, 1), BOS, np.int64)  # [active, hypotheses, length]
+        totals: Scores = np.zeros((len(active), 1), np.float32)  # [active, hypotheses]
         while len(active):
             last_tokens = torch.from_numpy(prefixes[:, :, -1]).to(self.device)
             scores, tokens = self._to_host(self.scorer.step(state, last_tokens))
-            _, width, length = prefixes.shape  # the length is that of a hypothesis that ends here, with EOS
+            length = prefixes.shape[2]  # that of a hypothesis that ends here, with EOS
             eos_totals = totals + scores[:, :, EOS]
-
-            shape = (len(active), min(self.beam, width * scores.shape[2]))
-            next_totals: Scores = np.empty(shape, np.float32)
-            parents: Ints = np.empty(shape, np.int64)
-            next_prefixes: Ints = np.empty((*shape, length + 1), np.int64)
-            extend_beam(scores, tokens, totals, prefixes, next_totals, parents, next_prefixes)
-
-            ended, open_rows = finish_hypotheses(
-                next_totals, eos_totals, length, active, limits, finished_scores, length_penalty, nbest
-            )
-            for row, column in ended:
+            extensions = np.empty((len(active), min(options.beam, scores[0].size)), EXTENSION)
+            sizes = np.empty(len(active), np.int64)
+            logits = Logits.of(scores.reshape(totals.size, -1))
+            _step(options, logits, totals, extensions, eos_totals, finished_scores, length, limits, sizes)
+            for row, column in np.argwhere(eos_totals > -np.inf).tolist():
                 total = eos_totals.item(row, column)
-                score = total / length**self.length_penalty
+                score = total / length**options.length_penalty
                 finished[active[row]].append(Hypothesis(prefixes[row, column, 1:].tolist(), total, score))
 
-            totals = next_totals
-            prefixes = next_prefixes
-            kept = np.array(open_rows, np.int64)
-            if len(kept) < len(active):
-                active = active[kept]
-                totals = totals[kept]
-                parents = parents[kept]
-                prefixes = prefixes[kept]
+            kept = np.flatnonzero(sizes)
+            extensions = extensions[kept]
+            parents = extensions["parent"].astype(np.int64)
+            columns = extensions["column"]
+            next_tokens = columns if tokens is None else tokens[kept[:, None], parents, columns]
+            prefixes = np.dstack([prefixes[kept[:, None], parents], next_tokens])
+            totals = np.where(np.arange(parents.shape[1]) < sizes[kept, None], extensions["total"], -np.inf)
+            active, finished_scores, limits = (array[kept] for array in (active, finished_scores, limits))
             if len(active):
                 self.scorer.select(state, kept, parents)
         return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score) for hypotheses in finished]
 
     def _to_host(self, scores: Tensor) -> tuple[Scores, Ints | None]:
-        return (scores.numpy(), None) if scores.is_cpu else top_k_tokens(scores, self.beam)
+        return (scores.numpy(), None) if scores.is_cpu else top_k_tokens(scores, self.options.beam)
+
+
+@kernel
+def _step(
+    options: BeamOptions,
+    logits: Logits,
+    totals: Scores,
+    extensions: Array,
+    eos_totals: Scores,
+    finished_scores: Scores,
+    length: int,
+    max_lengths: Ints,
+    sizes: Ints,
+) -> None:
+    """Fill in each sentence's `extensions`, and in `sizes` how many of them go on."""
+    sentences, hypotheses = totals.shape
+    for sentence in range(sentences):
+        beam = extensions[sentence]
+        clear_beam(beam)
+        for parent in range(hypotheses):
+            row = sentence * hypotheses + parent
+            offer_extensions(beam, parent, totals[sentence, parent], logits.scores[row], logits.maxima[row])
+        sizes[sentence] = settle_step(
+            options, beam, eos_totals[sentence], finished_scores[sentence], length, max_lengths[sentence]
+        )
 
 
 def top_k_tokens(scores: Tensor, k: int) -> tuple[Scores, Ints]:

@@ -1,118 +1,111 @@
-"""The compiled kernels of a beam search step, which in NumPy would take longer than a small network does."""
+"""A step of one sentence's beam search: which extensions are kept, which hypotheses end, and whether it goes on."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dragoman.core.compilation import jit
-from dragoman.core.ragged import Ints
+from dragoman.core.kernels import Array, inlined, record
 from dragoman.core.vocabulary import EOS, PAD
-from dragoman.nn.simd import larger
+from dragoman.nn.packed.logits import BLOCK
 
 Scores = NDArray[np.floating[Any]]
 
-kernel: Callable[[Any], Any] = jit(nogil=True, error_model="numpy")
-brief_kernel: Callable[[Any], Any] = jit(error_model="numpy")
-"""The decorator of a kernel that keeps the GIL, since getting it back would take longer than the kernel does."""
-
-_BLOCK_SIZE = 64
+EXTENSION = record(total=np.float32, parent=np.int32, column=np.int32)
+"""An open hypothesis with one more token. A beam is an array of these, the best first."""
 
 
-@kernel
-def extend_beam(
-    scores: Scores,
-    tokens: Ints | None,
-    totals: Scores,
-    prefixes: Ints,
-    next_totals: Scores,
-    parents: Ints,
-    next_prefixes: Ints,
-) -> None:
-    """Fill the last three arguments with each sentence's top-k extensions by a token other than EOS, the best first.
+class Hypothesis(NamedTuple):
+    """A finished translation, as token ids."""
 
-    `tokens` names the columns of `scores` [active, hypotheses, columns], unless those are the whole vocabulary.
+    tokens: list[int]
+    """The token ids, without BOS and EOS."""
+    log_probability: float
+    """The scorer's sum over the tokens and EOS."""
+    score: float
+    """The length-normalised score, `total / length ** length_penalty`, where the length counts EOS."""
+
+
+class BeamOptions(NamedTuple):
+    """A sentence is done when its best open hypothesis, as it stands, is not among the `beam` best finished ones."""
+
+    beam: int
+    nbest: int
+    """If this is under `beam`, search stops as soon as no continuation could change so many of the best."""
+    length_penalty: float = 1.0
+    threshold: float = np.inf
+    """A hypothesis is dropped if its log-probability is this far below the best one's."""
+
+
+@inlined
+def clear_beam(extensions: Array) -> None:
+    """Fill a beam with dead extensions."""
+    for rank in range(len(extensions)):
+        extensions[rank].total = -np.inf
+        extensions[rank].parent = 0
+        extensions[rank].column = PAD
+
+
+@inlined
+def offer_extensions(extensions: Array, parent: int, total: np.float32, scores: Array, maxima: Array) -> None:
+    """Put in the beam whichever of a hypothesis's extensions belong there. Each has `total` plus its logit."""
+    last = len(extensions) - 1
+    for block in range(len(maxima)):
+        if total + maxima[block] > extensions[last].total:
+            for column in range(block * BLOCK, (block + 1) * BLOCK):
+                candidate = total + scores[np.uintp(column)]
+                if candidate > extensions[last].total and column != EOS:
+                    rank = last
+                    while rank and candidate > extensions[rank - 1].total:
+                        extensions[rank] = extensions[rank - 1]
+                        rank -= 1
+                    extensions[rank].total = candidate
+                    extensions[rank].parent = parent
+                    extensions[rank].column = column
+
+
+@inlined
+def settle_step(
+    options: BeamOptions, extensions: Array, eos_totals: Array, finished_scores: Array, length: int, max_length: int
+) -> int:
+    """Return how many of the `extensions` go on, and leave in `eos_totals` only the hypotheses that end here.
+
+    `length` is that of those, with EOS. Their scores join the descending `finished_scores` [beam].
     """
-    active, hypotheses, columns = scores.shape
-    beam = next_totals.shape[1]
-    length = prefixes.shape[2]
-    for row in range(active):
-        for rank in range(beam):
-            next_totals[row, rank] = -np.inf
-            parents[row, rank] = 0
-            next_prefixes[row, rank, length] = PAD
-        for hypothesis in range(hypotheses):
-            token_scores = scores[row, hypothesis]
-            total = totals[row, hypothesis]
-            for start in range(0, columns, _BLOCK_SIZE):
-                # Hardly any block holds a score that enters the beam, and this finds that out a vector at a time.
-                size = min(_BLOCK_SIZE, columns - start)
-                block_max = np.float32(-np.inf)
-                for offset in range(size):
-                    block_max = larger(block_max, token_scores[np.uintp(start + offset)])
-                stop = start + size if total + block_max > next_totals[row, beam - 1] else start
-                for column in range(start, stop):
-                    candidate = total + token_scores[np.uintp(column)]
-                    rank = beam - 1
-                    if candidate > next_totals[row, rank] and column != EOS:
-                        while rank and candidate > next_totals[row, rank - 1]:
-                            next_totals[row, rank] = next_totals[row, rank - 1]
-                            parents[row, rank] = parents[row, rank - 1]
-                            next_prefixes[row, rank, length] = next_prefixes[row, rank - 1, length]
-                            rank -= 1
-                        next_totals[row, rank] = candidate
-                        parents[row, rank] = hypothesis
-                        next_prefixes[row, rank, length] = column if tokens is None else tokens[row, hypothesis, column]
-        for rank in range(beam):
-            for position in range(length):
-                next_prefixes[row, rank, position] = prefixes[row, parents[row, rank], position]
+    normalizer = length**options.length_penalty
+    may_continue = length <= max_length
+    best = max(extensions[0].total if may_continue else -np.inf, finished_scores[0] * normalizer)
+    for total in eos_totals:
+        best = max(best, total)
+    floor = best - options.threshold
 
-
-@brief_kernel
-def finish_hypotheses(
-    totals: Scores,
-    eos_totals: Scores,
-    length: int,
-    active: Ints,
-    max_lengths: Ints,
-    finished_scores: Scores,
-    length_penalty: float,
-    nbest: int,
-) -> tuple[list[tuple[int, int]], list[int]]:
-    """Return the (row, hypothesis) pairs that end at this step, and the rows whose search goes on.
-
-    `max_lengths` and the descending `finished_scores` [sentences, beam] are indexed by sentence, and `active`
-    gives each row's sentence. `finished_scores` is updated in place.
-    """
-    beam = finished_scores.shape[1]
-    ended = []
-    open_rows = []
-    for row in range(len(active)):
-        sentence = active[row]
-        may_continue = length <= max_lengths[sentence]
-        for hypothesis in range(eos_totals.shape[1]):
-            # A hypothesis may end if that is among the `beam` best things to do, or if it has to.
-            total = eos_totals[row, hypothesis]
+    # A hypothesis may end if that is among the `beam` best things to do, or if it has to.
+    eos_floor = floor
+    for total in eos_totals:
+        if may_continue and total > eos_floor:
             better_count = 0
-            for other in range(totals.shape[1]):
-                better_count += totals[row, other] > total
-            for other in range(eos_totals.shape[1]):
-                better_count += eos_totals[row, other] > total
-            if total > -np.inf and (better_count < beam or not may_continue):
-                score = total / length**length_penalty
-                if nbest == beam or score > finished_scores[sentence, nbest - 1]:
-                    ended.append((row, hypothesis))
-                for rank in range(beam):
-                    if score > finished_scores[sentence, rank]:
-                        score, finished_scores[sentence, rank] = finished_scores[sentence, rank], score
-        # No score is positive, so at best a hypothesis keeps its total up to the longest length allowed.
-        current_score = totals[row, 0] / length**length_penalty
-        upper_bound = totals[row, 0] / (max_lengths[sentence] + 1) ** length_penalty
-        if (
-            may_continue
-            and current_score > finished_scores[sentence, beam - 1]
-            and upper_bound > finished_scores[sentence, nbest - 1]
-        ):
-            open_rows.append(row)
-    return ended, open_rows
+            for rank in range(len(extensions)):
+                better_count += extensions[rank].total > total
+            for other in eos_totals:
+                better_count += other > total
+            if better_count >= options.beam:
+                eos_floor = total
+    for hypothesis in range(len(eos_totals)):
+        score = eos_totals[hypothesis] / normalizer
+        is_needed = options.nbest == options.beam or score > finished_scores[options.nbest - 1]
+        if eos_totals[hypothesis] > eos_floor:
+            for rank in range(options.beam):
+                if score > finished_scores[rank]:
+                    score, finished_scores[rank] = finished_scores[rank], score
+        if eos_totals[hypothesis] <= eos_floor or not is_needed:
+            eos_totals[hypothesis] = -np.inf
+
+    # No score is positive, so at best a hypothesis keeps its total up to the longest length allowed.
+    current_score = extensions[0].total / normalizer
+    upper_bound = extensions[0].total / (max_length + 1) ** options.length_penalty
+    if not may_continue or current_score <= finished_scores[-1] or upper_bound <= finished_scores[options.nbest - 1]:
+        return 0
+    size = 0
+    while size < len(extensions) and extensions[size].total > floor:
+        size += 1
+    return size

@@ -8,7 +8,7 @@ name a rival, the token that the model would begin its own word with, and gains 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -19,51 +19,17 @@ import torch
 from dragoman.core.ragged import Ragged
 from dragoman.core.scorer import Scorer
 from dragoman.core.vocabulary import BOS, EOS, PAD
-from dragoman.search.beam import Hypothesis
-from dragoman.search.beam_kernels import Scores
+from dragoman.search.beam_kernels import Hypothesis, Scores
+from dragoman.search.lexical_constraints import (
+    ConstraintAutomaton,
+    ConstraintState,
+    LexicalConstraint,
+    Transition,
+    WordBoundaries,
+)
 
-_MAX_STATES = 200  # in checking a finished translation
 # Were a term's later tokens dearer, the length penalty would reward padding the translation.
 _MIN_CONTINUATION_SCORE = -0.5
-
-
-class LexicalConstraint(NamedTuple):
-    """A lexical constraint: a term that the translation must hold as whole words."""
-
-    spellings: Sequence[tuple[int, ...]]
-    """The token ids of each form of the term. Any form after the first may only open the sentence."""
-    rival: int | None = None
-    """The first token of the word that the model would write instead."""
-
-
-class WordBoundaries(NamedTuple):
-    """What tells word boundaries among subwords. A term must have a boundary at both of its ends."""
-
-    inner: Set[int] = frozenset()
-    """The tokens that do not end a word."""
-    continuing: Set[int] = frozenset()
-    """The tokens that do not begin a word."""
-
-
-class _ConstraintState(NamedTuple):
-    """How far a hypothesis has come with its constraints."""
-
-    missing: tuple[int, ...]
-    """The indices of the terms that are yet to be begun."""
-    remaining_tokens: tuple[int, ...] = ()
-    """The rest of the term that has been begun, which must come next."""
-    has_rival: bool = False
-    """Whether the term that has been begun has a rival."""
-    ends_term: bool = False
-    """Whether the latest token was the last of a term."""
-
-
-class _Transition(NamedTuple):
-    """A token that may come next, and the state that it leads to."""
-
-    token: int
-    rival: int | None
-    state: _ConstraintState
 
 
 class _PartialHypothesis(NamedTuple):
@@ -73,63 +39,12 @@ class _PartialHypothesis(NamedTuple):
     """The log-probability, with the terms' tokens made cheaper. Search ranks by this."""
     log_probability: float
     tokens: tuple[int, ...]
-    state: _ConstraintState
+    state: ConstraintState
     parent: int = 0
 
     @property
     def last_token(self) -> int:
         return self.tokens[-1] if self.tokens else BOS
-
-
-class _ConstraintAutomaton:
-    """An automaton that tracks which of a sentence's terms a hypothesis has written."""
-
-    def __init__(self, terms: Sequence[LexicalConstraint], boundaries: WordBoundaries) -> None:
-        self._terms = terms
-        self._boundaries = boundaries
-        self.start = _ConstraintState(tuple(range(len(terms))))
-
-    def unmet_tokens(self, state: _ConstraintState) -> int:
-        """Count the tokens of terms that must still be written."""
-        return len(state.remaining_tokens) + sum(len(self._terms[index].spellings[0]) for index in state.missing)
-
-    def term_transitions(self, state: _ConstraintState, last_token: int) -> Iterator[_Transition]:
-        """Yield a transition for each token that continues a term or begins one."""
-        if state.remaining_tokens:
-            token, *rest = state.remaining_tokens
-            yield _Transition(token, None, _ConstraintState(state.missing, tuple(rest), state.has_rival, not rest))
-        elif last_token not in self._boundaries.inner:
-            # Equal terms are written in their order, so only the first of them can begin.
-            first_indices = {self._terms[index]: index for index in reversed(state.missing)}
-            for term, index in first_indices.items():
-                missing = tuple(other for other in state.missing if other != index)
-                spellings = term.spellings if last_token == BOS else term.spellings[:1]
-                for token, *rest in spellings:
-                    next_state = _ConstraintState(missing, tuple(rest), term.rival is not None, not rest)
-                    yield _Transition(token, term.rival, next_state)
-
-    def after_free_token(self, state: _ConstraintState, token: int) -> _ConstraintState | None:
-        """Return the state after a token that is no part of a term, or None if that token may not come."""
-        is_barred = state.remaining_tokens or (state.ends_term and token in self._boundaries.continuing)
-        return None if is_barred else _ConstraintState(state.missing)
-
-
-def missing_terms(
-    tokens: Sequence[int], terms: Sequence[LexicalConstraint], boundaries: WordBoundaries
-) -> tuple[int, ...]:
-    """Return the indices of the fewest terms that `tokens` lack, if each must be whole words apart from the others."""
-    automaton = _ConstraintAutomaton(terms, boundaries)
-    states = [automaton.start]
-    for last_token, token in zip([BOS, *tokens], tokens, strict=False):
-        successors = set[_ConstraintState]()
-        for state in states:
-            transitions = automaton.term_transitions(state, last_token)
-            successors.update(transition.state for transition in transitions if transition.token == token)
-            if free_state := automaton.after_free_token(state, token):
-                successors.add(free_state)
-        states = sorted(successors, key=lambda state: (automaton.unmet_tokens(state), state))[:_MAX_STATES]
-    outcomes = (state.missing for state in states if not state.remaining_tokens)
-    return min(outcomes, key=len, default=automaton.start.missing)
 
 
 @dataclass(frozen=True)
@@ -145,7 +60,7 @@ class ConstrainedSearch:
     @torch.inference_mode()
     def __call__(self, source: Sequence[int], limit: int, terms: Sequence[LexicalConstraint]) -> list[Hypothesis]:
         """Return the finished hypotheses, the best first. They may be longer than `limit` by the terms' tokens."""
-        automaton = _ConstraintAutomaton(terms, self.boundaries)
+        automaton = ConstraintAutomaton(terms, self.boundaries)
         term_tokens = automaton.unmet_tokens(automaton.start)
         width = self.beam + term_tokens
         max_length = limit + term_tokens
@@ -187,7 +102,7 @@ class ConstrainedSearch:
         return best_partial <= sorted(hypothesis.score for hypothesis in finished)[-self.beam]
 
     def _extensions(
-        self, automaton: _ConstraintAutomaton, beam: list[_PartialHypothesis], scores: Scores
+        self, automaton: ConstraintAutomaton, beam: list[_PartialHypothesis], scores: Scores
     ) -> Iterator[_PartialHypothesis]:
         """Extend each hypothesis by the tokens that the terms call for, and outside a term by its likeliest ones."""
         count = min(self.beam, scores.shape[1])
@@ -198,7 +113,7 @@ class ConstrainedSearch:
             completing = {token for token, _, state in transitions if not state.remaining_tokens}
             for token in likeliest[parent]:
                 if token not in completing and (free_state := automaton.after_free_token(hypothesis.state, token)):
-                    transitions.append(_Transition(token, None, free_state))
+                    transitions.append(Transition(token, None, free_state))
             for token, rival, state in transitions:
                 score = token_scores.item(token)
                 if score > -np.inf:
@@ -208,7 +123,7 @@ class ConstrainedSearch:
                     yield _PartialHypothesis(guided_score, hypothesis.log_probability + score, tokens, state, parent)
 
 
-def _guided_score(score: float, rival_score: float | None, previous: _ConstraintState) -> float:
+def _guided_score(score: float, rival_score: float | None, previous: ConstraintState) -> float:
     """Score a term's first token half by its rival, for the place, and half by itself, for the words before it."""
     if rival_score is not None:
         return (max(score, rival_score) + score) / 2
@@ -216,7 +131,7 @@ def _guided_score(score: float, rival_score: float | None, previous: _Constraint
 
 
 def _allocate_beam(
-    automaton: _ConstraintAutomaton, candidates: Iterable[_PartialHypothesis], width: int
+    automaton: ConstraintAutomaton, candidates: Iterable[_PartialHypothesis], width: int
 ) -> list[_PartialHypothesis]:
     """Take the best of each bank, then the second best of each, and so on, from the bank with the least left to do."""
     banks = defaultdict(list)

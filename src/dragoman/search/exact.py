@@ -14,8 +14,7 @@ import torch
 from dragoman.core.ragged import Ints, Ragged
 from dragoman.core.scorer import Scorer
 from dragoman.core.vocabulary import BOS, EOS
-from dragoman.search.beam import Hypothesis
-from dragoman.search.beam_kernels import Scores
+from dragoman.search.beam_kernels import Hypothesis, Scores
 
 _MAX_BLOCK_PREFIXES = 1024
 _MAX_BLOCK_SCORES = 2**22

@@ -10,30 +10,24 @@ So no score is positive, no guide favours a length, and the weights can be fitte
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ints, Ragged
-from dragoman.core.scorer import Scorer
 from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.ngram.model import NgramModel
+from dragoman.nn.packed.logits import Columns, ForcedLogits, Logits
 from dragoman.search.guidance_kernels import (
-    CANDIDATES,
-    FEATURE_WIDTHS,
     GUIDE_TOKEN,
     LEARNT,
     MATCHES,
+    MIN_OTHER_MASS,
     PHRASES,
-    Workspace,
-    describe_candidates,
+    PackedGuidance,
+    describe_rows,
 )
-from dragoman.search.log_linear import force_by_steps
-
-_FEATURE_COUNT = sum(FEATURE_WIDTHS.values())
 
 
 class Guide(NamedTuple):
@@ -78,7 +72,7 @@ class Choices(NamedTuple):
         """Return each candidate's bonus, and for each prefix the log of the sum that normalises its scores."""
         bonuses = self.features @ weights.astype(np.float32)
         probabilities = np.exp(self.log_probabilities)
-        others = np.maximum(1 - probabilities.sum(axis=1), 1e-6)
+        others = np.maximum(1 - probabilities.sum(axis=1), MIN_OTHER_MASS)
         with np.errstate(divide="ignore"):
             scores = np.column_stack([self.log_probabilities + bonuses, np.log(others)])
         return bonuses, np.logaddexp.reduce(scores, axis=1)
@@ -100,7 +94,7 @@ class ForcedChoices(NamedTuple):
         joined = Choices(*map(np.concatenate, zip(*choices, strict=True)))
         return cls(joined, np.concatenate(is_label), np.concatenate(label_scores))
 
-    def take(self, tokens: slice) -> "ForcedChoices":
+    def take(self, tokens: slice | Ints) -> "ForcedChoices":
         """Return the choices before some of the tokens."""
         choices = Choices(*(array[tokens] for array in self.choices))
         return ForcedChoices(choices, self.is_label[tokens], self.label_scores[tokens])
@@ -123,97 +117,35 @@ class Guidance:
         """Return the guidance of the sentences at `rows`."""
         return Guidance([self.guides[row] for row in rows], self.language_model, self.weights)
 
-    def force(self, distributions: Iterable[Tensor], targets: Ragged) -> ForcedChoices:
-        """Describe each position of `targets`, one for each sentence, given the network's `distributions` there."""
-        describer = _Describer(self)
-        labels = targets.to_stream(EOS).astype(np.int64)
+    def pack(self, vocabulary_size: int) -> PackedGuidance:
+        """Return the guidance in the form that kernels read. Threads must not share that."""
+        return PackedGuidance.of(self.guides, self.language_model, self.weights, vocabulary_size)
+
+    def force(self, chunks: Iterable[ForcedLogits], targets: Ragged, vocabulary_size: int) -> ForcedChoices:
+        """Describe each position of `targets`, one for each sentence, given the network's logits there."""
+        packed = self.pack(vocabulary_size)
+        labels = targets.to_stream(EOS)
         positions = Ragged.from_lengths(labels, targets.lengths + 1)
-        prefixes = np.insert(targets.values, targets.offsets[:-1], BOS).astype(np.int64)
+        prefixes = np.insert(targets.values, targets.offsets[:-1], BOS)
         sentences = positions.rows
         bounds = np.stack([positions.offsets[sentences], np.arange(1, len(labels) + 1)], axis=1)
         parts = []
-        start = 0
-        for chunk in distributions:
-            scores = chunk.float().cpu().numpy()
-            rows = slice(start, start + len(scores))
-            choices = describer.describe(sentences[rows], prefixes, bounds[rows], scores)
-            label_scores = scores[np.arange(len(scores)), labels[rows]]
-            parts.append(ForcedChoices(choices, choices.tokens == labels[rows, None], label_scores))
-            start = rows.stop
-        return ForcedChoices.concatenate(parts)
+        order = []
+        for places, rows, logits in chunks:
+            choices = describe_choices(packed, sentences[places], prefixes, bounds[places], logits, rows)
+            label_scores = logits.scores[rows, labels[places]] - logits.normalizers[rows]
+            parts.append(ForcedChoices(choices, choices.tokens == labels[places, None], label_scores))
+            order.append(places)
+        return ForcedChoices.concatenate(parts).take(np.argsort(np.concatenate(order)))
 
 
-class _Describer:
-    """A batch's guides in the form that the kernel reads, with its scratch arrays."""
-
-    def __init__(self, guidance: Guidance) -> None:
-        self._guides = np.concatenate(guidance.guides).view(GUIDE_TOKEN)
-        offsets = np.cumsum([0, *map(len, guidance.guides)])
-        self._bounds = np.stack([offsets[:-1], offsets[1:]], axis=1)
-        self._language_model = guidance.language_model
-        self._workspace: Workspace | None = None
-
-    def describe(self, sentences: Ints, prefixes: Ints, prefix_bounds: Ints, scores: Array) -> Choices:
-        rows, vocabulary_size = scores.shape
-        self._workspace = self._workspace or Workspace.allocate(len(self._guides), vocabulary_size)
-        tokens = np.empty((rows, min(CANDIDATES, vocabulary_size)), np.int64)
-        features = np.empty((*tokens.shape, _FEATURE_COUNT), np.float32)
-        guide_bounds = self._bounds[sentences]
-        describe_candidates(
-            self._guides,
-            guide_bounds,
-            prefixes,
-            prefix_bounds,
-            self._language_model,
-            scores,
-            self._workspace,
-            tokens,
-            features,
-        )
-        return Choices(tokens, scores[np.arange(rows)[:, None], tokens], features)
-
-
-@dataclass
-class GuidedState:
-    """The state of the scorer that is guided, and what guidance remembers of each hypothesis."""
-
-    inner: Any
-    describer: _Describer
-    sentences: Ints
-    """The row in the guidance of each sentence that is left."""
-    prefixes: Ints  # [sentences, hypotheses, length]
-
-
-class GuidedScorer:
-    """A `Scorer` that guides another, whose scores must be log-probabilities. Its sources are those of `guidance`."""
-
-    def __init__(self, scorer: Scorer[Any], guidance: Guidance, device: torch.device) -> None:
-        self._scorer = scorer
-        self._guidance = guidance
-        self._device = device
-
-    def start(self, sources: Ragged) -> GuidedState:
-        prefixes = np.empty((len(sources), 1, 0), np.int64)
-        return GuidedState(self._scorer.start(sources), _Describer(self._guidance), np.arange(len(sources)), prefixes)
-
-    def step(self, state: GuidedState, tokens: Tensor) -> Tensor:
-        network_scores = self._scorer.step(state.inner, tokens).float().cpu()
-        state.prefixes = np.concatenate([state.prefixes, tokens.cpu().numpy()[:, :, None]], axis=2)
-        sentence_count, hypotheses, length = state.prefixes.shape
-        rows = np.arange(sentence_count * hypotheses)
-        scores = network_scores.numpy().reshape(len(rows), -1)
-        prefix_bounds = length * (rows[:, None] + (0, 1))
-        sentences = state.sentences.repeat(hypotheses)
-        choices = state.describer.describe(sentences, state.prefixes.reshape(-1), prefix_bounds, scores)
-        bonuses, log_sums = choices.rescore(self._guidance.weights)
-        scores[rows[:, None], choices.tokens] += bonuses
-        scores -= log_sums[:, None]
-        return torch.from_numpy(scores).view(network_scores.shape).to(self._device)
-
-    def select(self, state: GuidedState, sentences: Ints, parents: Ints) -> None:
-        self._scorer.select(state.inner, sentences, parents)
-        state.sentences = state.sentences[sentences]
-        state.prefixes = state.prefixes[sentences[:, None], parents]
-
-    def force(self, sources: Ragged, targets: Ragged) -> Tensor:
-        return force_by_steps(self, sources, targets, self._device)
+def describe_choices(
+    guidance: PackedGuidance, sentences: Ints, prefixes: Ints, prefix_bounds: Ints, logits: Logits, rows: Ints
+) -> Choices:
+    """Return the choices after some prefixes, each of which has one of the `rows` of logits for every token."""
+    tokens = np.empty((len(rows), *guidance.candidates.shape), np.int64)
+    features = np.empty((len(rows), *guidance.features.shape), np.float32)
+    columns = Columns.identity(logits.scores.shape[1])
+    prefixes = prefixes.astype(np.int32)
+    describe_rows(guidance, sentences, prefixes, prefix_bounds, logits, rows, columns, tokens, features)
+    return Choices(tokens, logits.scores[rows[:, None], tokens] - logits.normalizers[rows, None], features)

@@ -1,15 +1,16 @@
-"""The kernel that finds the tokens worth considering after a prefix, and what the guides say of each."""
+"""The kernels that find the tokens worth considering after a prefix, and what the guides say of each."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dragoman.core import heap
 from dragoman.core.kernels import Array, inlined, kernel, record
-from dragoman.core.vocabulary import EOS
+from dragoman.core.vocabulary import EOS, PAD
 from dragoman.ngram.model import NO_CONTEXT, NgramModel, query
-from dragoman.nn.simd import larger
+from dragoman.nn.packed.logits import BLOCK, Columns, Logits, set_score
 
 PHRASES, MATCHES, TERM_STARTS, TERMS, LEARNT, _PREFIX = range(6)
 """The kinds of guide. A hypothesis's own prefix is counted as one more."""
@@ -27,21 +28,33 @@ FEATURE_WIDTHS = {
     "Learnt": 6,
 }
 """The features of a candidate, in the order in which `_write_features` gives them."""
+FEATURE_COUNT = sum(FEATURE_WIDTHS.values())
 GUIDE_TOKEN = record(token=np.int32, kind=np.int32, weight=np.float32)
 """A token of a guide. Each guide opens with a mark of weight zero: BOS, or PAD for a part of a sentence."""
+MIN_OTHER_MASS = 1e-6
+"""The least probability of all tokens but the candidates, which rounding would otherwise make negative."""
 
 _LM_HISTORY = 4
-_BLOCK_SIZE = 64
 _LOWEST_LOG_PROBABILITY = -20.0
 _LOG_SCALE = 5.0  # brings a log-probability to the size of the other features
 _MAX_COUNT = 2.0
 _LISTED_HINT = 2.0  # about the most that tuning gives a listed token, and then for each token of its context
 _CONTEXT_HINT = 2.5
+_DRAFT_CONTEXT = 6
+_DRAFT_ODDS = 4.0  # for each token of context by which a guide agrees further with a prefix
 
 
-class Workspace(NamedTuple):
-    """The scratch arrays of one call."""
+class PackedGuidance(NamedTuple):
+    """The guides of some sentences and all that goes with them, with scratch arrays for one thread."""
 
+    guides: Array
+    offsets: Array
+    """Where each sentence's guides begin."""
+    language_model: NgramModel
+    weights: Array
+    candidates: Array
+    features: Array
+    """[candidates, features]. These two are the result of `describe_candidates`."""
     contexts: Array
     """For each token of a sentence's guides, how many of those before it end the prefix too."""
     scores: Array
@@ -55,93 +68,155 @@ class Workspace(NamedTuple):
     """For each token, whether the prefix has it."""
     places: Array
     """Each token's place among the candidates, or -1."""
+    votes: Array
 
     @classmethod
-    def allocate(cls, guide_tokens: int, vocabulary_size: int) -> "Workspace":
-        """Return the arrays for sentences whose guides have up to so many tokens."""
+    def of(
+        cls, guides: Sequence[Array], language_model: NgramModel, weights: Array, vocabulary_size: int
+    ) -> "PackedGuidance":
+        """Pack each sentence's `guides`."""
+        longest = max(map(len, guides))
+        candidate_count = min(CANDIDATES, vocabulary_size)
         return cls(
-            contexts=np.empty(guide_tokens, np.int8),
-            scores=np.empty(guide_tokens, np.float32),
+            guides=np.concatenate(guides).view(GUIDE_TOKEN),
+            offsets=np.cumsum([0, *map(len, guides)]),
+            language_model=language_model,
+            weights=weights.astype(np.float32),
+            candidates=np.empty(candidate_count, np.int64),
+            features=np.empty((candidate_count, FEATURE_COUNT), np.float32),
+            contexts=np.empty(longest, np.int8),
+            scores=np.empty(longest, np.float32),
             best=np.empty(CANDIDATES, heap.ENTRY),
             counts=np.empty((CANDIDATES, _PREFIX + 1, ORDERS), np.float32),
             skipped=np.empty((CANDIDATES, _PREFIX + 1), np.float32),
             is_written=np.zeros(vocabulary_size, bool),
             places=np.full(vocabulary_size, -1, np.int8),
+            votes=np.zeros(vocabulary_size, np.float32),
         )
 
 
 @kernel
 def describe_candidates(
-    guides: Array,
-    guide_bounds: Array,
+    guidance: PackedGuidance, sentence: int, prefix: Array, logits: Logits, row: int, columns: Columns
+) -> None:
+    """Fill in the `candidates` and their `features` for the token after `prefix`, which begins with BOS."""
+    guide = guidance.guides[guidance.offsets[sentence] : guidance.offsets[sentence + 1]]
+    scores = logits.scores[row]
+    language_model = guidance.language_model
+    _choose_candidates(guide, prefix, scores, logits.maxima[row], columns, guidance)
+    _count_ngrams(guide, prefix, guidance.candidates, guidance)
+    state = NO_CONTEXT
+    for token in prefix[max(len(prefix) - _LM_HISTORY, 0) :]:
+        _, state, _ = query(language_model, state, token)
+    for place, token in enumerate(guidance.candidates):
+        log_probability = scores[columns.of_token[token]] - logits.normalizers[row]
+        counts = guidance.counts[place]
+        skipped = guidance.skipped[place]
+        _write_features(token, log_probability, counts, skipped, language_model, state, guidance.features[place])
+
+
+@kernel
+def describe_rows(
+    guidance: PackedGuidance,
+    sentences: Array,
     prefixes: Array,
     prefix_bounds: Array,
-    language_model: NgramModel,
-    scores: Array,
-    workspace: Workspace,
+    logits: Logits,
+    rows: Array,
+    columns: Columns,
     candidates: Array,
     features: Array,
 ) -> None:
-    """Fill `candidates` [rows, candidates] and `features` [rows, candidates, features] for the next token of each row.
-
-    The bounds [rows, 2] say where a row's guides and its prefix, which begins with BOS, stand in the flat arrays.
-    `scores` [rows, vocabulary] are the network's log-probabilities. They are changed, and then put back.
-    """
-    for row in range(len(scores)):
-        guide = guides[guide_bounds[row, 0] : guide_bounds[row, 1]]
-        prefix = prefixes[prefix_bounds[row, 0] : prefix_bounds[row, 1]]
-        _choose_candidates(guide, prefix, scores[row], workspace, candidates[row])
-        _count_ngrams(guide, prefix, candidates[row], workspace)
-        state = NO_CONTEXT
-        for token in prefix[max(len(prefix) - _LM_HISTORY, 0) :]:
-            _, state, _ = query(language_model, state, token)
-        for place in range(candidates.shape[1]):
-            token = candidates[row, place]
-            counts = workspace.counts[place]
-            skipped = workspace.skipped[place]
-            _write_features(token, scores[row, token], counts, skipped, language_model, state, features[row, place])
+    """Collect what `describe_candidates` gives for many prefixes, whose bounds [prefixes, 2] are in the flat array."""
+    for index in range(len(rows)):
+        prefix = prefixes[prefix_bounds[index, 0] : prefix_bounds[index, 1]]
+        describe_candidates(guidance, sentences[index], prefix, logits, np.int64(rows[index]), columns)
+        for place, token in enumerate(guidance.candidates):
+            candidates[index, place] = token
+            for feature in range(FEATURE_COUNT):
+                features[index, place, feature] = guidance.features[place, feature]
 
 
 @inlined
-def _choose_candidates(guide: Array, prefix: Array, scores: Array, workspace: Workspace, candidates: Array) -> None:
-    """Take the tokens with the best scores, after a hint of what their guides may add."""
+def guide_row(
+    guidance: PackedGuidance, sentence: int, prefix: Array, logits: Logits, row: int, columns: Columns
+) -> None:
+    """Add each candidate's bonus to a row of `logits`, and normalise that anew."""
+    describe_candidates(guidance, sentence, prefix, logits, row, columns)
+    scores = logits.scores[row]
+    others = 1.0
+    guided_mass = 0.0
+    for place, token in enumerate(guidance.candidates):
+        bonus = np.float32(0)
+        for feature in range(FEATURE_COUNT):
+            bonus += guidance.features[place, feature] * guidance.weights[feature]
+        column = columns.of_token[token]
+        others -= math.exp(scores[column] - logits.normalizers[row])
+        set_score(scores, logits.maxima[row], column, scores[column] + bonus)
+        guided_mass += math.exp(scores[column] - logits.normalizers[row])
+    logits.normalizers[row] += math.log(guided_mass + max(others, MIN_OTHER_MASS))
+
+
+@inlined
+def draft_token(guidance: PackedGuidance, sentence: int, prefix: Array) -> int:
+    """Return the token that the guides which agree longest with `prefix` go on with, or else PAD."""
+    guide = guidance.guides[guidance.offsets[sentence] : guidance.offsets[sentence + 1]]
+    votes = guidance.votes
+    best = PAD
+    for position in range(1, len(guide)):
+        context = _count_context(guide, position, prefix, _DRAFT_CONTEXT) if guide[position].weight > 0 else 0
+        if context:
+            token = guide[position].token
+            votes[token] += guide[position].weight * _DRAFT_ODDS**context
+            best = token if votes[token] > votes[best] else best
     for position in range(len(guide)):
-        workspace.scores[position] = scores[guide[position].token]
+        votes[guide[position].token] = 0
+    return PAD if best == EOS else best
+
+
+@inlined
+def _count_context(guide: Array, position: int, prefix: Array, most: int) -> int:
+    """Count the tokens before a guide's `position` that end the prefix too. The whole prefix counts as `most`."""
+    context = 0
+    # This stops at a guide's opening mark, which can equal only the first token of the prefix.
+    while context < min(most, len(prefix)) and guide[position - 1 - context].token == prefix[len(prefix) - 1 - context]:
+        context += 1
+    return most if context == len(prefix) else context
+
+
+@inlined
+def _choose_candidates(
+    guide: Array, prefix: Array, scores: Array, maxima: Array, columns: Columns, workspace: PackedGuidance
+) -> None:
+    """Take the tokens with the best scores, after a hint of what their guides may add. The scores are put back."""
+    for position in range(len(guide)):
+        workspace.scores[position] = scores[columns.of_token[guide[position].token]]
     for position in range(len(guide)):
         if guide[position].weight > 0:
-            context = 0
-            # This stops at a guide's opening mark, which can equal only the first token of the prefix.
-            while (
-                context < min(ORDERS - 1, len(prefix)) and guide[position - 1 - context].token == prefix[-1 - context]
-            ):
-                context += 1
-            if context == len(prefix):
-                context = ORDERS - 1
+            context = _count_context(guide, position, prefix, ORDERS - 1)
             workspace.contexts[position] = context
-            token = guide[position].token
-            scores[token] = max(scores[token], workspace.scores[position] + _LISTED_HINT + _CONTEXT_HINT * context)
+            column = columns.of_token[guide[position].token]
+            hinted = workspace.scores[position] + _LISTED_HINT + _CONTEXT_HINT * context
+            if hinted > scores[column]:
+                set_score(scores, maxima, column, hinted)
 
     best = workspace.best
-    size = len(candidates)
-    for token in range(size):
-        heap.push(best, token, -scores[token], token)
-    for start in range(size, len(scores), _BLOCK_SIZE):
-        stop = min(start + _BLOCK_SIZE, len(scores))
-        block_max = np.float32(-np.inf)
-        for offset in range(stop - start):
-            block_max = larger(block_max, scores[np.uintp(start + offset)])
-        if block_max > -best[0].priority:
-            for token in range(start, stop):
-                if scores[token] > -best[0].priority:
-                    heap.sink(best, size, 0, -scores[token], token)
+    size = len(workspace.candidates)
+    for column in range(size):
+        heap.push(best, column, -scores[column], column)
+    for block in range(len(maxima)):
+        if maxima[block] > -best[0].priority:
+            for column in range(max(block * BLOCK, size), (block + 1) * BLOCK):
+                if scores[np.uintp(column)] > -best[0].priority:
+                    heap.sink(best, size, 0, -scores[column], column)
     for place in range(size):
-        candidates[place] = best[place].index
+        workspace.candidates[place] = columns.tokens[best[place].index]
     for position in range(len(guide)):
-        scores[guide[position].token] = workspace.scores[position]
+        scores[columns.of_token[guide[position].token]] = workspace.scores[position]
 
 
 @inlined
-def _count_ngrams(guide: Array, prefix: Array, candidates: Array, workspace: Workspace) -> None:
+def _count_ngrams(guide: Array, prefix: Array, candidates: Array, workspace: PackedGuidance) -> None:
     counts = workspace.counts
     places = workspace.places
     for place in range(len(candidates)):

@@ -12,7 +12,7 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.scorer import Scorer
 from dragoman.core.search_methods import Sampling
 from dragoman.core.vocabulary import BOS, EOS
-from dragoman.search.beam import Hypothesis
+from dragoman.search.beam_kernels import Hypothesis
 
 
 @dataclass(frozen=True)

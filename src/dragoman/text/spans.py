@@ -1,6 +1,7 @@
 """Finding the literal spans of a text: placeholders, addresses, code and numbers, which no translator may reword."""
 
 from collections.abc import Iterator, Set
+from functools import cache, partial
 
 import regex
 
@@ -59,10 +60,11 @@ def _any_of(*groups: dict[str, str]) -> str:
     return "|".join(pattern for group in groups for pattern in group.values())
 
 
-_BASIC_SPAN = regex.compile(f"{_any_of(_ADDRESSES, _BASIC)}|{_ENTITY}", regex.V1)
-_EXTENDED_SPAN = regex.compile(f"{_any_of(_ADDRESSES, _EXTENDED, _BASIC)}|{_ENTITY}", regex.V1)
+_BASIC_SPAN = f"{_any_of(_ADDRESSES, _BASIC)}|{_ENTITY}"
+_EXTENDED_SPAN = f"{_any_of(_ADDRESSES, _EXTENDED, _BASIC)}|{_ENTITY}"
 # Moses' tokeniser writes quotation marks as entities, so in tokenised text those are ordinary words.
-_WHOLE_TOKEN_SPAN = regex.compile(rf"(?<![^ ])(?:{_any_of(_ADDRESSES, _BASIC)})(?![^ ])|[{RESERVED}]", regex.V1)
+_WHOLE_TOKEN_SPAN = rf"(?<![^ ])(?:{_any_of(_ADDRESSES, _BASIC)})(?![^ ])|[{RESERVED}]"
+_compile = cache(partial(regex.compile, flags=regex.V1))  # a model needs one of them, and each takes a while
 # Each of the above has one of these before its first space. Most sentences have none.
 _HINT = regex.compile(
     rf"[\d%{{<&@/_$\\`\x1b{RESERVED}]|\.\w|mailto:|[\-:](?<!\w.)\w|\((?:\)|\w[;,])|[^ ]{{8}}(?<=\W{{8}})|[^ ]{{80}}"
@@ -77,7 +79,7 @@ def literal_spans(text: str, *, pretokenized: bool = False, extended: bool = Tru
 
     Without `extended`, only the kinds that every model knows are found. In tokenised text a span is a whole token.
     """
-    pattern = _WHOLE_TOKEN_SPAN if pretokenized else _EXTENDED_SPAN if extended else _BASIC_SPAN
+    pattern = _compile(_WHOLE_TOKEN_SPAN if pretokenized else _EXTENDED_SPAN if extended else _BASIC_SPAN)
     spans = []
     position = 0
     while hint := _HINT.search(text, position):

@@ -11,7 +11,6 @@ import numpy as np
 from dragoman.core.kernels import Array
 from dragoman.core.settings import SettingsGroup
 from dragoman.core.vocabulary import GrowingVocabulary
-from dragoman.metrics.bleu import bleu_metric
 from dragoman.metrics.bleu_counts import WIDTH, bleu, count_matches, length_ratio
 from dragoman.metrics.chrf_counts import character_ratio, chrf, count_chrf
 from dragoman.text.rules import TextRules
@@ -71,6 +70,8 @@ class Metric:
         """Return what splits a text into words. Beside chrF they are sacrebleu's, whose length ratio is reported."""
         if self.name == "bleu":
             return partial(split_line, pretokenized=self.pretokenized)
+        from dragoman.metrics.bleu import bleu_metric
+
         tokenize = bleu_metric(self.language, pretokenized=self.pretokenized).tokenizer
         split_chunk = cache(lambda chunk: tokenize(chunk).split())
         return lambda text: list(chain.from_iterable(map(split_chunk, text.split())))

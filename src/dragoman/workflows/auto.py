@@ -4,7 +4,7 @@
 | A pretrained model for the languages can be had | That network, fine-tuned and guided            |
 | Little text, many rare words, or time to spare  | A hybrid of phrases and further features       |
 | More text                                       | A new Transformer, guided                      |
-| Too much text for phrases, or under a minute    | A new Transformer alone                        |
+| Under a minute                                  | A new Transformer alone                        |
 
 A guided network and a hybrid end by comparing themselves with their parts on the development pairs.
 """
@@ -21,8 +21,11 @@ from dragoman.core.errors import DragomanError, require
 from dragoman.data.dataset import Dataset
 from dragoman.data.settings import SyntheticSettings
 from dragoman.engines.base import ModelRef, TrainingJob, TrainingPlan
+from dragoman.engines.guided.folder import read_guided_manifest
+from dragoman.engines.guided.settings import GuidanceSettings
 from dragoman.engines.hybrid.folder import read_hybrid_manifest, read_hybrid_state
 from dragoman.engines.hybrid.settings import FeatureSettings, implies_hybrid
+from dragoman.engines.neural.settings import NETWORK_ONLY_SETTINGS
 from dragoman.engines.phrase.scarcity import is_scarce
 from dragoman.engines.phrase.training import MAX_WORDS_FOR_PHRASES, MAX_WORDS_WITHOUT_COMPARISON, can_tune
 from dragoman.engines.phrase.tuning import count_words
@@ -83,8 +86,6 @@ def plan_training(request: Request, folder: Path) -> TrainingPlan:
     if begun_as == "hybrid" or not FeatureSettings.model_fields.keys().isdisjoint(settings):
         return TrainingPlan(KINDS["hybrid"], requested)
 
-    from dragoman.engines.neural.settings import NETWORK_ONLY_SETTINGS
-
     reason = "--steps counts the updates of one network" if request.budget.steps and not seeks_base else None
     if for_lone_network := sorted(NETWORK_ONLY_SETTINGS.intersection(settings)):
         reason = f"`{for_lone_network[0]}` is for a network by itself"
@@ -143,8 +144,6 @@ def revise_plan(job: TrainingJob) -> TrainingPlan:
         reason = "--steps counts the updates of one network"
     elif job.budget.seconds is not None and job.budget.seconds < _MIN_SECONDS_FOR_BOTH:
         reason = "under a minute is too short to try both engines, though --arch phrase may do better in it"
-    elif words > MAX_WORDS_FOR_PHRASES:
-        reason = "with so much text, phrases would add little"
     elif words > MAX_WORDS_WITHOUT_COMPARISON and not can_tune(job.data):
         reason = "there are too few development pairs to tune a hybrid on"
     elif is_scarce(job.data.training):
@@ -208,15 +207,12 @@ def _seeks_base(request: Request, folder: Path) -> bool:
         return False
     header = read_header(folder)
     if header and header.architecture == "guided":
-        from dragoman.engines.guided.folder import read_guided_manifest
-
         manifest = read_guided_manifest(folder)
         return bool(manifest.automatic_base) or not manifest.run.init
     return not header or bool(request.init_keyword)
 
 
 def _implies_guidance(settings: Collection[str]) -> bool:
-    from dragoman.engines.guided.settings import GuidanceSettings
 
     return not (GuidanceSettings.model_fields.keys() - {"metric"}).isdisjoint(settings)
 
@@ -234,7 +230,6 @@ def _plan_fine_tuning(request: Request, init: ModelRef, folder: Path) -> Trainin
     A hybrid stays one, unless its network is as good, is named, or has new languages.
     """
     from dragoman.engines.neural.folder import read_neural_manifest
-    from dragoman.engines.neural.settings import NETWORK_ONLY_SETTINGS
 
     requested = request.architecture
     directions = request.directions

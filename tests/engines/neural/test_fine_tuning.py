@@ -12,7 +12,7 @@ from toy import make_pairs, write_sides
 import dragoman
 from dragoman import DragomanError
 from dragoman.engines.neural.examples import as_examples, encode_pairs
-from dragoman.engines.neural.model import read_neural_model
+from dragoman.engines.neural.model import build_model, read_neural_model
 from dragoman.engines.neural.pretrained.conversion import convert, open_family
 from dragoman.formats.languages import Direction
 
@@ -57,7 +57,7 @@ def test_low_rank_updates_learn_and_leave_the_base_whole(pretrained, corpus, tmp
     base = dragoman.load(pretrained(kind), source="en", target="de")
     tuned = fine_tune(corpus, pretrained(kind), tmp_path / "m", 20)
     assert sum(tuned.score(*sides)) > 0.99 * sum(base.score(*sides))
-    original = convert(open_family(pretrained(kind)), Direction("en", "de")).network.state_dict()
+    original = build_model(convert(open_family(pretrained(kind)), Direction("en", "de"))).network.state_dict()
     torch.testing.assert_close(read_neural_model(tmp_path / "m", adapted=False).network.state_dict(), original)
     # What is read with its updates merged is the network that was validated.
     facts = dragoman.describe(tmp_path / "m")

@@ -22,13 +22,12 @@ from dragoman.engines.base import (
     TuningJob,
 )
 from dragoman.engines.guided.folder import NETWORK, PHRASES, System, read_guided_manifest, read_guided_state
-from dragoman.engines.guided.loader import load_guided_translator, tune_in_folder
+from dragoman.engines.guided.loader import load_guided_translator
 from dragoman.engines.guided.settings import GuidanceSettings, GuidedSettings
-from dragoman.engines.guided.training import require_resumable, train_guided
 from dragoman.engines.neural.engine import NeuralEngine
 from dragoman.engines.neural.settings import NETWORK_ONLY_SETTINGS, foreign_settings
 from dragoman.engines.registry import NEURAL_ARCHITECTURES, resolve
-from dragoman.models.translators import Architecture
+from dragoman.models.settings import Architecture
 from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import FEATURE_WEIGHTS, NETWORK_WEIGHTS
 from dragoman.store.locks import updating
@@ -56,9 +55,13 @@ class GuidedEngine(Engine):
         NeuralEngine().validate(plan, run, hardware)
 
     def require_resumable(self, folder: Path, budget: Budget) -> None:
+        from dragoman.engines.guided.training import require_resumable
+
         require_resumable(folder, budget)
 
     def train(self, job: TrainingJob) -> None:
+        from dragoman.engines.guided.training import train_guided
+
         train_guided(job)
 
     def load(self, model: ModelRef, options: LoadOptions) -> Translator:
@@ -71,8 +74,6 @@ class GuidedEngine(Engine):
         if options.neural.search and system != "transformer":
             logger.warning(f"--search is for neural translators, so that of {model} translates without guidance.")
         elif system == "guided":
-            if options.neural.shortlist:
-                raise DragomanError(f"{model} is guided, which needs the whole vocabulary. Leave out --shortlist.")
             return load_guided_translator(model.path, read_guided_state(model.path), options)
         elif options.neural.flags:
             self._sole_part(model, NETWORK, options.neural.flags[0])
@@ -108,6 +109,8 @@ class GuidedEngine(Engine):
 
     def tune(self, model: ModelRef, job: TuningJob) -> None:
         """Fit the weights of guidance and of reranking. The phrases keep theirs, and have a folder to be tuned in."""
+        from dragoman.engines.guided.tuning import tune_in_folder
+
         network = self.network(model)
         if job.options.neural.members:
             NeuralEngine().tune_ensemble(network, model.path, job)

@@ -11,7 +11,8 @@ from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import UNK
 from dragoman.engines.guided.guides import Suggestion, Suggestions
-from dragoman.engines.neural.inference import InferenceSession, SearchResult
+from dragoman.engines.neural.sessions.options import SearchResult
+from dragoman.engines.neural.sessions.session import InferenceSession
 from dragoman.engines.phrase.engine import phrase_rescorer
 from dragoman.engines.phrase.model import PhraseModel
 from dragoman.metrics.bleu_counts import count_matches, sentence_bleu

@@ -19,8 +19,8 @@ from dragoman.engines.guided.folder import (
     read_guided_manifest,
     read_guided_state,
 )
-from dragoman.engines.guided.loader import tune_in_folder
 from dragoman.engines.guided.settings import GuidanceSettings
+from dragoman.engines.guided.tuning import tune_in_folder
 from dragoman.engines.neural.folder import read_neural_manifest, read_pipeline
 from dragoman.engines.neural.initialization import require_usable_parent
 from dragoman.engines.neural.pretrained.hub import identify_snapshot

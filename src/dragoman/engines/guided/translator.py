@@ -19,15 +19,15 @@ from dragoman.engines.guided.folder import GuidedState
 from dragoman.engines.guided.guides import Suggester, Suggestions
 from dragoman.engines.guided.pool import Pool, Pooler
 from dragoman.engines.neural.ensemble import Ensemble
-from dragoman.engines.neural.inference import InferenceOptions, SearchResult
-from dragoman.engines.neural.model import NeuralModel
+from dragoman.engines.neural.sessions.options import InferenceOptions, SearchResult
+from dragoman.engines.neural.stored import StoredModel
 from dragoman.engines.neural.terms import enforce_terms
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.engines.phrase.model import PhraseModel
 from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.memory.adviser import Adviser
 from dragoman.memory.store import TranslationMemory
-from dragoman.search.beam import Hypothesis
+from dragoman.search.beam_kernels import Hypothesis
 from dragoman.search.guidance import Guidance, pack_guides
 from dragoman.text.pipeline import Sentence
 from dragoman.translators.confidence import character_ngrams, overlap
@@ -42,7 +42,7 @@ _SENTENCES_AT_ONCE = 500  # their guides and pools are in memory together
 class GuidedModel:
     """A network with all that guides it, but for the memory."""
 
-    network: NeuralModel
+    network: StoredModel
     phrases: PhraseModel
     domain: Domain
     state: GuidedState
@@ -56,7 +56,7 @@ class GuidedTranslator(NeuralTranslator):
     def __init__(
         self,
         model: GuidedModel,
-        inference: InferenceOptions | None,
+        inference: InferenceOptions,
         options: NeuralOptions | None = None,
         ensemble: Ensemble | None = None,
         *,

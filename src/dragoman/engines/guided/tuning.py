@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,16 +11,20 @@ from dragoman.core.budget import Budget
 from dragoman.core.corpus import Pair
 from dragoman.core.kernels import Array
 from dragoman.core.vocabulary import UNK
-from dragoman.engines.guided.folder import GuidedState, System
+from dragoman.engines.base import LoadOptions
+from dragoman.engines.guided.folder import GuidedState, System, read_guided_manifest
 from dragoman.engines.guided.guides import Suggestions
+from dragoman.engines.guided.loader import load_guided_translator
 from dragoman.engines.guided.settings import PRIOR_WEIGHTS
 from dragoman.engines.guided.translator import GuidedTranslator
 from dragoman.formats.languages import Direction
 from dragoman.lattice.nbest import NBest
 from dragoman.memory.records import split_pair
+from dragoman.memory.store import TranslationMemory
 from dragoman.metrics.bleu_counts import bleu
 from dragoman.search.guidance import ForcedChoices, Guidance
 from dragoman.search.guidance_tuning import maximize_likelihood
+from dragoman.store.layout import MEMORY
 from dragoman.text.characters import normalize
 from dragoman.text.pipeline import Sentence
 from dragoman.translators.segments import SearchRequest, Segment
@@ -41,6 +46,19 @@ _MIN_CHANCE_OF_GAIN = 0.7
 _Example = tuple[Sentence, str]
 """A source sentence, and its reference."""
 _Guided = tuple[list[Suggestions], Guidance]
+
+
+def tune_in_folder(
+    folder: Path, state: GuidedState, pairs: Sequence[Pair], budget: Budget, options: LoadOptions, *, chooses: bool
+) -> GuidedTranslator:
+    """Fit `state` to `pairs`, and return the translator. Its memory is the folder's, less those pairs."""
+    run = read_guided_manifest(folder).run
+    translator = load_guided_translator(folder, state, replace(options, precision="auto"))
+    translator.protect(run.protect)
+    if (folder / MEMORY).exists():
+        translator.consult(TranslationMemory.read(folder / MEMORY).without(pairs, run.direction))
+    tune_guidance(translator, pairs, budget, options.hardware.threads, chooses=chooses, has_base=run.init is not None)
+    return translator
 
 
 def tune_guidance(

@@ -30,6 +30,7 @@ from dragoman.engines.hybrid.folder import (
     read_hybrid_state,
 )
 from dragoman.engines.hybrid.settings import FORWARD, FeatureSettings
+from dragoman.engines.neural.settings import NETWORK_ONLY_SETTINGS, NeuralSettings, foreign_settings
 from dragoman.engines.phrase.engine import open_phrase_model, phrase_rescorer
 from dragoman.engines.phrase.model import read_phrase_model
 from dragoman.engines.registry import KINDS, resolve
@@ -47,7 +48,6 @@ class HybridEngine(Engine):
 
     def training_spec(self, plan: TrainingPlan) -> TrainingSpec:
         from dragoman.engines.hybrid.training import HybridAndNetworkSettings
-        from dragoman.engines.neural.settings import NETWORK_ONLY_SETTINGS, NeuralSettings, foreign_settings
 
         foreign = foreign_settings("transformer")
         if plan.init and plan.requested == "auto":

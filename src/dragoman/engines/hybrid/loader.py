@@ -15,15 +15,15 @@ from dragoman.engines.hybrid.translator import HybridTranslator
 from dragoman.engines.neural.engine import NeuralEngine
 from dragoman.engines.phrase.model import PhraseModel, read_phrase_model
 from dragoman.phrase.features import PhraseFeature
+from dragoman.runtime.devices import name_device
 from dragoman.runtime.hardware import Hardware
-from dragoman.runtime.machine import open_device
 from dragoman.store.layout import FEATURE_WEIGHTS
 from dragoman.tuning.weights import feature_widths
 
 
 def load_hybrid_translator(folder: Path, options: LoadOptions) -> HybridTranslator:
     """Return the hybrid's translator. Any options for a network go to the one that adds candidates to the pool."""
-    open_device(options.hardware)
+    name_device(options.hardware)
     hybrid = open_hybrid(folder, options.precision)
     if options.neural.flags:
         on_one_core = replace(options, hardware=Hardware(1, "cpu"), batch_size=None)

@@ -13,9 +13,7 @@ from dragoman.engines.hybrid.settings import FORWARD
 from dragoman.engines.hybrid.system import Hybrid
 from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.memory.adviser import Adviser
-from dragoman.nn.hardware import torch_threads
 from dragoman.phrase.features import Sources
-from dragoman.translators.segments import SearchRequest, Segment
 from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import flatten, name_values
 
@@ -48,10 +46,6 @@ class HybridTranslator(PhraseTranslator):
 
     def associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
         return self._phrases_alone.associate_words(pairs)
-
-    def translate_segments(self, segments: Sequence[Segment], request: SearchRequest) -> list[list[Translation]]:
-        with torch_threads(1):  # each of our threads has a batch of its own
-            return super().translate_segments(segments, request)
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         if isinstance(self._forward, TranslatorFeature):

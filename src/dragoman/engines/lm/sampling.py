@@ -16,6 +16,7 @@ from dragoman.engines.lm.ngram import NgramLanguageModel
 from dragoman.nn.hardware import torch_threads
 from dragoman.search.fusion import NgramScorer
 from dragoman.search.guard import Guard
+from dragoman.search.guard_rules import GuardRules
 from dragoman.search.log_linear import LogLinear
 from dragoman.search.sampling import Sampler
 from dragoman.text.tokenizer import detokenize
@@ -43,7 +44,7 @@ def sample_sentences(model: LanguageModel, count: int, method: Sampling, max_tok
         scorer = model.network
     else:
         raise DragomanError("An interpolated model cannot be sampled from. Leave out --with.")
-    guarded = LogLinear([(1.0, scorer), (1.0, Guard(vocabulary_size, range(0), None, (), device))])
+    guarded = LogLinear([(1.0, scorer), (1.0, Guard(GuardRules.of(vocabulary_size, range(0), None, ()), device))])
     sampler = Sampler(guarded, device, method)
     join_words = " ".join if model.pretokenized else detokenize
     batch_size = min(max(_MAX_SCORES_PER_STEP // vocabulary_size, 1), _MAX_BATCH_SIZE)

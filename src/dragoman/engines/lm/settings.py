@@ -1,7 +1,7 @@
 """Every setting of a neural language model, under one flat set of names."""
 
 from dragoman.models.lm import Architecture, LanguageNetworkSettings
-from dragoman.nn.mixers.cells import RecurrentSettings
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.text.subwords.vocabulary import TextSettings
 from dragoman.training.settings import TrainingSettings
 

@@ -23,22 +23,19 @@ from dragoman.engines.base import (
     TrainingSpec,
     TuningJob,
 )
-from dragoman.engines.neural.ctranslate2 import export_ctranslate2
 from dragoman.engines.neural.ensemble import open_ensemble, store_ensemble_weights
 from dragoman.engines.neural.ensemble_tuning import tune_ensemble_weights
 from dragoman.engines.neural.folder import read_neural_manifest, write_all_but_weights
-from dragoman.engines.neural.inference import InferenceOptions
 from dragoman.engines.neural.loader import is_pretrained, open_model
-from dragoman.engines.neural.model import NeuralModel, read_neural_model
 from dragoman.engines.neural.pretrained.conversion import convert, open_family
+from dragoman.engines.neural.sessions.options import InferenceOptions
 from dragoman.engines.neural.settings import NeuralSettings, foreign_settings
-from dragoman.engines.neural.training import fit_as_worker, require_checkpoint, train_network
+from dragoman.engines.neural.stored import StoredModel, read_stored_model
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.formats.languages import Direction, language_distance
-from dragoman.models.translators import Architecture
-from dragoman.nn.tensor_files import read_notes, save_tensors
+from dragoman.models.settings import Architecture
+from dragoman.runtime.devices import name_device
 from dragoman.runtime.hardware import Hardware
-from dragoman.runtime.machine import open_device
 from dragoman.store.layout import NETWORK_WEIGHTS
 from dragoman.store.locks import updating
 from dragoman.store.manifest import Run
@@ -63,7 +60,7 @@ class NeuralEngine(Engine):
         )
 
     def validate(self, plan: TrainingPlan, run: Run, hardware: Hardware) -> None:
-        open_device(hardware)
+        name_device(hardware)
         settings = run.settings(NeuralSettings)
         if settings.units == "words" and (run.directions or settings.transliteration != "none"):
             raise DragomanError("Several directions, and transliteration, need subwords. Leave out units=words.")
@@ -73,31 +70,36 @@ class NeuralEngine(Engine):
             raise DragomanError("`risk_samples` is for one direction. Leave out --directions.")
 
     def require_resumable(self, folder: Path, budget: Budget) -> None:
+        from dragoman.engines.neural.training import require_checkpoint
+
         require_checkpoint(folder)
 
     def train(self, job: TrainingJob) -> None:
+        from dragoman.engines.neural.training import train_network
+
         train_network(job)
 
     def train_as_worker(self, group: Any, job: bytes, hardware: Hardware) -> None:
+        from dragoman.engines.neural.training import fit_as_worker
+
         fit_as_worker(group, job, hardware)
 
     def load(self, model: ModelRef, options: LoadOptions) -> NeuralTranslator:
         neural = options.neural
-        device = open_device(options.hardware)
+        device = name_device(options.hardware)
         lead = open_model(model, options.source, options.target)
         if neural.shortlist and lead.shortlist is None:
             raise DragomanError(f"{model} has no shortlist. Leave out --shortlist.")
         if neural.unknown and lead.manifest.settings.units != "words":
             raise DragomanError(f"{model} has subwords, and so no unknown words. Leave out --unknown.")
-        lead.network.to(device)
         # A shortlist would forbid what another member or a term needs, or what sampling and exact search should reach.
         needs_whole_vocabulary = neural.members or neural.search or options.takes_glossaries
         shortlist = bool(neural.shortlist) if needs_whole_vocabulary else neural.shortlist
         return NeuralTranslator(
             lead,
-            InferenceOptions(options.precision, shortlist),
+            InferenceOptions(options.precision, shortlist, device),
             neural,
-            open_ensemble(lead, model.path, neural.members),
+            open_ensemble(lead, model.path, neural.members, device),
             batch_size=options.batch_size,
             threads=options.hardware.threads,
         )
@@ -109,6 +111,8 @@ class NeuralEngine(Engine):
         return [Offer(direction.source, direction.target) for direction in declared] or [Offer()]
 
     def describe(self, model: ModelRef) -> dict[str, Any]:
+        from dragoman.nn.tensor_files import read_notes
+
         if is_pretrained(model):
             family = open_family(model.path)
             converted = convert(family, Direction("en", "de"))  # any direction will do
@@ -120,7 +124,7 @@ class NeuralEngine(Engine):
                 **_describe_size(converted),
                 "settings": converted.manifest.settings.model_dump(include=shown_settings),
             }
-        trained = read_neural_model(model.path)
+        trained = read_stored_model(model.path)
         manifest = trained.manifest
         run = manifest.run
         directions = {"directions": run.directions, "zero_shot": [direction.code for direction in run.zero_shot]}
@@ -152,10 +156,16 @@ class NeuralEngine(Engine):
             store_ensemble_weights(folder / lead.path.relative_to(root), members, weights)
 
     def export(self, model: ModelRef, form: ExportFormat, output: OutputFile, options: LoadOptions) -> None:
-        export_ctranslate2(open_model(model, options.source, options.target), output.path)
+        from dragoman.engines.neural.ctranslate2 import export_ctranslate2
+        from dragoman.engines.neural.model import build_model
+
+        export_ctranslate2(build_model(open_model(model, options.source, options.target)), output.path)
 
     def adopt(self, model: ModelRef, folder: Path, options: LoadOptions) -> None:
-        converted = open_model(model, options.source, options.target)
+        from dragoman.engines.neural.model import build_model
+        from dragoman.nn.tensor_files import save_tensors
+
+        converted = build_model(open_model(model, options.source, options.target))
         run = converted.manifest.run.model_copy(update={"init": model.path.resolve().name, "corpus": "none"})
         write_all_but_weights(folder, converted.manifest.model_copy(update={"run": run}), converted.pipeline, None, {})
         save_tensors(folder / NETWORK_WEIGHTS, converted.network.state_dict(), {})
@@ -187,9 +197,11 @@ class NeuralEngine(Engine):
         return Rescorer(score, run.pretokenized, run.direction.reversed() if is_reverse else run.direction)
 
 
-def _describe_size(model: NeuralModel) -> dict[str, int]:
+def _describe_size(model: StoredModel) -> dict[str, int]:
+    from dragoman.engines.neural.model import build_model
+
     return {
-        "parameters": sum(weight.numel() for weight in model.network.parameters()),
+        "parameters": sum(weight.numel() for weight in build_model(model).network.parameters()),
         "vocabulary": len(model.pipeline.target_vocabulary),
         **({"shortlist": int(model.shortlist.sizes.sum())} if model.shortlist else {}),
     }

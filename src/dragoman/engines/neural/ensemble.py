@@ -13,7 +13,7 @@ from dragoman.core.outputs import digest_file
 from dragoman.core.scorer import Scorer
 from dragoman.engines.base import ModelRef
 from dragoman.engines.neural.loader import open_model
-from dragoman.engines.neural.model import NeuralModel
+from dragoman.engines.neural.stored import StoredModel
 from dragoman.engines.registry import NEURAL_ARCHITECTURES
 from dragoman.store.layout import NETWORK_WEIGHTS, NGRAMS
 from dragoman.store.manifest import read_json, write_json
@@ -28,7 +28,7 @@ _LANGUAGE_MODEL_WEIGHT = 0.1
 class Ensemble:
     """The members that are joined to a lead model. The names and the weights begin with the lead's."""
 
-    members: Sequence[NeuralModel | Scorer[Any]] = ()
+    members: Sequence[StoredModel | Scorer[Any]] = ()
     names: Sequence[str] = ("Neural0",)
     weights: Sequence[float] = (1.0,)
 
@@ -40,10 +40,10 @@ class _TunedEnsembles(BaseModel):
     """For each set of models that has been tuned, their fingerprints and weights."""
 
 
-def open_ensemble(lead: NeuralModel, folder: Path, members: Sequence[ModelRef]) -> Ensemble:
+def open_ensemble(lead: StoredModel, folder: Path, members: Sequence[ModelRef], device: str) -> Ensemble:
     """Open the members, with the weights that `tune` stored for just this set. Otherwise translators count alike."""
-    opened = [_open_member(lead, folder, member) for member in members]
-    kinds = ["Neural", *("Neural" if isinstance(member, NeuralModel) else "LM" for member in opened)]
+    opened = [_open_member(lead, folder, member, device) for member in members]
+    kinds = ["Neural", *("Neural" if isinstance(member, StoredModel) else "LM" for member in opened)]
     weights = [(1 if kind == "Neural" else _LANGUAGE_MODEL_WEIGHT) / kinds.count(kind) for kind in kinds]
     if members and (folder / ENSEMBLES).exists():
         fingerprints = _fingerprints(folder, members)
@@ -80,12 +80,12 @@ def _fingerprints(folder: Path, members: Sequence[ModelRef]) -> list[str]:
     return fingerprints
 
 
-def _open_member(lead: NeuralModel, folder: Path, member: ModelRef) -> NeuralModel | Scorer[Any]:
+def _open_member(lead: StoredModel, folder: Path, member: ModelRef, device: str) -> StoredModel | Scorer[Any]:
     """Open a translator or a language model, and refuse one whose direction or vocabulary is not the lead's."""
     run = lead.manifest.run
     member = member.engine.network(member)
     if member.kind.architecture not in NEURAL_ARCHITECTURES:
-        return member.engine.fusion_scorer(member, folder, lead.pipeline, str(lead.network.device))
+        return member.engine.fusion_scorer(member, folder, lead.pipeline, device)
     has_one_direction = member.run and not member.run.directions
     model = open_model(member, None, None) if has_one_direction else open_model(member, run.source, run.target)
     if not model.manifest.run.direction.matches(run.direction):
@@ -95,7 +95,6 @@ def _open_member(lead: NeuralModel, folder: Path, member: ModelRef) -> NeuralMod
         raise DragomanError(
             f"{member} has another vocabulary than {folder}, so they cannot be joined. Train it with {remedy}."
         )
-    model.network.to(lead.network.device)
     return model
 
 

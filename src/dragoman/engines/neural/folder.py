@@ -12,9 +12,8 @@ from dragoman.core.files import explain_damage, write_atomically
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.registry import NEURAL_ARCHITECTURES, network_of, require_kind
 from dragoman.formats.languages import Direction, closest_language
+from dragoman.models.settings import DEFAULT_CONFIG, Architecture, TransformerConfig
 from dragoman.models.shortlist import Shortlist
-from dragoman.models.transformer import DEFAULT_CONFIG, TransformerConfig
-from dragoman.models.translators import Architecture
 from dragoman.store.layout import MANIFEST, TEXT
 from dragoman.store.manifest import FORMAT_VERSION, BaseRun, Run, read_json, write_json
 from dragoman.text.bpe_pipeline import BpePipeline, Languages, PipelineSettings

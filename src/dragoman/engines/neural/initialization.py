@@ -27,14 +27,14 @@ from dragoman.engines.neural.folder import (
 )
 from dragoman.engines.neural.loader import is_pretrained
 from dragoman.engines.neural.mixture import CorpusPart, oversampling_factor
-from dragoman.engines.neural.model import NeuralModel, build_network, read_neural_model
+from dragoman.engines.neural.model import NeuralModel, build_model, build_network, read_neural_model
 from dragoman.engines.neural.pretrained.conversion import convert, open_family
 from dragoman.engines.neural.pretrained.extension import add_missing_characters
 from dragoman.engines.neural.recipe import choose_fine_tuning_settings, choose_settings, require_same_shape
 from dragoman.engines.neural.settings import NeuralSettings
 from dragoman.engines.neural.unknown_words import learn_dictionary
+from dragoman.models.settings import Architecture
 from dragoman.models.shortlist import Shortlist
-from dragoman.models.translators import Architecture
 from dragoman.runtime.machine import Machine
 from dragoman.store.manifest import FORMAT_VERSION, Run
 from dragoman.text.bpe_pipeline import BpePipeline
@@ -192,7 +192,7 @@ def _open_parent(init: ModelRef, run: Run) -> NeuralModel:
     direction = run.direction
     if is_pretrained(init):
         family = open_family(init.path)
-        parent = convert(family, direction, pretokenized=run.pretokenized)
+        parent = build_model(convert(family, direction, pretokenized=run.pretokenized))
         parent.manifest.base = family.repository.provenance()
         knows = family.knows(direction)
     else:

@@ -7,17 +7,11 @@ import torch
 
 from dragoman.engines.neural.folder import (
     NeuralManifest,
-    read_dictionary,
-    read_neural_manifest,
-    read_pipeline,
-    read_shortlist,
 )
-from dragoman.models.adaptation import empty_updates, merge_updates
+from dragoman.engines.neural.stored import StoredModel, read_stored_model
 from dragoman.models.encoder_decoder import EncoderDecoder
 from dragoman.models.shortlist import Shortlist
 from dragoman.models.translators import build_translator
-from dragoman.nn.tensor_files import load_tensors
-from dragoman.store.layout import NETWORK_WEIGHTS
 from dragoman.text.pipeline import Pipeline
 
 
@@ -46,24 +40,21 @@ def build_network(manifest: NeuralManifest, pipeline: Pipeline) -> EncoderDecode
 def read_neural_model(
     folder: Path, source: str | None = None, target: str | None = None, *, weights: bool = True, adapted: bool = True
 ) -> NeuralModel:
-    """Read a model folder. The languages choose among its directions. Without `weights`, the network is untrained.
+    """Read a model folder as `read_stored_model` does, and build its network. Without `weights`, that is untrained."""
+    return build_model(read_stored_model(folder, source, target, adapted=adapted), weights=weights)
 
-    Unless it is `adapted`, a network that was fine-tuned by low-rank updates is as it was before.
-    """
-    manifest = read_neural_manifest(folder)
-    direction = manifest.run.choose_direction(source, target)
-    manifest.run.source = direction.source
-    manifest.run.target = direction.target
-    pipeline = read_pipeline(folder, manifest)
-    network = build_network(manifest, pipeline)
+
+def build_model(stored: StoredModel, *, weights: bool = True) -> NeuralModel:
+    """Build the network of a stored model in torch."""
+    # A large network's initial weights take long to draw.
+    with torch.device("meta" if weights and stored.manifest.family else "cpu"):
+        network = build_network(stored.manifest, stored.pipeline)
     if weights:
-        rank = manifest.settings.lora_rank if adapted else 0
-        updates = empty_updates(network, rank) if rank else {}
-        load_tensors(folder / NETWORK_WEIGHTS, network.state_dict() | updates)
-        if updates:
-            merge_updates(network, updates)
-    if not adapted and manifest.added_subwords:
-        added = range(pipeline.target_tokens - manifest.added_subwords, pipeline.target_tokens)
-        pipeline.unwritable_ids = [*pipeline.unwritable_ids, *added]
-    shortlist = read_shortlist(folder, pipeline) if manifest.has_shortlist else None
-    return NeuralModel(manifest, pipeline, network, shortlist, read_dictionary(folder, manifest))
+        with stored.weights.explain_damage():
+            arrays = stored.weights.read()
+            state = {name: torch.from_numpy(arrays[name]) for name in network.state_dict()}
+            for name, tensor in network.state_dict().items():
+                if state[name].shape != tensor.shape:
+                    raise ValueError(f"{name} has the shape {list(state[name].shape)}, not {list(tensor.shape)}")
+            network.load_state_dict(state, assign=True)
+    return NeuralModel(stored.manifest, stored.pipeline, network, stored.shortlist, stored.dictionary)

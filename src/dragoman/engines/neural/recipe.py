@@ -16,8 +16,7 @@ from dragoman.core.spool import estimate_sum
 from dragoman.engines.neural.augmentation import AugmentationSettings
 from dragoman.engines.neural.model import NeuralModel
 from dragoman.engines.neural.settings import NeuralSettings
-from dragoman.models.transformer import BlockSettings
-from dragoman.models.translators import Architecture, NetworkSettings
+from dragoman.models.settings import Architecture, BlockSettings, NetworkSettings
 from dragoman.nn.simd import LANES
 from dragoman.runtime.machine import Machine
 from dragoman.text.bpe_pipeline import PipelineSettings

@@ -5,8 +5,8 @@ from pydantic import Field
 from dragoman.data.settings import CleaningSettings, SyntheticSettings
 from dragoman.engines.neural.augmentation import AugmentationSettings
 from dragoman.engines.neural.mixture import MixtureSettings
-from dragoman.models.translators import Architecture, NetworkSettings
-from dragoman.nn.mixers.cells import RecurrentSettings
+from dragoman.models.settings import Architecture, NetworkSettings
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.text.bpe_pipeline import PipelineSettings
 from dragoman.training.settings import TrainingSettings
 from dragoman.translators.segments import MAX_BEAM

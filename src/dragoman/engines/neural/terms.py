@@ -12,9 +12,10 @@ import numpy as np
 
 from dragoman.core.kernels import Array
 from dragoman.engines.neural.attention import normalize_by_source
-from dragoman.engines.neural.inference import InferenceSession, SearchOptions, SearchResult
-from dragoman.search.beam import Hypothesis
-from dragoman.search.constrained import LexicalConstraint, WordBoundaries, missing_terms
+from dragoman.engines.neural.sessions.options import SearchOptions, SearchResult
+from dragoman.engines.neural.sessions.session import InferenceSession
+from dragoman.search.beam_kernels import Hypothesis
+from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundaries, missing_terms
 from dragoman.text.pipeline import Pipeline, Sentence, Term
 
 _MIN_ATTENTION = 0.15  # that a word which mostly attends elsewhere must give a term to stand for it
@@ -46,7 +47,7 @@ def enforce_terms(
         return results
     pairs = [(sentences[row].ids, revision.unconstrained.tokens) for row, revision in revisions.items()]
     for revision, attention in zip(revisions.values(), session.attention(pairs), strict=True):
-        revision.make_draft(normalize_by_source(attention.numpy()))
+        revision.make_draft(normalize_by_source(attention))
     sources = [source for source, _ in pairs]
     constrained = session.constrained_search(
         sources, [revision.constraints for revision in revisions.values()], options
@@ -106,7 +107,7 @@ class _Revision:
         totals = {tuple(hypothesis.tokens): hypothesis.log_probability for hypothesis in near}
         if tuple(self._draft) not in totals:
             (model_scores,) = session.force([(self._sentence.ids, self._draft)])
-            totals[tuple(self._draft)] = float(np.dot(model_scores.numpy(), options.weights))
+            totals[tuple(self._draft)] = float(np.dot(model_scores, options.weights))
         normaliser = (len(self._draft) + 1) ** options.length_penalty
         rescored = [Hypothesis(list(tokens), total, total / normaliser) for tokens, total in totals.items()]
         return sorted(rescored, key=lambda hypothesis: -hypothesis.score)

@@ -27,16 +27,18 @@ from dragoman.engines.neural.folder import (
     read_neural_manifest,
     write_all_but_weights,
 )
-from dragoman.engines.neural.inference import InferenceOptions
 from dragoman.engines.neural.initialization import initialize_from_parent, initialize_from_scratch, subsample_parts
 from dragoman.engines.neural.mixture import plan_parts, plan_zero_shot_parts
 from dragoman.engines.neural.model import NeuralModel, read_neural_model
 from dragoman.engines.neural.recipe import count_multiply_adds
+from dragoman.engines.neural.sessions.options import InferenceOptions
+from dragoman.engines.neural.stored import read_stored_model
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.formats.languages import Direction
 from dragoman.models.adaptation import AdaptedNetwork
 from dragoman.models.encoder_decoder import EncoderDecoder
-from dragoman.models.translators import Architecture, build_translator
+from dragoman.models.settings import Architecture
+from dragoman.models.translators import build_translator
 from dragoman.nn.tensor_files import save_tensors
 from dragoman.runtime.cluster import count_processes, share_job
 from dragoman.runtime.hardware import Hardware
@@ -84,9 +86,9 @@ def train_network(job: TrainingJob) -> None:
         return
     seconds = report_seconds if job.budget.is_timed else seconds_for_report(job.budget)
     for direction, pairs in _development_by_direction(run, job.data).items():
-        model = read_neural_model(job.folder, direction.source, direction.target)
-        model.network.to(machine.device)
-        translator = NeuralTranslator(model, InferenceOptions() if optimizes else None, threads=machine.threads)
+        model = read_stored_model(job.folder, direction.source, direction.target)
+        inference = InferenceOptions("auto" if optimizes else None, device=str(machine.device))
+        translator = NeuralTranslator(model, inference, threads=machine.threads)
         translator.warm_up()
         label = f"{direction.code}: " if run.directions else ""
         report_quality(translator, job.folder, pairs, Budget(seconds / len(run.trained)), label)

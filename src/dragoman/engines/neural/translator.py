@@ -11,7 +11,6 @@ from operator import itemgetter
 
 import numpy as np
 import regex
-import torch
 
 from dragoman.core.kernels import Array
 from dragoman.core.search_methods import Exact, Sampling
@@ -21,12 +20,13 @@ from dragoman.engines.base import NeuralOptions
 from dragoman.engines.neural.attention import FINE_UNITS, align_by_attention, word_attention
 from dragoman.engines.neural.ensemble import Ensemble
 from dragoman.engines.neural.guides import guide_by_learnt
-from dragoman.engines.neural.inference import InferenceOptions, InferenceSession, SearchOptions, SearchResult
-from dragoman.engines.neural.model import NeuralModel
+from dragoman.engines.neural.sessions.options import InferenceOptions, SearchOptions, SearchResult
+from dragoman.engines.neural.sessions.session import InferenceSession
+from dragoman.engines.neural.stored import StoredModel
 from dragoman.engines.neural.terms import enforce_terms
 from dragoman.engines.neural.unknown_words import replace_unknown
 from dragoman.nn.allocator import release_free_memory
-from dragoman.search.beam import Hypothesis
+from dragoman.search.beam_kernels import Hypothesis
 from dragoman.text.bpe_pipeline import BpePipeline
 from dragoman.text.characters import CHUNK
 from dragoman.text.identification import is_in_another_language
@@ -46,15 +46,15 @@ class NeuralTranslator(SegmentTranslator):
 
     def __init__(
         self,
-        model: NeuralModel,
-        inference: InferenceOptions | None,
+        model: StoredModel,
+        inference: InferenceOptions,
         options: NeuralOptions | None = None,
         ensemble: Ensemble | None = None,
         *,
         batch_size: int | None = None,
         threads: int,
     ) -> None:
-        """With `inference`, the networks are taken apart and optimised at the first use. Without, they run in torch."""
+        """The networks' weights are read at the first use."""
         super().__init__(model.manifest.run, model.pipeline, model.manifest.habits.longest_source)
         ensemble = ensemble or Ensemble()
         self.weights = ensemble.weights
@@ -64,7 +64,6 @@ class NeuralTranslator(SegmentTranslator):
         length_penalty = self._options.length_penalty
         self._length_penalty = self._settings.length_penalty if length_penalty is None else length_penalty
         self._dictionary = model.dictionary
-        # Once the session is made, nothing here holds the weights that its packed ones replace.
         self._session: InferenceSession | partial[InferenceSession] = partial(
             InferenceSession, model, ensemble.members, inference, threads, batch_size
         )
@@ -127,9 +126,7 @@ class NeuralTranslator(SegmentTranslator):
         short_enough = np.flatnonzero([max(map(len, pair)) <= _MAX_PREFIX_TOKENS for pair in pairs])
         scores = np.tile([_WORST_LOG_PROBABILITY, 0.0], (len(pairs), 1))
         if len(short_enough):
-            scores[short_enough] = torch.stack(
-                self.session.force_prefixes([pairs[row] for row in short_enough])
-            ).numpy()
+            scores[short_enough] = self.session.force_prefixes([pairs[row] for row in short_enough])
         return scores
 
     def knows(self, word: str) -> bool:
@@ -158,7 +155,6 @@ class NeuralTranslator(SegmentTranslator):
                 self._sentences_sampled += len(sources)
             results = self.session.search(sources, search_options, request.progress)
         elif self._adviser and any(sentence.hints is not None for sentence in sentences) and not search_options.method:
-            self.session.drop_shortlist()  # which would lack the learnt words
             guidance = guide_by_learnt(self.pipeline, sentences, self._adviser)
             results = self.session.search(sources, replace(search_options, guidance=guidance), request.progress)
         else:
@@ -184,7 +180,7 @@ class NeuralTranslator(SegmentTranslator):
             if not details and UNK not in tokens:
                 yield Translation(pipeline.render(sentence, tokens), score, log_probability), None
                 continue
-            weights = next(attentions).numpy()
+            weights = next(attentions)
             source_tokens = pipeline.source_spellings(sentence)
             target_tokens = pipeline.target_spellings(tokens)
             if UNK in tokens:

@@ -31,7 +31,6 @@ from dragoman.engines.phrase.tuning import retune
 from dragoman.engines.registry import moses_config
 from dragoman.phrase.features import PhraseFeature, Sources
 from dragoman.text.token_lines import TokenLines, WordLines
-from dragoman.translators.quality import report_quality, seconds_for_report
 
 
 class PhraseEngine(Engine):
@@ -43,6 +42,8 @@ class PhraseEngine(Engine):
         return TrainingSpec(PhraseSettings, takes_source_mono=True)
 
     def train(self, job: TrainingJob) -> None:
+        from dragoman.translators.quality import report_quality, seconds_for_report
+
         budget = job.budget
         threads = job.hardware.threads
         report_seconds = seconds_for_report(budget) if job.reports_quality else 0

@@ -50,7 +50,7 @@ from dragoman.tuning.weights import NamedWeights
 
 logger = logging.getLogger(__name__)
 
-MAX_WORDS_FOR_PHRASES = 3_000_000  # on a side; beyond this, tables take gigabytes and add little to a network
+MAX_WORDS_FOR_PHRASES = 20_000_000  # on a side, as guides; beyond this, aligning them takes over 4 GB
 MAX_WORDS_WITHOUT_COMPARISON = 100_000  # up to here, phrases beat a network on every corpus that was tried
 
 _SECONDS_PER_WORD = 1.5e-5  # to build the tables with few sweeps of the aligner, on a slow machine
@@ -65,6 +65,7 @@ _TABLE_SECONDS_PER_WORD = 1e-4
 _MIN_PHRASE_SHARE = 0.15
 _MAX_PHRASE_SHARE = 0.5
 _MAX_LM_WORDS = 20_000_000  # of monolingual text, whose n-grams are counted in memory
+_MAX_NGRAMS = 2_500_000  # of each length, in a language model
 _MAX_EXPANSION_WORDS = 5_000_000  # in each language
 _MAX_FURTHER_MODELS = 4  # each slows search
 _MIN_SAMPLE_SIZE = 5000
@@ -123,7 +124,7 @@ def estimate_tables(
     """Estimate the phrase table, the lexicon, and a language model of `text`."""
     lexicon = Lexicon.count(corpus)
     table = estimate_table(corpus, lexicon, settings, threads)
-    language_model = NgramModel.compile(estimate_kneser_ney(text, settings.order, quiet=quiet))
+    language_model = NgramModel.compile(estimate_kneser_ney(text, settings.order, quiet=quiet, most=_MAX_NGRAMS))
     lm_estimates = estimate_lm_scores(table.targets, language_model)
     return Tables(table, list(settings.reordering_models), language_model, lm_estimates), lexicon
 
@@ -189,7 +190,8 @@ def train_untuned(run: Run, data: Dataset, budget: Budget, threads: int) -> tupl
         # Pooled with the targets, a large text of another domain would swamp them.
         text_rows = np.split(np.arange(len(mono)), np.cumsum(list(map(len, texts)))[:-1]) if texts else []
         further_models = [
-            NgramModel.compile(estimate_kneser_ney(mono.take(rows), settings.order)) for rows in text_rows
+            NgramModel.compile(estimate_kneser_ney(mono.take(rows), settings.order, most=_MAX_NGRAMS))
+            for rows in text_rows
         ]
         tables = replace(tables, features=list(map(NgramFeature, further_models)))
         extracted_count = tables.table.size

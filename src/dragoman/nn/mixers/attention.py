@@ -57,10 +57,6 @@ class CrossAttention(Mixer):
 
     def _attention_weights(self, queries: Tensor, keys_values: Tensor, key_lengths: Tensor) -> Tensor:
         """Return the mean of the heads' attention weights: [sentences, time, source time]."""
-        # A packed layer's result is no tensor, and can be read only after its tape has run.
-        queries, keys_values = (
-            x if isinstance(x, Tensor) else torch.from_numpy(x.numpy()) for x in (queries, keys_values)
-        )
         keys, _ = keys_values.chunk(2, dim=2)
         query = queries.float().unflatten(2, (self.heads, -1))
         key = keys.float().unflatten(2, (self.heads, -1))

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from dragoman.nn.mixer import Cache, Mixer
-from dragoman.nn.mixers.cells import RecurrentSettings, State, Transition
+from dragoman.nn.mixers.cells import State, Transition
 from dragoman.nn.mixers.recurrent import Recurrent, sequence_dropout, unroll, unroll_shape
 from dragoman.nn.mixers.recurrent_linear import recurrent_linear
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.nn.stack import Norm
 
 

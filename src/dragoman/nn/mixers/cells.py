@@ -2,35 +2,16 @@
 
 from collections.abc import Callable
 from itertools import repeat
-from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from dragoman.core.settings import SettingsGroup
 from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.mixers.recurrent_linear import recurrent_linear
+from dragoman.nn.settings import CELL_BLOCKS, RecurrentSettings
 
 State = tuple[Tensor, ...]
 """The hidden state, and for an LSTM the cell state too, each [rows, width]."""
-
-
-class RecurrentSettings(SettingsGroup):
-    """These settings shape a recurrent layer."""
-
-    cell: Literal["elman", "lstm", "gru"] = "lstm"
-    """The kind of recurrent cell."""
-    transition_depth: int = Field(default=1, ge=1, le=16)
-    """Cells that the state passes through in each time step of a layer."""
-    residual: bool = True
-    """From the second recurrent layer on, a layer's input is added to its output."""
-    layer_norm: bool = False
-    """Normalise what the input and the state each feed to a cell."""
-    recurrent_dropout: float = Field(default=0.0, ge=0, lt=1)
-    """Share of the state's features that a cell does not see."""
-    shared_masks: bool = True
-    """Dropout hides the same features throughout a sentence, and not others at each time step."""
 
 
 def _elman(input_gates: Tensor, hidden_gates: Tensor, state: State) -> State:
@@ -57,7 +38,7 @@ def _gru(input_gates: Tensor, hidden_gates: Tensor, state: State) -> State:
     return (torch.lerp(candidate, hidden, update_gate),)
 
 
-_CELLS = {"elman": (_elman, 1), "lstm": (_lstm, 4), "gru": (_gru, 3)}  # and how many blocks of weights each has
+_CELLS = {"elman": _elman, "lstm": _lstm, "gru": _gru}
 
 
 class Transition(nn.Module):
@@ -69,9 +50,9 @@ class Transition(nn.Module):
     def __init__(self, width: int, settings: RecurrentSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.cell, blocks = _CELLS[settings.cell]
+        self.cell = _CELLS[settings.cell]
         self.width = width
-        self.drive_width = blocks * width
+        self.drive_width = CELL_BLOCKS[settings.cell] * width
         self.echoes = nn.ModuleList(nn.Linear(width, self.drive_width) for _ in range(settings.transition_depth))
         make_norm = nn.LayerNorm if settings.layer_norm else nn.Identity
         self.drive_norm = make_norm(self.drive_width)

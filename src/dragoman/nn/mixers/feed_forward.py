@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dragoman.nn.mixer import Cache, Mixer
+from dragoman.nn.settings import ActivationName
 
-ActivationName = Literal["relu", "gelu", "gelu_tanh", "swish"]
 _ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from dragoman.nn.dropout import apply_dropout
 from dragoman.nn.mixer import Cache, Mixer
-from dragoman.nn.mixers.cells import RecurrentSettings, State, Transition
+from dragoman.nn.mixers.cells import State, Transition
+from dragoman.nn.settings import RecurrentSettings
 from dragoman.nn.stack import Norm
 
 

@@ -1,4 +1,8 @@
-"""This attention kernel reads keys and values where they lie in the KV cache, whichever hypothesis wrote them."""
+"""The KV cache, and attention that reads keys and values where they lie in it, whichever hypothesis wrote them.
+
+An entry of the cache is a row of 32-bit words. It holds a key and then its value, in fp32. If it is halved, each word
+holds an element of the key in its upper half and one of the value in its lower half, both in bf16.
+"""
 
 from typing import Any
 
@@ -8,12 +12,16 @@ from llvmlite import ir
 
 from dragoman.nn.packed.native import Longs, Words, operation, partition
 from dragoman.nn.simd import (
+    FLOATS_PER_CACHE_LINE,
     LANES,
+    VECTOR,
     Floats,
     add_scaled,
+    broadcast,
     compiled_as,
     dot,
     emit_load,
+    emit_prefetch,
     exp,
     larger,
     load,
@@ -23,23 +31,48 @@ from dragoman.nn.simd import (
 )
 
 _KEYS_PER_GROUP = 8
+_MAX_SIBLINGS = 8
+_UPPER_HALF = -0x10000
 _ONE = np.float32(1)
 _MASKED = np.float32(-1e30)
 
 _INT = numba.int64
 _FLOAT_POINTER = numba.types.CPointer(numba.float32)
+_WORD_POINTER = numba.types.CPointer(numba.int32)
+
+
+def _emit_floats(builder: Any, instruction: Any, cache: Any, start: Any, operand: Any) -> Any:
+    """Emit the load of a vector of words, which become floats after `instruction` with `operand`."""
+    floats = emit_load(builder, cache, start)
+    words = builder.bitcast(floats, ir.VectorType(ir.IntType(32), LANES))
+    operands = broadcast(builder, builder.trunc(operand, ir.IntType(32)), LANES)
+    return builder.bitcast(instruction(words, operands), floats.type)
+
+
+def _emit_load_values(builder: Any, cache: Any, start: Any, shift: Any) -> Any:
+    return _emit_floats(builder, builder.shl, cache, start, shift)
+
+
+def _emit_prefetch(builder: Any, cache: Any, start: Any, value_offset: Any) -> None:
+    def prefetch_vector(first: Any) -> None:
+        for offset in range(0, LANES, FLOATS_PER_CACHE_LINE):
+            emit_prefetch(builder, builder.gep(cache, [builder.add(first, first.type(offset))]))
+
+    prefetch_vector(start)
+    with builder.if_then(builder.icmp_signed("!=", value_offset, value_offset.type(0))):
+        prefetch_vector(builder.add(start, value_offset))
 
 
 def _emit_add_dots(
     builder: Any,
     scores: Any,
-    scores_start: Any,
+    first_key: Any,
     queries: Any,
     query_start: Any,
-    keys_values: Any,
+    cache: Any,
     key_starts: Any,
-    first_key: Any,
     column: Any,
+    mask: Any,
 ) -> None:
     """Emit `_add_dots`. Adding up a vector's lanes takes a shuffle for each halving, and two vectors share each."""
     query = emit_load(builder, queries, query_start)
@@ -57,7 +90,7 @@ def _emit_add_dots(
     sums = []
     for index in range(_KEYS_PER_GROUP):
         key_start = builder.load(builder.gep(key_starts, [builder.add(first_key, first_key.type(index))]))
-        key = emit_load(builder, keys_values, builder.add(key_start, column))
+        key = _emit_floats(builder, builder.and_, cache, builder.add(key_start, column), mask)
         products = [
             builder.fmul(shuffle(query, query, half), shuffle(key, key, half), flags=["contract"]) for half in halves
         ]
@@ -67,134 +100,191 @@ def _emit_add_dots(
         pairs = zip(sums[::2], sums[1::2], strict=True)
         sums = [add_neighbouring_runs(left, right, LANES, run_length) for left, right in pairs]
     dots = add_neighbouring_runs(sums[0], sums[0], LANES // 2, 1)
-    address = builder.bitcast(builder.gep(scores, [scores_start]), dots.type.as_pointer())
+    address = builder.bitcast(builder.gep(scores, [first_key]), dots.type.as_pointer())
     builder.store(builder.fadd(builder.load(address, align=4), dots), address, align=4)
 
 
 @compiled_as(
-    _emit_add_dots, numba.void(numba.float32[::1], _INT, _FLOAT_POINTER, _INT, _FLOAT_POINTER, _INT[::1], _INT, _INT)
+    _emit_add_dots, numba.void(numba.float32[::1], _INT, _FLOAT_POINTER, _INT, _WORD_POINTER, _INT[::1], _INT, _INT)
 )
 def _add_dots(
     scores: Floats,
-    scores_start: int,
+    first_key: int,
     queries: Floats,
     query_start: int,
-    keys_values: Floats,
+    cache: Words,
     key_starts: Longs,
-    first_key: int,
     column: int,
+    mask: int,
 ) -> None:
     """Add to eight scores the dot products of a vector of the query with those of the keys from `first_key` on."""
     for index in range(_KEYS_PER_GROUP):
-        key = load(keys_values, key_starts[first_key + index] + column)
-        scores[scores_start + index] += dot(load(queries, query_start), key)
+        key = (cache[key_starts[first_key + index] + column :][:LANES] & mask).view(np.float32)
+        scores[first_key + index] += dot(load(queries, query_start), key)
+
+
+@compiled_as(_emit_load_values, VECTOR(_WORD_POINTER, _INT, _INT))
+def _load_values(cache: Words, start: int, shift: int) -> Floats:
+    """Return the vector of floats that the words from `start` on are, once they are shifted up."""
+    return (cache[start : start + LANES] << shift).view(np.float32)
+
+
+@compiled_as(_emit_prefetch, numba.void(_WORD_POINTER, _INT, _INT))
+def _prefetch(cache: Words, start: int, value_offset: int) -> None:
+    """Begin to fetch a vector of a key, and one of its value, from main memory."""
+
+
+@operation
+def store_entries(
+    part: int,
+    parts: int,
+    rows: int,
+    width: int,
+    x: Words,
+    x_stride: int,
+    entries: Words,
+    cache: Words,
+    cache_stride: int,
+    is_halved: int,
+) -> None:
+    """Write each row's key and value, which are the last two blocks of `x`, to its one of the cache's `entries`."""
+    for row in range(*partition(rows, part, parts)):
+        key_start = (row + 1) * x_stride - 2 * width
+        start = np.int64(entries[row]) * cache_stride
+        if is_halved:
+            for column in range(width):
+                key = np.int32(x[key_start + column] + 0x8000)
+                value = np.int32(x[key_start + width + column] + 0x8000)
+                cache[start + column] = key & _UPPER_HALF | value >> 16 & np.int64(0xFFFF)
+        else:
+            for column in range(2 * width):
+                cache[start + column] = x[key_start + column]
 
 
 @operation
 def attention(
     part: int,
     parts: int,
-    sentences: int,
-    rows_per_sentence: int,
+    rows: int,
     heads: int,
     width: int,
     queries: Floats,
     query_stride: int,
-    keys_values: Floats,
-    key_offset: int,
-    sentence_stride: int,
-    key_stride: int,
-    live_ids: Longs,
-    key_lengths: Longs,
-    length_sentence_stride: int,
-    length_query_stride: int,
+    cache: Words,
+    cache_stride: int,
+    is_halved: int,
+    parents: Words,
+    last_entries: Words,
+    key_counts: Words,
     max_keys: int,
-    is_step: int,
-    lineage: Words,
     bias_length: int,
     position_bias: Floats,
+    positions: Words,
+    keeps_weights: int,
+    summed_weights: Floats,
     out: Floats,
 ) -> None:
-    """Compute `DotProductAttention`, with a query in each row. In `keys_values`, each key is followed by its value.
+    """Compute multi-head attention, with a query in each row.
 
-    If it `is_step`, a query is a hypothesis: it appends its own key and value to the KV cache, and sees the entries
-    that its row of `lineage` [rows, max_keys] names. Unless `bias_length` is 0, `position_bias` is
-    [heads, bias_length], for the offsets from `-max_keys` on.
+    A row's keys are a chain of the cache's entries, which leads back from its last one through their `parents`.
+    Unless `bias_length` is 0, `position_bias` is [heads, bias_length], for the offsets from `-max_keys` on.
+    If it `keeps_weights`, those of all heads are added to `summed_weights` [rows, max_keys].
     """
     head_width = width // heads
     max_padded = -(-max_keys // LANES) * LANES
     vectors_per_head = head_width // LANES
     scale = np.float32(head_width**-0.5)
-    weights = np.empty(heads * max_padded, np.float32)
-    key_starts = np.empty(max_padded, np.int64)
-    mask = np.empty(max_padded, np.float32)
+    key_mask = _UPPER_HALF if is_halved else -1
+    value_shift = 16 if is_halved else 0
+    value_offset = 0 if is_halved else width
+    weights = np.empty(_MAX_SIBLINGS * max_padded, np.float32)
+    key_starts = np.empty(_MAX_SIBLINGS * max_padded, np.int64)
+    mask = np.empty(_MAX_SIBLINGS * max_padded, np.float32)
     ones = np.empty(LANES, np.float32)
     for lane in range(LANES):
         ones[lane] = 1
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
-        sentence = live_ids[row // rows_per_sentence]
-        position = row % rows_per_sentence
-        query_start = row * query_stride
-        key_count = key_lengths[sentence * length_sentence_stride + position * length_query_stride]
-        blocks = (key_count + LANES - 1) // LANES
-        padded = blocks * LANES  # with copies of the last key, which the mask hides
-        for key in range(padded):
-            entry = lineage[row * max_keys + min(key, key_count - 1)] if is_step else min(key, key_count - 1)
-            key_starts[key] = key_offset + sentence * sentence_stride + entry * key_stride
-            mask[key] = _MASKED * (key >= key_count)
-        if is_step:
-            position = key_count - 1
-            new_entry_start = key_starts[key_count - 1]
-            for column in range(2 * width):
-                keys_values[new_entry_start + column] = queries[query_start + width + column]
+    first_row, end_row = partition(rows, part, parts)
+    while first_row < end_row:
+        # The rows of one sentence share most of their keys. They take a head together, which then stays in the cache.
+        siblings = 0
+        padded = 0
+        while siblings < min(_MAX_SIBLINGS, end_row - first_row):
+            key_count = key_counts[first_row + siblings]
+            padded = padded or -(-key_count // LANES) * LANES  # with copies of the last key, which the mask hides
+            if key_count > padded or key_count <= padded - LANES:
+                break
+            entry = last_entries[first_row + siblings]
+            for key in range(padded - 1, -1, -1):
+                key_starts[siblings * padded + key] = entry * cache_stride
+                mask[siblings * padded + key] = _MASKED * (key >= key_count)
+                if key < key_count:
+                    entry = parents[entry]
+            if key_starts[siblings * padded] != key_starts[0]:
+                break
+            siblings += 1
 
-        # weights = QKᵀ
-        for block in range(heads * blocks):
-            store(weights, block * LANES, zeros())
         for head in range(heads):
             head_start = head * head_width
-            for vector in range(vectors_per_head):
-                column = head_start + vector * LANES
-                for group in range((key_count + _KEYS_PER_GROUP - 1) // _KEYS_PER_GROUP):
-                    key = group * _KEYS_PER_GROUP
-                    start = head * padded + key
-                    _add_dots(weights, start, queries, query_start + column, keys_values, key_starts, key, column)
-            for column in range(head_start + vectors_per_head * LANES, head_start + head_width):
-                for key in range(key_count):
-                    key_element = keys_values[key_starts[key] + column]
-                    weights[head * padded + key] += queries[query_start + column] * key_element
+            odd_columns = range(head_start + vectors_per_head * LANES, head_start + head_width)
 
-        # weights = exp(scores - their maximum), where scores = weights / √d + mask + bias
-        for head in range(heads):
-            max_score = _MASKED
-            bias_start = head * bias_length + max_keys - position
-            for block in range(blocks):
-                start = head * padded + block * LANES
-                scores = add_scaled(load(mask, block * LANES), scale, load(weights, start))
-                if bias_length:
-                    scores = add_scaled(scores, _ONE, load(position_bias, bias_start + block * LANES))
-                store(weights, start, scores)
-                max_score = larger(max_score, reduce_max(scores))
-            for block in range(head * blocks, (head + 1) * blocks):
-                store(weights, block * LANES, add_scaled(load(weights, block * LANES), -max_score, load(ones, 0)))
-        for index in range(heads * padded):
-            weights[index] = exp(weights[index])
+            # weights = QKᵀ / √d + mask + bias, less their maximum
+            for sibling in range(siblings):
+                row = first_row + sibling
+                first = sibling * padded
+                query_start = row * query_stride
+                for start in range(first, first + padded, LANES):
+                    store(weights, start, zeros())
+                for column in range(head_start, head_start + vectors_per_head * LANES, LANES):
+                    for start in range(first, first + key_counts[row], _KEYS_PER_GROUP):
+                        _add_dots(weights, start, queries, query_start + column, cache, key_starts, column, key_mask)
+                for column in odd_columns:
+                    for key in range(first, first + key_counts[row]):
+                        element = np.int32(cache[key_starts[key] + column] & key_mask).view(np.float32)
+                        weights[key] += queries[query_start + column] * element
+            for sibling in range(siblings):
+                first = sibling * padded
+                max_score = _MASKED
+                bias_start = head * bias_length + max_keys - positions[first_row + sibling] - first
+                for start in range(first, first + padded, LANES):
+                    scores = add_scaled(load(mask, start), scale, load(weights, start))
+                    if bias_length:
+                        scores = add_scaled(scores, _ONE, load(position_bias, bias_start + start))
+                    store(weights, start, scores)
+                    max_score = larger(max_score, reduce_max(scores))
+                for start in range(first, first + padded, LANES):
+                    store(weights, start, add_scaled(load(weights, start), -max_score, load(ones, 0)))
+            for start in range(0, siblings * padded, LANES):
+                store(weights, start, exp(load(weights, start)))
 
-        # out = weights V / Σ weights
-        for head in range(heads):
-            head_start = head * head_width
-            total = np.float32(0)
-            for block in range(head * blocks, (head + 1) * blocks):
-                total += dot(load(weights, block * LANES), load(ones, 0))
-            for vector in range(vectors_per_head):
-                context = zeros()
-                column = head_start + vector * LANES
-                for key in range(key_count):
-                    value = load(keys_values, key_starts[key] + width + column)
-                    context = add_scaled(context, weights[np.uintp(head * padded + key)], value)
-                store(out, row * width + column, add_scaled(zeros(), _ONE / total, context))
-            for column in range(head_start + vectors_per_head * LANES, head_start + head_width):
-                weighted_sum = np.float32(0)
-                for key in range(key_count):
-                    weighted_sum += weights[head * padded + key] * keys_values[key_starts[key] + width + column]
-                out[row * width + column] = weighted_sum / total
+            # out = weights V / Σ weights
+            for sibling in range(siblings):
+                row = first_row + sibling
+                first = sibling * padded
+                total = np.float32(0)
+                for start in range(first, first + padded, LANES):
+                    total += dot(load(weights, start), load(ones, 0))
+                for column in range(head_start, head_start + vectors_per_head * LANES, LANES):
+                    even_sum = zeros()  # two sums, so that neither waits for its last term
+                    odd_sum = zeros()
+                    for key in range(first, first + key_counts[row], 2):
+                        even_start = key_starts[np.uintp(key)] + column
+                        odd_start = key_starts[np.uintp(key + 1)] + column
+                        values = _load_values(cache, even_start + value_offset, value_shift)
+                        even_sum = add_scaled(even_sum, weights[np.uintp(key)], values)
+                        values = _load_values(cache, odd_start + value_offset, value_shift)
+                        odd_sum = add_scaled(odd_sum, weights[np.uintp(key + 1)], values)
+                        if not sibling:
+                            _prefetch(cache, even_start + head_width, value_offset)
+                            _prefetch(cache, odd_start + head_width, value_offset)
+                    context = add_scaled(zeros(), _ONE / total, add_scaled(even_sum, _ONE, odd_sum))
+                    store(out, row * width + column, context)
+                for column in odd_columns:
+                    weighted_sum = np.float32(0)
+                    for key in range(first, first + key_counts[row]):
+                        word = cache[key_starts[key] + value_offset + column] << value_shift
+                        weighted_sum += weights[key] * np.int32(word).view(np.float32)
+                    out[row * width + column] = weighted_sum / total
+                if keeps_weights:
+                    for key in range(key_counts[row]):
+                        summed_weights[row * max_keys + key] += weights[first + key] / total
+        first_row += siblings

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from dragoman.nn.packed.native import Bytes, Halves, Longs, Words, operation, partition, strict_operation
+from dragoman.nn.packed.native import Bytes, Halves, Words, operation, partition, strict_operation
 from dragoman.nn.packed.tile import (
     BIAS,
     COLUMN_TERMS,
     FP32,
     INPUT_SCALE,
     INPUT_ZERO_POINT,
-    INT8,
-    INT8_TILE_ROWS,
     NONZERO_COUNT,
     PANEL,
     ROW_TERMS,
@@ -28,15 +26,13 @@ SPARSE_COST = 6
 _SPARSE_ROW_OVERHEAD = 32  # what it costs to begin a row, in nonzeros
 _MIN_SPARSE_ROWS_TO_PREFETCH = 24  # fewer use only part of a panel
 _HALF_CACHE_LINE_BYTES = 32
-_ROWS_PER_BLOCK = 192  # few enough to stay in the cache while all the panels pass
+_MAX_ROWS_PER_BLOCK = 192  # few enough to stay in the cache while all the panels pass
 
 
 @operation
-def copy_rows(
-    part: int, parts: int, sentences: int, rows_per_sentence: int, width: int, stride: int, x: Words, out: Words
-) -> None:
+def copy_rows(part: int, parts: int, rows: int, width: int, stride: int, x: Words, out: Words) -> None:
     """Copy fp32 rows, and list the indices of the nonzeros where those are few, as they are after T5's ReLU."""
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+    for row in range(*partition(rows, part, parts)):
         nonzeros = 0
         for column in range(width):
             out[row * stride + column] = x[row * width + column]
@@ -50,11 +46,9 @@ def copy_rows(
 
 
 @operation
-def round_rows(
-    part: int, parts: int, sentences: int, rows_per_sentence: int, width: int, stride: int, x: Words, out: Halves
-) -> None:
+def round_rows(part: int, parts: int, rows: int, width: int, stride: int, x: Words, out: Halves) -> None:
     """Round fp32 rows to the nearest bf16, and in a tie to the even one."""
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+    for row in range(*partition(rows, part, parts)):
         for column in range(width):
             bits = x[row * width + column]
             out[2 * row * stride + column] = np.int32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16 & 0xFFFF
@@ -65,16 +59,16 @@ def round_rows(
 def quantize_rows(
     part: int,
     parts: int,
-    sentences: int,
-    rows_per_sentence: int,
+    rows: int,
     width: int,
+    depth: int,
     stride: int,
     x: Floats,
     out: Bytes,
     terms: Floats,
 ) -> None:
     """Quantize each row to bytes, with a scale and a zero point of its own. `out` and `terms` are the same memory."""
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+    for row in range(*partition(rows, part, parts)):
         minimum = np.float32(0)
         maximum = np.float32(1e-20)
         for column in range(width):
@@ -85,7 +79,7 @@ def quantize_rows(
         for column in range(width):
             level = np.rint(x[row * width + column] * inverse_scale + zero_point)
             out[4 * row * stride + column] = np.int32(larger(smaller(level, np.float32(255)), np.float32(0)))
-        terms_start = row * stride + (width + 3) // 4
+        terms_start = row * stride + depth
         terms[terms_start + INPUT_SCALE] = np.float32(1) / inverse_scale
         terms[terms_start + INPUT_ZERO_POINT] = zero_point
 
@@ -103,16 +97,15 @@ def _is_sparse(inputs: Words, first_row: int, row_count: int, stride: int, depth
 def matmul(
     part: int,
     parts: int,
-    sentences: int,
-    rows_per_sentence: int,
+    rows: int,
     precision: int,
     depth: int,
     inputs: Words,
     input_stride: int,
     weights: Words,
     columns: int,
-    is_batched: int,
-    live_ids: Longs,
+    has_matrix_ids: int,
+    matrix_ids: Words,
     out: Floats,
     first_column: int,
     out_stride: int,
@@ -120,18 +113,22 @@ def matmul(
 ) -> None:
     """Multiply `inputs` by this part's panels of `weights`, and write the results from `first_column` on.
 
-    If it `is_batched`, each sentence takes the matrix that `live_ids` names. `scratch` holds a tile of the last
-    panel, if that is not full.
+    If it `has_matrix_ids`, those name each row's matrix among the `weights`. `scratch` holds a tile of the last panel,
+    if that is not full.
     """
-    rows = sentences * rows_per_sentence
     panels = -(-columns // PANEL)
     panel_size = (depth + COLUMN_TERMS) * PANEL
-    block_size = rows_per_sentence if is_batched else _ROWS_PER_BLOCK
-    for first_row in range(0, rows, block_size):
-        row_count = min(block_size, rows - first_row)
+    blocks = -(-rows // _MAX_ROWS_PER_BLOCK)
+    end_row = 0
+    while end_row < rows:
+        first_row = end_row
+        end_row = first_row + 1 if has_matrix_ids else min(first_row - (-rows // blocks), rows)
+        while has_matrix_ids and end_row < rows and matrix_ids[end_row] == matrix_ids[first_row]:
+            end_row += 1
+        row_count = end_row - first_row
         sparse = precision == FP32 and _is_sparse(inputs, first_row, row_count, input_stride, depth)
-        tiles = row_count if sparse else -(-row_count // (INT8_TILE_ROWS if precision == INT8 else TILE_ROWS))
-        matrix_start = live_ids[first_row // rows_per_sentence] * panels if is_batched else 0
+        tiles = row_count if sparse else -(-row_count // TILE_ROWS)
+        matrix_start = matrix_ids[first_row] * panels if has_matrix_ids else 0
         start, stop = partition(panels, part, parts)
         for panel in range(start, stop):
             weights_start = (matrix_start + panel) * panel_size
@@ -173,8 +170,7 @@ def matmul(
 def dequantize(
     part: int,
     parts: int,
-    sentences: int,
-    rows_per_sentence: int,
+    rows: int,
     depth: int,
     inputs: Floats,
     input_stride: int,
@@ -183,7 +179,7 @@ def dequantize(
     out: Floats,
 ) -> None:
     """Dequantize a library's int8 sums, to the same bits as a tile would. `terms` is [COLUMN_TERMS, columns]."""
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+    for row in range(*partition(rows, part, parts)):
         row_terms_start = row * input_stride + depth
         scale = inputs[row_terms_start + INPUT_SCALE]
         zero_point = inputs[row_terms_start + INPUT_ZERO_POINT]

@@ -20,8 +20,8 @@ Words = NDArray[np.int32]
 Longs = NDArray[np.int64]
 
 MAX_OPERANDS = 20
-ADDRESS, PARTS, OPERAND_COUNT, FIRST_OPERAND = range(4)
-"""The columns of an instruction."""
+ADDRESS, COST, MIN_ROWS, OPERAND_COUNT, FIRST_OPERAND = range(5)
+"""The columns of an instruction. It takes as many parts as its cost for each row calls for."""
 
 # The threads' two counters stand in cache lines of their own.
 TICKETS = 0
@@ -33,7 +33,7 @@ _SPINS_BEFORE_YIELDING = 2000
 
 
 class Operation:
-    """An operation is a function of `(part, parts, sentences, *operands)` that does one part of the work.
+    """An operation is a function of `(part, parts, rows, *operands)` that does one part of the work.
 
     Operands are whole numbers and flat arrays, as annotated. Compiled, an array is a bare pointer. Every row
     is computed in the same order whatever stands beside it, so no result depends on the batch or the threads.
@@ -117,7 +117,7 @@ def _emit_yield_thread(builder: Any) -> None:
 
 
 @compiled_as(_emit_invoke, numba.void(numba.int64[::1], *[numba.int64] * 4))
-def _invoke(program: Longs, start: int, part: int, parts: int, sentences: int) -> None:
+def _invoke(program: Longs, start: int, part: int, parts: int, rows: int) -> None:
     """Call the instruction that begins at `start`. With the JIT off, a tape calls its operations itself."""
 
 
@@ -147,7 +147,7 @@ def _wait_until_done(counters: Longs, parts: int) -> None:
 
 
 @kernel
-def execute(program: Longs, sentences: int, max_parts: int, counters: Longs) -> None:
+def execute(program: Longs, rows: int, cost_per_part: int, max_parts: int, counters: Longs) -> None:
     """Run the instructions in order. Any number of threads may join in, with the same zeroed `counters`.
 
     A thread draws a ticket for the next part, and waits only for earlier instructions' parts that are
@@ -157,10 +157,11 @@ def execute(program: Longs, sentences: int, max_parts: int, counters: Longs) -> 
     earlier_parts = 0
     ticket = _atomic_increment(counters, TICKETS)
     while start < len(program):
-        parts = min(program[start + PARTS], max_parts)
+        cost = program[start + COST] * max(rows, program[start + MIN_ROWS])
+        parts = min(1 + cost // cost_per_part, max_parts)
         while ticket < earlier_parts + parts:
             _wait_until_done(counters, earlier_parts)
-            _invoke(program, start, ticket - earlier_parts, parts, sentences)
+            _invoke(program, start, ticket - earlier_parts, parts, rows)
             _atomic_increment(counters, DONE)
             ticket = _atomic_increment(counters, TICKETS)
         earlier_parts += parts

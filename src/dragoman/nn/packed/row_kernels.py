@@ -1,25 +1,48 @@
-"""These operations treat each row by itself: norms, activations and the softmax."""
+"""These operations treat each row by itself: embeddings, norms and activations."""
 
 import math
 
 import numpy as np
 
-from dragoman.nn.packed.native import Longs, operation, partition
+from dragoman.nn.packed.native import Words, operation, partition
 from dragoman.nn.simd import Floats, exp, kernel, larger
 
 RELU, GELU, GELU_TANH, SWISH = range(4)
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
-_LOWEST = np.finfo(np.float32).min
+
+
+@operation
+def embed(
+    part: int,
+    parts: int,
+    rows: int,
+    width: int,
+    tokens: Words,
+    table: Floats,
+    has_sinusoids: int,
+    positions: Words,
+    sinusoids: Floats,
+    out: Floats,
+) -> None:
+    """Write each token's row of `table` times √width, plus the `sinusoids` of its position if there are any."""
+    scale = np.float32(width**0.5)
+    for row in range(*partition(rows, part, parts)):
+        start = np.int64(tokens[row]) * width
+        for column in range(width):
+            out[row * width + column] = table[start + column] * scale
+        if has_sinusoids:
+            start = np.int64(positions[row]) * width
+            for column in range(width):
+                out[row * width + column] += sinusoids[start + column]
 
 
 @operation
 def add_and_normalize(
     part: int,
     parts: int,
-    sentences: int,
-    rows_per_sentence: int,
+    rows: int,
     width: int,
     x: Floats,
     has_branch: int,
@@ -33,7 +56,7 @@ def add_and_normalize(
 
     `terms` holds the weights, the biases and epsilon. Unless it `has_branch`, `residual` must be `x`.
     """
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+    for row in range(*partition(rows, part, parts)):
         start = row * width
         mean = _ZERO
         variance = _ZERO
@@ -71,8 +94,7 @@ def _normal_cdf(x: np.float32) -> np.float32:
 def activate(
     part: int,
     parts: int,
-    sentences: int,
-    rows_per_sentence: int,
+    rows: int,
     width: int,
     function: int,
     gated: int,
@@ -83,7 +105,7 @@ def activate(
     # The tanh form of GELU is a swish too, of a cubic.
     linear = np.float32(1 if function == SWISH else math.sqrt(8 / math.pi))
     cubic = np.float32(0 if function == SWISH else 0.044715 * linear)
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
+    for row in range(*partition(rows, part, parts)):
         start = row * width * (1 + gated)
         out_start = row * width
         if function == RELU:
@@ -99,41 +121,3 @@ def activate(
         if gated:
             for column in range(width):
                 out[out_start + column] *= x[start + width + column]
-
-
-@operation
-def log_softmax(part: int, parts: int, sentences: int, rows_per_sentence: int, width: int, x: Floats) -> None:
-    """Replace each row of `x` by its log-softmax."""
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
-        start = row * width
-        max_logit = _LOWEST
-        total = _ZERO
-        for column in range(width):
-            max_logit = larger(max_logit, x[start + column])
-        for column in range(width):
-            total += exp(x[start + column] - max_logit)
-        normalizer = max_logit + np.log(total)
-        for column in range(width):
-            x[start + column] -= normalizer
-
-
-@operation
-def scatter_shortlist(
-    part: int,
-    parts: int,
-    sentences: int,
-    rows_per_sentence: int,
-    list_size: int,
-    x: Floats,
-    live_ids: Longs,
-    tokens: Longs,
-    width: int,
-    out: Floats,
-) -> None:
-    """Put the scores of each sentence's `tokens` [sentences, list_size] in place, and rule out all others."""
-    for row in range(*partition(sentences * rows_per_sentence, part, parts)):
-        tokens_start = live_ids[row // rows_per_sentence] * list_size
-        for column in range(width):
-            out[row * width + column] = -np.inf
-        for column in range(list_size):
-            out[row * width + tokens[tokens_start + column]] = x[row * list_size + column]

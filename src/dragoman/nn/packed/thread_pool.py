@@ -1,17 +1,19 @@
 """The threads of this pool each take whole batches, and help with the others' steps when there is none left."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from dragoman.nn.hardware import torch_threads
-from dragoman.nn.packed.buffers import BufferPool
-
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_MAX_SECONDS_OFF_CORE = 0.02  # more than a tick of any system's clock for threads
+_REST_SECONDS = 2.0
 
 current_pool: ContextVar["ThreadPool | None"] = ContextVar("pool", default=None)
 """The pool whose job this thread is running, if any."""
@@ -20,23 +22,45 @@ current_pool: ContextVar["ThreadPool | None"] = ContextVar("pool", default=None)
 class ThreadPool:
     """This thread pool is the calling thread and `threads - 1` others. Several threads may call it at once."""
 
-    def __init__(self, threads: int, *, lends_to_torch: bool = False) -> None:
-        """With `lends_to_torch`, threads that have no job become torch's intra-op threads instead."""
+    def __init__(
+        self,
+        threads: int,
+        torch_threads: Callable[[int], AbstractContextManager[Any]] = nullcontext,
+        *,
+        lends_to_torch: bool = False,
+    ) -> None:
+        """Jobs that use torch need its function that sets the intra-op threads. Each then gets one.
+
+        With `lends_to_torch`, threads that have no job become further intra-op threads.
+        """
         self.threads = threads
-        self.buffers = BufferPool()
+        self._torch_threads = torch_threads
         self._lends_to_torch = lends_to_torch
         self._executor = ThreadPoolExecutor(max(threads - 1, 1), "dragoman")
+        self._helpers_rest_until = 0.0
         self._busy_threads: set[int] = set()
 
     @property
     def idle_count(self) -> int:
         """Return how many threads are free to help with a step."""
-        return 0 if self._lends_to_torch else max(self.threads - len(self._busy_threads), 0)
+        if self._lends_to_torch or time.perf_counter() < self._helpers_rest_until:
+            return 0
+        return max(self.threads - len(self._busy_threads), 0)
 
-    def start_helpers(self, count: int, function: Callable[..., None], *arguments: Any) -> None:
-        """Have `count` threads call `function`, without waiting for them."""
-        for _ in range(count):
-            self._executor.submit(function, *arguments)
+    def run_with_helpers(self, count: int, function: Callable[..., None], *arguments: Any) -> None:
+        """Call `function`, and have `count` other threads call it too, without waiting for those.
+
+        If other programs have the cores, the threads mostly wait for each other. Helpers then rest for a while.
+        """
+        seconds_off_core = time.thread_time() - time.perf_counter()
+        try:
+            for _ in range(count):
+                self._executor.submit(function, *arguments)
+        finally:  # even after Ctrl-C, or a helper might go on writing to memory that has been freed
+            function(*arguments)
+        seconds_off_core += time.perf_counter() - time.thread_time()
+        if seconds_off_core > _MAX_SECONDS_OFF_CORE:
+            self._helpers_rest_until = time.perf_counter() + _REST_SECONDS
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Return the result of `function` for each job. Jobs begin in order, so the longest should come first."""
@@ -48,7 +72,7 @@ class ThreadPool:
             current_pool.set(self)
             self._busy_threads.add(threading.get_ident())
             try:
-                with torch_threads(self.threads // workers if self._lends_to_torch else 1):
+                with self._torch_threads(self.threads // workers if self._lends_to_torch else 1):
                     while True:
                         try:
                             index, job = queue.popleft()
@@ -61,7 +85,7 @@ class ThreadPool:
                 current_pool.set(None)
 
         # Set here first, so that the others find one thread as torch's default, and restore the same.
-        with torch_threads(1):
+        with self._torch_threads(1):
             futures = [self._executor.submit(work) for _ in range(workers - 1)]
             try:
                 work()

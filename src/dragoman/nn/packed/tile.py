@@ -5,16 +5,17 @@ that is summed over. Weights stand in panels [depth + COLUMN_TERMS, PANEL] that 
 A tile is a few rows of input times one panel, and its sums never leave the registers.
 """
 
+import platform
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
 from dragoman.nn.packed.native import Words
-from dragoman.nn.simd import Floats, broadcast, call_intrinsic, compiled_as
+from dragoman.nn.simd import Floats, broadcast, call_intrinsic, compiled_as, emit_prefetch
 
 # A precision is named by the number of its values in a word.
 FP32 = 1
@@ -35,13 +36,24 @@ _LANES = 16 if "avx512bw" in _FEATURES else 8 if "avx2" in _FEATURES else 4
 _HAS_VNNI = _LANES > 4 and ("avx512vnni" if _LANES == 16 else "avxvnni") in _FEATURES
 _HAS_BF16 = _LANES == 16 and "avx512bf16" in _FEATURES
 
-HAS_FAST_INT8 = _LANES > 4
+_IS_APPLE_SILICON = platform.system() == "Darwin" and platform.machine() == "arm64"  # which lists few of its features
+_HAS_ARM_DOT_PRODUCT = "dotprod" in _FEATURES or (_IS_APPLE_SILICON and numba.config.CPU_FEATURES is None)
+
+HAS_FAST_INT8 = _LANES > 4 or _HAS_ARM_DOT_PRODUCT
+MAY_TRAIL_LIBRARIES = _LANES == 4 or "amx-int8" in _FEATURES
+"""Whether the processor may have a matrix unit, or vectors, that only a library knows."""
 PANEL = 2 * _LANES
-TILE_ROWS = 12 if _LANES == 16 else 6
+TILE_ROWS = 12 if _LANES == 16 or _HAS_ARM_DOT_PRODUCT else 6
 """Two vectors of sums for each row, with room left in the 32 or 16 registers for the factors."""
-INT8_TILE_ROWS = TILE_ROWS if _HAS_VNNI or _LANES == 16 else 4
-MAX_INT8_WEIGHT = 63 if HAS_FAST_INT8 and not _HAS_VNNI else 127
-"""Without VNNI, pairs of products are added in 16 bits, and must not saturate."""
+FREE_ROWS = 2 * TILE_ROWS if _HAS_VNNI else TILE_ROWS
+"""About how many rows a matmul can take while it waits for a large network's weights anyway."""
+ADDS_IN_16_BITS = _LANES > 4 and not _HAS_VNNI
+"""Without VNNI, the products of `WORDS_PER_RUN` words are added in 16 bits, which saves three multiplications in eight.
+
+The weights are then scaled so that no such sum can overflow.
+"""
+WORDS_PER_RUN = 4
+"""The depth of an int8 matmul is a multiple of this."""
 
 _WORD = ir.IntType(32)
 _LONG = ir.IntType(64)
@@ -49,6 +61,7 @@ _WORDS = ir.VectorType(_WORD, _LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), _LANES)
 _HALVES = ir.VectorType(ir.IntType(16), 2 * _LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * _LANES)
+_TOP_BITS = -0x7F7F7F80  # 0x80 in each byte of a word
 
 
 def _multiply_add_fp32(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -68,17 +81,30 @@ def _multiply_add_int8(builder: Any, sums: Any, inputs: Any, weights: Any) -> An
     """Emit the sums of four products of bytes. Those of the inputs are unsigned, and those of the weights signed."""
     if _HAS_VNNI:
         return call_intrinsic(builder, f"llvm.x86.avx512.vpdpbusd.{32 * _LANES}", _WORDS, sums, inputs, weights)
-    if HAS_FAST_INT8:
-        madd_bytes = "avx512.pmaddubs.w.512" if _LANES == 16 else "avx2.pmadd.ub.sw"
-        madd_halves = "avx512.pmaddw.d.512" if _LANES == 16 else "avx2.pmadd.wd"
-        factors = (builder.bitcast(words, _BYTES) for words in (inputs, weights))
-        pairs = call_intrinsic(builder, f"llvm.x86.{madd_bytes}", _HALVES, *factors)
-        return builder.add(sums, call_intrinsic(builder, f"llvm.x86.{madd_halves}", _WORDS, pairs, _HALVES(1)))
+    if _HAS_ARM_DOT_PRODUCT:  # it takes signed bytes; flipping the top bit takes 128 from each, which is given back
+        factors = (builder.bitcast(words, _BYTES) for words in (builder.xor(inputs, _WORDS(_TOP_BITS)), weights))
+        return call_intrinsic(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", _WORDS, sums, *factors)
     for shift in (0, 8, 16, 24):
         unsigned = builder.lshr(builder.shl(inputs, _WORDS(shift)), _WORDS(24))
         signed = builder.ashr(builder.shl(weights, _WORDS(shift)), _WORDS(24))
         sums = builder.add(sums, builder.mul(unsigned, signed))
     return sums
+
+
+def _multiply_add_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    """Emit the sums of two products of bytes in 16 bits, added to `sums` unless those are None."""
+    # This is assembly because LLVM would reorder the instructions, and then run out of registers.
+    binding.initialize_native_asmparser()
+    vectors = [inputs, weights] if sums is None else [inputs, weights, sums]
+    code = "vpmaddubsw $3, $2, $0" if sums is None else "vpmaddubsw $3, $2, $1; vpaddw $1, $0, $0"
+    constraints = "=v,=v,v,v" if sums is None else "=v,=&v,v,v,0"
+    function_type = ir.FunctionType(ir.LiteralStructType([_HALVES] * 2), [vector.type for vector in vectors])
+    return builder.extract_value(builder.asm(function_type, code, constraints, vectors, side_effect=True), 0)
+
+
+def _widen_pairs(builder: Any, halves: Any) -> Any:
+    intrinsic = "avx512.pmaddw.d.512" if _LANES == 16 else "avx2.pmadd.wd"
+    return call_intrinsic(builder, f"llvm.x86.{intrinsic}", _WORDS, halves, _HALVES(1))
 
 
 def _forbid_unrolling(body: Any) -> None:
@@ -88,6 +114,11 @@ def _forbid_unrolling(body: Any) -> None:
     node = ir.MDValue(module, [], name=str(len(module.metadata)))
     node.operands = (node, hint)
     body.terminator.set_metadata("llvm.loop", node)
+
+
+def _keep_in_memory(builder: Any, memory: Any) -> None:
+    """Emit nothing, in a way that keeps `memory` out of the registers."""
+    builder.asm(ir.FunctionType(ir.VoidType(), [memory.type]), "", "r,~{memory}", [memory], side_effect=True)
 
 
 class _TileEmitter:
@@ -122,12 +153,14 @@ class _TileEmitter:
 
         after = builder.append_basic_block()
         switch = builder.switch(builder.add(builder.mul(precision, _LONG(TILE_ROWS)), rows), after)
-        for case, max_rows in ((SPARSE, 1), (FP32, TILE_ROWS), (BF16, TILE_ROWS), (INT8, INT8_TILE_ROWS)):
+        for case, max_rows in ((SPARSE, 1), (FP32, TILE_ROWS), (BF16, TILE_ROWS), (INT8, TILE_ROWS)):
             for row_count in range(1, max_rows + 1):
                 block = builder.append_basic_block()
                 switch.add_case(_LONG(case * TILE_ROWS + row_count), block)
                 builder.position_at_end(block)
-                self._store_results(case, self._accumulate(case, row_count))
+                in_runs = case == INT8 and ADDS_IN_16_BITS
+                sums = self._accumulate_runs(row_count) if in_runs else self._accumulate(case, row_count)
+                self._store_results(case, sums)
                 builder.branch(after)
         builder.position_at_end(after)
 
@@ -152,6 +185,31 @@ class _TileEmitter:
             _forbid_unrolling(body)
         return [[builder.load(total) for total in row_sums] for row_sums in sums]
 
+    def _accumulate_runs(self, rows: int) -> list[list[Any]]:
+        """Do as `_accumulate` does in int8. The registers hold a run's sums in 16 bits, and the stack their totals."""
+        builder = self.builder
+        totals = cgutils.alloca_once(builder, ir.ArrayType(_WORDS, 2 * rows))
+        builder.store(totals.type.pointee(None), totals)
+        with cgutils.for_range(builder, builder.sdiv(self.depth, _LONG(WORDS_PER_RUN))) as loop:
+            sums: list[Any] = [None] * (2 * rows)
+            for word in range(WORDS_PER_RUN):
+                k = builder.add(builder.mul(loop.index, _LONG(WORDS_PER_RUN)), _LONG(word))
+                weights = [self._weight_vector(k, half) for half in range(2)]
+                for half in range(_LANES // 8):  # one for each cache line
+                    self._prefetch(builder.add(builder.mul(k, _LONG(2)), _LONG(half)))
+                for row in range(rows):
+                    inputs = self._input_vector(row, k)
+                    for index, vector in enumerate(weights, 2 * row):
+                        sums[index] = _multiply_add_pairs(builder, sums[index], inputs, vector)
+            _keep_in_memory(builder, totals)
+            for index, halves in enumerate(sums):
+                total = builder.gep(totals, [_WORD(0), _WORD(index)])
+                builder.store(builder.add(builder.load(total), _widen_pairs(builder, halves)), total)
+            body = builder.block
+        _forbid_unrolling(body)
+        vectors = [builder.load(builder.gep(totals, [_WORD(0), _WORD(index)])) for index in range(2 * rows)]
+        return [vectors[2 * row : 2 * row + 2] for row in range(rows)]
+
     def _store_results(self, precision: int, sums: list[list[Any]]) -> None:
         """Emit the epilogue, which dequantizes int8 sums, adds the bias and writes the tile."""
         builder = self.builder
@@ -166,6 +224,8 @@ class _TileEmitter:
                         builder.bitcast(self._input_vector(row, builder.add(self.depth, _LONG(term))), _FLOATS)
                         for term in (INPUT_SCALE, INPUT_ZERO_POINT)
                     )
+                    if _HAS_ARM_DOT_PRODUCT:
+                        total = builder.add(total, builder.mul(builder.fptosi(weight_sum, _WORDS), _WORDS(128)))
                     total = builder.fsub(builder.sitofp(total, _FLOATS), builder.fmul(zero_point, weight_sum))
                     total = builder.fmul(total, builder.fmul(scale, weight_scale))
                 offset = builder.add(builder.mul(self.out_stride, _LONG(row)), _LONG(half * _LANES))
@@ -189,11 +249,7 @@ class _TileEmitter:
     def _prefetch(self, steps: Any) -> None:
         builder = self.builder
         start = builder.bitcast(self.next_weights, cgutils.voidptr_t)
-        address = builder.gep(start, [builder.mul(steps, self.prefetch_step)])
-        for_reading = _WORD(0)
-        into_level_2 = _WORD(2)
-        as_data = _WORD(1)
-        call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_level_2, as_data)
+        emit_prefetch(builder, builder.gep(start, [builder.mul(steps, self.prefetch_step)]))
 
 
 _INT = numba.int64

@@ -20,12 +20,13 @@ import dragoman
 from dragoman import DragomanError
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import BOS, EOS
-from dragoman.engines.neural.inference import SearchOptions
+from dragoman.engines.neural.model import build_model
 from dragoman.engines.neural.pretrained.conversion import choose_direction, convert, open_family
+from dragoman.engines.neural.sessions.options import InferenceOptions, SearchOptions
+from dragoman.engines.neural.sessions.packed import PackedModel
 from dragoman.engines.registry import resolve
 from dragoman.formats.languages import Direction
 from dragoman.loading.pivots import plan_legs
-from dragoman.models.inference import optimize_for_inference
 from dragoman.text.pipeline import Sentence
 
 T5_SMALL = "google-t5/t5-small"
@@ -49,8 +50,8 @@ def assert_same_logits(name, prompt, pairs, tags=None):
         tokenizer.src_lang, tokenizer.tgt_lang = tags
     family = open_family(name)
     ours = convert(family, Direction("en", "de"))
-    plain = ours.network.eval()
-    packed = optimize_for_inference(convert(family, Direction("en", "de")).network, "fp32")
+    plain = build_model(ours).network.eval()
+    packed = PackedModel(ours, InferenceOptions("fp32")).scorer()
     for source, target in pairs:
         logits = reference(**tokenizer(prompt + source, text_target=target, return_tensors="pt")).logits[0]
         logits = logits[bool(tags) :]  # a target's tag is given, and not predicted
@@ -101,7 +102,7 @@ def test_beam_search_after_a_tag_scores_as_forcing_does_and_writes_no_tag(pretra
     (sentence,) = translator.pipeline.segment("The red car", 100)
     (result,) = translator.session.search([sentence.ids], SearchOptions([1.0], 3, 3, 1.0))
     pairs = [(sentence.ids, hypothesis.tokens) for hypothesis in result.hypotheses]
-    forced = [float(scores) for scores in translator.session.force(pairs)]
+    forced = [scores.item() for scores in translator.session.force(pairs)]
     assert [hypothesis.log_probability for hypothesis in result.hypotheses] == pytest.approx(forced, abs=1e-3)
     assert translator.session.attention(pairs)[0].shape == (len(pairs[0][1]), len(sentence.ids) - 1)
     assert ">>" not in translator.translate(["The red car"])[0]
@@ -244,7 +245,7 @@ def test_a_pivot_joins_groups_and_takes_the_closest_tag(folder):
 @pytest.mark.parametrize("kind", ["marian", "marian-two-vocabularies", "t5"])
 def test_the_configuration_decides_whether_the_output_table_is_used(pretrained, kind, tmp_path, caplog):
     def output_weight():
-        return convert(open_family(folder), Direction("en", "de")).network.output_weight
+        return build_model(convert(open_family(folder), Direction("en", "de"))).network.output_weight
 
     folder = shutil.copytree(pretrained(kind), tmp_path / "copy")
     tied = output_weight()

@@ -16,8 +16,8 @@ from dragoman.core.ragged import Ragged
 from dragoman.core.threads import parallel_map
 from dragoman.engines.hybrid.features.expected_bleu import DecodedCorpus
 from dragoman.engines.hybrid.features.folds import NBestBatch
-from dragoman.engines.hybrid.features.likelihood import RecurrentSpec
-from dragoman.engines.hybrid.features.spec import TrainingContext
+from dragoman.engines.hybrid.features.recurrent_files import read_recurrent_feature
+from dragoman.engines.hybrid.features.recurrent_training import RecurrentTraining
 from dragoman.features.events import TokenMap
 from dragoman.features.network import FeatureNetwork
 from dragoman.features.recurrent import RecurrentFeature
@@ -93,33 +93,30 @@ class _NBestRisk(RiskNetwork):
         return scores, GradedLists(candidates.sentence_bleu[rows.values], rows.offsets, references.lengths + 1)
 
 
-class BleuRnnSpec(RecurrentSpec):
-    """An unnormalised recurrent model of the target, trained for expected BLEU (Auli and Gao 2014)."""
+def train_for_expected_bleu(training: RecurrentTraining, folder: Path, budget: Budget) -> None:
+    """Train the network on the context's n-best lists, and leave the feature in `folder`."""
+    context = training.context
+    decoded: DecodedCorpus = context.decoded
+    if context.settings.rnn != "off":
+        rnn = read_recurrent_feature(folder.with_name("rnn"), context.phrases, "auto")
+        decoded = _rescore(decoded, rnn, context.cpu.threads)
+    untrained = training.initialize(folder, max(context.settings.feature_width // _WIDTH_DIVISOR, 2))
+    candidates = _Candidates.from_batches([*decoded.training, *decoded.development], untrained.encoder.token_map)
+    examples = _list_examples(decoded.training, first_index=0)
+    development = _list_examples(decoded.development, first_index=len(examples[0]))
 
-    trains_for_bleu = True
+    def save_weights(weights: Mapping[str, Tensor], summary: dict[str, Any]) -> None:
+        renamed = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
+        save_tensors(folder / NETWORK_WEIGHTS, renamed, summary)
 
-    def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
-        decoded: DecodedCorpus = context.decoded
-        if context.settings.rnn != "off":
-            rnn = self.load(folder.with_name("rnn"), context.phrases, "auto")
-            decoded = _rescore(decoded, rnn, context.cpu.threads)
-        untrained = self.initialize(folder, context, max(context.settings.feature_width // _WIDTH_DIVISOR, 2))
-        candidates = _Candidates.from_batches([*decoded.training, *decoded.development], untrained.encoder.token_map)
-        examples = _list_examples(decoded.training, first_index=0)
-        development = _list_examples(decoded.development, first_index=len(examples[0]))
-
-        def save_weights(weights: Mapping[str, Tensor], summary: dict[str, Any]) -> None:
-            renamed = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
-            save_tensors(folder / NETWORK_WEIGHTS, renamed, summary)
-
-        network = _NBestRisk(untrained.network, candidates)
-        task = TrainingTask(network, lambda *_: examples, development, save_weights, folder, selects_by_loss=True)
-        batch_tokens = int(np.clip(math.sqrt(count_labels(examples)), *_BATCH_TOKENS))
-        settings = TrainingSettings(
-            batch_tokens=batch_tokens, learning_rate=_LEARNING_RATE, embedding_learning_rate=_LEARNING_RATE
-        )
-        steps = math.ceil(_EPOCHS * count_labels(examples) / (2 * batch_tokens))
-        self.fit(task, context, settings, budget, steps)
+    network = _NBestRisk(untrained.network, candidates)
+    task = TrainingTask(network, lambda *_: examples, development, save_weights, folder, selects_by_loss=True)
+    batch_tokens = int(np.clip(math.sqrt(count_labels(examples)), *_BATCH_TOKENS))
+    settings = TrainingSettings(
+        batch_tokens=batch_tokens, learning_rate=_LEARNING_RATE, embedding_learning_rate=_LEARNING_RATE
+    )
+    steps = math.ceil(_EPOCHS * count_labels(examples) / (2 * batch_tokens))
+    training.fit(task, settings, budget, steps)
 
 
 def _rescore(decoded: DecodedCorpus, rnn: RecurrentFeature, threads: int) -> DecodedCorpus:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -26,8 +26,10 @@ from dragoman.nn.packed.tile import HAS_FAST_INT8
 from dragoman.phrase.features import PhraseFeature
 from dragoman.phrase.lexicon import AlignedCorpus
 from dragoman.runtime.hardware import Hardware
-from dragoman.runtime.machine import Machine, measure_machine
 from dragoman.store.manifest import Run
+
+if TYPE_CHECKING:
+    from dragoman.runtime.machine import Machine
 
 _MAX_EPOCHS = 10
 _WORDS_FOR_MAX_EPOCHS = 60_000
@@ -41,14 +43,16 @@ class TrainingContext:
 
     job: TrainingJob
     settings: HybridSettings
-    machine: Machine
+    machine: "Machine"
     """The machine that the translators train on, which may have a GPU."""
     decoded: Any = None
     """The decoder's n-best lists of the corpus, while features that learn from those are being trained."""
 
     @cached_property
-    def cpu(self) -> Machine:
+    def cpu(self) -> "Machine":
         """The machine that all other features train on, and that every feature runs on."""
+        from dragoman.runtime.machine import measure_machine
+
         is_cpu = self.machine.device.type == "cpu"
         return self.machine if is_cpu else measure_machine(Hardware(self.machine.threads, "cpu"))
 

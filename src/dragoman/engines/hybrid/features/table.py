@@ -1,8 +1,7 @@
 """The features that a hybrid can have."""
 
-from dragoman.engines.hybrid.features.bleu_rnn import BleuRnnSpec
 from dragoman.engines.hybrid.features.expected_bleu import SparseReorderingSpec
-from dragoman.engines.hybrid.features.likelihood import NgramSpec, RecurrentSpec
+from dragoman.engines.hybrid.features.likelihood import BleuRnnSpec, NgramSpec, RecurrentSpec
 from dragoman.engines.hybrid.features.spec import FeatureSpec
 from dragoman.engines.hybrid.features.translator import TranslatorSpec
 from dragoman.engines.hybrid.settings import FORWARD, REVERSE

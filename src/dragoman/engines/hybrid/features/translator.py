@@ -15,10 +15,9 @@ from dragoman.engines.base import TrainingJob, TrainingPlan
 from dragoman.engines.hybrid.features.spec import FeatureSpec, TrainingContext, feature_precision, part_run
 from dragoman.engines.hybrid.folder import copy_part
 from dragoman.engines.hybrid.settings import FORWARD, REVERSE
-from dragoman.engines.neural.inference import InferenceOptions
-from dragoman.engines.neural.model import read_neural_model
+from dragoman.engines.neural.sessions.options import InferenceOptions
 from dragoman.engines.neural.settings import NeuralSettings
-from dragoman.engines.neural.training import fit_network
+from dragoman.engines.neural.stored import read_stored_model
 from dragoman.engines.neural.translator import NeuralTranslator
 from dragoman.engines.phrase.model import PhraseModel
 from dragoman.engines.phrase.translator import resolve_placeholders
@@ -113,6 +112,8 @@ class TranslatorSpec(FeatureSpec):
         return 0 if context.settings.supplied_model(REVERSE if self.is_reverse else FORWARD) else math.inf
 
     def train(self, folder: Path, context: TrainingContext, budget: Budget) -> None:
+        from dragoman.engines.neural.training import fit_network
+
         name = REVERSE if self.is_reverse else FORWARD
         if model_name := context.settings.supplied_model(name):
             if not folder.exists():
@@ -130,6 +131,6 @@ class TranslatorSpec(FeatureSpec):
             fit_network(TrainingJob(folder, plan, run, data, budget, job.hardware), context.machine)
 
     def load(self, folder: Path, phrases: PhraseModel, precision: str | None) -> TranslatorFeature:
-        inference = InferenceOptions(feature_precision(precision), shortlist=False) if precision else None
-        translator = NeuralTranslator(read_neural_model(folder), inference, threads=1)
+        inference = InferenceOptions(precision and feature_precision(precision), shortlist=False)
+        translator = NeuralTranslator(read_stored_model(folder), inference, threads=1)
         return TranslatorFeature(translator, phrases.pipeline, reverse=self.is_reverse)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-import torch
+import numpy as np
 from pydantic import BaseModel, PositiveInt
-from torch import Tensor
 
+from dragoman.core.kernels import Array
 from dragoman.engines.neural.pretrained.family import OUTPUT_TABLE, Family, TableReader, Tables
 from dragoman.engines.neural.pretrained.repository import Repository
 
@@ -71,7 +71,7 @@ class BartFamily(Family):
             "decoder_feed_forward": config.decoder_ffn_dim,
         }
 
-    def tables(self, weights: Mapping[str, Tensor]) -> Tables:
+    def tables(self, weights: Mapping[str, Array]) -> Tables:
         config = self._config
         reader = TableReader(weights, self.repository.name)
         scale = 1 if config.scale_embedding else config.d_model**-0.5
@@ -81,18 +81,18 @@ class BartFamily(Family):
             source_names = [_SHARED_TABLE, _ENCODER_TABLE, _DECODER_TABLE, OUTPUT_TABLE]
             target_names = source_names
         output = reader.read_output(target_names, 1, tied=config.tie_word_embeddings)
-        bias = weights["final_logits_bias"][0] if "final_logits_bias" in weights else torch.zeros(len(output))
+        bias = weights["final_logits_bias"][0] if "final_logits_bias" in weights else np.zeros(len(output), np.float32)
         return Tables(reader.read(source_names, scale), reader.read([*target_names, OUTPUT_TABLE], scale), output, bias)
 
-    def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        state: dict[str, Tensor] = {}
+    def stacks(self, weights: Mapping[str, Array]) -> dict[str, Array]:
+        state: dict[str, Array] = {}
         for stack, sublayers in _SUBLAYERS.items():
             for index, (norm, projections) in enumerate(sublayers * self.settings[f"{stack}_layers"]):
                 layer = f"model.{stack}.layers.{index // len(sublayers)}"
                 for parameter in ("weight", "bias"):
                     state[f"{stack}.norms.{index}.{parameter}"] = weights[f"{layer}.{norm}.{parameter}"]
                     for name, parts in projections.items():
-                        fused = torch.cat([weights[f"{layer}.{part}.{parameter}"] for part in parts])
+                        fused = np.concatenate([weights[f"{layer}.{part}.{parameter}"] for part in parts])
                         state[f"{stack}.mixers.{index}.{name}.{parameter}"] = fused
             if self.dialect["norm_first"]:
                 for parameter in ("weight", "bias"):

@@ -1,14 +1,17 @@
 """Converting a pretrained model into a dragoman model: its direction, its text pipeline and its network."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from dragoman.core.compilation import digest_with_imports
 from dragoman.core.errors import DragomanError
+from dragoman.core.kernels import Array
 from dragoman.engines.neural.folder import CorpusStatistics, NeuralManifest
-from dragoman.engines.neural.model import NeuralModel, build_network
 from dragoman.engines.neural.pretrained.family import Family, Tables
 from dragoman.engines.neural.pretrained.hub import HubFiles
 from dragoman.engines.neural.pretrained.m2m100 import M2M100
@@ -16,8 +19,10 @@ from dragoman.engines.neural.pretrained.marian import Marian
 from dragoman.engines.neural.pretrained.repository import CONFIG, Repository
 from dragoman.engines.neural.pretrained.t5 import T5
 from dragoman.engines.neural.settings import NeuralSettings
+from dragoman.engines.neural.stored import StoredModel, StoredWeights
 from dragoman.formats.languages import Direction
-from dragoman.models.transformer import TransformerConfig
+from dragoman.models.settings import TransformerConfig
+from dragoman.store.cache import with_cached_arrays
 from dragoman.store.manifest import TEXT_VERSION, Run
 from dragoman.text.piece_pipeline import PiecePipeline
 
@@ -27,6 +32,8 @@ _FAMILIES: dict[str, type[Family]] = {family.name: family for family in (T5, Mar
 # Nothing is known of the training text, so these leave the model room.
 _HABITS = CorpusStatistics(longest_source=160, length_ratio=1.5, doubles=None)
 _BEAM = 4
+_SOURCE_TABLE = "source_embedding.weight"
+_OUTPUT_TABLE = "output_table"
 _DIRECTIONS_LISTED = 12
 
 
@@ -66,12 +73,53 @@ def choose_direction(family: Family, source: str | None, target: str | None) -> 
     raise DragomanError(f"{name} translates {listed}.{problem} Choose one of those with --from and --to.")
 
 
-def convert(family: Family, direction: Direction, *, pretokenized: bool = False) -> NeuralModel:
-    """Read the weights of a pretrained model into dragoman's layers, to translate in `direction`."""
-    weights = family.repository.read_weights()
-    run = Run(source=direction.source, target=direction.target, pretokenized=pretokenized, text_version=TEXT_VERSION)
+def convert(family: Family, direction: Direction, *, pretokenized: bool = False) -> StoredModel:
+    """Return a pretrained model in dragoman's terms, to translate in `direction`."""
+    repository = family.repository
+    files = repository.weight_files()
+    special_ids = [(side.unknown, side.start, side.end) for side in (family.source, family.target)]
+    recipe = f"{digest_with_imports(__name__)} {repository.config} {special_ids}"
+    explain = partial(_explain_misfit, family)
+    tables_read: list[dict[str, Array]] = []
+
+    def measure_tables() -> dict[str, Array]:
+        tables = family.tables(repository.read_weights())
+        tables_read.append(_reorder_tables(family, tables))
+        is_present = [name in tables_read[0] for name in (_SOURCE_TABLE, _OUTPUT_TABLE)]
+        return {"tables": np.array([len(tables.source), len(tables.target), *is_present], np.int64)}
+
+    def read_weights() -> dict[str, Array]:
+        weights = repository.read_weights()
+        tables = tables_read.pop() if tables_read else _reorder_tables(family, family.tables(weights))
+        return tables | family.stacks(weights)
+
+    with explain():
+        facts = with_cached_arrays(files, recipe, measure_tables, itemgetter("tables"))
+        source_rows, target_rows, has_source_table, has_output_table = facts.tolist()
+        run = Run(
+            source=direction.source, target=direction.target, pretokenized=pretokenized, text_version=TEXT_VERSION
+        )
+        source_side = family.source.side(source_rows)
+        target_side = family.target.side(target_rows)
+        prompt = family.prompt(direction)
+        pipeline = PiecePipeline(source_side, target_side, prompt, run.text_rules, family.start(direction))
+        dialect = TransformerConfig(
+            **family.dialect,
+            source_tokens=len(pipeline.source_vocabulary) if has_source_table else None,
+            tied_output=not has_output_table,
+            output_bias=True,
+        )
+    settings = NeuralSettings(**family.settings, beam=_BEAM)
+    manifest = NeuralManifest(
+        run=run, family=family.name, dialect=dialect, training_pairs=0, settings=settings, habits=_HABITS
+    )
+    return StoredModel(manifest, pipeline, StoredWeights(read_weights, explain, files, recipe))
+
+
+@contextmanager
+def _explain_misfit(family: Family) -> Iterator[None]:
     try:
-        return _build_model(family, weights, run)
+        yield
     except (LookupError, ValueError, RuntimeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise DragomanError(
@@ -80,31 +128,7 @@ def convert(family: Family, direction: Direction, *, pretokenized: bool = False)
         ) from error
 
 
-def _build_model(family: Family, weights: Mapping[str, Tensor], run: Run) -> NeuralModel:
-    tables = family.tables(weights)
-    source_side = family.source.side(len(tables.source))
-    target_side = family.target.side(len(tables.target))
-    prompt = family.prompt(run.direction)
-    pipeline = PiecePipeline(source_side, target_side, prompt, run.text_rules, family.start(run.direction))
-    state = _reorder_tables(family, tables)
-    del tables  # before the stacks are read, since they are a model's largest tensors
-    dialect = TransformerConfig(
-        **family.dialect,
-        source_tokens=len(pipeline.source_vocabulary) if "source_embedding.weight" in state else None,
-        tied_output="output_table" not in state,
-        output_bias=True,
-    )
-    settings = NeuralSettings(**family.settings, beam=_BEAM)
-    manifest = NeuralManifest(
-        run=run, family=family.name, dialect=dialect, training_pairs=0, settings=settings, habits=_HABITS
-    )
-    with torch.device("meta"):
-        network = build_network(manifest, pipeline)
-    network.load_state_dict(state | family.stacks(weights), assign=True)
-    return NeuralModel(manifest, pipeline, network)
-
-
-def _reorder_tables(family: Family, tables: Tables) -> dict[str, Tensor]:
+def _reorder_tables(family: Family, tables: Tables) -> dict[str, Array]:
     """Return the tables with their rows in the order of our ids. One that is tied to the target's is left out."""
     source_order = family.source.order(len(tables.source))
     target_order = family.target.order(len(tables.target))
@@ -113,7 +137,7 @@ def _reorder_tables(family: Family, tables: Tables) -> dict[str, Tensor]:
         "output_bias": family.target.output_bias(tables.output_bias),
     }
     if tables.output is not tables.target:
-        state["output_table"] = tables.output[target_order]
+        state[_OUTPUT_TABLE] = tables.output[target_order]
     if tables.source is not tables.target or source_order != target_order:
-        state["source_embedding.weight"] = tables.source[source_order]
+        state[_SOURCE_TABLE] = tables.source[source_order]
     return state

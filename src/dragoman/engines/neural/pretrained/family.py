@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from dragoman.core.errors import DragomanError
+from dragoman.core.kernels import Array
 from dragoman.core.vocabulary import BOS, PAD, SPECIALS
 from dragoman.engines.neural.pretrained.repository import CONFIG, Repository
 from dragoman.formats.languages import Direction
-from dragoman.nn.mixers.feed_forward import ActivationName
+from dragoman.nn.settings import ActivationName
 from dragoman.text.piece_pipeline import Segmenter, Side
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Numbering:
         spellings = {token: piece for piece, token in self.pieces.items()}
         return Side(self.segmenter, [spellings.get(token, "") for token in self.order(count)[SPECIALS:]])
 
-    def output_bias(self, bias: Tensor) -> Tensor:
+    def output_bias(self, bias: Array) -> Array:
         """Return `bias` in the order of our ids. A token that now stands twice gets its probability only once."""
         bias = bias[self.order(len(bias))]
         bias[PAD] = _MASKING_BIAS
@@ -65,10 +65,10 @@ class Numbering:
 class Tables:
     """These tables are in the family's order, but scaled as ours: an embedding is a row times the root of the width."""
 
-    source: Tensor
-    target: Tensor
-    output: Tensor
-    output_bias: Tensor
+    source: Array
+    target: Array
+    output: Array
+    output_bias: Array
 
 
 class Family(ABC):
@@ -102,11 +102,11 @@ class Family(ABC):
         return None
 
     @abstractmethod
-    def tables(self, weights: Mapping[str, Tensor]) -> Tables:
+    def tables(self, weights: Mapping[str, Array]) -> Tables:
         """Return the embedding tables and the output layer."""
 
     @abstractmethod
-    def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def stacks(self, weights: Mapping[str, Array]) -> dict[str, Array]:
         """Return the weights of the encoder's and the decoder's layers, under our names."""
 
     def translate_activation(self, activation: str) -> ActivationName:
@@ -122,26 +122,27 @@ class Family(ABC):
 class TableReader:
     """This reader gives the embedding tables of a checkpoint, so that equal tables are one tensor in memory."""
 
-    def __init__(self, weights: Mapping[str, Tensor], model_name: str) -> None:
+    def __init__(self, weights: Mapping[str, Array], model_name: str) -> None:
         self._weights = weights
         self._model_name = model_name
-        self._tables: dict[tuple[str, float], Tensor] = {}
+        self._tables: dict[tuple[str, float], Array] = {}
 
-    def read(self, names: list[str], scale: float) -> Tensor:
+    def read(self, names: list[str], scale: float) -> Array:
         """Return the first of `names` that the checkpoint has, times `scale`. Tied tables are often stored once."""
         name = next((name for name in names if name in self._weights), names[0])
         if (name, scale) not in self._tables:
-            table = self._weights[name].mul_(scale)
-            equal_tables = (other for other in self._tables.values() if torch.equal(other, table))
+            table = self._weights[name]
+            table *= scale
+            equal_tables = (other for other in self._tables.values() if np.array_equal(other, table))
             self._tables[name, scale] = next(equal_tables, table)
         return self._tables[name, scale]
 
-    def read_output(self, embedding_names: list[str], scale: float, *, tied: bool) -> Tensor:
+    def read_output(self, embedding_names: list[str], scale: float, *, tied: bool) -> Array:
         """Return the output layer's table. If the configuration ties it to the embeddings, any copy is ignored."""
         if not tied:
             return self.read([OUTPUT_TABLE, *embedding_names], scale)
         table = self.read([*embedding_names, OUTPUT_TABLE], scale)
-        if OUTPUT_TABLE in self._weights and not torch.equal(self._weights[OUTPUT_TABLE].mul_(scale), table):
+        if OUTPUT_TABLE in self._weights and not np.array_equal(self._weights[OUTPUT_TABLE] * scale, table):
             logger.warning(
                 f"{self._model_name}: {CONFIG} ties the output layer to the embeddings, so the different "
                 f"{OUTPUT_TABLE} among the weights is ignored. To use it, set tie_word_embeddings to false."

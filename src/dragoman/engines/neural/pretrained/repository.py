@@ -1,24 +1,20 @@
 """The files of a pretrained model, from a folder or from the hub. Only data is read, never code."""
 
 import json
-import pickle
 import re
-from collections import UserDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import torch
 import yaml
-from torch import Tensor
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage
+from dragoman.core.kernels import Array
 from dragoman.engines.neural.folder import Provenance
 from dragoman.engines.neural.pretrained.hub import HubFiles, identify_snapshot, is_hub_name
+from dragoman.engines.neural.stored import LazyArrays
 from dragoman.formats.lines import read_bytes
 from dragoman.text.piece_pipeline import Segmenter
 
@@ -67,12 +63,15 @@ class Repository:
         with self.explaining_damage(path.name, RuntimeError):
             return Segmenter.parse(path.name, read_bytes(path))
 
-    def read_weights(self) -> Mapping[str, Tensor]:
-        """Return the model's tensors by name, from one file or from its shards."""
-        readers: dict[str, Callable[[], Tensor]] = {}
+    def read_weights(self) -> Mapping[str, Array]:
+        """Return the model's weights by name, from one file or from its shards. Each lookup gives a new copy."""
+        from dragoman.engines.neural.pretrained.checkpoints import DAMAGE_ERRORS, list_readers
+
+        readers: dict[str, Callable[[], Array]] = {}
         for path in self.weight_files():
-            readers |= self._tensor_readers(path)
-        return _LazyWeights(readers)
+            with self.explaining_damage(path.name, *DAMAGE_ERRORS):
+                readers |= list_readers(path, self.name)
+        return LazyArrays(readers)
 
     def weight_files(self) -> list[Path]:
         """Return the file of the weights, or its shards."""
@@ -101,34 +100,7 @@ class Repository:
         megabytes = round(sum(path.stat().st_size for path in files) / 1e6)
         return Provenance(name=name, revision=revision, licence=self.read_licence(), megabytes=megabytes)
 
-    def _tensor_readers(self, path: Path) -> dict[str, Callable[[], Tensor]]:
-        with self.explaining_damage(path.name, safetensors.SafetensorError, RuntimeError, EOFError, AttributeError):
-            if path.suffix == ".safetensors":
-                with safetensors.safe_open(path, "pt") as file:
-                    return {key: partial(_read_tensor, path, key) for key in file.keys()}  # noqa: SIM118
-            try:
-                tensors = torch.load(path, "cpu", weights_only=True)
-            except pickle.UnpicklingError:
-                raise DragomanError(
-                    f"{self.name}: {path.name} holds something other than tensors, and dragoman runs no code "
-                    "from a model. Use a copy of it that has model.safetensors."
-                ) from None
-            return {key: tensor.float().clone for key, tensor in tensors.items()}
-
     def _find(self, names: Sequence[str], *, optional: bool = False) -> Path | None:
         if self._hub:
             return self._hub.find(names, optional=optional)
         return next((self._folder / name for name in names if (self._folder / name).is_file()), None)
-
-
-class _LazyWeights(UserDict[str, Any]):
-    """This mapping holds a reader for each tensor, and calls it at each lookup for a new copy in fp32."""
-
-    def __getitem__(self, key: str) -> Tensor:
-        return self.data[key]()
-
-
-def _read_tensor(path: Path, key: str) -> Tensor:
-    """The file is opened anew for each tensor, so that its mapping is never in memory beside its copy."""
-    with safetensors.safe_open(path, "pt") as file:
-        return file.get_tensor(key).to(torch.float32, copy=True)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-import torch
+import numpy as np
 from pydantic import BaseModel, PositiveInt
-from torch import Tensor
 
+from dragoman.core.kernels import Array
 from dragoman.engines.neural.pretrained.family import OUTPUT_TABLE, Family, Numbering, TableReader, Tables
 from dragoman.engines.neural.pretrained.repository import Repository
 from dragoman.formats.languages import Direction, english_name
@@ -86,14 +86,15 @@ class T5(Family):
         return not self._prompts or self._declared_prompt(direction) is not None
 
     def prompt(self, direction: Direction) -> list[str]:
-        usual = f"translate {english_name(direction.source)} to {english_name(direction.target)}:"
-        declared = self._declared_prompt(direction)
-        return self.source.segmenter.split((usual if declared is None else declared).strip())
+        prompt = self._declared_prompt(direction)
+        if prompt is None:
+            prompt = f"translate {english_name(direction.source)} to {english_name(direction.target)}:"
+        return self.source.segmenter.split(prompt.strip())
 
     def _declared_prompt(self, wanted: Direction) -> str | None:
         return next((prompt for declared, prompt in self._prompts.items() if wanted.matches(declared)), None)
 
-    def tables(self, weights: Mapping[str, Tensor]) -> Tables:
+    def tables(self, weights: Mapping[str, Array]) -> Tables:
         config = self._config
         reader = TableReader(weights, self.repository.name)
         scale = config.d_model**-0.5
@@ -106,10 +107,10 @@ class T5(Family):
         names = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
         embeddings = reader.read([*names, OUTPUT_TABLE] if tied else names, scale)
         output = reader.read_output(names, scale if scales_output else 1, tied=tied)
-        return Tables(embeddings, embeddings, output, torch.zeros(len(output)))
+        return Tables(embeddings, embeddings, output, np.zeros(len(output), np.float32))
 
-    def stacks(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        state: dict[str, Tensor] = {}
+    def stacks(self, weights: Mapping[str, Array]) -> dict[str, Array]:
+        state: dict[str, Array] = {}
         for stack, sublayers in _SUBLAYERS.items():
             for index in range(self.settings[f"{stack}_layers"] * len(sublayers)):
                 layer, position = divmod(index, len(sublayers))
@@ -122,17 +123,17 @@ class T5(Family):
             state[f"{stack}.distance_bias.weight"] = weights[f"{first_attention}.relative_attention_bias.weight"]
         return state
 
-    def _read_sublayer(self, weights: Mapping[str, Tensor], prefix: str, sublayer: str) -> dict[str, Tensor]:
+    def _read_sublayer(self, weights: Mapping[str, Array], prefix: str, sublayer: str) -> dict[str, Array]:
         """Return the projections of one attention or feed-forward sublayer, fused as ours are."""
 
-        def read(*names: str) -> list[Tensor]:
+        def read(*names: str) -> list[Array]:
             return [weights[f"{prefix}.{sublayer}.{name}.weight"] for name in names]
 
         if sublayer == "DenseReluDense":
             *expand, output = read("wi_0", "wi_1", "wo") if self.dialect["gated"] else read("wi", "wo")
-            return {"expand": torch.cat(expand), "output": output}
+            return {"expand": np.concatenate(expand), "output": output}
         query, key, value, output = read("q", "k", "v", "o")
         query *= self._config.d_kv**0.5  # our attention divides by this, and T5's does not
         if sublayer == "SelfAttention":
-            return {"query_key_value": torch.cat([query, key, value]), "output": output}
-        return {"query": query, "key_value": torch.cat([key, value]), "output": output}
+            return {"query_key_value": np.concatenate([query, key, value]), "output": output}
+        return {"query": query, "key_value": np.concatenate([key, value]), "output": output}

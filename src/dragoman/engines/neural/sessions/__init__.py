@@ -1,0 +1,1 @@
+"""Networks at work on token ids: search, forced decoding and attention."""

@@ -1,0 +1,1 @@
+"""A Transformer at work on a CPU, with packed weights and without torch."""
