@@ -25,6 +25,8 @@ from dragoman.documents.unsupported import is_document
 from dragoman.formats.batching import in_batches
 from dragoman.formats.lines import open_text
 from dragoman.formats.nbest import format_features
+from dragoman.runtime.cluster import count_processes_started, is_worker
+from dragoman.runtime.hardware import Hardware
 
 logger = logging.getLogger(__name__)
 
@@ -84,14 +86,13 @@ def translate(
             f"{output} cannot hold both the translation and the lattices. Give --lattices another name."
         )
     load = partial(
-        _load,
+        _open_translator,
         model,
+        Hardware.choose(threads, device),
         source=source,
         target=target,
         precision=precision,
         shortlist=shortlist,
-        device=device,
-        threads=threads,
         batch_size=batch_size,
         with_models=with_models or (),
         search=methods.get(search),
@@ -104,11 +105,13 @@ def translate(
         memory=options.corpus_paths(memory, None),
         encoding=encoding,
     )
+    if is_worker():  # it reads and writes no file, and ends when rank 0 does
+        with load():
+            return
     aids = [*(glossary or ()), *(memory or ())]
     if file and not (plain or as_json or nbest or lattices) and is_document(file):
         document_output = _document_output(file, output, in_place, aids)
-        translator = load()
-        with share_progress() as progress:
+        with load() as translator, share_progress() as progress:
             content = dragoman.translate_file(
                 translator,
                 file,
@@ -126,15 +129,14 @@ def translate(
     destination = checked_output(output, force, file, *aids)
     lattice_file = checked_output(lattices, force, file, *aids)
     lines = open_text(file, encoding).lines
-    translator = load()
     details = as_json or bool(nbest and with_models)
     summary = Summary()
 
     def translate_batches(
-        show_lines: Callable[[int], None], write_lattices: Callable[[int, str], None]
+        translator: Translator, show_lines: Callable[[int], None], write_lattices: Callable[[int, str], None]
     ) -> Iterator[list[str]]:
         first = 0
-        for batch in in_batches(lines):
+        for batch in in_batches(lines, count_processes_started()):
             nbest_lists = translator.nbest(
                 batch,
                 nbest or 1,
@@ -158,20 +160,33 @@ def translate(
             yield output_lines
             first += len(batch)
 
-    with line_progress(file, output) as show_lines, _lattice_writer(translator, lattice_file, beam) as write_lattices:
-        write_output(translate_batches(show_lines, write_lattices), destination)
+    with (
+        load() as translator,
+        line_progress(file, output) as show_lines,
+        _lattice_writer(translator, lattice_file, beam) as write_lattices,
+    ):
+        write_output(translate_batches(translator, show_lines, write_lattices), destination)
     if file and destination and summary.words.total():
         logger.info(summary.describe(file))
 
 
-def _load(model: str, **options: Any) -> Translator:
-    """Load a model while the garbage collector rests, and then hide from it all that was made, which stays anyway."""
+@contextmanager
+def _open_translator(model: str, hardware: Hardware, **options: Any) -> Iterator[Translator]:
+    """Load a model in each process that there is. All that loading makes is there to stay, so no garbage is sought."""
     gc.disable()
     try:
-        with compilation_progress():
-            return dragoman.load(model, **options)
+        from dragoman.stages.processes import across_processes
+
+        def load(own: Hardware) -> Translator:
+            with compilation_progress():
+                translator = dragoman.load(model, threads=own.threads, device=own.device, **options)
+            gc.freeze()
+            gc.enable()
+            return translator
+
+        with across_processes(load, hardware) as translator:
+            yield translator
     finally:
-        gc.freeze()
         gc.enable()
 
 

@@ -67,13 +67,15 @@ def solve_ridge(inputs: Tensor, outputs: Tensor, ridge: float) -> Tensor:
     residual = transposed @ outputs  # [features, outputs]; each column is a problem of its own
     direction = residual
     solution = torch.zeros_like(residual)
+    tolerances = 1e-11 * residual.square().sum(0)
     for _ in range(_CONJUGATE_GRADIENT_STEPS):
         product = transposed @ (inputs @ direction) + ridge * direction
-        squared_norms = residual.square().sum(0).clamp(min=1e-20)
-        step = squared_norms / (direction * product).sum(0).clamp(min=1e-20)
+        squared_norms = residual.square().sum(0)
+        is_open = squared_norms > tolerances  # beyond that, rounding would steer
+        step = torch.where(is_open, squared_norms / (direction * product).sum(0), 0)
         solution = solution + step * direction
         residual = residual - step * product
-        direction = residual + residual.square().sum(0) / squared_norms * direction
+        direction = residual + torch.where(is_open, residual.square().sum(0) / squared_norms, 0) * direction
     return solution
 
 

@@ -9,8 +9,11 @@ _CHARACTERS_AT_ONCE = 2**20
 _PATIENCE = 0.02  # seconds to wait for a further line before working on those at hand
 
 
-def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
-    """Yield as many lines at a time as have arrived, so that a lone line is answered at once."""
+def in_batches(lines: Iterator[str], processes: int = 1) -> Iterator[list[str]]:
+    """Yield as many lines at a time as have arrived, so that a lone line is answered at once.
+
+    A batch has room for so many `processes` to share it.
+    """
     arrivals: queue.Queue[str | Exception | None] = queue.Queue(64)
 
     def read() -> None:
@@ -32,7 +35,7 @@ def in_batches(lines: Iterator[str]) -> Iterator[list[str]]:
         if isinstance(arrival, str):
             batch.append(arrival)
             size += len(arrival)
-            if len(batch) < _LINES_AT_ONCE and size < _CHARACTERS_AT_ONCE:
+            if len(batch) < processes * _LINES_AT_ONCE and size < processes * _CHARACTERS_AT_ONCE:
                 continue
         if batch:
             yield batch

@@ -16,12 +16,23 @@ _groups: list["ProcessGroup"] = []
 """The process group of which this process is rank 0, for as long as that is of use."""
 
 
+def count_processes_started() -> int:
+    """Count the processes that `torchrun` has started on all machines, or else this one."""
+    has_group = os.environ.keys() >= {"WORLD_SIZE", "RANK", "MASTER_ADDR", "MASTER_PORT"}
+    return int(os.environ["WORLD_SIZE"]) if has_group else 1
+
+
+def is_worker() -> bool:
+    """Tell whether `torchrun` has started this process, and not as rank 0."""
+    return count_processes_started() > 1 and os.environ["RANK"] != "0"
+
+
 def join_group(hardware: Hardware, work: Callable[[str, "ProcessGroup", bytes, Hardware], None]) -> Hardware:
     """Join the process group, if there is one, and return the hardware with the device that is this process's own.
 
     Only rank 0 returns. The others call `work` with the kind and the description of each job, until rank 0 ends.
     """
-    if os.environ.get("WORLD_SIZE", "1") == "1" or not os.environ.keys() >= {"RANK", "MASTER_ADDR", "MASTER_PORT"}:
+    if count_processes_started() == 1:
         return hardware
 
     import torch.distributed

@@ -7,7 +7,7 @@ import pytest
 from toy import CARRIED, make_pairs, reference
 
 import dragoman
-from dragoman.engines.neural.sessions.session import _batch_by_length
+from dragoman.engines.neural.sessions.scorers import _batch_by_length
 from dragoman.text.characters import PLACEHOLDERS
 
 

@@ -1,9 +1,10 @@
 """The translator of the guided engine."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +20,7 @@ from dragoman.engines.guided.folder import GuidedState
 from dragoman.engines.guided.guides import Suggester, Suggestions
 from dragoman.engines.guided.pool import Pool, Pooler
 from dragoman.engines.neural.ensemble import Ensemble
-from dragoman.engines.neural.sessions.options import InferenceOptions, SearchResult
+from dragoman.engines.neural.sessions.options import DomainShortlist, InferenceOptions, SearchOptions, SearchResult
 from dragoman.engines.neural.stored import StoredModel
 from dragoman.engines.neural.terms import enforce_terms
 from dragoman.engines.neural.translator import NeuralTranslator
@@ -36,6 +37,8 @@ from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import flatten
 
 _SENTENCES_AT_ONCE = 500  # their guides and pools are in memory together
+_MAX_SHORTLISTED_SHARE = 0.5
+_MAX_UNSEEN_SHARE_FOR_SHORTLIST = 0.01  # with more, the corpus is too small to show what its translations need
 
 
 @dataclass(frozen=True)
@@ -138,12 +141,34 @@ class GuidedTranslator(NeuralTranslator):
         request: SearchRequest,
     ) -> Pool:
         """Search under `guidance`, and pool the whole beam with the best suggestions."""
-        options = replace(self._search_options(request), guidance=guidance)
+        options = self._guided_options(sentences, guidance, request)
         options = replace(options, nbest=max(options.beam, request.n))
         results = self.session.search([sentence.ids for sentence in sentences], options, request.progress)
         return Pooler(self.session, self.pipeline, self._phrases, self._pools_suggestions).pool(
             sentences, suggestions, guidance, results
         )
+
+    def _guided_options(
+        self, sentences: Sequence[Sentence], guidance: Guidance, request: SearchRequest
+    ) -> SearchOptions:
+        """A longer n-best list or a wider beam that is asked for is not pruned."""
+        settings = self.state.settings
+        options = self._search_options(request)
+        is_plain = request.n == 1 and options.beam <= self._settings.beam
+        shortlist = None
+        if self._shortlisted_tokens is not None and self.state.unseen_share <= _MAX_UNSEEN_SHARE_FOR_SHORTLIST:
+            start = len(self.pipeline.prompt_ids)
+            is_suited = [self.domain.is_seen[sentence.ids[start:]].all() for sentence in sentences]
+            shortlist = DomainShortlist(self._shortlisted_tokens, np.array(is_suited))
+        threshold = settings.beam_threshold if is_plain else math.inf
+        return replace(options, guidance=guidance, threshold=threshold, shortlist=shortlist, drafts=settings.drafts)
+
+    @cached_property
+    def _shortlisted_tokens(self) -> Array | None:
+        """The tokens that the corpus's targets have, unless those are most of the vocabulary."""
+        tokens = np.arange(self.pipeline.target_tokens)
+        is_listed = self.domain.language_model.in_vocabulary(tokens) | np.isin(tokens, self.pipeline.placeholder_ids)
+        return tokens[is_listed] if is_listed.mean() <= _MAX_SHORTLISTED_SHARE else None
 
     def _goes_to_base(self, sentence: Sentence) -> bool:
         source = sentence.ids[len(self.pipeline.prompt_ids) :]
@@ -164,7 +189,7 @@ class GuidedTranslator(NeuralTranslator):
             results = self._rerank(searched, self.pool(searched, suggestions, guidance, request))
         else:
             sources = [sentence.ids for sentence in searched]
-            results = self.session.search(sources, replace(options, guidance=guidance), request.progress)
+            results = self.session.search(sources, self._guided_options(searched, guidance, request), request.progress)
         results = enforce_terms(self.session, self.pipeline, searched, results, options)
         by_key = {
             key: result._replace(describe=partial(self._describe, distinct[key], suggested))

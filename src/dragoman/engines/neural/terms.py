@@ -72,6 +72,7 @@ class _Revision:
         self.constraints = [*(LexicalConstraint(term.spellings) for term in sentence.terms), *placeholders]
         self._draft: list[int] | None = None
         self._inserted_words = set[_Word]()
+        self._replaced_words = set[_Word]()
 
     def make_draft(self, attention: Array) -> None:
         """Put each missing term in place of the words that attend to it. `attention` is [target, source tokens].
@@ -90,6 +91,7 @@ class _Revision:
             self.constraints[index] = LexicalConstraint(spellings, rival=words[first][0])
             needs_capital = first == 0 and self._pipeline.target_spellings(words[0])[0].lstrip("▁")[:1].isupper()
             spelling = spellings[-1] if needs_capital else spellings[0]
+            self._replaced_words.update(words[first : positions[-1] + 1])
             # Empty words keep the positions of the later ones.
             words[first : positions[-1] + 1] = [spelling, *[()] * (len(positions) - 1)]
             self._inserted_words.update(self._split_words(spelling))
@@ -129,6 +131,8 @@ class _Revision:
             return False
         term_positions = [position for position, word in enumerate(draft_words) if word in self._inserted_words]
         changed = [position for position, word in enumerate(words) if word != draft_words[position]]
+        if any(words[position] in self._replaced_words for position in changed):
+            return False  # the network's own word for a term has pushed out a neighbour
         distances = (min((abs(position - term) for term in term_positions), default=0) for position in changed)
         return all(0 < distance <= _MAX_CHANGE_DISTANCE for distance in distances)
 

@@ -54,7 +54,6 @@ class NeuralTranslator(SegmentTranslator):
         batch_size: int | None = None,
         threads: int,
     ) -> None:
-        """The networks' weights are read at the first use."""
         super().__init__(model.manifest.run, model.pipeline, model.manifest.habits.longest_source)
         ensemble = ensemble or Ensemble()
         self.weights = ensemble.weights
@@ -64,20 +63,10 @@ class NeuralTranslator(SegmentTranslator):
         length_penalty = self._options.length_penalty
         self._length_penalty = self._settings.length_penalty if length_penalty is None else length_penalty
         self._dictionary = model.dictionary
-        self._session: InferenceSession | partial[InferenceSession] = partial(
-            InferenceSession, model, ensemble.members, inference, threads, batch_size
-        )
+        self.session = InferenceSession(model, ensemble.members, inference, threads, batch_size)
         self.has_alternatives = self._options.search is None
         self._lock = threading.Lock()
         self._sentences_sampled = 0
-
-    @property
-    def session(self) -> InferenceSession:
-        """The networks at work on token ids. They are prepared at the first use."""
-        with self._lock:
-            if isinstance(self._session, partial):
-                self._session = self._session()
-            return self._session
 
     def warm_up(self) -> None:
         self.session.search([(*self.pipeline.prompt_ids, UNK)], SearchOptions(self.weights, 1, 1, self._length_penalty))
