@@ -16,6 +16,7 @@ from measuring import describe_processor
 
 from dragoman.engines.neural.ctranslate2 import export_ctranslate2
 from dragoman.engines.neural.loader import open_model
+from dragoman.engines.neural.model import build_model
 from dragoman.engines.registry import resolve
 from dragoman.formats.corpora import read_corpora
 from dragoman.formats.languages import Direction, base_language
@@ -81,7 +82,7 @@ class Comparison:
     """A model and a test set, in the form that each toolkit takes: raw text for dragoman, tokens for the peer."""
 
     def __init__(self, options, scratch):
-        model = open_model(resolve(options.model), options.source, options.target)
+        model = build_model(open_model(resolve(options.model), options.source, options.target))
         self.options = options
         self.run = model.manifest.run
         self.has_shortlist = model.shortlist is not None

@@ -40,28 +40,35 @@ class Lattice(NamedTuple):
         best_arcs = np.searchsorted(arcs["head"], range(heads.max() + 1)).astype(np.int32)
         return self._replace(arcs=arcs, best_arcs=best_arcs)
 
-    def connected_arcs(self) -> Array:
+    def connected_arcs(self, threshold: float = np.inf) -> Array:
         """Return the arcs on a path to the last node, with the fields `tail`, `head`, `label` and their own `score`.
 
-        Nodes are numbered afresh without gaps. As before, every arc leads to a higher one.
+        That path must be within `threshold` of the best. Nodes are numbered afresh without gaps. As before, every arc
+        leads to a higher one.
         """
         arcs = self.arcs.take(np.argsort(self.arcs["head"], kind="stable"))
-        reaches_goal = np.zeros(len(self.best_arcs), bool)
-        reaches_goal[-1] = True
-        _mark_ancestors(arcs, reaches_goal)
-        arcs = arcs.compress(reaches_goal[arcs["head"]])
-        node_numbers = np.cumsum(reaches_goal) - 1
         viterbi_scores = np.append(0, self.arcs["total"][self.best_arcs[1:]])
+        losses = viterbi_scores[arcs["head"]] - arcs["total"]
+        node_losses = np.full(len(self.best_arcs), np.inf)
+        node_losses[-1] = 0
+        _pass_losses_back(arcs, losses, node_losses)
+        arcs = arcs.compress(losses < threshold)
+        reaches_goal = node_losses < threshold
+        node_numbers = np.cumsum(reaches_goal) - 1
         scores = arcs["total"] - viterbi_scores[arcs["tail"]]
         columns = node_numbers[arcs["tail"]], node_numbers[arcs["head"]], arcs["label"], scores
         return np.rec.fromarrays(columns, [("tail", int), ("head", int), ("label", int), ("score", float)])
 
 
 @kernel
-def _mark_ancestors(arcs: Array, marked: Array) -> None:
-    """Mark every node with a path to a marked one. `arcs` are sorted by their heads."""
+def _pass_losses_back(arcs: Array, losses: Array, node_losses: Array) -> None:
+    """Find how far the best path through each arc and each node is below the best of all.
+
+    `arcs` are sorted by their heads, and their `losses` begin as those against the best arc into the same head.
+    """
     for index in range(len(arcs) - 1, -1, -1):
-        marked[arcs[index].tail] |= marked[arcs[index].head]
+        losses[index] += node_losses[arcs[index].head]
+        node_losses[arcs[index].tail] = min(node_losses[arcs[index].tail], losses[index])
 
 
 class PathFinder(NamedTuple):

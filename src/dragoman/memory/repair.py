@@ -149,6 +149,8 @@ def repair_match(match: Match, source: str) -> str:
     """
     old_words = WORD.findall(match.source)
     new_words = WORD.findall(source)
+    if not any(_are_of_a_kind(word, word) for word in old_words):  # as in most matches, which need no alignment then
+        return match.target
     target_words = WORD.findall(match.target)
     replacements = {}
     for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, old_words, new_words, False).get_opcodes():

@@ -22,6 +22,14 @@ class Rescoring(NamedTuple):
     features: Sequence[WeightedFeature]
     max_states: int
     """The most feature states that are kept at a node."""
+    max_gain: float = np.inf
+    """How much of each feature's value a path may be hoped to gain on the best one. Those that need more are pruned."""
+
+    @property
+    def threshold(self) -> float:
+        """How far below its best path the decoder may score one that is rescored."""
+        weight = sum(float(np.abs(weights).max()) for _, weights in self.features)
+        return self.max_gain * weight / self.decoder_weight if min(weight, self.decoder_weight) > 0 else np.inf
 
 
 class _Arcs(NamedTuple):
@@ -43,7 +51,7 @@ def rescore_lattices(search: BatchedSearch, rescoring: Rescoring) -> Iterator[La
     """
     source_lengths = search.sources.lengths
     lattices = list(map(Workspace.lattice, search.workspaces, source_lengths))
-    arcs, node_offsets = _concatenate_lattices(lattices, search.option_offsets)
+    arcs, node_offsets = _concatenate_lattices(lattices, search.option_offsets, rescoring.threshold)
     scorer = FeatureScorer(rescoring.features, search.sources)
     words_covered = _count_words_covered(arcs, node_offsets[-1], search.options.ends - search.options.starts)
 
@@ -88,9 +96,9 @@ def rescore_lattices(search: BatchedSearch, rescoring: Rescoring) -> Iterator[La
         yield lattice.with_arcs(tails, heads, arcs.options - search.option_offsets[row], arcs.scores)
 
 
-def _concatenate_lattices(lattices: Sequence[Lattice], option_offsets: Array) -> tuple[_Arcs, Array]:
+def _concatenate_lattices(lattices: Sequence[Lattice], option_offsets: Array, threshold: float) -> tuple[_Arcs, Array]:
     """Return the arcs of all `lattices` that lead to a goal, and where each lattice's nodes begin."""
-    connected = [lattice.connected_arcs() for lattice in lattices]
+    connected = [lattice.connected_arcs(threshold) for lattice in lattices]
     node_offsets = np.cumsum([0, *(arcs["head"][-1] + 1 for arcs in connected)])
     shifted = (
         (arcs["tail"] + first_node, arcs["head"] + first_node, arcs["label"] + first_option, arcs["score"])

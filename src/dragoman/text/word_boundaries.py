@@ -9,7 +9,7 @@ from typing import Self
 import regex
 from pydantic import BaseModel
 
-from dragoman.text.characters import JOINER, SPACED_WORD
+from dragoman.text.characters import JOINER, SPACED_WORD, SPACELESS_CHARACTER
 from dragoman.text.subwords.bpe import END
 from dragoman.text.subwords.bpe_learning import learn_codes
 from dragoman.text.words import locate_tokens, split_words
@@ -51,7 +51,9 @@ class WordBoundaries(BaseModel):
         if self.letters:
             originals = (character for character in text if ord(character) in self._to_stand_in)
             words = [_put_back(word, originals) if _STAND_IN in word else word for word in words]
-        return list(self._join_characters(words)) if self.spaceless_words else words
+        return (
+            list(self._join_characters(words)) if self.spaceless_words and SPACELESS_CHARACTER.search(text) else words
+        )
 
     def widen(self, text: str, parts: Iterable[regex.Match[str]]) -> list[str]:
         """Return for each of the plainer words of `text` the bare word of this language that it is a part of."""

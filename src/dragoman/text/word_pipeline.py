@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate, chain, count, pairwise
 from typing import Self
 
@@ -30,6 +30,7 @@ PLACEHOLDER_ID = SPECIALS
 """The id that every placeholder has in the tables. A translation's links tell which is which."""
 PLACEHOLDER_IDS = range(PLACEHOLDER_ID, PLACEHOLDER_ID + len(PLACEHOLDERS))
 _FIRST_NEW_ID = 2**30  # beyond any copy's
+_SPLITS_CACHED = 32
 _PAIRS_FOR_BOUNDARIES = 30_000
 _MARKUP = str.maketrans({"|": "&#124;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;"})
 _ENTITIES = str.maketrans({"&": "&amp;", "'": "&apos;", '"': "&quot;"})
@@ -73,6 +74,10 @@ class WordPipeline(Pipeline):
         self._new_ids: dict[str, int] = {}
         self._new_words: dict[int, str] = {}
         self._unused_ids = count(_FIRST_NEW_ID)
+        # A source is split again for each of its candidates, and a candidate for each of its uses.
+        self._split_source, self._split_target = (
+            lru_cache(_SPLITS_CACHED)(partial(self._split, boundaries=boundaries)) for boundaries in words.boundaries
+        )
         self._source_words = frozenset(self.vocabulary.decode(words.source_ids))
         letters = "".join({*"".join(self._source_words)})
         alphabet = {*letters, *letters.upper(), *letters.lower(), *to_upper(letters, rules.source_language)}
@@ -171,11 +176,11 @@ class WordPipeline(Pipeline):
 
     def split(self, text: str) -> list[str]:
         """Split a source, which may hold placeholders, into this model's words."""
-        return self._split(text, self.words.source_boundaries)
+        return self._split_source(text).copy()
 
     def split_target(self, text: str) -> list[str]:
         """Split a translation, which may hold placeholders, into this model's words."""
-        return self._split(text, self.words.target_boundaries)
+        return self._split_target(text).copy()
 
     def _split(self, text: str, boundaries: WordBoundaries) -> list[str]:
         if self.words.verbatim:

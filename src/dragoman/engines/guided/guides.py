@@ -13,7 +13,7 @@ from dragoman.memory.store import TranslationMemory, find_matches
 from dragoman.search.guidance import Guide
 from dragoman.search.guidance_kernels import MATCHES, PHRASES
 from dragoman.text.pipeline import Pipeline, Sentence
-from dragoman.translators.segments import SearchRequest, Segment
+from dragoman.translators.segments import Segment
 
 _POSTERIOR_SHARPNESS = 3.0  # MERT leaves the decoder's weights summing to about one
 _CLOSE_SIMILARITY = 60
@@ -74,22 +74,23 @@ class Suggester:
 
     def has_close_match(self, sentence: Sentence) -> bool:
         """Tell whether a memory holds a source that is much like the sentence."""
-        matches = find_matches(self._all_memories, sentence.masked.whole, 1)
-        return any(match.similarity >= _CLOSE_SIMILARITY for match in matches)
+        return self.similarity_to_memory(sentence.masked.whole) >= _CLOSE_SIMILARITY
+
+    def similarity_to_memory(self, text: str) -> int:
+        """Return the similarity of the nearest stored source, from 0 to 100."""
+        return max((match.similarity for match in find_matches(self._all_memories, text, 1)), default=0)
 
     def _candidates(self, pipeline: Pipeline, sentences: Sequence[Sentence]) -> list[list[Suggestion]]:
         if not self.settings.phrase_guides:
             return [[] for _ in sentences]
         segments = [Segment(sentence.masked.whole, sentence.glossary) for sentence in sentences]
-        nbest_lists = self.phrases.translate_segments(
-            segments, SearchRequest(self.settings.phrase_guides, _DECODER_BEAM)
-        )
+        sketches = self.phrases.sketch(segments, self.settings.phrase_guides, _DECODER_BEAM)
         return [
             [
-                Suggestion(pipeline.encode_translation(sentence, candidate.text), candidate.score - nbest[0].score)
-                for candidate in nbest
+                Suggestion(pipeline.encode_translation(sentence, text), score - max(sketch.values()))
+                for text, score in sketch.items()
             ]
-            for sentence, nbest in zip(sentences, nbest_lists, strict=True)
+            for sentence, sketch in zip(sentences, sketches, strict=True)
         ]
 
     def _matches(self, pipeline: Pipeline, sentence: Sentence) -> list[Suggestion]:

@@ -31,7 +31,7 @@ class GuidanceSettings(MetricSettings):
     """The near matches whose n-grams guide search."""
     ngram_guide: bool = True
     """Whether an n-gram model of the targets' subwords guides search."""
-    beam_threshold: float = Field(default=3, gt=0)
+    beam_threshold: float = Field(default=2, gt=0)
     """A hypothesis is dropped if its log-probability under guidance is this far below the best one's."""
     drafts: bool = True
     """Whether a step of the network also checks the tokens that the guides expect next. It changes only the speed."""

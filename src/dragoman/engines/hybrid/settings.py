@@ -59,6 +59,8 @@ class IntegrationSettings(SettingsGroup):
     """The length of the decoder's n-best lists."""
     lattice_states: int = Field(default=1, ge=1, le=MAX_BEAM)
     """The states that lattice rescoring keeps at each node."""
+    lattice_gain: float = Field(default=8, gt=0)
+    """Lattice rescoring leaves out the paths that could win only if every feature gave them so much more."""
     feature_beam: int = Field(default=20, ge=1, le=MAX_BEAM)
     """The beam in place of `beam`, when a feature is in the decoder."""
 

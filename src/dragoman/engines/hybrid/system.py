@@ -143,7 +143,9 @@ class Hybrid:
             (scale,), *weights = map(np.array, self.weights_of("lattice").values())
             if scale != 1 or np.concatenate(weights).any():
                 weighted_features = list(zip(self._lattice_features, weights, strict=True))
-                rescoring = Rescoring(scale, weighted_features, self.settings.lattice_states)
+                rescoring = Rescoring(
+                    scale, weighted_features, self.settings.lattice_states, self.settings.lattice_gain
+                )
         return self._decoder.search(sources, beam or self.model.manifest.settings.beam, n, rescoring)
 
     def feature_values(self, derivations: Derivations) -> Array:

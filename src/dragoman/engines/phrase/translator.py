@@ -89,6 +89,33 @@ class PhraseTranslator(SegmentTranslator):
                 by_text[row].setdefault(candidate.translation.text, candidate)
             yield from (list(candidates.values())[: request.n] for candidates in by_text)
 
+    def sketch(self, segments: Sequence[Segment], n: int, beam: int) -> list[dict[str, float]]:
+        """Return each segment's n-best list as texts with their scores, sooner than a finished one.
+
+        The texts are only rendered, and not checked. Those of several sentences join their candidates rank by rank.
+        """
+        texts = self._with_hints(list(map(self.split, segments)))
+        sentences = [part for parts in texts for part in parts if isinstance(part, Sentence)]
+
+        def sketch_batch(rows: slice) -> list[list[tuple[str, float]]]:
+            sources = self._as_sources(sentences[rows])
+            derivations = self._decoder.search(sources, beam, n)
+            words = resolve_placeholders(self.pipeline, sources, derivations.as_single_phrases()).to_lists()
+            nbest_lists: list[list[tuple[str, float]]] = [[] for _ in sources.sentences]
+            for row, total, ids in zip(derivations.sentences.tolist(), derivations.totals.tolist(), words, strict=True):
+                nbest_lists[row].append((self.pipeline.render(sources.sentences[row], ids), total))
+            return nbest_lists
+
+        batches = batch_sentences(sentences, self._threads, self._batch_size)
+        nbest_lists = chain.from_iterable(parallel_map(sketch_batch, batches, self._threads))
+        sketches: list[dict[str, float]] = [{} for _ in texts]
+        for sketch, parts in zip(sketches, texts, strict=True):
+            choices = [[(part, 0.0)] if isinstance(part, str) else next(nbest_lists) for part in parts]
+            for rank in range(max(map(len, choices), default=0)):
+                picks, scores = zip(*(choice[min(rank, len(choice) - 1)] for choice in choices), strict=True)
+                sketch.setdefault("".join(picks), sum(scores))
+        return sketches
+
     def associate_words(self, pairs: Sequence[Pair]) -> list[Array]:
         """Return the geometric mean of the lexicon's two probabilities."""
         lexicon = self._model.lexicon
