@@ -28,7 +28,7 @@ from dragoman.inference.search_kernels import (
     list_rows,
 )
 from dragoman.nn.packed.thread_pool import ThreadPool
-from dragoman.nn.packed.tile import FREE_ROWS
+from dragoman.nn.packed.tile import TILE_ROWS
 from dragoman.search.beam_kernels import EXTENSION, BeamOptions, Hypothesis
 from dragoman.search.guard_rules import GuardRules
 from dragoman.search.guidance import Guidance
@@ -112,7 +112,8 @@ class _Search:
         self._source_lengths = task.sources.lengths + 1
         self._first_tokens = np.array(network.first_tokens, np.int32)
         self._guidance = task.guidance.pack(network.shape.target_tokens) if task.guidance else None
-        self._spare_rows = FREE_ROWS if task.drafts else 0
+        # One tile of rows costs little more than one row, while a matmul waits for a large network's weights.
+        self._spare_rows = TILE_ROWS if task.drafts else 0
         self._max_rows = max(slot_count * beam, self._spare_rows) + slot_count * (len(self._first_tokens) - 1)
         self._busy_count = 0
         longest_source = int(self._source_lengths.max())

@@ -56,8 +56,7 @@ def tune_search(
 ) -> Hybrid:
     """Tune the decoder's pass or the lattices'. With no `rounds`, give it default weights.
 
-    The first round has the new features' weights at zero, and so costs little. The second has any that were trained for
-    BLEU at the weight that they were trained at, which the first round's lists are too narrow to find.
+    The first round has the new features' weights at zero, and so costs little.
     """
     initial = hybrid.weights_of(pass_name)
     # The first pass's score is on a tenth of the others' scale, which would mislead MERT's angles.
@@ -82,11 +81,7 @@ def tune_search(
             defaults = default_weights(initial, translate(start).values)
             return hybrid.with_weights(pass_name, unflatten(initial, defaults))
         tunable = hybrid.tunable_mask(initial)
-        trained = {
-            name: weights for name, weights in hybrid.trained_weights(pass_name).items() if not any(initial[name])
-        }
-        history = [start, flatten(initial | trained) * scales] if trained else [start]
-        rounds = min(rounds, _MAX_ROUNDS) + len(history) - 1
+        rounds = min(rounds, _MAX_ROUNDS)
         results = list(
             run_tuning(
                 translate,

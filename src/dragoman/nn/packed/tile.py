@@ -45,8 +45,6 @@ MAY_TRAIL_LIBRARIES = _LANES == 4 or "amx-int8" in _FEATURES
 PANEL = 2 * _LANES
 TILE_ROWS = 12 if _LANES == 16 or _HAS_ARM_DOT_PRODUCT else 6
 """Two vectors of sums for each row, with room left in the 32 or 16 registers for the factors."""
-FREE_ROWS = 2 * TILE_ROWS if _HAS_VNNI else TILE_ROWS
-"""About how many rows a matmul can take while it waits for a large network's weights anyway."""
 ADDS_IN_16_BITS = _LANES > 4 and not _HAS_VNNI
 """Without VNNI, the products of `WORDS_PER_RUN` words are added in 16 bits, which saves three multiplications in eight.
 
