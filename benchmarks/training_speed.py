@@ -44,7 +44,8 @@ def run_dragoman(corpus: Path, model: Path, steps: int, threads: int) -> tuple[f
         "embedding_learning_rate": LEARNING_RATE,
         "precision": "fp32",
     }
-    flags = ["--from=en", "--to=de", "--pretokenized", "--device=cpu", f"--steps={steps}", f"--threads={threads}"]
+    flags = ["--from=en", "--to=de", "--pretokenized", "--arch=transformer", "--device=cpu"]
+    flags += [f"--steps={steps}", f"--threads={threads}"]
     flags += [f"--set={name}={value}" for name, value in settings.items()]
     cost = measure(*DRAGOMAN, "train", corpus, "-o", model, *flags)
     records = map(json.loads, (model / "log.jsonl").read_text().splitlines())

@@ -39,7 +39,7 @@ def choose_features(
             unit_bag="lattice",
             reverse="nbest",
             rescored=30,
-            feature_beam=40,
+            feature_beam=settings.beam,  # the decoder's features are cheap, and far moves need a wide beam
             fold_tuning=True,
         )
     return settings.with_defaults(forward="nbest", pooled=8, rescored=20)

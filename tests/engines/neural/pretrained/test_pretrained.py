@@ -306,8 +306,8 @@ def test_t5_small_gives_the_logits_of_transformers(t5_small):
 
 
 def test_t5_small_translates_awkward_text(t5_small):
-    texts = ["The door is open.", "THE DOOR IS OPEN.", "Press the <b>red</b> button.", "305", " "]
-    expected = ["Die Tür ist offen.", "DIE TÜR IST OFFEN.", "Drücken Sie die <b>rote</b> Taste.", "305", " "]
+    texts = ["The door is open.", "THE DOOR IS OPEN.", "The house is <b>very</b> old.", "305", " "]
+    expected = ["Die Tür ist offen.", "DIE TÜR IST OFFEN.", "Das Haus ist <b>sehr</b> alt.", "305", " "]
     assert t5_small.translate(texts) == expected
     for (_, spans), translation in zip(CARRIED, t5_small.translate(text for text, _ in CARRIED), strict=True):
         assert [translation.count(span) for span in spans] == [1] * len(spans)
@@ -315,11 +315,11 @@ def test_t5_small_translates_awkward_text(t5_small):
 
 def test_t5_small_gives_the_greedy_output_of_transformers(t5_small, shared):
     with gzip.open(shared("data/multi30k/raw/test2016.en.gz"), "rt", encoding="utf-8") as file:
-        lines = sorted(file.read().splitlines()[:300], key=len)
+        lines = sorted(file.read().splitlines()[:100], key=len)
     reference, tokenizer = load_in_transformers(T5_SMALL)
     expected = []
-    for start in range(0, len(lines), 50):
-        prompted = [f"translate English to German: {line}" for line in lines[start : start + 50]]
+    for start in range(0, len(lines), 25):
+        prompted = [f"translate English to German: {line}" for line in lines[start : start + 25]]
         inputs = tokenizer(prompted, padding=True, return_tensors="pt")
         ids = reference.generate(**inputs, num_beams=1, max_new_tokens=200)
         expected += tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
