@@ -4,6 +4,7 @@ import gzip
 import json
 import math
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -166,7 +167,12 @@ def test_a_pruned_model_keeps_the_commonest_ngrams_and_still_sums_to_one():
     ngrams = estimate_kneser_ney(Ragged.from_rows(text), 4, quiet=True, most=30)
     sizes = np.diff(ngrams.trie.level_offsets())
     assert sizes[1] == 9 and 25 < sizes[2] <= sizes[2:].max() <= 30
-    assert [SPECIALS] * 4 in ngrams.trie.sequences(np.arange(len(ngrams.trie))).to_lists()
+    kept = set(map(tuple, ngrams.trie.sequences(np.arange(len(ngrams.trie))).to_lists()))
+    for length in (2, 3):
+        counts = Counter(
+            (BOS, *words, EOS)[start : start + length] for words in text for start in range(len(words) + 3 - length)
+        )
+        assert min(counts[ngram] for ngram in kept if len(ngram) == length) > max(map(counts.get, counts.keys() - kept))
     model = NgramModel.compile(ngrams)
     for history in random_text(1, 30):
         scores, _ = score_next_words(model, history, [UNK, EOS, *range(SPECIALS, SPECIALS + 6)])

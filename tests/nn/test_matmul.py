@@ -62,9 +62,8 @@ def test_arithmetic_equals_the_product_of_the_rounded_factors(precision):
 
 def test_arithmetic_in_int8_never_saturates():
     x = torch.ones(3, 256)
-    weight = torch.tensor([[1.0], [-1.0]]).expand(2, 256)
-    torch.testing.assert_close(run_on_tape(pack(weight, None, INT8), x), torch.tensor([[256.0, -256.0]] * 3))
-    skewed = torch.randn(300, 256) + 2 * torch.randn(300, 1)
+    extremes = torch.tensor([[1.0], [-1.0]]).expand(2, 256)
+    skewed = torch.cat([extremes, torch.randn(300, 256) + 2 * torch.randn(300, 1)])
     _, rounded = quantize_and_dequantize(x, skewed, "int8")
     torch.testing.assert_close(run_on_tape(pack(skewed, None, INT8), x), x @ rounded.T, atol=1e-2, rtol=0)
 
