@@ -9,11 +9,11 @@ from dragoman.core.kernels import Array
 from dragoman.core.ragged import Ragged
 from dragoman.core.vocabulary import EOS
 from dragoman.inference.batch import SOURCE_LENGTH, Batch, BatchPool
+from dragoman.inference.output import NO_TOKEN
 from dragoman.models.settings import aligning_layers
 from dragoman.nn.packed.logits import ForcedLogits
 
 _ROWS_PER_STEP = 192
-_NO_TOKEN = -1
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ class _PrefixTree:
     def __init__(self, batch: Batch, sources: Ragged, targets: Ragged) -> None:
         """Encode the `sources` in `batch`."""
         first_tokens = batch.network.first_tokens
-        padded_sources = sources.padded(_NO_TOKEN)
+        padded_sources = sources.padded(NO_TOKEN)
         is_new_source = np.append(True, (padded_sources[1:] != padded_sources[:-1]).any(axis=1))
         distinct = sources.take(np.flatnonzero(is_new_source))
-        tokens = np.hstack([np.tile(first_tokens, (len(targets), 1)), targets.padded(_NO_TOKEN)])  # [pairs, time]
+        tokens = np.hstack([np.tile(first_tokens, (len(targets), 1)), targets.padded(NO_TOKEN)])  # [pairs, time]
         differs = is_new_source[:, None] | (tokens != np.roll(tokens, 1, axis=0))
-        is_new = np.logical_or.accumulate(differs, axis=1) & (tokens != _NO_TOKEN)
+        is_new = np.logical_or.accumulate(differs, axis=1) & (tokens != NO_TOKEN)
         # Nodes are numbered in the order of the pairs, so the latest at a position is the highest.
         nodes = np.maximum.accumulate(np.where(is_new, np.cumsum(is_new).reshape(tokens.shape) - 1, 0))
         pairs, positions = np.nonzero(is_new)
@@ -75,7 +75,7 @@ class _PrefixTree:
         own_fields = [tokens[is_new], positions, np.arange(len(pairs)), positions + 1]
         self._rows = np.array([*own_fields, source_ends[pairs], sources.lengths[pairs] + 1])
         predicting = slice(len(first_tokens) - 1, None)
-        self.nodes = Ragged.from_lengths(nodes[:, predicting][tokens[:, predicting] != _NO_TOKEN], targets.lengths + 1)
+        self.nodes = Ragged.from_lengths(nodes[:, predicting][tokens[:, predicting] != NO_TOKEN], targets.lengths + 1)
         """For each pair, the nodes that predict its target's tokens and EOS."""
 
     def steps(self) -> Iterator[tuple[int, int]]:

@@ -33,7 +33,7 @@ from dragoman.search.beam_kernels import EXTENSION, BeamOptions, Hypothesis
 from dragoman.search.guard_rules import GuardRules
 from dragoman.search.guidance import Guidance
 
-_MIN_ROWS_PER_THREAD = 24  # fewer are not worth reading the weights twice for
+MIN_ROWS_PER_THREAD = 24  # fewer are not worth reading the weights twice for
 _REFILLED_SHARE = 0.25  # of a batch's slots; fewer sentences would not keep the encoder busy
 _SOURCE_TOKENS_PER_SLOT = 64  # so that the memory needed does not depend on what the input holds
 
@@ -72,7 +72,7 @@ def beam_search(
     tokens = np.empty(offsets[-1], np.int32)
     job = Job(options, task.rules, task.rules.licences(task.sources), task.max_lengths, finished, tokens, offsets)
     queue = deque(np.argsort(-task.sources.lengths, kind="stable").tolist())
-    workers = min(threads.threads, count, math.ceil(count * options.beam / _MIN_ROWS_PER_THREAD))
+    workers = min(threads.threads, count, math.ceil(count * options.beam / MIN_ROWS_PER_THREAD))
     done = [0] * workers
 
     def work(worker: int) -> None:

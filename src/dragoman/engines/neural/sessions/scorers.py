@@ -15,6 +15,7 @@ from dragoman.core.translator import Progress
 from dragoman.engines.neural.model import build_model
 from dragoman.engines.neural.sessions.options import MAX_ROWS, InferenceOptions, SearchOptions, SearchResult, Tokens
 from dragoman.engines.neural.stored import StoredModel
+from dragoman.inference.search import MIN_ROWS_PER_THREAD
 from dragoman.models.inference import TorchForcing, convert_to_precision
 from dragoman.nn.hardware import torch_threads
 from dragoman.nn.packed.thread_pool import ThreadPool
@@ -33,7 +34,6 @@ from dragoman.training.batches import group_by_length
 _SCORING_BATCH_TOKENS = 2000
 # A row is one hypothesis in the decoder.
 _ROWS_PER_BATCH = {"cpu": 192, "cuda": 3072}
-_MIN_ROWS_PER_THREAD = 24  # fewer are not worth reading the weights twice for
 _ROWS_PER_SOURCE = 2  # the encoder's states for a source take about the memory of this many hypotheses
 _MIN_CONSTRAINED_BEAM = 10
 _TYPICAL_LENGTH = 32  # tokens; longer sentences go in smaller batches
@@ -117,7 +117,7 @@ class ScorerSearch:
         batch_size = 1 if isinstance(method, Exact) else min(batch_size, MAX_ROWS // width)
         batches = list(_batch_by_length(sources, batch_size))
         if len(batches) == 1:  # it is dealt out, so that the threads have about the same to do
-            count = min(self.pool.threads, len(sources), math.ceil(len(sources) * width / _MIN_ROWS_PER_THREAD))
+            count = min(self.pool.threads, len(sources), math.ceil(len(sources) * width / MIN_ROWS_PER_THREAD))
             batches = [batches[0][first::count] for first in range(count)]
         self.pool.map(search_batch, batches)
         return [results[index] for index in range(len(sources))]
