@@ -99,6 +99,9 @@ def _score_coverage(
         target = target_words[target_offsets[row] : target_offsets[row + 1]]
         _reset_spans(source_spans, source, target)
         _reset_spans(target_spans, target, source)
+        word_filter = 0  # a Bloom filter of the target's words, which rules out most phrases
+        for word in target:
+            word_filter |= 1 << int(word & 63)
         for start in range(len(source)):
             node = ROOT
             for length in range(1, min(MAX_PHRASE_LENGTH, len(source) - start) + 1):
@@ -108,7 +111,7 @@ def _score_coverage(
                 for entry in range(table.entry_offsets[node], table.entry_offsets[node + 1]):
                     phrase = table.target_words[table.target_offsets[entry] : table.target_offsets[entry + 1]]
                     size = len(phrase)
-                    for j in range(len(target) - size + 1):
+                    for j in range(len(target) - size + 1 if word_filter >> (phrase[0] & 63) & 1 else 0):
                         if target[j] == phrase[0] and _starts_with(target[j:], phrase):
                             backward = table.scores[entry, _BACKWARD]
                             forward = table.scores[entry, _FORWARD]

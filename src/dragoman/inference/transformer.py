@@ -15,7 +15,7 @@ from dragoman.nn.packed.attention_kernel import attention, store_entries
 from dragoman.nn.packed.kernel_selection import on_fastest_kernel
 from dragoman.nn.packed.matmul import PackedLinear
 from dragoman.nn.packed.tape import ELEMENT_COST, Tape
-from dragoman.nn.packed.tile import FP32
+from dragoman.nn.packed.tile import FP32, INT8
 from dragoman.nn.position_tables import distance_buckets, sinusoid_table
 from dragoman.nn.simd import FLOATS_PER_CACHE_LINE, LANES
 
@@ -128,6 +128,7 @@ class PackedStack:
         x, states = self._record_norm(tape, next(norms), x, None) if self._config.norm_first else (x, x)
         for index, mixer in enumerate(self._mixers):
             layer = index * self.layer_count // len(self._mixers)
+            rectifies = False
             if "query_key_value" in mixer:
                 cache = rows.own_keys.cache
                 layer %= len(cache.layers)
@@ -139,8 +140,11 @@ class PackedStack:
                 weights = watched.get(layer) if watched else None
                 mixed = self._record_attention(tape, rows, queries, rows.source_keys, layer, None, weights)
             else:
-                mixed = self._record_activation(tape, mixer["expand"].record(tape, states, "projected"))
-            x, states = self._record_norm(tape, next(norms), x, mixer["output"].record(tape, mixed, "branch"))
+                expanded = mixer["expand"].record(tape, states, "projected")
+                rectifies = self._precision == INT8 and self._config.activation == "relu" and not self._config.gated
+                mixed = expanded if rectifies else self._record_activation(tape, expanded)
+            branch = mixer["output"].record(tape, mixed, "branch", rectifies=rectifies)
+            x, states = self._record_norm(tape, next(norms), x, branch)
         return states
 
     def record_source_keys(self, tape: Tape, encoded: Array, cache: KeyValueCache, entries: Array) -> None:

@@ -129,10 +129,18 @@ class Guidance:
         prefixes = np.insert(targets.values, targets.offsets[:-1], BOS)
         sentences = positions.rows
         bounds = np.stack([positions.offsets[sentences], np.arange(1, len(labels) + 1)], axis=1)
+        first_rows: dict[int, int] = {}
+        twins = np.array([first_rows.setdefault(id(guides), row) for row, guides in enumerate(self.guides)])
         parts = []
         order = []
         for places, rows, logits in chunks:
-            choices = describe_choices(packed, sentences[places], prefixes, bounds[places], logits, rows)
+            # Targets that begin alike share rows, and their choices too if they have the same guides.
+            _, distinct, copies = np.unique(rows * len(targets) + twins[sentences[places]], True, True)
+            described = places[distinct]
+            choices = describe_choices(
+                packed, sentences[described], prefixes, bounds[described], logits, rows[distinct]
+            )
+            choices = Choices(*(array[copies] for array in choices))
             label_scores = logits.scores[rows, labels[places]] - logits.normalizers[rows]
             parts.append(ForcedChoices(choices, choices.tokens == labels[places, None], label_scores))
             order.append(places)

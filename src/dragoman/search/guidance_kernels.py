@@ -34,6 +34,7 @@ GUIDE_TOKEN = record(token=np.int32, kind=np.int32, weight=np.float32)
 MIN_OTHER_MASS = 1e-6
 """The least probability of all tokens but the candidates, which rounding would otherwise make negative."""
 
+_LOG1P = np.log1p(np.arange(256, dtype=np.float32))
 _LM_HISTORY = 4
 _LOWEST_LOG_PROBABILITY = -20.0
 _LOG_SCALE = 5.0  # brings a log-probability to the size of the other features
@@ -57,8 +58,12 @@ class PackedGuidance(NamedTuple):
     """[candidates, features]. These two are the result of `describe_candidates`."""
     contexts: Array
     """For each token of a sentence's guides, how many of those before it end the prefix too."""
+    hinted_tokens: Array
+    """The distinct tokens of a sentence's guides."""
     scores: Array
-    """And the network's score for it."""
+    """The network's score for each of those."""
+    hints: Array
+    """For each token that the guides have, one more than its longest context."""
     best: Array
     counts: Array
     """[candidates, kinds, orders]: the weight of the guides that hold each n-gram which a candidate would complete."""
@@ -85,6 +90,8 @@ class PackedGuidance(NamedTuple):
             candidates=np.empty(candidate_count, np.int64),
             features=np.empty((candidate_count, FEATURE_COUNT), np.float32),
             contexts=np.empty(longest, np.int8),
+            hinted_tokens=np.empty(longest, np.uint32),
+            hints=np.zeros(vocabulary_size, np.int8),
             scores=np.empty(longest, np.float32),
             best=np.empty(CANDIDATES, heap.ENTRY),
             counts=np.empty((CANDIDATES, _PREFIX + 1, ORDERS), np.float32),
@@ -189,16 +196,22 @@ def _choose_candidates(
     guide: Array, prefix: Array, scores: Array, maxima: Array, columns: Columns, workspace: PackedGuidance
 ) -> None:
     """Take the tokens with the best scores, after a hint of what their guides may add. The scores are put back."""
+    hinted_count = 0
     for position in range(len(guide)):
-        workspace.scores[position] = scores[columns.of_token[guide[position].token]]
-    for position in range(len(guide)):
-        if guide[position].weight > 0:
+        token = np.uint32(guide[position].token)
+        context = 0
+        if position and guide[position - 1].token == prefix[len(prefix) - 1]:
             context = _count_context(guide, position, prefix, ORDERS - 1)
-            workspace.contexts[position] = context
-            column = columns.of_token[guide[position].token]
-            hinted = workspace.scores[position] + _LISTED_HINT + _CONTEXT_HINT * context
-            if hinted > scores[column]:
-                set_score(scores, maxima, column, hinted)
+        workspace.contexts[position] = context
+        workspace.hinted_tokens[hinted_count] = token
+        hinted_count += (guide[position].weight > 0) & (workspace.hints[token] == 0)  # no branch to mispredict
+        workspace.hints[token] = max(workspace.hints[token], (guide[position].weight > 0) * (1 + context))
+    hinted_tokens = workspace.hinted_tokens[:hinted_count]
+    for index, token in enumerate(hinted_tokens):
+        column = columns.of_token[token]
+        workspace.scores[index] = scores[column]
+        set_score(scores, maxima, column, scores[column] + _LISTED_HINT + _CONTEXT_HINT * (workspace.hints[token] - 1))
+        workspace.hints[token] = 0
 
     best = workspace.best
     size = len(workspace.candidates)
@@ -211,8 +224,8 @@ def _choose_candidates(
                     heap.sink(best, size, 0, -scores[column], column)
     for place in range(size):
         workspace.candidates[place] = columns.tokens[best[place].index]
-    for position in range(len(guide)):
-        scores[columns.of_token[guide[position].token]] = workspace.scores[position]
+    for index in range(hinted_count - 1, -1, -1):  # backwards, since tokens off a shortlist share a column
+        scores[columns.of_token[hinted_tokens[index]]] = workspace.scores[index]
 
 
 @inlined
@@ -232,12 +245,14 @@ def _count_ngrams(guide: Array, prefix: Array, candidates: Array, workspace: Pac
         if guide[position].weight == 0:
             unwritten = 0
             continue
-        place = places[guide[position].token]
+        place = places[np.uint32(guide[position].token)]
         if place >= 0:
-            workspace.skipped[place, guide[position].kind] += guide[position].weight * math.log1p(unwritten)
+            workspace.skipped[place, guide[position].kind] += (
+                guide[position].weight * _LOG1P[min(unwritten, len(_LOG1P) - 1)]
+            )
             for order in range(workspace.contexts[position] + 1):
                 counts[place, guide[position].kind, order] += guide[position].weight
-        unwritten += not workspace.is_written[guide[position].token]
+        unwritten += not workspace.is_written[np.uint32(guide[position].token)]
     for token in prefix:
         workspace.is_written[token] = False
     for position in range(1, len(prefix)):

@@ -15,7 +15,7 @@ from dragoman.text.characters import PLACEHOLDERS
 from dragoman.text.pipeline import Pipeline
 from dragoman.text.placeholders import Masked, is_tag
 from dragoman.text.rules import Surface, TextRules
-from dragoman.text.spans import unseen_spans
+from dragoman.text.spans import literal_spans, unseen_spans
 from dragoman.text.subwords.bpe import words_of
 from dragoman.text.tokenizer import split_chunk
 from dragoman.text.truecasing import capitalize
@@ -124,17 +124,13 @@ class PiecePipeline(Pipeline):
         return PiecePipeline(source, target, self.prompt, self.rules, self.start)
 
     def _select_literals(self, masked: Masked) -> Masked:
-        """Let the model read the short numbers and codes, unless they touch another span or must be localised."""
+        """Let the model read the short numbers and codes, unless they touch another span."""
         kept = []
         for index, (before, span, after) in enumerate(zip(masked.plain, masked.spans, masked.plain[1:], strict=False)):
             touches_span = (index > 0 and not before) or (index < len(masked.spans) - 1 and not after)
-            is_localised = _SEPARATOR.search(span) and self.rules.localize_number(span, before, after) != span
-            if (
-                touches_span
-                or is_localised
-                or not _LEFT_TO_THE_MODEL.fullmatch(span)
-                or self.rules.protected_spans(span)
-            ):
+            # Nothing could tell 1,000 from 1.000 in the translation of a sentence that has both.
+            has_twin = _SEPARATOR.search(span) and len(set(_in_any_format(span).findall(masked.whole))) > 1
+            if touches_span or has_twin or not _LEFT_TO_THE_MODEL.fullmatch(span) or self.rules.protected_spans(span):
                 kept.append(index)
         return masked.with_only(kept)
 
@@ -181,11 +177,21 @@ class PiecePipeline(Pipeline):
         text = "".join(self.target_vocabulary.decode(ids)).replace(_SPACE, " ").lstrip(" ")
         if source.plain[0][:1].isupper() and self._lacks_capital_of(text[:1]):
             text = capitalize(text, self.rules.target_language)
+        text = self._localize_numbers(text, source)
         if not source.spans:
             return words_of(text)
         with_placeholders = _STAND_IN.sub(lambda stand_in: PLACEHOLDERS[int(stand_in[1]) - 1], text)
         chunks = words_of(_rejoin_placeholders(with_placeholders, source))
         return [word for chunk in chunks for word in split_chunk(chunk, pretokenized=self.pretokenized)]
+
+    def _localize_numbers(self, translation: str, source: Masked) -> str:
+        """Give the target's format to each number that the model read, however the model has written it."""
+        for plain in filter(_SEPARATOR.search, source.plain):
+            for start, end in literal_spans(plain):
+                number = plain[start:end]
+                if (localized := self.rules.localize_number(number, plain[:start], plain[end:])) != number:
+                    translation = localized.join(_in_any_format(number).split(translation))
+        return translation
 
     def _lacks_capital_of(self, letter: str) -> bool:
         """T5 has no `Ä` or `Ö`, so it begins a sentence with `öffnet`."""
@@ -197,6 +203,12 @@ class PiecePipeline(Pipeline):
 def language_of_tag(piece: str) -> str | None:
     """Return `deu` for `>>deu<<`, which asks a multilingual Marian model for German, and None for other pieces."""
     return piece[2:-2] if piece.startswith(">>") and piece.endswith("<<") else None
+
+
+def _in_any_format(number: str) -> regex.Pattern[str]:
+    """Return a pattern for the same groups of digits as in `number`, with any marks between them."""
+    groups = r"[.,'’\s]".join(regex.findall(r"\d+", number))
+    return regex.compile(rf"(?<!\d[.,]?){groups}(?![.,]?\d)")
 
 
 def _encode(text: str, segmenter: Segmenter, vocabulary: Vocabulary) -> list[int]:

@@ -21,7 +21,8 @@ from dragoman.translators.sentences import Candidate, Choice, join_nbest_lists
 MAX_BEAM = 1000
 MAX_SCORED_TOKENS = 2048  # the work is quadratic, and a given pair cannot be cut into pieces
 
-_ALTERNATIVES = 12  # candidates that are looked through when the best has a fault
+_MAX_ALTERNATIVES = 12  # candidates that are looked through when the best has a fault
+_ALTERNATIVES_PER_BEAM = 4  # whoever asks for a narrow beam wants speed
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -159,9 +160,10 @@ class SegmentTranslator(Translator):
             if (fault := self.pipeline.find_fault(sentence, best.translation.text))
         }
         request = replace(request, progress=None)
-        if faults and self.has_alternatives and request.n < _ALTERNATIVES:
+        alternatives = min(_ALTERNATIVES_PER_BEAM * (request.beam or MAX_BEAM), _MAX_ALTERNATIVES)
+        if faults and self.has_alternatives and request.n < alternatives:
             longer_lists = self.translate_sentences(
-                [sentences[row] for row in faults], replace(request, n=_ALTERNATIVES)
+                [sentences[row] for row in faults], replace(request, n=alternatives)
             )
             for row, candidates in zip(faults, longer_lists, strict=True):
                 nbest_lists[row] = candidates

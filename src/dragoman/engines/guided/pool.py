@@ -21,6 +21,7 @@ from dragoman.text.pipeline import Pipeline, Sentence
 from dragoman.tuning.expected_bleu import posteriors
 
 _MIN_POOLED_SIMILARITY = 0.7
+_POOLED_PHRASES = 3  # each takes the network a pass, and the later ones are hardly ever chosen
 _POSTERIOR_SHARPNESS = 0.5
 _MAX_RIVALS = 20  # the work is quadratic
 
@@ -60,7 +61,7 @@ class Pooler:
             for hypothesis in result.hypotheses:
                 found[row, tuple(hypothesis.tokens)] = hypothesis.log_probability
             close_matches = [match for match in suggested.matches[:1] if match.score >= _MIN_POOLED_SIMILARITY]
-            for suggestion in [*suggested.phrases, *close_matches] if self.takes_suggestions else ():
+            for suggestion in [*suggested.phrases[:_POOLED_PHRASES], *close_matches] if self.takes_suggestions else ():
                 if suggestion.tokens and UNK not in suggestion.tokens:
                     found.setdefault((row, tuple(suggestion.tokens)), math.nan)
         rows = np.array([row for row, _ in found], np.int64)

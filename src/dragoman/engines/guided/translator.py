@@ -4,8 +4,9 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cache, cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,17 @@ from dragoman.translators.segments import SearchRequest, Segment
 from dragoman.translators.sentences import Candidate
 from dragoman.tuning.weights import flatten
 
-_SENTENCES_AT_ONCE = 500  # their guides and pools are in memory together
+_TOKENS_PER_GROUP = 3000  # their guides and pools are in memory together
 _MAX_SHORTLISTED_SHARE = 0.5
 _MAX_UNSEEN_SHARE_FOR_SHORTLIST = 0.01  # with more, the corpus is too small to show what its translations need
+
+
+class _Route(IntEnum):
+    """How a sentence is searched. Only those that go the same way can share a batch."""
+
+    BASE = 0
+    WHOLE_VOCABULARY = 1
+    SHORTLIST = 2
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class GuidedTranslator(NeuralTranslator):
         super().__init__(model.network, inference, options, ensemble, batch_size=batch_size, threads=threads)
         self.state = model.state
         self.domain = model.domain
-        phrase_translator = PhraseTranslator(model.phrases, threads=threads)
+        phrase_translator = PhraseTranslator(model.phrases, threads=1)
         phrase_translator.always_aligns = False
         self.suggester = Suggester(phrase_translator, (), model.state.settings)
         self._phrases = model.phrases
@@ -107,22 +116,24 @@ class GuidedTranslator(NeuralTranslator):
 
     def translate_sentences(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[list[Candidate]]:
         """Translate with guidance, but leave those of another domain to the base, which has forgotten nothing."""
-        is_strange = list(map(self._goes_to_base, sentences))
-        strangers = [sentence for sentence, strange in zip(sentences, is_strange, strict=True) if strange]
-        familiar = [sentence for sentence, strange in zip(sentences, is_strange, strict=True) if not strange]
-        groups = [familiar[start : start + _SENTENCES_AT_ONCE] for start in range(0, len(familiar), _SENTENCES_AT_ONCE)]
-        guided: list[list[Candidate]] = []
-        for group in groups:
-            guided += super().translate_sentences(group, _for_part(request, len(guided), len(group), len(sentences)))
-        if not strangers or not self._load_base:
-            return guided
-        with self._base_lock:
-            base = self._load_base()
-        if self._adviser:
-            base.take_advice(self._adviser)
-        unguided = base.translate_sentences(strangers, _for_part(request, len(guided), len(strangers), len(sentences)))
-        nbest_lists = iter(guided), iter(unguided)
-        return [next(nbest_lists[strange]) for strange in is_strange]
+        routes = list(map(self._route, sentences))
+        groups = _group_alike(sentences, routes)
+        done = [0.0] * len(groups)
+
+        def translate_group(number: int) -> list[list[Candidate]]:
+            def report(share: float) -> None:
+                done[number] = share * len(rows)
+                if request.progress:
+                    request.progress(sum(done) / len(sentences))
+
+            rows = groups[number]
+            translator = self._prepare_base() if routes[rows[0]] == _Route.BASE else self
+            group = [sentences[row] for row in rows]
+            return NeuralTranslator.translate_sentences(translator, group, replace(request, progress=report))
+
+        nbest_lists = chain.from_iterable(self.session.overlap(translate_group, range(len(groups))))
+        by_row = dict(zip(chain.from_iterable(groups), nbest_lists, strict=True))
+        return [by_row[row] for row in range(len(sentences))]
 
     def guide(self, sentences: Sequence[Sentence]) -> tuple[list[Suggestions], Guidance]:
         """Return what the phrases and the memories suggest for each sentence, and the guidance that this makes."""
@@ -155,11 +166,8 @@ class GuidedTranslator(NeuralTranslator):
         settings = self.state.settings
         options = self._search_options(request)
         is_plain = request.n == 1 and options.beam <= self._settings.beam
-        shortlist = None
-        if self._shortlisted_tokens is not None and self.state.unseen_share <= _MAX_UNSEEN_SHARE_FOR_SHORTLIST:
-            start = len(self.pipeline.prompt_ids)
-            is_suited = [self.domain.is_seen[sentence.ids[start:]].all() for sentence in sentences]
-            shortlist = DomainShortlist(self._shortlisted_tokens, np.array(is_suited))
+        is_suited = np.array(list(map(self._suits_shortlist, sentences)))
+        shortlist = None if self._shortlisted_tokens is None else DomainShortlist(self._shortlisted_tokens, is_suited)
         threshold = settings.beam_threshold if is_plain else math.inf
         return replace(options, guidance=guidance, threshold=threshold, shortlist=shortlist, drafts=settings.drafts)
 
@@ -170,11 +178,25 @@ class GuidedTranslator(NeuralTranslator):
         is_listed = self.domain.language_model.in_vocabulary(tokens) | np.isin(tokens, self.pipeline.placeholder_ids)
         return tokens[is_listed] if is_listed.mean() <= _MAX_SHORTLISTED_SHARE else None
 
-    def _goes_to_base(self, sentence: Sentence) -> bool:
-        source = sentence.ids[len(self.pipeline.prompt_ids) :]
-        if not self._load_base or not self.domain.is_stranger(source, self.state.unseen_share):
+    def _suits_shortlist(self, sentence: Sentence) -> bool:
+        if self._shortlisted_tokens is None or self.state.unseen_share > _MAX_UNSEEN_SHARE_FOR_SHORTLIST:
             return False
-        return not self.suggester.has_close_match(sentence)
+        return bool(self.domain.is_seen[sentence.ids[len(self.pipeline.prompt_ids) :]].all())
+
+    def _route(self, sentence: Sentence) -> _Route:
+        source = sentence.ids[len(self.pipeline.prompt_ids) :]
+        is_stranger = self._load_base and self.domain.is_stranger(source, self.state.unseen_share)
+        if is_stranger and not self.suggester.has_close_match(sentence):
+            return _Route.BASE
+        return _Route.SHORTLIST if self._suits_shortlist(sentence) else _Route.WHOLE_VOCABULARY
+
+    def _prepare_base(self) -> NeuralTranslator:
+        assert self._load_base
+        with self._base_lock:
+            base = self._load_base()
+        if self._adviser:
+            base.take_advice(self._adviser)
+        return base
 
     def _search(self, sentences: Sequence[Sentence], request: SearchRequest) -> list[SearchResult]:
         """A sentence that recurs is searched once. Greedy search is not reranked, since it is meant to be quick."""
@@ -223,7 +245,15 @@ class GuidedTranslator(NeuralTranslator):
         return results
 
 
-def _for_part(request: SearchRequest, done: int, size: int, total: int) -> SearchRequest:
-    """Return the request for `size` of the sentences, whose progress is told as a share of them all."""
-    progress = request.progress
-    return replace(request, progress=progress and (lambda share: progress((done + share * size) / total)))
+def _group_alike(sentences: Sequence[Sentence], routes: Sequence[_Route]) -> list[list[int]]:
+    """Return the rows of groups whose sentences have one route and about one length, and so end together."""
+    order = sorted(range(len(sentences)), key=lambda row: (routes[row], -len(sentences[row].ids), sentences[row].ids))
+    groups: list[list[int]] = []
+    tokens = 0
+    for row in order:
+        if not groups or routes[row] != routes[groups[-1][0]] or tokens >= _TOKENS_PER_GROUP:
+            groups.append([])
+            tokens = 0
+        groups[-1].append(row)
+        tokens += len(sentences[row].ids)
+    return groups

@@ -101,14 +101,13 @@ class CandidatePool:
             LM_SCORE: self.model.tables.language_model.score_sentences(words)[:, None],
         }
 
-        alignments: list[Any] = [entry.links or [] for entry in self.entries]
-        if foreign and self.model.lexicon:
-            values[LEXICAL], lexical_links = score_with_lexicon(self.model.lexicon, self.sources, sentences, words)
-            for row, alignment in enumerate(lexical_links.to_lists()):
-                if self.entries[row].links is None:
-                    alignments[row] = alignment
+        alignments = [entry.links or [] for entry in self.entries]
         flat_links = np.array([link for alignment in alignments for link in alignment], np.int32).reshape(-1, 2)
         links = Ragged.from_lengths(flat_links, map(len, alignments))
+        if foreign and self.model.lexicon:
+            values[LEXICAL], guessed = score_with_lexicon(self.model.lexicon, self.sources, sentences, words)
+            is_foreign = np.array([entry.links is None for entry in self.entries])
+            links = Ragged.concatenate([links, guessed]).take(np.arange(len(links)) + len(links) * is_foreign)
 
         translations = Phrases.whole(self.sources, sentences, words, links, [entry.text for entry in self.entries])
         if LEXICAL in values:

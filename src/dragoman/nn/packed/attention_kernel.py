@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 
+from dragoman.core.kernels import inlined
 from dragoman.nn.packed.native import Longs, Words, operation, partition
 from dragoman.nn.simd import (
     FLOATS_PER_CACHE_LINE,
@@ -134,6 +135,34 @@ def _prefetch(cache: Words, start: int, value_offset: int) -> None:
     """Begin to fetch a vector of a key, and one of its value, from main memory."""
 
 
+@inlined
+def _list_entries(parents: Words, last_entries: Words, key_counts: Words, start: int, end: int, out: Longs) -> int:
+    """List the entries of some rows' keys, but for those shared with the row before. Return how many they are."""
+    count = 0
+    for row in range(start, end):
+        entry = last_entries[row]
+        is_alike = row > start and key_counts[row] == key_counts[row - 1]
+        neighbours_entry = last_entries[row - is_alike]
+        for _ in range(key_counts[row]):
+            if is_alike and entry == neighbours_entry:
+                break
+            out[count] = entry
+            count += 1
+            entry = parents[entry]
+            neighbours_entry = parents[neighbours_entry]
+    return count
+
+
+@inlined
+def _prefetch_entries(
+    cache: Words, stride: int, width: int, value_offset: int, entries: Longs, count: int, part: int, parts: int
+) -> None:
+    """Begin to fetch one part of the first `count` of `entries`."""
+    for index in range(*partition(count, part, parts)):
+        for column in range(0, width, LANES):
+            _prefetch(cache, entries[index] * stride + column, value_offset)
+
+
 @operation
 def store_entries(
     part: int,
@@ -148,7 +177,11 @@ def store_entries(
     is_halved: int,
 ) -> None:
     """Write each row's key and value, which are the last two blocks of `x`, to its one of the cache's `entries`."""
-    for row in range(*partition(rows, part, parts)):
+    first_row, end_row = partition(rows, part, parts)
+    for row in range(first_row, end_row):
+        later_start = int(entries[min(row + 2, end_row - 1)]) * cache_stride
+        for column in range(0, width, LANES):
+            _prefetch(cache, later_start + column, 0 if is_halved else width)
         key_start = (row + 1) * x_stride - 2 * width
         start = np.int64(entries[row]) * cache_stride
         if is_halved:
@@ -200,6 +233,7 @@ def attention(
     weights = np.empty(_MAX_SIBLINGS * max_padded, np.float32)
     key_starts = np.empty(_MAX_SIBLINGS * max_padded, np.int64)
     mask = np.empty(_MAX_SIBLINGS * max_padded, np.float32)
+    ahead = np.empty(_MAX_SIBLINGS * max_padded, np.int64)
     ones = np.empty(LANES, np.float32)
     for lane in range(LANES):
         ones[lane] = 1
@@ -223,6 +257,14 @@ def attention(
                 break
             siblings += 1
 
+        # The next group's entries come from main memory meanwhile, a share before each pass of a row over a head.
+        next_row = first_row + siblings
+        next_count = _list_entries(
+            parents, last_entries, key_counts, next_row, min(next_row + siblings, end_row), ahead
+        )
+        passes = 2 * heads * siblings
+        passes_begun = 0
+
         for head in range(heads):
             head_start = head * head_width
             odd_columns = range(head_start + vectors_per_head * LANES, head_start + head_width)
@@ -232,6 +274,8 @@ def attention(
                 row = first_row + sibling
                 first = sibling * padded
                 query_start = row * query_stride
+                _prefetch_entries(cache, cache_stride, width, value_offset, ahead, next_count, passes_begun, passes)
+                passes_begun += 1
                 for start in range(first, first + padded, LANES):
                     store(weights, start, zeros())
                 for column in range(head_start, head_start + vectors_per_head * LANES, LANES):
@@ -260,6 +304,8 @@ def attention(
             for sibling in range(siblings):
                 row = first_row + sibling
                 first = sibling * padded
+                _prefetch_entries(cache, cache_stride, width, value_offset, ahead, next_count, passes_begun, passes)
+                passes_begun += 1
                 total = np.float32(0)
                 for start in range(first, first + padded, LANES):
                     total += dot(load(weights, start), load(ones, 0))

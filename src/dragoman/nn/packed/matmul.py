@@ -40,13 +40,16 @@ class PackedLinear:
         tape.run(len(x))
         return out
 
-    def record(self, tape: Tape, x: Array, role: str) -> Array:
-        """Record the layer, and return the buffer of `role` that it will write to."""
+    def record(self, tape: Tape, x: Array, role: str, *, rectifies: bool = False) -> Array:
+        """Record the layer, and return the buffer of `role` that it will write to.
+
+        If it `rectifies`, which only one in int8 can, it reads the ReLU of `x`.
+        """
         out = tape.buffer(role, self.columns)
-        self.record_product(tape, self.record_inputs(tape, x), out)
+        self.record_product(tape, self.record_inputs(tape, x, rectifies=rectifies), out)
         return out
 
-    def record_inputs(self, tape: Tape, x: Array) -> Array:
+    def record_inputs(self, tape: Tape, x: Array, *, rectifies: bool = False) -> Array:
         """Record the conversion of `x` to 32-bit words, with each row's terms after them."""
         width = self.width
         words = self.depth + ROW_TERMS
@@ -56,7 +59,9 @@ class PackedLinear:
         stride = FLOATS_PER_CACHE_LINE * ((words // FLOATS_PER_CACHE_LINE + 1) | 1)
         out = tape.buffer("words", stride)
         if self.precision == INT8:
-            tape.add(kernels.quantize_rows, ELEMENT_COST * width, width, self.depth, stride, x, out, out)
+            tape.add(
+                kernels.quantize_rows, ELEMENT_COST * width, width, self.depth, stride, int(rectifies), x, out, out
+            )
         else:
             operation = kernels.round_rows if self.precision == BF16 else kernels.copy_rows
             tape.add(operation, ELEMENT_COST * width, width, stride, x, out)

@@ -63,17 +63,22 @@ def quantize_rows(
     width: int,
     depth: int,
     stride: int,
+    rectifies: int,
     x: Floats,
     out: Bytes,
     terms: Floats,
 ) -> None:
-    """Quantize each row to bytes, with a scale and a zero point of its own. `out` and `terms` are the same memory."""
+    """Quantize each row to bytes, with a scale and a zero point of its own. `out` and `terms` are the same memory.
+
+    If it `rectifies`, the lowest level stands for zero, which applies a ReLU at no cost.
+    """
     for row in range(*partition(rows, part, parts)):
         minimum = np.float32(0)
         maximum = np.float32(1e-20)
         for column in range(width):
             minimum = smaller(minimum, x[row * width + column])
             maximum = larger(maximum, x[row * width + column])
+        minimum = np.float32(0) if rectifies else minimum
         inverse_scale = np.float32(255) / (maximum - minimum)
         zero_point = np.rint(-minimum * inverse_scale)
         for column in range(width):

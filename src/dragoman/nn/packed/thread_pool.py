@@ -3,9 +3,9 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -36,16 +36,16 @@ class ThreadPool:
         self.threads = threads
         self._torch_threads = torch_threads
         self._lends_to_torch = lends_to_torch
-        self._executor = ThreadPoolExecutor(max(threads - 1, 1), "dragoman")
+        self._executor = ThreadPoolExecutor(threads, "dragoman")
         self._helpers_rest_until = 0.0
-        self._busy_threads: set[int] = set()
+        self._busy_threads: list[int] = []
 
     @property
     def idle_count(self) -> int:
         """Return how many threads are free to help with a step."""
         if self._lends_to_torch or time.perf_counter() < self._helpers_rest_until:
             return 0
-        return max(self.threads - len(self._busy_threads), 0)
+        return max(self.threads - len(set(self._busy_threads)), 0)
 
     def run_with_helpers(self, count: int, function: Callable[..., None], *arguments: Any) -> None:
         """Call `function`, and have `count` other threads call it too, without waiting for those.
@@ -62,6 +62,20 @@ class ThreadPool:
         if seconds_off_core > _MAX_SECONDS_OFF_CORE:
             self._helpers_rest_until = time.perf_counter() + _REST_SECONDS
 
+    def overlap(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        """Do as `map` does, for jobs that spend part of their time in Python and call `map` themselves.
+
+        One thread can then run Python while the others are in kernels. One that finds no job left joins theirs.
+        """
+        if min(self.threads, len(jobs)) <= 1:
+            return list(map(function, jobs))
+
+        def work(job: Job) -> Result:
+            with self._being_busy():
+                return function(job)
+
+        return list(self._executor.map(work, jobs))
+
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Return the result of `function` for each job. Jobs begin in order, so the longest should come first."""
         queue = deque(enumerate(jobs))
@@ -70,9 +84,8 @@ class ThreadPool:
 
         def work() -> None:
             current_pool.set(self)
-            self._busy_threads.add(threading.get_ident())
             try:
-                with self._torch_threads(self.threads // workers if self._lends_to_torch else 1):
+                with self._being_busy(), self._torch_threads(self.threads // workers if self._lends_to_torch else 1):
                     while True:
                         try:
                             index, job = queue.popleft()
@@ -81,7 +94,6 @@ class ThreadPool:
                         results[index] = function(job)
             finally:
                 queue.clear()  # after an error or Ctrl-C, the others finish only what they have begun
-                self._busy_threads.discard(threading.get_ident())
                 current_pool.set(None)
 
         # Set here first, so that the others find one thread as torch's default, and restore the same.
@@ -95,3 +107,11 @@ class ThreadPool:
         for future in started:
             future.result()
         return [results[index] for index in range(len(jobs))]
+
+    @contextmanager
+    def _being_busy(self) -> Iterator[None]:
+        self._busy_threads.append(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._busy_threads.remove(threading.get_ident())

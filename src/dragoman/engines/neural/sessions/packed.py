@@ -26,10 +26,10 @@ from dragoman.search.beam_kernels import Hypothesis
 from dragoman.search.guard_rules import GuardRules
 from dragoman.store.cache import with_cached_arrays
 
-_MIN_WEIGHTS_FOR_INT8 = 2**20  # in a step; fewer stay in the cache, and are hardly worth any error
-_ROWS_PER_STEP = 192
+_MIN_WEIGHTS_FOR_INT8 = 2**19  # in a step; fewer stay in the cache, and are hardly worth any error
+_ROWS_PER_STEP = 144  # more would not stay in the cache between operations
 _MAX_BATCH_SIZE = 96
-_PRUNED_BEAM = 2.5  # about how many hypotheses stay within a threshold
+_UNPRUNED_SHARE = 0.7  # about how much of a beam stays within a threshold
 _TOKENS_PER_FORCED_BATCH = 2000
 
 
@@ -96,7 +96,7 @@ class PackedModel:
     ) -> list[list[Hypothesis]]:
         """Return the finished hypotheses of each source."""
         beam_options = options.for_beam_search
-        usual_rows = beam_options.beam if options.threshold == np.inf else min(beam_options.beam, _PRUNED_BEAM)
+        usual_rows = beam_options.beam * (1 if options.threshold == np.inf else _UNPRUNED_SHARE)
         batch_size = batch_size or min(int(_ROWS_PER_STEP / usual_rows), _MAX_BATCH_SIZE)
         batch_size = max(min(batch_size, MAX_ROWS // beam_options.beam), 1)
         whole = self._batches.network.output

@@ -28,6 +28,7 @@ from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundarie
 if TYPE_CHECKING:
     from dragoman.engines.neural.sessions.scorers import ScorerSearch, TorchModel
 
+_Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 _Pairs = Sequence[tuple[Tokens, Tokens]]
 
@@ -125,6 +126,12 @@ class InferenceSession:
         """Return for each pair [target tokens, source tokens after the prompt]: the lead's cross-attention."""
         attentions = self._map_batches(lambda _, *batch: self._forcing.attention(*batch), pairs)
         return [weights[:, self._prompt_length :] for weights in attentions]
+
+    def overlap(self, function: Callable[[_Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
+        """Return the result of each job that uses this session. Several run at once, unless they need torch."""
+        if self._pool is self._torch_pool or not isinstance(self._lead, PackedModel):
+            return list(map(function, jobs))
+        return self._pool.overlap(function, jobs)
 
     def _as_scorers(self, *, is_guided: bool = False) -> "ScorerSearch":
         from dragoman.engines.neural.sessions.scorers import ScorerSearch
