@@ -4,7 +4,7 @@ import json
 import math
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -46,13 +46,18 @@ def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
             stream.write(np.ascontiguousarray(array).reshape(-1).data)
 
 
-def load_arrays(path: Path) -> dict[str, Array]:
+def load_arrays(path: Path, without: Container[str] = ()) -> dict[str, Array]:
     """Read the arrays into memory, so that nothing that happens to the file afterwards can affect them."""
     with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        aligned = aligned_empty((size,), np.uint8)
-        bytes_read = file.readinto(aligned.data)
-        return _view_arrays(aligned[:bytes_read])
+        content = aligned_empty((os.fstat(file.fileno()).st_size,), np.uint8)
+        file.readinto(content[:8].data)
+        file.readinto(content[8 : _header_end(content)].data)
+        arrays = {name: array for name, array in _view_arrays(content).items() if name not in without}
+        for array in arrays.values():
+            file.seek(array.ctypes.data - content.ctypes.data if array.size else 0)
+            if file.readinto(array.reshape(-1).view(np.uint8).data) < array.nbytes:
+                raise ValueError("it shrank while it was read")
+        return arrays
 
 
 def map_arrays(path: Path) -> dict[str, Array]:
@@ -60,8 +65,12 @@ def map_arrays(path: Path) -> dict[str, Array]:
     return _view_arrays(np.asarray(np.memmap(path, np.uint8, mode="c")))
 
 
+def _header_end(content: Array) -> int:
+    return 8 + int.from_bytes(content[:8].tobytes(), "little")
+
+
 def _view_arrays(content: Array) -> dict[str, Array]:
-    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    start = _header_end(content)
     data = content[start:]
     return {
         name: data[slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])

@@ -1,14 +1,18 @@
-"""These functions find this machine's devices, measure its matmul speed and set torch's threads."""
+"""These functions find this machine's devices, choose and measure its matmul, and set torch's threads."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from torch import Tensor
 
 from dragoman.core.errors import DragomanError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+_MIN_SPEEDUP = 1.4
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -30,16 +34,48 @@ def has_fast_bf16(device: torch.device) -> bool:
     return torch.backends.mkldnn.is_available() and has_avx512_bf16()
 
 
-def matmul_speed(dtype: torch.dtype) -> float:
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Return `left @ right` without a gradient, by the faster library."""
+    if not prefers_onednn(left):
+        return left @ right
+    # oneDNN copies a transposed left factor, so that should be the smaller one.
+    if left.dim() == 2 and left.T.is_contiguous() and len(left) > right.shape[1]:
+        return _onednn_matmul(right.T, left.T).T
+    return _onednn_matmul(left, right)
+
+
+def prefers_onednn(factor: Tensor) -> bool:
+    """Tell whether oneDNN clearly beats torch's BLAS for such a factor. MKL leaves the AVX-512 of AMD unused."""
+    return factor.is_cpu and factor.dtype == torch.float32 and _is_onednn_faster()
+
+
+def matmul_speed(dtype: torch.dtype, function: Callable[[Tensor, Tensor], Tensor] = matmul) -> float:
     """Measure the FLOPS of one CPU thread, on a matmul of the size that training has."""
+    with torch_threads(1):
+        return _measure_flops(function, dtype)
+
+
+@cache
+def _is_onednn_faster() -> bool:
+    if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    # By turns, and with a wide margin, so that noise does not change the choice from run to run.
+    speeds = [_measure_flops(function, torch.float32, 0.003) for function in [torch.matmul, _onednn_matmul] * 5]
+    return max(speeds[1::2]) > _MIN_SPEEDUP * max(speeds[::2])
+
+
+def _onednn_matmul(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+
+
+def _measure_flops(function: Callable[[Tensor, Tensor], Tensor], dtype: torch.dtype, duration: float = 0.05) -> float:
     left = torch.ones(512, 128, dtype=dtype)
     right = torch.ones(128, 384, dtype=dtype)
     seconds: list[float] = []
-    with torch_threads(1):
-        while len(seconds) < 3 or sum(seconds[1:]) < 0.05:
-            started = time.perf_counter()
-            left @ right
-            seconds.append(time.perf_counter() - started)
+    while len(seconds) < 3 or sum(seconds[1:]) < duration:
+        started = time.perf_counter()
+        function(left, right)
+        seconds.append(time.perf_counter() - started)
     return 2 * left.numel() * right.shape[1] / min(seconds)
 
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dragoman.nn.hardware import matmul
 from dragoman.nn.loss_kernels import softmax_gradient
 
 _LOGITS_PER_CHUNK = {"cpu": 2**20}  # few enough to stay in the cache from matmul to softmax to matmul
@@ -64,22 +65,23 @@ class _FusedCrossEntropy(torch.autograd.Function):
         labels = F.pad(labels, (0, padding))
 
         d_states = torch.empty_like(states)
-        d_weight = torch.zeros_like(weight) if weight.requires_grad else None
+        d_weight = None
         label_logits, nll = states.new_empty(2, len(states))
         rounded_states = states.to(dtype)
         rounded_weight = weight.to(dtype)
         for chunk in _row_chunks(states, weight):
-            logits = F.linear(rounded_states[chunk], rounded_weight, None if bias is None else bias.to(dtype))
+            logits = matmul(rounded_states[chunk], rounded_weight.T)
+            if bias is not None:
+                logits += bias
             label_logits[chunk] = logits.gather(1, labels[chunk, None])[:, 0]
             d_logits = _softmax_gradient(logits, labels[chunk], 1 - smoothing, nll[chunk])
-            d_states[chunk] = d_logits @ rounded_weight
-            if d_weight is not None and dtype == weight.dtype:
-                d_weight.addmm_(d_logits.T, states[chunk])
-            elif d_weight is not None:
-                d_weight += d_logits.T @ rounded_states[chunk]
+            d_states[chunk] = matmul(d_logits, rounded_weight)
+            if weight.requires_grad:
+                part = matmul(d_logits.T, rounded_states[chunk])  # the sum takes its layout
+                d_weight = part.to(weight.dtype) if d_weight is None else d_weight.add_(part)
 
         # Smoothing rewards the mean logit, which is linear in the weights: it needs no pass over the logits.
-        mean_weight = weight.mean(dim=0)
+        mean_weight = weight.mean(dim=0) if smoothing else weight.new_zeros(weight.shape[1])
         state_sum = states.sum(dim=0)
         d_states.sub_(mean_weight, alpha=smoothing)
         if d_weight is not None:

@@ -9,7 +9,7 @@ from dragoman.nn.hardware import DTYPES, choose_device, has_fast_bf16, matmul_sp
 from dragoman.runtime.hardware import Hardware
 from dragoman.training.trainer import count_worker_threads
 
-_OVERHEAD = 0.6  # the time of all but the matmuls, whatever their precision, as a share of theirs in fp32
+_OVERHEAD = 0.6  # the time of all but the matmuls, whatever their precision, as a share of torch's own in fp32
 _THREAD_SCALING = 0.9
 _PROCESS_SCALING = 0.7
 _CUDA_FLOPS = 4e12  # a cautious guess: small networks leave most of a GPU idle
@@ -48,5 +48,5 @@ def measure_machine(hardware: Hardware, precision: str | None = None) -> Machine
     precision = precision or ("bf16" if has_fast_bf16(device) else "fp32")
     if device.type == "cuda":
         return Machine(device, hardware.threads, precision, _CUDA_FLOPS)
-    seconds_per_operation = 1 / matmul_speed(DTYPES[precision]) + _OVERHEAD / matmul_speed(torch.float32)
+    seconds_per_operation = 1 / matmul_speed(DTYPES[precision]) + _OVERHEAD / matmul_speed(torch.float32, torch.matmul)
     return Machine(device, hardware.threads, precision, hardware.threads**_THREAD_SCALING / seconds_per_operation)

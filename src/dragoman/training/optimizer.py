@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import torch
@@ -64,21 +65,16 @@ class _ParameterGroup:
             name: torch.stack([torch.zeros_like(weight) for weight in self.parameters]) for name in self.moment_names
         }
 
-    def update(self, gradients: Tensor, lr_scale: float, step: int) -> None:
-        """Take a step at `lr_scale` times the peak learning rate. `gradients` [parameters, ...] is overwritten."""
-        step_size = lr_scale * self.learning_rate
-        updates = self.direction(gradients, step).mul_(-step_size)
-        if self.relative_rates:
-            norms = torch.stack(torch._foreach_norm(self.parameters))
-            root_mean_squares = (norms / updates[0].numel() ** 0.5).clamp(min=_MIN_SCALE)
-            updates.flatten(1).mul_(root_mean_squares[:, None])
-        if self.weight_decay:
-            torch._foreach_mul_(self.parameters, 1 - step_size * self.weight_decay)
-        torch._foreach_add_(self.parameters, updates.unbind())
-
-    def direction(self, gradients: Tensor, step: int) -> Tensor:
-        """Update the moments, and return the direction of ascent in the memory of `gradients`."""
+    def update(self, partial_gradients: list[Gradients], lr_scale: float, step: int) -> None:
+        """Take a step down the sum of `partial_gradients`, at `lr_scale` times the peak learning rate."""
         raise NotImplementedError
+
+    def _rate_scales(self) -> list[float]:
+        """Return each parameter's learning rate, as a multiple of the group's."""
+        if not self.relative_rates:
+            return [1.0] * len(self.parameters)
+        norms = torch.stack(torch._foreach_norm(self.parameters))
+        return (norms / self.parameters[0].numel() ** 0.5).clamp(min=_MIN_SCALE).tolist()
 
 
 @dataclass
@@ -89,26 +85,46 @@ class _Muon(_ParameterGroup):
 
     dtype: torch.dtype
 
-    def direction(self, gradients: Tensor, step: int) -> Tensor:
+    def update(self, partial_gradients: list[Gradients], lr_scale: float, step: int) -> None:
+        first, *others = partial_gradients
+        gradients = torch.stack([first[weight] for weight in self.parameters])
+        for other in others:
+            torch._foreach_add_(gradients.unbind(), [other[weight] for weight in self.parameters])
         momentum = self.moments["mean"].lerp_(gradients, 1 - _MUON_MOMENTUM)
         nesterov = gradients.lerp_(momentum, _MUON_MOMENTUM)
-        _, rows, columns = gradients.shape
         # Written over the gradients, whose layout is the parameters' own.
-        return gradients.copy_(orthogonalized(nesterov.to(self.dtype))).mul_(max(1, rows / columns) ** 0.5)
+        updates = gradients.copy_(orthogonalized(nesterov.to(self.dtype))).unbind()
+        _, rows, columns = gradients.shape
+        step_size = lr_scale * self.learning_rate
+        factor = -step_size * max(1, rows / columns) ** 0.5
+        torch._foreach_mul_(updates, [factor * scale for scale in self._rate_scales()])
+        if self.weight_decay:
+            torch._foreach_mul_(self.parameters, 1 - step_size * self.weight_decay)
+        torch._foreach_add_(self.parameters, updates)
 
 
 class _AdamW(_ParameterGroup):
-    """Adam with decoupled weight decay (Loshchilov and Hutter 2019)."""
+    """Adam with decoupled weight decay (Loshchilov and Hutter 2019), fused into one pass over each parameter."""
 
     moment_names = ("mean", "square")
 
-    def direction(self, gradients: Tensor, step: int) -> Tensor:
+    def update(self, partial_gradients: list[Gradients], lr_scale: float, step: int) -> None:
         beta1, beta2 = _ADAM_BETAS
-        mean = self.moments["mean"].lerp_(gradients, 1 - beta1)
-        square = self.moments["square"].lerp_(gradients.square_(), 1 - beta2)
-        denominator = torch.sqrt(square, out=gradients).add_(_ADAM_EPSILON)
-        bias_correction = (1 - beta2**step) ** 0.5 / (1 - beta1**step)
-        return torch.div(mean, denominator, out=gradients).mul_(bias_correction)
+        steps = [self.parameters[0].new_tensor(step, dtype=torch.float32)]
+        for weight, scale, mean, square in zip(
+            self.parameters, self._rate_scales(), *self.moments.values(), strict=True
+        ):
+            gradient = reduce(torch.add, (gradients[weight] for gradients in partial_gradients)).contiguous()
+            torch._fused_adamw_(
+                *([weight], [gradient], [mean], [square], [], steps),
+                lr=lr_scale * self.learning_rate * scale,
+                beta1=beta1,
+                beta2=beta2,
+                weight_decay=self.weight_decay / scale,
+                eps=_ADAM_EPSILON,
+                amsgrad=False,
+                maximize=False,
+            )
 
 
 class Optimizer:
@@ -139,14 +155,10 @@ class Optimizer:
 
     def step(self, partial_gradients: list[Gradients], lr_scale: float, step: int) -> None:
         """Descend the sum of `partial_gradients`, at `lr_scale` times the peak learning rates. Steps count from 1."""
-        first, *others = partial_gradients
 
         @torch.no_grad()
         def update(group: _ParameterGroup) -> None:
-            gradients = torch.stack([first[weight] for weight in group.parameters])
-            for other in others:
-                torch._foreach_add_(gradients.unbind(), [other[weight] for weight in group.parameters])
-            group.update(gradients, lr_scale, step)
+            group.update(partial_gradients, lr_scale, step)
 
         list(self._workers.map(update, self._groups))
 

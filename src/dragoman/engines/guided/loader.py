@@ -21,7 +21,8 @@ def load_guided_translator(folder: Path, state: GuidedState, options: LoadOption
     threads = options.hardware.threads
     network_folder = (folder / NETWORK).absolute()
     network = read_stored_model(network_folder)
-    model = GuidedModel(network, read_phrase_model(folder / PHRASES), Domain.read(folder, network.pipeline), state)
+    phrases = read_phrase_model(folder / PHRASES, only_to_translate=True)
+    model = GuidedModel(network, phrases, Domain.read(folder, network.pipeline), state)
     inference = InferenceOptions(options.precision, options.neural.shortlist, device)
     neural = options.neural
 

@@ -59,7 +59,7 @@ class PhraseEngine(Engine):
             raise DragomanError(f"{model} has no shortlist. Leave out --shortlist.")
         if flags := options.neural.flags:
             raise DragomanError(f"{flags[0]} is for neural translators, and {model} is phrase-based. Leave it out.")
-        phrases = open_phrase_model(model, options.source, options.target)
+        phrases = open_phrase_model(model, options.source, options.target, only_to_translate=True)
         return PhraseTranslator(phrases, batch_size=options.batch_size, threads=options.hardware.threads)
 
     def describe(self, model: ModelRef) -> dict[str, Any]:
@@ -89,11 +89,13 @@ class PhraseEngine(Engine):
         return phrase_rescorer(open_phrase_model(model, options.source, options.target), {})
 
 
-def open_phrase_model(model: ModelRef, source: str | None, target: str | None) -> PhraseModel:
+def open_phrase_model(
+    model: ModelRef, source: str | None, target: str | None, *, only_to_translate: bool = False
+) -> PhraseModel:
     """Read a phrase-based model. The languages name those of a Moses system, and are a check on one of ours."""
     if config := moses_config(model.path):
         return read_moses(config, source, target)
-    phrases = read_phrase_model(model.path)
+    phrases = read_phrase_model(model.path, only_to_translate=only_to_translate)
     run = phrases.manifest.run
     if phrases.lexicon is None:  # it came from Moses
         run.source = source or run.source

@@ -157,8 +157,11 @@ def write_phrase_model(folder: Path, model: PhraseModel) -> None:
     write_json(folder / FEATURE_WEIGHTS, model.state)
 
 
-def read_phrase_model(folder: Path) -> PhraseModel:
-    """Load the model in `folder`, and check that its files fit each other."""
+def read_phrase_model(folder: Path, *, only_to_translate: bool = False) -> PhraseModel:
+    """Load the model in `folder`, and check that its files fit each other.
+
+    One that is read `only_to_translate` may lack the phrases' counts, and so must not be written anywhere.
+    """
     require_kind(folder, "Give one that `dragoman train --arch phrase` made, or a moses.ini.", "phrase")
     manifest = read_json(folder / MANIFEST, PhraseManifest)
     words = read_json(folder / TEXT, Words)
@@ -166,7 +169,8 @@ def read_phrase_model(folder: Path) -> PhraseModel:
         pipeline = WordPipeline(words, manifest.run.text_rules)
 
     with explain_damage(folder / TABLE):
-        arrays = load_arrays(folder / TABLE)
+        arrays = load_arrays(folder / TABLE, ["counts"] if only_to_translate and not manifest.settings.backoff else [])
+        arrays.setdefault("counts", np.empty((len(arrays["scores"]), 0), np.float32))
         table = PhraseTable.from_arrays(arrays, len(pipeline.vocabulary))
         lm_estimates = arrays[_LM_ESTIMATES]
         require_dtype_and_shape(lm_estimates, np.float32, table.size)

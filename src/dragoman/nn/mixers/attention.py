@@ -3,10 +3,11 @@
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dragoman.nn.dot_product_attention import DotProductAttention
 from dragoman.nn.mixer import Cache, Mixer
+from dragoman.nn.mixers.linear import Linear
 
 
 class SelfAttention(Mixer):
@@ -15,9 +16,9 @@ class SelfAttention(Mixer):
     def __init__(self, width: int, heads: int, head_width: int, *, causal: bool, biases: bool = False) -> None:
         super().__init__()
         self.causal = causal
-        self.query_key_value = nn.Linear(width, 3 * heads * head_width, biases)
+        self.query_key_value = Linear(width, 3 * heads * head_width, biases)
         self.attend = DotProductAttention(heads, head_width)
-        self.output = nn.Linear(heads * head_width, width, biases)
+        self.output = Linear(heads * head_width, width, biases)
 
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
         projected = self.query_key_value(x)  # [sentences, time, 3 × heads × head width]
@@ -37,10 +38,10 @@ class CrossAttention(Mixer):
     def __init__(self, width: int, heads: int, head_width: int, *, biases: bool = False) -> None:
         super().__init__()
         self.heads = heads
-        self.query = nn.Linear(width, heads * head_width, biases)
-        self.key_value = nn.Linear(width, 2 * heads * head_width, biases)
+        self.query = Linear(width, heads * head_width, biases)
+        self.key_value = Linear(width, 2 * heads * head_width, biases)
         self.attend = DotProductAttention(heads, head_width)
-        self.output = nn.Linear(heads * head_width, width, biases)
+        self.output = Linear(heads * head_width, width, biases)
 
     def init_cache(self, cache: Cache) -> None:
         cache.sentence_states[self] = self.key_value(cache.memory)  # [sentences, source time, 2 × heads × head width]

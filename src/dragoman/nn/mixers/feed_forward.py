@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dragoman.nn.mixer import Cache, Mixer
+from dragoman.nn.mixers.linear import Linear
 from dragoman.nn.settings import ActivationName
 
 _ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
@@ -40,9 +41,9 @@ class FeedForward(Mixer):
 
     def __init__(self, width: int, inner_width: int, activation: Activation, *, biases: bool = False) -> None:
         super().__init__()
-        self.expand = nn.Linear(width, 2 * inner_width if activation.gated else inner_width, biases)
+        self.expand = Linear(width, 2 * inner_width if activation.gated else inner_width, biases)
         self.activation = activation
-        self.output = nn.Linear(inner_width, width, biases)
+        self.output = Linear(inner_width, width, biases)
 
     def forward(self, x: Tensor, cache: Cache) -> Tensor:
         return self.output(self.activation(self.expand(x)))
