@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dragoman.nn.simd import LANES, Floats, add_scaled, dot, exp, kernel, larger, load, store
+from dragoman.nn.simd import LANES, Floats, add_scaled, dot, exp, kernel, larger, load, store, zeros
 
 
 class AttentionLayout(NamedTuple):
@@ -34,7 +34,7 @@ def attention_forward(
     weights: Floats,
     out: Floats,
 ) -> None:
-    """Fill `weights` [sentences, heads, queries, keys] and the zeroed `out` [sentences, queries, width].
+    """Fill `weights` [sentences, heads, queries, keys] and `out` [sentences, queries, width].
 
     `weights` comes with the bias of each score, or with zeros.
     """
@@ -66,15 +66,14 @@ def attention_forward(
             for j in range(key_length):
                 total += matrix[np.uintp(i * key_count + j)]
             inverse_total = np.float32(1) / total
-            for j in range(key_length):
-                matrix[np.uintp(i * key_count + j)] *= inverse_total
+            for j in range(key_count):
+                matrix[np.uintp(i * key_count + j)] *= inverse_total * (j < key_length)
             for column in range(head_start, head_start + head_width, LANES):
-                out_start = (sentence * query_count + i) * width + column
-                context = load(out, out_start)
+                context = zeros()
                 for j in range(key_length):
                     value = load(keys_values, keys_start + width + column + j * key_stride)
                     context = add_scaled(context, matrix[np.uintp(i * key_count + j)], value)
-                store(out, out_start, context)
+                store(out, (sentence * query_count + i) * width + column, context)
 
 
 @kernel
@@ -89,36 +88,45 @@ def attention_backward(
     d_queries: Floats,
     d_keys_values: Floats,
 ) -> None:
-    """Add the gradients to `d_queries` and `d_keys_values`, which may be one array. A bias gets none."""
+    """Write the gradients to `d_queries` and `d_keys_values`, which may be one array. A bias gets none."""
     sentences, width, head_width, query_count, key_count, query_stride, key_stride = layout
     heads = width // head_width
     scale = np.float32(head_width**-0.5)
-    d_weights = np.empty(key_count, np.float32)
+    d_scores = np.empty(query_count * key_count, np.float32)
     for block in range(sentences * heads):
         sentence = block // heads
         head_start = block % heads * head_width
+        queries_start = sentence * query_count * query_stride
         keys_start = (sentence * key_count + 1) * key_stride - 2 * width
+        values_start = keys_start + width
+        out_start = sentence * query_count * width
+        matrix = weights[block * query_count * key_count : (block + 1) * query_count * key_count]
+        d_scores[:] = 0
         for i in range(query_count):
             key_length = key_lengths[sentence, i]
-            out_start = (sentence * query_count + i) * width
-            weights_start = (block * query_count + i) * key_count
-            d_weights[:key_length] = 0
             d_mean = np.float32(0)  # the mean of the weights' gradients, under the weights
             for column in range(head_start, head_start + head_width, LANES):
-                d_context = load(d_out, out_start + column)
-                d_mean += dot(d_context, load(out, out_start + column))
+                d_context = load(d_out, out_start + i * width + column)
+                d_mean += dot(d_context, load(out, out_start + i * width + column))
                 for j in range(key_length):
-                    value_start = keys_start + width + column + j * key_stride
-                    weight = weights[np.uintp(weights_start + j)]
-                    d_weights[np.uintp(j)] += dot(d_context, load(keys_values, value_start))
-                    store(d_keys_values, value_start, add_scaled(load(d_keys_values, value_start), weight, d_context))
-            for column in range(head_start, head_start + head_width, LANES):
-                query_start = (sentence * query_count + i) * query_stride + column
-                query = load(queries, query_start)
-                d_query = load(d_queries, query_start)
-                for j in range(key_length):
-                    key_start = keys_start + column + j * key_stride
-                    d_score = scale * weights[np.uintp(weights_start + j)] * (d_weights[np.uintp(j)] - d_mean)
-                    d_query = add_scaled(d_query, d_score, load(keys_values, key_start))
-                    store(d_keys_values, key_start, add_scaled(load(d_keys_values, key_start), d_score, query))
-                store(d_queries, query_start, d_query)
+                    value = load(keys_values, values_start + column + j * key_stride)
+                    d_scores[np.uintp(i * key_count + j)] += dot(d_context, value)
+            for index in range(np.uintp(i * key_count), np.uintp(i * key_count + key_length)):
+                d_scores[index] = scale * matrix[index] * (d_scores[index] - d_mean)
+        # Each sum stays in registers. A masked key has a weight of zero.
+        for column in range(head_start, head_start + head_width, LANES):
+            for i in range(query_count):
+                d_query = zeros()
+                for j in range(key_lengths[sentence, i]):
+                    key = load(keys_values, keys_start + column + j * key_stride)
+                    d_query = add_scaled(d_query, d_scores[np.uintp(i * key_count + j)], key)
+                store(d_queries, queries_start + i * query_stride + column, d_query)
+            for j in range(key_count):
+                d_key = zeros()
+                d_value = zeros()
+                for i in range(query_count):
+                    cell = np.uintp(i * key_count + j)
+                    d_key = add_scaled(d_key, d_scores[cell], load(queries, queries_start + i * query_stride + column))
+                    d_value = add_scaled(d_value, matrix[cell], load(d_out, out_start + i * width + column))
+                store(d_keys_values, keys_start + column + j * key_stride, d_key)
+                store(d_keys_values, values_start + column + j * key_stride, d_value)

@@ -126,7 +126,7 @@ class _ShortAttention(torch.autograd.Function):
         weights = queries.new_zeros(sentences, heads, query_count, key_count)
         if bias is not None:
             weights.copy_(bias.contiguous())
-        out = queries.new_zeros(sentences, query_count, width)
+        out = queries.new_empty(sentences, query_count, width)
         attention_forward(ctx.layout, ctx.key_lengths, *map(_flat_array, (queries, keys_values, weights, out)))
         ctx.save_for_backward(queries, keys_values, weights, out)
         return out
@@ -134,8 +134,8 @@ class _ShortAttention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         queries, keys_values, weights, out = ctx.saved_tensors
-        d_queries = torch.zeros_like(queries)
-        d_keys_values = d_queries if ctx.is_self_attention else torch.zeros_like(keys_values)
+        d_queries = torch.empty_like(queries)
+        d_keys_values = d_queries if ctx.is_self_attention else torch.empty_like(keys_values)
         tensors = (queries, keys_values, weights, out, d_out.contiguous(), d_queries, d_keys_values)
         attention_backward(ctx.layout, ctx.key_lengths, *map(_flat_array, tensors))
         return d_queries, None if ctx.is_self_attention else d_keys_values, None, None, None, None

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -60,8 +60,10 @@ def _is_onednn_faster() -> bool:
     if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     # By turns, and with a wide margin, so that noise does not change the choice from run to run.
-    speeds = [_measure_flops(function, torch.float32, 0.003) for function in [torch.matmul, _onednn_matmul] * 5]
-    return max(speeds[1::2]) > _MIN_SPEEDUP * max(speeds[::2])
+    with torch.autocast("cpu", enabled=False):
+        measure = partial(_measure_flops, dtype=torch.float32, duration=0.003)
+        blas, onednn = zip(*((measure(torch.matmul), measure(_onednn_matmul)) for _ in range(5)), strict=True)
+    return max(onednn) > _MIN_SPEEDUP * max(blas)
 
 
 def _onednn_matmul(left: Tensor, right: Tensor) -> Tensor:

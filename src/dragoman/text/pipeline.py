@@ -273,7 +273,8 @@ class Pipeline(ABC):
 
     def _mask_unseen(self, masked: Masked) -> Masked:
         """Mask the words that have a character which the model has never read."""
-        masked = masked.map_plain(lambda plain: plain.translate(self._lookalikes))
+        if self._lookalikes:
+            masked = masked.map_plain(lambda plain: plain.translate(self._lookalikes))
         if self._alphabet >= set("".join(masked.plain)):
             return masked
         find_spans = partial(unseen_spans, alphabet=self._alphabet, pretokenized=self.pretokenized)
@@ -343,15 +344,18 @@ class Pipeline(ABC):
                 yield piece.filled
             else:
                 opening, masked, closing = piece.trimmed()
-                yield opening
-                pending.append(closing)
+                if opening:
+                    yield opening
+                if closing:
+                    pending.append(closing)
                 if (ids := self._encode_if_short(masked, longest)) is None:
                     pending += reversed(halve(masked))
                     continue
                 yield Sentence(
                     ids, masked, surface, self._find_terms(masked.with_placeholders, surface.capitals), self.glossary
                 )
-                surface = surface._replace(accelerator=None)
+                if surface.accelerator:
+                    surface = surface._replace(accelerator=None)
         if surface.accelerator:  # nothing was left to translate
             yield f"({surface.accelerator.marker}{surface.accelerator.letter})"
 

@@ -43,6 +43,8 @@ class Masked:
     def around(cls, text: str, spans: Iterable[Span]) -> Self:
         """Cut `text` at the edges of `spans`, which are in order and do not overlap."""
         edges = [0, *chain.from_iterable(spans), len(text)]
+        if len(edges) == 2:  # as in most sentences
+            return cls([text], [])
         parts = [text[start:end] for start, end in pairwise(edges)]
         return cls(parts[::2], parts[1::2])
 

@@ -108,7 +108,7 @@ def apply_merge(symbols: list[str], merge: Merge) -> list[str]:
 
 def join_pieces(pieces: Iterable[str]) -> list[str]:
     """Return the words that `pieces` spell."""
-    return words_of("".join(piece[: -len(END)] + " " if piece.endswith(END) else piece for piece in pieces))
+    return words_of("".join([piece[: -len(END)] + " " if piece.endswith(END) else piece for piece in pieces]))
 
 
 def mark_pieces(pieces: list[str]) -> str:
