@@ -161,3 +161,14 @@ def test_relative_rates_move_weights_of_any_scale_by_the_same_share():
     assert (layers[0].weight - before).norm().item() == pytest.approx(
         settings.learning_rate * before.norm().item(), rel=1e-3
     )
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
+def test_both_matmul_libraries_give_the_same_gradients(monkeypatch):
+    network = make_network()
+    rows = Ragged.from_rows([[5, 6, 7], [8, 9], [10] * 9])
+    gradients = []
+    for uses_onednn in (False, True):
+        monkeypatch.setattr("dragoman.nn.hardware._is_onednn_faster", lambda answer=uses_onednn: answer)
+        gradients.append(torch.autograd.grad(network.loss(*network(rows, rows), 0.1), list(network.parameters())))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)

@@ -169,3 +169,11 @@ def test_an_interrupted_run_is_usable_and_resumes(pretrained, corpus, tmp_path, 
             train(corpus, tmp_path / "m", **options)
     assert "Resuming from step 3" in caplog.text and caplog.text.count("already complete") == 1
     assert dragoman.describe(tmp_path / "m")["chosen"] == "guided"
+
+
+def test_groups_that_overlap_give_what_one_group_does(weak, monkeypatch):
+    expected = dragoman.load(weak, threads=1).translate(TEXTS)
+    monkeypatch.setattr("dragoman.engines.guided.translator._TOKENS_PER_GROUP", 40)
+    shares = []
+    assert dragoman.load(weak, threads=3).translate(TEXTS, progress=shares.append) == expected
+    assert min(shares) < 0.5 and max(shares) == pytest.approx(1)

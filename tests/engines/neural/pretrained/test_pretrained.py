@@ -333,6 +333,8 @@ def test_a_pretrained_model_loses_no_code_and_localises_numbers(t5_small):
         ["Opens the list…", long_line, "It has 4,200 rows and 7.5 GB."]
     )
     assert opening[0].isupper() and "STOP77" in with_code and "4.200" in with_numbers and "7,5" in with_numbers
+    read, twins = t5_small.translate(["Oregon is enlisting 5,000 drivers.", "It rose from 1.250 to 1,250 meters."])
+    assert "5.000 Fahrer" in read and twins.index("1,250") < twins.index("1.250")
 
 
 def test_a_pretrained_model_leaves_the_words_that_it_adds_outside_a_tag(t5_small, tmp_path):
