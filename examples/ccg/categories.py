@@ -137,6 +137,7 @@ def _with_feature(category: Category, feature: str) -> Category:
     return Functor(_with_feature(category.result, feature), category.slash, _with_feature(category.argument, feature))
 
 
+@cache
 def is_utterance(category: Category) -> bool:
     """Tell whether a category may be a derivation's root: a sentence, a command, or a noun phrase."""
     return any(_match(read_category(root), category) is not None for root in ("s", r"s:b\np", "np"))

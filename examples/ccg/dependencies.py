@@ -1,10 +1,13 @@
 """Which word fills which argument of which other, read off a derivation by unification (Clark and Curran 2007)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from categories import Atom, Category, Functor
 from parsing import Phrase
+
+_CACHE_SIZE = 2**17
 
 
 class Dependency(NamedTuple):
@@ -37,29 +40,77 @@ class _Sign(NamedTuple):
     """A functor's result and argument."""
 
 
+class Heads(NamedTuple):
+    """A sign that can be hashed. Derivations with the same one fill the same slots from then on."""
+
+    shape: tuple[Any, ...]
+    """A variable's number, and then the shapes of a functor's result and argument."""
+    words: tuple[frozenset[int], ...]
+    """The value of each variable."""
+    open_slots: frozenset[Dependency]
+    """The slots that are yet to be filled. Each has a variable's number for its argument."""
+
+
 def dependencies(derivation: Phrase | None) -> set[Dependency]:
     """Return the predicate-argument dependencies of a derivation. A failed parse has none."""
-    slots: list[tuple[Phrase, int, _Head]] = []
+    found: set[Dependency] = set()
 
-    def visit(phrase: Phrase) -> _Sign:
-        if phrase.children:
-            return _derive(phrase, *map(visit, phrase.children))
-        sign = _lexical(phrase.category, _Head(frozenset([phrase.start])))
-        inner = sign
-        category = phrase.category
-        arguments: list[_Head | None] = []
-        is_inherited = False  # a modifier's inner arguments are those of what it modifies
-        while isinstance(category, Functor):
-            inner, argument = inner.parts
-            arguments.insert(0, None if is_inherited else argument.head)
-            is_inherited = is_inherited or _modifies(category)
-            category = category.result
-        slots.extend((phrase, slot, head) for slot, head in enumerate(arguments, 1) if head)
-        return sign
+    def visit(phrase: Phrase) -> Heads:
+        if not phrase.children:
+            return lexical_heads(phrase.start, phrase.category)
+        heads, filled = derive_heads(phrase.rule, phrase.category, *map(visit, phrase.children))
+        found.update(filled)
+        return heads
 
     if derivation:
         visit(derivation)
-    return {Dependency(leaf.start, leaf.category, slot, word) for leaf, slot, head in slots for word in head.root.words}
+    return found
+
+
+@lru_cache(_CACHE_SIZE)
+def lexical_heads(position: int, tag: Category) -> Heads:
+    """Return the heads of a word, with a slot for each of its arguments."""
+    sign = _lexical(tag, _Head(frozenset([position])))
+    inner = sign
+    category = tag
+    arguments: list[_Head | None] = []
+    is_inherited = False  # a modifier's inner arguments are those of what it modifies
+    while isinstance(category, Functor):
+        inner, argument = inner.parts
+        arguments.insert(0, None if is_inherited else argument.head)
+        is_inherited = is_inherited or _modifies(category)
+        category = category.result
+    return _freeze(sign, [(Dependency(position, tag, slot, 0), head) for slot, head in enumerate(arguments, 1) if head])
+
+
+@lru_cache(_CACHE_SIZE)
+def derive_heads(rule: str, category: Category, *children: Heads) -> tuple[Heads, tuple[Dependency, ...]]:
+    """Return the heads of what a rule makes of its children, and the dependencies that this step fills."""
+    signs = []
+    slots = []
+    for child in children:
+        variables = list(map(_Head, child.words))
+        signs.append(_thaw(child.shape, variables))
+        slots += [(slot, variables[slot.argument]) for slot in child.open_slots]
+    sign = _derive(rule, category, *signs)
+    filled = tuple(slot._replace(argument=word) for slot, head in slots for word in head.root.words)
+    return _freeze(sign, [(slot, head) for slot, head in slots if not head.root.words]), filled
+
+
+def _freeze(sign: _Sign, slots: list[tuple[Dependency, _Head]]) -> Heads:
+    """A slot whose variable the sign has lost can never be filled, and is dropped."""
+    numbers: dict[_Head, int] = {}
+
+    def shape_of(part: _Sign) -> tuple[Any, ...]:
+        return (numbers.setdefault(part.head.root, len(numbers)), *map(shape_of, part.parts))
+
+    shape = shape_of(sign)
+    open_slots = frozenset(slot._replace(argument=numbers[head.root]) for slot, head in slots if head.root in numbers)
+    return Heads(shape, tuple(head.words for head in numbers), open_slots)
+
+
+def _thaw(shape: tuple[Any, ...], variables: list[_Head]) -> _Sign:
+    return _Sign(variables[shape[0]], tuple(_thaw(part, variables) for part in shape[1:]))
 
 
 def _modifies(category: Category) -> bool:
@@ -93,11 +144,10 @@ def _lexical(category: Category, word: _Head) -> _Sign:
     return _Sign(word, (result, argument))
 
 
-def _derive(phrase: Phrase, *signs: _Sign) -> _Sign:
+def _derive(rule: str, category: Category, *signs: _Sign) -> _Sign:
     """Return the sign of a phrase from those of its children."""
     first = signs[0]
     last = signs[-1]
-    rule = phrase.rule
     if rule in ("bare", "punctuation>"):
         return first
     if rule in ("conj", "punctuation<"):
@@ -109,8 +159,8 @@ def _derive(phrase: Phrase, *signs: _Sign) -> _Sign:
     if len(signs) == 2:
         degree = 2 if rule.endswith("2") else int("B" in rule)
         return _compose(first, last, degree) if rule[0] == ">" else _compose(last, first, degree)
-    assert isinstance(phrase.category, Functor)
-    result = _blank(phrase.category.result)
+    assert isinstance(category, Functor)
+    result = _blank(category.result)
     if rule.endswith("T"):
         return _Sign(first.head, (result, _Sign(result.head, (result, first))))
     if rule == "relative" or result.parts:  # what the phrase lacks is the noun that it modifies, or the subject

@@ -12,9 +12,9 @@ TagScores = Mapping[Category, float]
 """A word's categories, with their log-probabilities."""
 
 # Costs are whole numbers, so that ties fall the same way whatever the tagger's scores add to them.
-_COST_PER_NAT = 10_000
+COST_PER_NAT = 10_000
 _FREE_RULES = {">", "<", "bare", "conj", "coordination", "punctuation>", "punctuation<"}
-_RULE_COST = _COST_PER_NAT // 2
+_RULE_COST = COST_PER_NAT // 2
 _MAX_CHART_SIZE = 10_000
 
 
@@ -28,6 +28,10 @@ class Phrase(NamedTuple):
     rule: str = ""
     children: tuple["Phrase", ...] = ()
 
+    def tags(self) -> list[Category]:
+        """Return the categories of the words."""
+        return [tag for child in self.children for tag in child.tags()] or [self.category]
+
     def lines(self, words: Sequence[str], depth: int = 0) -> Iterator[str]:
         """Yield the derivation as an indented tree."""
         label = f"({self.rule})" if self.children else words[self.start]
@@ -38,19 +42,22 @@ class Phrase(NamedTuple):
 
 def leaves(position: int, tag_scores: TagScores) -> list[Phrase]:
     """Return a one-word phrase for each of a word's supertags."""
-    return [Phrase(position, position + 1, tag, round(-_COST_PER_NAT * score)) for tag, score in tag_scores.items()]
+    return [Phrase(position, position + 1, tag, round(-COST_PER_NAT * score)) for tag, score in tag_scores.items()]
+
+
+def step_cost(rule: str, left_length: int) -> int:
+    """Return the cost of a rule. The length of its first child breaks ties in favour of attaching low."""
+    return left_length + (0 if rule in _FREE_RULES else _RULE_COST)
 
 
 def parents(*children: Phrase) -> Iterator[Phrase]:
     """Yield what the rules make of one phrase, or of two neighbours."""
     left = children[0]
     right = children[-1]
-    # The left phrase's length breaks ties in favour of attaching low.
-    cost = sum(child.cost for child in children) + left.end - left.start
+    cost = sum(child.cost for child in children)
     rules = unary_rules(left.category) if left is right else binary_rules(left.category, right.category)
     for rule, category in rules:
-        rule_cost = 0 if rule in _FREE_RULES else _RULE_COST
-        yield Phrase(left.start, right.end, category, cost + rule_cost, rule, children)
+        yield Phrase(left.start, right.end, category, cost + step_cost(rule, left.end - left.start), rule, children)
 
 
 def parse(sentence: Sequence[TagScores]) -> Phrase | None:
