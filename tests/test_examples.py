@@ -113,10 +113,35 @@ def test_the_supertagger_learns_and_its_tags_are_parsed(ccg, run, tmp_path):
             f"{rng.choice(things)} {rng.choice(['likes', 'will feed'])} {rng.choice(things)} ." for _ in range(count)
         ]
         write_languages(tmp_path / name, en=lines, ccg=[" ".join(map(TAGS.get, line.split())) for line in lines])
-    assert "test: labelled dependency F1 100.00%" in run("ccg", tmp_path, tmp_path / "out", "--steps=20")
+    printed = run("ccg", tmp_path, tmp_path / "out", "--steps=20")
+    for decoder in ("A*", "pipeline", "dual decomposition", "belief propagation"):
+        assert f"| test | {decoder} | 100.00 | 100.00 " in printed
     assert lines_of(tmp_path / "out/test.ccg") == lines_of(tmp_path / "test.ccg")
     parsed = run("ccg", tmp_path, tmp_path / "out", "--steps=20", "--parse", typed="Mary likes Tom .\n")
     assert r"likes (s:dcl\np)/np 2 → Tom" in parsed
+
+
+def test_questions_are_learnt_parsed_and_answered(run, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(EXAMPLES / "questions")
+    states = {"avon": "ash", "bree": "birch", "cole": "cedar", "dale": "elm"}
+    facts = [f"state('{state}','{state[:2]}','{city}',5.0,2.0,1,'a','b','c','d')." for state, city in states.items()]
+    (tmp_path / "geobase.facts").write_text("\n".join([*facts, "border('dale','da',['avon','cole'])."]))
+    (tmp_path / "np-list.lex").write_text("".join(f"{state} :- NP : {state}:s\n" for state in states))
+    forms = {
+        "what is the capital of {}": "(capital:<s,c> {}:s)",
+        "what is the area of {}": "(area:<lo,i> {}:s)",
+        "what states border {}": "(lambda $0:e (and:<t*,t> (state:<s,t> $0) (next_to:<lo,<lo,t>> {}:s $0)))",
+    }
+    for name, chosen in {"train": list(states)[:3], "test": ["dale"]}.items():
+        questions, terms = (
+            [pattern.format(state) for pattern in side for state in chosen] for side in (forms, forms.values())
+        )
+        write_languages(tmp_path / f"lambda-{name}", en=questions, lf=terms)
+    assert "exact forms: 3 of 3" in run("questions", tmp_path, tmp_path / "out", "--rounds=2")
+    assert lines_of(tmp_path / "out/test.lf")[0] == "(capital:<s,c> dale:s)"
+    answers = run("questions", tmp_path, tmp_path / "out", "--ask", typed="What states border Dale?\nexit()\n")
+    assert "Answer: avon; cole" in answers
+    assert "cannot parse" in answers
 
 
 def test_the_generator_answers_every_context_and_chats(run, tmp_path):
