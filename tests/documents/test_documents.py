@@ -18,9 +18,9 @@ from toy import Mirror, Rewriting
 from translate.storage import pypo
 
 from dragoman import DragomanError, Translation
-from dragoman.documents.docx import reader as docx_reader
 from dragoman.documents.inline import translate_passages
 from dragoman.documents.passages import Mark, MarkKind, Passage
+from dragoman.formats.office import archive as office_archive
 
 RUSSIAN = "nplurals=3; plural=(n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2);"
 
@@ -358,7 +358,7 @@ def test_entities_and_bombs_are_refused(through, tmp_path, monkeypatch):
     for entities in (f'<!ENTITY e9 SYSTEM "{(tmp_path / "secret").as_uri()}">', f'<!ENTITY e0 "ha">{laughs}'):
         with pytest.raises(DragomanError, match="not XML that can be read"):
             through("a.xlf", f"<!DOCTYPE xliff [{entities}]>{xliff('&e9;')}")
-    monkeypatch.setattr(docx_reader, "MAX_UNPACKED_SIZE", 2**20)
+    monkeypatch.setattr(office_archive, "MAX_UNPACKED_SIZE", 2**20)
     bomb = io.BytesIO()
     with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/media/a.png", bytes(2**21))

@@ -186,7 +186,7 @@ def test_too_many_elements_in_all_parts_together_are_refused_before_parsing(monk
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_MEMBERS", 20), ("MAX_TEXT_SIZE", 20_000)])
 def test_too_many_files_or_too_much_text_is_refused(monkeypatch, limit, value):
-    monkeypatch.setattr(f"dragoman.documents.docx.reader.{limit}", value)
+    monkeypatch.setattr(f"dragoman.formats.office.archive.{limit}", value)
     assert translate_package(package(f"<w:p>{run('a')}</w:p>")).segments == 1
     headers = {f"word/header{number}.xml": f"<a>{' ' * 2000}</a>" for number in range(10)}
     with pytest.raises(DragomanError, match=r"a\.docx unpacks to more than the limit"):

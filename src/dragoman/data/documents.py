@@ -17,6 +17,8 @@ from dragoman.documents.passages import SourceFile
 from dragoman.documents.unsupported import DOCUMENT_SUFFIXES
 from dragoman.formats.corpora import is_corpus_file, read_corpora, walk_files
 from dragoman.formats.languages import Direction, OtherLanguagesError, is_language_code, language_distance
+from dragoman.formats.resources.files import FORMATS as RESOURCE_FORMATS
+from dragoman.formats.resources.files import holds_messages, read_resource_pair
 from dragoman.store.layout import LEARNT
 from dragoman.store.learnt import open_learnt
 from dragoman.store.manifest import read_header
@@ -34,7 +36,9 @@ def read_corpora_or_documents(paths: Iterable[CorpusPath], direction: Direction,
     """
     corpora = []
     for path in paths:
-        if isinstance(path, tuple) and any(Path(side).is_dir() or _is_document(Path(side)) for side in path):
+        if isinstance(path, tuple) and all(Path(side).suffix.lower() in RESOURCE_FORMATS for side in path):
+            corpora.append(read_resource_pair(Path(path[0]), Path(path[1]), direction, encoding))
+        elif isinstance(path, tuple) and any(Path(side).is_dir() or _is_document(Path(side)) for side in path):
             corpora.append(align_documents(Path(path[0]), Path(path[1]), direction, encoding))
         elif not isinstance(path, tuple) and (Path(path) / LEARNT).is_file():
             corpora.append(_read_learnt(Path(path), direction))
@@ -69,7 +73,9 @@ def align_documents(source: Path, target: Path, direction: Direction, encoding: 
     keys: list[str | None] = []
     units: list[Unit] = []
     for source_file, target_file in files:
-        if is_corpus_file(target_file):  # a translated catalogue holds both languages
+        if {source_file.suffix.lower(), target_file.suffix.lower()} <= RESOURCE_FORMATS.keys():
+            units += read_resource_pair(source_file, target_file, direction, encoding).units()
+        elif is_corpus_file(target_file) and target_file.suffix.lower() != ".xlsx":  # it holds both languages
             units += (unit for unit in read_corpora([target_file], direction, encoding)[0].units() if all(unit[:2]))
         else:
             for key, text in _parallel_texts(source_file, target_file, direction, encoding):
@@ -163,7 +169,8 @@ def _documents_by_name(folder: Path, language: str, outside: Path) -> dict[Path,
     skipped = outside.resolve() if outside.resolve().is_relative_to(folder.resolve()) else None
     for paths in walk_files(folder):
         for path in paths:
-            if (_is_document(path) or path.suffix.lower() == ".txt") and skipped not in path.resolve().parents:
+            is_wanted = (_is_document(path) and holds_messages(path)) or path.suffix.lower() == ".txt"
+            if is_wanted and skipped not in path.resolve().parents:
                 parts = [_without_language(part, language) for part in path.relative_to(folder).with_suffix("").parts]
                 documents[Path(*parts)].append(path)
     return documents

@@ -17,6 +17,7 @@ from dragoman.documents.files import READERS, can_merge, read_document, require_
 from dragoman.documents.passages import Omission, SourceFile
 from dragoman.documents.unsupported import refuse_structured
 from dragoman.formats.languages import Direction
+from dragoman.formats.resources.files import holds_messages
 
 logger = logging.getLogger(__name__)
 
@@ -140,7 +141,7 @@ def _mirror_folder(folder: Path, output: Path) -> dict[Path, Path]:
     documents: dict[Path, Path] = {}  # by their outputs
     passed_over: Counter[str] = Counter()
     for file in _walk(folder, output):
-        if file.suffix.lower() not in READERS:
+        if file.suffix.lower() not in READERS or not holds_messages(file):
             passed_over[file.suffix.lower() or "no suffix"] += 1
             continue
         translation = output / _translated_name(file.relative_to(folder))

@@ -7,26 +7,34 @@ from dragoman.formats.lines import format_of, open_bytes
 
 DOCUMENT_SUFFIXES = (
     *(".po", ".pot", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".html", ".htm", ".md", ".markdown"),
-    *(".srt", ".vtt", ".json", ".arb", ".docx"),
+    *(".srt", ".vtt", ".json", ".arb", ".docx", ".xlsx", ".pptx", ".odt", ".epub"),
+    *(
+        ".xml",
+        ".strings",
+        ".stringsdict",
+        ".xcstrings",
+        ".ts",
+        ".yml",
+        ".yaml",
+        ".properties",
+        ".resx",
+        ".resw",
+        ".ftl",
+    ),
 )
 """Those of the formats that have a reader. Plain text is told from them without importing any."""
 
 # No suffix here is also a usual language code, since corpora have names such as test.pl and test.cs.
 _SUFFIXES = {
-    "an XML file, such as Android's resources": ".xml .dita .ditamap .svg .xhtml .xaml .storyboard .xib .plist .ui",
-    "an Apple resource file": ".strings .stringsdict .xcstrings",
-    "a Qt or TypeScript file": ".ts",
-    "a YAML file": ".yaml .yml",
-    "a Java properties file": ".properties",
-    "a .NET or Windows resource file": ".resx .resw .rc",
-    "a Fluent file": ".ftl",
+    "an XML file": ".dita .ditamap .svg .xhtml .xaml .storyboard .xib .plist .ui",
+    "a Windows resource script": ".rc",
     "a configuration file": ".toml .ini .cfg .conf .desktop",
     "a variant of JSON": ".jsonl .ndjson .json5 .jsonc .ipynb",
-    "a table": ".csv .tsv .xlsx .xls .ods",
-    "a slide deck": ".pptx .ppt .odp",
-    "a word processor's file other than DOCX": ".doc .docm .odt .rtf .pages",
+    "a table": ".csv .tsv .xls .ods",
+    "a slide deck other than PPTX": ".ppt .odp",
+    "a word processor's file other than DOCX and ODT": ".doc .docm .rtf .pages",
     "a PDF file": ".pdf",
-    "an e-book": ".epub .mobi",
+    "an e-book other than EPUB": ".mobi",
     "a layout file": ".idml .mif",
     "a translation memory or a term base": ".tmx .tbx",
     "a compiled catalogue": ".gmo .qm",

@@ -12,17 +12,21 @@ from dragoman.core.errors import DragomanError
 from dragoman.formats.catalogues import read_catalogue
 from dragoman.formats.languages import Direction, MissingDirectionError, OtherLanguagesError
 from dragoman.formats.lines import corpus_lines, format_of
+from dragoman.formats.resources.bilingual import read_qt, read_string_catalog
+from dragoman.formats.resources.files import holds_messages
 from dragoman.formats.tables import read_table
 from dragoman.formats.tmx import read_tmx
 from dragoman.formats.xliff import XLIFF_SUFFIXES, read_xliff
 
 logger = logging.getLogger(__name__)
 
-_TABLE_SUFFIXES = {".tsv", ".csv", ".tab"}
+_TABLE_SUFFIXES = {".tsv", ".csv", ".tab", ".xlsx"}
 _BILINGUAL_READERS: dict[str, Callable[[Path, Direction], Corpus]] = {
     ".tmx": read_tmx,
     **dict.fromkeys(XLIFF_SUFFIXES, read_xliff),
     **dict.fromkeys([".po", ".mo"], read_catalogue),
+    ".ts": read_qt,
+    ".xcstrings": read_string_catalog,
 }
 
 
@@ -56,8 +60,8 @@ def _read_named(named: CorpusPath, direction: Direction, encoding: str | None) -
         return _read_folder(path, direction, encoding)
     if path.exists():
         raise DragomanError(
-            f"{path} is not a TSV, CSV, TMX, XLIFF, PO or MO file. If it is one side of a corpus, give the "
-            "name without its language, or both sides as --pair SOURCE TARGET."
+            f"{path} is not a table, nor a TMX, XLIFF, PO, MO, Qt or Xcode file. If it is one side of a corpus, "
+            "give the name without its language, or both sides as --pair SOURCE TARGET."
         )
     present = f" There is only {', '.join(side.name for side in siblings.values())}." if siblings else ""
     error_type = MissingDirectionError if len(siblings) > 1 else DragomanError
@@ -114,7 +118,9 @@ def _read_folder(folder: Path, direction: Direction, encoding: str | None) -> li
 
 
 def is_corpus_file(path: Path) -> bool:
-    """Tell by its name whether a file holds both languages."""
+    """Tell whether a file holds both languages."""
+    if format_of(path) == ".ts":  # it may be TypeScript, or one side of a corpus in Tsonga
+        return path.is_file() and holds_messages(path)
     return format_of(path) in _TABLE_SUFFIXES or format_of(path) in _BILINGUAL_READERS
 
 

@@ -64,11 +64,11 @@ class Termbase(Corpus):
 
 
 def read_glossary(path: Path, direction: Direction, encoding: str | None) -> Termbase:
-    """Read a CSV, TSV or TBX file of terms."""
+    """Read a CSV, TSV, XLSX or TBX file of terms."""
     if format_of(path) == ".tbx":
         return _read_tbx(path, direction)
-    if format_of(path) not in (".csv", ".tsv", ".tab", ".txt"):
-        raise DragomanError(f"{path} is not a CSV, TSV or TBX file. Save the glossary as one of those.")
+    if format_of(path) not in (".csv", ".tsv", ".tab", ".txt", ".xlsx"):
+        raise DragomanError(f"{path} is not a CSV, TSV, XLSX or TBX file. Save the glossary as one of those.")
     return _read_table(path, direction, encoding)
 
 

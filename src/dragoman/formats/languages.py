@@ -300,3 +300,11 @@ def parse_directions(listed: str | Sequence[str]) -> list[Direction]:
             target = spellings.setdefault(direction.target.casefold(), direction.target)
             directions.append(Direction(source, target))
     return list(dict.fromkeys(directions))
+
+
+def as_locale(tag: str) -> str:
+    """Return a model's language as files name it, such as `pt-BR` for `por_BR`. A label that is no code stays."""
+    subtags = re.split("[-_]", tag)
+    if is_language_code(tag) and "@" not in tag:
+        subtags[0] = base_language(tag)
+    return "-".join(subtags)

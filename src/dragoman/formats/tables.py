@@ -1,4 +1,4 @@
-"""TSV and CSV files, as people and spreadsheets save them."""
+"""TSV, CSV and XLSX files, as people and spreadsheets save them."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,9 +15,8 @@ from dragoman.core.errors import DragomanError
 from dragoman.core.spool import Spool
 from dragoman.formats.columns import Row, find_header, names_roles, text_columns
 from dragoman.formats.languages import Direction
-from dragoman.formats.lines import MAX_LINE_LENGTH, corpus_lines, format_of
-
-MAX_COLUMNS = 16_384  # as in Excel
+from dragoman.formats.lines import MAX_LINE_LENGTH, corpus_lines, format_of, read_bytes
+from dragoman.formats.office.workbook import MAX_COLUMNS, Workbook
 
 _SEPARATORS = "\t,;|"
 _ROWS_SAMPLED = 200
@@ -41,7 +40,8 @@ class Table:
     def records(self) -> Iterator[Row]:
         """Yield the rows below the header."""
         for line, cells in self.rows:
-            if self.header and len(cells) > len(self.header):  # a stray separator shifts the cells after it
+            # A stray separator shifts the cells after it.
+            if self.header and len(cells) > len(self.header) and format_of(self.path) != ".xlsx":
                 raise DragomanError(
                     f"{self.path}, line {line}: more cells than the header has names. "
                     "Name every column, and put quotation marks around text that holds the separator."
@@ -66,10 +66,34 @@ def read_table(path: Path, direction: Direction, encoding: str | None) -> Corpus
 
 def open_table(path: Path, direction: Direction, encoding: str | None) -> Table:
     """Find out how a table is laid out, or refuse one that could be read in two ways."""
+    if format_of(path) == ".xlsx":
+        return _open_workbook(path, direction)
     lines = Spool(_lines(path, encoding))
     is_quoted = {separator: separator != "\t" or _quotes_cells(lines) for separator in _SEPARATORS}
     separator = _separator(path, lines, is_quoted, direction)
-    rows: Sequence[Row] = Spool(_rows(path, lines, separator, is_quoted[separator]))
+    return _lay_out(path, Spool(_rows(path, lines, separator, is_quoted[separator])), direction)
+
+
+def _open_workbook(path: Path, direction: Direction) -> Table:
+    """Take the rows of the only sheet that has any, or else of all the sheets that have the same header."""
+    workbook = Workbook(path, read_bytes(path))
+    sheets = {name: rows for name, sheet in workbook.visible_sheets() if (rows := list(workbook.rows(sheet)))}
+    if len(sheets) <= 1:
+        return _lay_out(path, next(iter(sheets.values()), []), direction)
+    tables = []
+    for rows in sheets.values():
+        with suppress(DragomanError):  # a sheet of notes, or of other languages
+            tables.append(_lay_out(path, rows, direction))
+    headed = [table for table in tables if table.header]
+    if not headed or any(table.header != headed[0].header for table in headed):
+        raise DragomanError(
+            f"{path} has the sheets {', '.join(sheets)}. Give those with the pairs one and the same header, "
+            f"such as {direction.source} and {direction.target}."
+        )
+    return replace(headed[0], rows=[row for table in headed for row in table.rows])
+
+
+def _lay_out(path: Path, rows: Sequence[Row], direction: Direction) -> Table:
     if located := find_header(path, [cells for _, cells in rows[:_ROWS_ABOVE_HEADER]], direction):
         index, columns = located
         _, header = rows[index]

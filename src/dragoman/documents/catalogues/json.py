@@ -18,11 +18,12 @@ from dragoman.documents.catalogues.json_tree import (
 )
 from dragoman.documents.catalogues.messages import MessageReader
 from dragoman.documents.catalogues.placeholders import COUNT, Syntax
-from dragoman.documents.catalogues.plurals import CATEGORIES, Number, numbers_by_category, plan_forms
+from dragoman.documents.catalogues.plurals import Number, numbers_by_category, plan_forms
 from dragoman.documents.decoding import decode
 from dragoman.documents.edits import Edit, apply_edits
 from dragoman.documents.passages import ParsedDocument, SourceFile
-from dragoman.formats.languages import base_language, covers_language, is_language_code, language_distance
+from dragoman.formats.languages import as_locale, base_language, covers_language, is_language_code, language_distance
+from dragoman.formats.resources.outline import CATEGORIES
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLURAL_KEY = re.compile(rf"(.+_|)({'|'.join(CATEGORIES)})")
@@ -84,10 +85,7 @@ class _Bundle:
                 f"{self._source.path}, line {declared.line}: its @@locale is {declared.text}, and the model reads "
                 f"{direction.source}. Translate the file for {direction.source}, or correct the @@locale."
             )
-        subtags = re.split("[-_]", direction.target)
-        if is_language_code(direction.target) and "@" not in direction.target:
-            subtags[0] = base_language(direction.target)
-        locale = ("_" if member.key.text == "@@locale" else "-").join(subtags)
+        locale = as_locale(direction.target).replace("-", "_" if member.key.text == "@@locale" else "-")
         self.spellers[declared.start, declared.end] = lambda: json.dumps(locale)
         return True
 

@@ -24,9 +24,10 @@ from dragoman.documents.catalogues.placeholders import (
     recover,
     spell_in_order,
 )
-from dragoman.documents.catalogues.plurals import CATEGORIES, Number, plan_forms
+from dragoman.documents.catalogues.plurals import Number, plan_forms
 from dragoman.documents.markup import with_line_breaks, with_placeholders, with_tags
 from dragoman.documents.passages import Mark, MarkKind, Omission, Outcome, Part, Passage, SourceFile
+from dragoman.formats.resources.outline import CATEGORIES
 from dragoman.text.characters import has_letters
 
 MAX_MESSAGE_LENGTH = 1_000_000

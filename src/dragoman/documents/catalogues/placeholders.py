@@ -24,7 +24,8 @@ _ANY_PLACEHOLDER = re.compile(rf"{_PRINTF}|%\d|{_BRACES}")
 
 COUNT = re.compile(
     r"%(?:\d+\$|\(\w+\))?'?(?:ll?|[zj])?[diu]|%\((?:count|counter|n|num|number)\)s|%L?n\b|%1\b(?!\$)"
-    r"|\{\{ ?count(?:, ?number)? ?\}\}|%?\{(?:count|n|num|number|0)\}"
+    r"|\{\{ ?count(?:, ?number)? ?\}\}|%?\{(?:count|n|num|number|0)\}|%arg\b"
+    r"|\{ ?\$(?:n|num\w*|total|\w*[cC]ount) ?\}"
 )
 """Matches the placeholders that usually print the number that chooses a plural form."""
 

@@ -10,8 +10,7 @@ from babel.messages.plurals import PLURALS
 from translate.lang.data import languages as toolkit_languages
 
 from dragoman.formats.languages import locale_names
-
-CATEGORIES = ("zero", "one", "two", "few", "many", "other")
+from dragoman.formats.resources.outline import CATEGORIES
 
 Number = int | Decimal
 

@@ -1,13 +1,6 @@
-"""Translating DOCX: the package, its limits, and the parts of it that hold text."""
+"""Translating DOCX: the parts of the package that hold text."""
 
-import io
 import re
-import shutil
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 from dragoman.core.errors import DragomanError
 from dragoman.documents.docx.languages import TargetLanguage
@@ -15,12 +8,8 @@ from dragoman.documents.docx.paragraphs import Flow, ParagraphReader
 from dragoman.documents.docx.runs import ParagraphWriter
 from dragoman.documents.passages import Omission, ParsedDocument, Passage, SourceFile
 from dragoman.documents.xml import serialize, sibling_tag, xml_characters
-from dragoman.formats import xml
+from dragoman.formats.office.archive import Archive
 from dragoman.formats.xml import Element
-
-MAX_UNPACKED_SIZE = 2**29
-MAX_TEXT_SIZE = 2**26
-MAX_MEMBERS = 10_000
 
 _TEXT_PART = re.compile(r"word/(?:document|header|footer|footnotes|endnotes|comments)\d*\.xml")
 _STYLES_PART = re.compile(r"word/styles\d*\.xml")
@@ -28,39 +17,26 @@ _UNREAD_PARTS = {
     "the text of a chart": re.compile(r"word/charts/chart\w*\.xml"),
     "the text of a SmartArt diagram": re.compile(r"word/diagrams/data\d*\.xml"),
 }
-_DIRECTORY_ENTRY = b"PK\x01\x02"
+_PARSED_PART = re.compile(f"{_TEXT_PART.pattern}|{_STYLES_PART.pattern}")
 
 
 def read_docx(source: SourceFile) -> ParsedDocument:
     """Read a Word document. The parts that hold neither text nor styles are copied byte for byte."""
-    with _explain_archive_errors(source.path):
-        archive = _open_archive(source)
-        contents = {member: _read_member(archive, member) for member in archive.infolist() if _is_parsed(member)}
-    if not any(_TEXT_PART.fullmatch(member.filename) for member in contents):
+    archive = Archive(source.path, source.content, _PARSED_PART)
+    if not any(map(_TEXT_PART.fullmatch, archive.parts)):
         raise DragomanError(f"{source.path} holds no Word document. Save it as .docx.")
-    _check_node_count(list(contents.values()), source.path)
-    roots = {member: xml.parse_tree(content, source.path / member.filename) for member, content in contents.items()}
+    roots = {name: archive.parse(name) for name in archive.parts}
     document = _Document(source)
-    for member, root in roots.items():
-        document.add_part(root, is_styles=bool(_STYLES_PART.fullmatch(member.filename)))
+    for name, root in roots.items():
+        document.add_part(root, is_styles=bool(_STYLES_PART.fullmatch(name)))
     for reason, pattern in _UNREAD_PARTS.items():
-        document.omissions += (Omission(None, reason) for name in archive.namelist() if pattern.fullmatch(name))
+        document.omissions += (Omission(None, reason) for name in archive.names if pattern.fullmatch(name))
 
     def write() -> bytes:
         if not any(passage.is_changed for passage in document.passages):
             return source.content
         document.update_parts()
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as output:
-            for member in archive.infolist():
-                entry = zipfile.ZipInfo(member.filename, member.date_time)
-                entry.compress_type = member.compress_type
-                if member in roots:
-                    output.writestr(entry, serialize(roots[member], contents[member]))
-                    continue
-                with archive.open(member) as original, output.open(entry, "w") as duplicate:
-                    shutil.copyfileobj(original, duplicate)
-        return packed.getvalue()
+        return archive.repack({name: serialize(root, archive.parts[name]) for name, root in roots.items()})
 
     return ParsedDocument(document.passages, write, document.omissions)
 
@@ -108,54 +84,3 @@ class _Document:
             language.update_layout(root)
         for root in self._style_roots:
             language.update_styles(root)
-
-
-def _open_archive(source: SourceFile) -> zipfile.ZipFile:
-    """Open the package and check it. zipfile reads no more of a member than its stated size, so the limits hold."""
-    too_large = DragomanError(
-        f"{source.path} unpacks to more than the limit of {MAX_MEMBERS:,} files, "
-        f"{MAX_UNPACKED_SIZE >> 20} MiB in all, or {MAX_TEXT_SIZE >> 20} MiB of text. Split it."
-    )
-    # zipfile builds an object for every entry before they can be counted. Embedded archives add a few signatures.
-    if source.content.count(_DIRECTORY_ENTRY) > 10 * MAX_MEMBERS:
-        raise too_large
-    archive = zipfile.ZipFile(io.BytesIO(source.content))
-    members = archive.infolist()
-    unpacked_size = sum(member.file_size for member in members)
-    text_size = sum(member.file_size for member in members if _is_parsed(member))
-    if len(members) > MAX_MEMBERS or unpacked_size > MAX_UNPACKED_SIZE or text_size > MAX_TEXT_SIZE:
-        raise too_large
-    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
-        raise ValueError("a kind of compression that Word does not use")
-    if len(set(archive.namelist())) < len(members):
-        raise ValueError("two of its files have one name")
-    if damaged := archive.testzip():
-        raise ValueError(f"{damaged} is damaged")
-    return archive
-
-
-def _is_parsed(member: zipfile.ZipInfo) -> bool:
-    return bool(_TEXT_PART.fullmatch(member.filename) or _STYLES_PART.fullmatch(member.filename))
-
-
-def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    # Asked for no size, zipfile would inflate all that the member really holds before it cut that short.
-    with archive.open(member) as stream:
-        return stream.read(member.file_size + 1)
-
-
-def _check_node_count(contents: list[bytes], path: Path) -> None:
-    """Refuse, before any parsing, parts that together have more elements and attributes than one tree may have."""
-    node_count = sum(content.count(b"<") - content.count(b"</") + content.count(b"=") for content in contents)
-    if node_count > xml.MAX_NODES:
-        raise DragomanError(f"{path} is over the limit of {xml.MAX_NODES:,} XML elements and attributes. Split it.")
-
-
-@contextmanager
-def _explain_archive_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
-        raise DragomanError(
-            f"{path} is not a DOCX file that can be read ({error}). Save it again, with no password."
-        ) from error

@@ -1,0 +1,1 @@
+"""Workbooks, slide decks, OpenDocument text and e-books."""

@@ -1,0 +1,1 @@
+"""The zip archives of office programs, and workbooks as tables."""
