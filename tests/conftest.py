@@ -70,6 +70,7 @@ def environment_apart(tmp_path_factory):
     """Keep the tests' receipts and packed weights out of the user's own folders, and training away from the hub."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setenv("DRAGOMAN_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("DRAGOMAN_INIT", "none")
         yield

@@ -12,10 +12,18 @@ from dragoman.server.running import listen, make_server
 
 
 @contextmanager
-def serving(*translators, keys=(), policy=None, learns=False, shows_matches=False, **limits):
+def serving(*translators, keys=(), policy=None, learns=False, shows_matches=False, glossary_store=None, **limits):
     """Serve the translators, and give a client whose attribute `service` is the server's."""
     with listen("127.0.0.1", 0) as listener:
-        app = make_app(translators, Limits(**limits), keys, policy, learns=learns, shows_matches=shows_matches)
+        app = make_app(
+            translators,
+            Limits(**limits),
+            keys,
+            policy,
+            learns=learns,
+            shows_matches=shows_matches,
+            glossary_store=glossary_store,
+        )
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         server = make_server(app)
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -37,12 +37,15 @@ def serve(
     ] = False,
     glossary: options.Glossary = None,
     memory: options.Memory = None,
+    glossary_store: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where the glossaries of DeepL's clients are kept.")
+    ] = None,
     precision: options.Precision = options.Precisions.AUTO,
     threads: options.Threads = None,
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Answer HTTP requests as LibreTranslate does, and serve a web page."""
+    """Answer HTTP requests as LibreTranslate and DeepL do, and serve a web page."""
     keys = _read_keys(api_keys) if api_keys else []
     limits = Limits(
         body_bytes=body_limit,
@@ -63,6 +66,7 @@ def serve(
         show_matches=show_matches,
         glossary=glossary or [],
         memory=memory or [],
+        glossary_store=glossary_store,
         precision=precision,
         threads=threads,
         device=device,

@@ -4,16 +4,21 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, closing
 from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
+from platformdirs import user_data_path
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from dragoman.core.translator import Translator
 from dragoman.core.version import __version__
+from dragoman.server.deepl.glossary_routes import glossary_routes
+from dragoman.server.deepl.routes import routes as deepl_routes
+from dragoman.server.deepl.state import State
+from dragoman.server.errors import message_field
 from dragoman.server.guard import Guard, silenced_parsers
 from dragoman.server.limits import Limits
 from dragoman.server.origins import OriginPolicy
@@ -32,6 +37,7 @@ def make_app(
     *,
     learns: bool = False,
     shows_matches: bool = False,
+    glossary_store: Path | None = None,
 ) -> FastAPI:
     """Return the application. With `keys`, translating needs one of them. By default no other web page may call it."""
     policy = policy or OriginPolicy()
@@ -49,7 +55,10 @@ def make_app(
     app.state.keys = [key.encode() for key in keys]
     app.state.learns = learns
     app.state.shows_matches = learns or shows_matches
-    app.include_router(routes)
+    glossary_store = glossary_store or user_data_path("dragoman") / "glossaries.sqlite"
+    app.state.deepl = State(service, glossary_store, has_keys=bool(keys))
+    for router in (routes, deepl_routes, glossary_routes):
+        app.include_router(router)
     _add_page(app)
     app.add_exception_handler(HTTPException, _as_json_error)  # type: ignore[arg-type]
     app.add_middleware(Guard, limits=limits, policy=policy, metrics=service.metrics)
@@ -57,7 +66,7 @@ def make_app(
         app.add_middleware(
             CORSMiddleware,
             allow_origins=policy.origins,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
             allow_headers=["*"],
             allow_private_network=True,
             expose_headers=["Content-Disposition", "Retry-After"],
@@ -88,5 +97,5 @@ def _add_page(app: FastAPI) -> None:
             app.router.routes.append(Route(path, response, methods=["GET"], include_in_schema=False))
 
 
-async def _as_json_error(_: Request, error: HTTPException) -> Response:
-    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+async def _as_json_error(request: Request, error: HTTPException) -> Response:
+    return JSONResponse({message_field(request.scope["path"]): error.detail}, error.status_code, error.headers)

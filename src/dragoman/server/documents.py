@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Recall, Translation, Translator
-from dragoman.documents.files import READERS, TranslatedDocument, sample_text, translate_content
+from dragoman.documents.files import READERS, Reader, TranslatedDocument, sample_text, translate_content
 from dragoman.documents.passages import Omission, SourceFile
 from dragoman.formats.languages import Direction, english_name
 from dragoman.server.charsets import is_charset
@@ -38,6 +38,8 @@ class Document(NamedTuple):
     suffix: str
     content: bytes
     encoding: str | None = None
+    reader: Reader | None = None
+    """What reads it, if its suffix does not say."""
 
     @classmethod
     def from_upload(cls, filename: str, content: bytes, encoding: str | None) -> "Document":
@@ -74,6 +76,8 @@ class Document(NamedTuple):
         return SourceFile(self.anonymous_path, self.content, direction, self.encoding, recall=recall)
 
 
+Adaptation = Callable[[Route], Route]
+"""Gives a route the translator that one request needs, such as one that follows its glossary."""
 DocumentResult = tuple[list[TranslatedDocument], Route]
 """The translations of one request's documents, and the route that they took."""
 
@@ -93,9 +97,9 @@ class DocumentJob:
         self._pending: Future[NBestLists] | None = None
         self._is_abandoned = False
 
-    def run(self) -> DocumentResult:
+    def run(self, adapt: Adaptation | None) -> DocumentResult:
         """Translate the documents. This blocks until the scheduler has translated all of their text."""
-        return refusing_faults(self._documents[0], self._translate_documents)
+        return refusing_faults(self._documents[0], partial(self._translate_documents, adapt))
 
     def abandon(self) -> None:
         """Drop the work that is left, because the client has gone."""
@@ -103,12 +107,15 @@ class DocumentJob:
         if self._pending:
             self._pending.cancel()
 
-    def _translate_documents(self) -> DocumentResult:
+    def _translate_documents(self, adapt: Adaptation | None) -> DocumentResult:
         samples = []
         if self._direction.source.lower() == AUTO:
-            samples = [sample_text(document.as_source(self._direction)) for document in self._documents]
+            samples = [
+                sample_text(document.as_source(self._direction), document.reader) for document in self._documents
+            ]
             _check_encodable(samples)
         route = self._router.route(self._direction.source, self._direction.target, samples)
+        route = adapt(route) if adapt else route
         if route.translator is None:
             omission = Omission(None, f"the whole file, which is in {english_name(route.target)} already")
             unchanged = [TranslatedDocument(document.content, 0, [omission]) for document in self._documents]
@@ -117,7 +124,8 @@ class DocumentJob:
         direction = Direction(route.source, route.translator.target)
         recall = route.translator.open_memory()
         translated = [
-            translate_content(document.as_source(direction, recall), translate) for document in self._documents
+            translate_content(document.as_source(direction, recall), translate, document.reader)
+            for document in self._documents
         ]
         return translated, route
 

@@ -64,9 +64,13 @@ class Downloads:
             name, oldest = next(iter(self._files.items()))
             if oldest.expiry > time.monotonic():
                 return
-            del self._files[name]
-            oldest.path.unlink(missing_ok=True)
-            self._total_size -= oldest.size
+            self.delete(name)
+
+    def delete(self, name: str) -> None:
+        """Delete the file that `add` gave this name."""
+        file = self._files.pop(name)
+        file.path.unlink(missing_ok=True)
+        self._total_size -= file.size
 
     def close(self) -> None:
         """Delete every file."""

@@ -23,3 +23,8 @@ def too_large(unit: str, limit: int) -> Refusal:
 def too_busy() -> Refusal:
     """Return the refusal of a request that may succeed later."""
     return Refusal(429, "The server has as much work as it can take. Try again shortly.")
+
+
+def message_field(path: str) -> str:
+    """Return where an answer holds the cause of an error. That differs between DeepL's API and LibreTranslate's."""
+    return "message" if path.startswith(("/v2/", "/v3/")) else "error"

@@ -12,7 +12,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dragoman.server.errors import Refusal, too_busy, too_large
+from dragoman.server.errors import Refusal, message_field, too_busy, too_large
 from dragoman.server.limits import MAX_HEAD_BYTES, Limits
 from dragoman.server.metrics import Metrics
 from dragoman.server.origins import OriginPolicy
@@ -81,7 +81,7 @@ class Guard:
             if await self._read_body(scope, receive, exchange):
                 await self._call_app(scope, exchange, receive, send_secured)
         except Exception as error:
-            response = _error_response(error)
+            response = _error_response(error, scope["path"])
             traceback.clear_frames(error.__traceback__)  # Or a cycle keeps the parsed body until a full collection.
             if exchange.status is None:
                 await response(scope, receive, send_secured)
@@ -141,13 +141,13 @@ def _check_head_size(scope: Scope) -> None:
         raise Refusal(400, f"The address and the headers are over the limit of {limit}. Send the text in the body.")
 
 
-def _error_response(error: Exception) -> JSONResponse:
+def _error_response(error: Exception, path: str) -> JSONResponse:
     """Return the answer to a failed request. A fault is logged without its message, which may quote the client."""
     if not isinstance(error, Refusal):
         trace = "".join(traceback.format_tb(error.__traceback__))
         logger.error(f"A request failed with {type(error).__name__}.\n{trace}")
-        return JSONResponse({"error": "The server failed on this request."}, 500)
-    body = {"error": str(error).encode(errors="replace").decode()}
+        return JSONResponse({message_field(path): "The server failed on this request."}, 500)
+    body = {message_field(path): str(error).encode(errors="replace").decode()}
     if error.code:
         body["code"] = error.code
     return JSONResponse(body, error.status, {"Retry-After": "1"} if error.status == 429 else None)

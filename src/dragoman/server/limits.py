@@ -34,3 +34,9 @@ class Limits:
     """The size of a model's learnt pairs, beyond which it takes no more from clients."""
     small_document_bytes: int = 2**19
     """The unpacked size of a document that is begun at once. Larger ones take turns."""
+    glossaries: int = 1000
+    """The glossaries that one key may store."""
+    glossary_bytes: int = 2**21
+    """The size of the terms of one stored glossary."""
+    stored_glossary_bytes: int = 2**28
+    """The size of all keys' glossaries together."""

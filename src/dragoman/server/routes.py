@@ -1,6 +1,5 @@
 """The routes of LibreTranslate's API. Their docstrings are part of the OpenAPI description."""
 
-import hmac
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -16,7 +15,7 @@ from dragoman.server import schemas
 from dragoman.server.documents import Document, describe_omissions, refusing_faults
 from dragoman.server.downloads import content_disposition
 from dragoman.server.errors import Refusal, too_large
-from dragoman.server.limits import Limits
+from dragoman.server.keys import is_among
 from dragoman.server.review import describe_document, describe_translation, review_document
 from dragoman.server.routing import AUTO
 from dragoman.server.service import Service
@@ -31,7 +30,7 @@ async def translate(request: Request) -> Response:
     """Translate a text, or a list of them."""
     service = _service(request)
     body = await _read_authorized(request, schemas.TranslateRequest)
-    texts = _checked_texts(body, service.limits)
+    texts = _checked_texts(body, service)
     alternatives = max(body.alternatives or 0, 0)
     if alternatives > service.limits.alternatives:
         raise too_large("alternatives", service.limits.alternatives)
@@ -69,7 +68,7 @@ async def detect(request: Request) -> Response:
     """Tell which of the server's languages a text is in, the likeliest first."""
     service = _service(request)
     body = await _read_authorized(request, schemas.DetectRequest)
-    detections = service.router.detector.rank(_checked_texts(body, service.limits))
+    detections = service.router.detector.rank(_checked_texts(body, service))
     return JSONResponse([detection.model_dump() for detection in detections[:_MAX_DETECTIONS]])
 
 
@@ -182,9 +181,7 @@ async def _read_authorized(request: Request, schema: type[schemas.Body]) -> sche
     if keys := request.app.state.keys:
         if not body.api_key:
             raise Refusal(400, "This server needs an API key.", "api_key")
-        # Every key is compared, so that the time does not tell which one matched.
-        matches = [hmac.compare_digest(body.api_key.encode(), key) for key in keys]
-        if not any(matches):
+        if not is_among(body.api_key, keys):
             raise Refusal(403, "Invalid API key.", "api_key")
     return body
 
@@ -198,10 +195,7 @@ async def _read_upload(request: Request, schema: type[schemas.Upload]) -> tuple[
     return body, Document.from_upload(body.file.filename or "", content, body.encoding)
 
 
-def _checked_texts(body: schemas.DetectRequest, limits: Limits) -> list[str]:
+def _checked_texts(body: schemas.DetectRequest, service: Service) -> list[str]:
     texts = body.q if isinstance(body.q, list) else [body.q]
-    if len(texts) > limits.texts:
-        raise too_large("texts", limits.texts)
-    if sum(map(len, texts)) > limits.characters:
-        raise too_large("characters", limits.characters)
+    service.require_within_limits(texts)
     return texts

@@ -65,6 +65,7 @@ class Router:
             is_needed = source != target and (source, target) not in self._translators
             if is_needed and language_distance(via, second_source) is not None:
                 self._translators[source, target] = chain_translators(first, [second])
+        self.pairs = list(self._translators)
         self.languages = list(dict.fromkeys(language for pair in self._translators for language in pair))
         self.detector = Detector(self.languages)
         self._names = _display_names(self.languages)

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
@@ -42,12 +43,13 @@ def serve(
     show_matches: bool = False,
     glossary: StrPath | Sequence[StrPath] = (),
     memory: StrPath | Sequence[StrPath] = (),
+    glossary_store: StrPath | None = None,
     precision: str = "auto",
     threads: int | None = None,
     device: str | None = None,
     encoding: str | None = None,
 ) -> None:
-    """Serve LibreTranslate's API and a web page, until Ctrl-C or SIGTERM. The address goes to standard error.
+    """Serve LibreTranslate's API, DeepL's and a web page, until Ctrl-C or SIGTERM. The address goes to standard error.
 
     Every direction of `models` is loaded, unless `directions`, such as "en:de,de:en", narrows them. Of two models for
     a direction, the first serves. Port 0 takes any that is free.
@@ -56,6 +58,7 @@ def serve(
     The server also answers to their host names, as it does to `host` and to IP addresses.
     With `learn`, `POST /suggest` teaches the models. With that or `show_matches`, clients see the words of matches.
     Each file of `glossary` and `memory` is used for the directions whose languages it names. `encoding` is theirs.
+    `glossary_store` is the file that keeps the glossaries of DeepL's clients. By default it is with the user's data.
     `precision`, `threads` and `device` are as in `dragoman.load`.
     """
     model_paths = as_names(models)
@@ -77,7 +80,16 @@ def serve(
     with listen(host, port) as listener:
         aids = Aids(as_paths(glossary), as_paths(memory), encoding)
         translators = load_all(model_paths, directions, aids, options)
-        app = make_app(translators, limits or Limits(), keys, policy, learns=learn, shows_matches=show_matches)
+        store = Path(glossary_store) if glossary_store else None
+        app = make_app(
+            translators,
+            limits or Limits(),
+            keys,
+            policy,
+            learns=learn,
+            shows_matches=show_matches,
+            glossary_store=store,
+        )
         server = make_server(app)
         served = ", ".join(dict.fromkeys(f"{translator.source}:{translator.target}" for translator in translators))
         url_host = f"[{host}]" if ":" in host else host

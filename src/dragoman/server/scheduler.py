@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from dragoman.core.translator import Translation, Translator
 from dragoman.server.errors import too_busy, too_large
@@ -63,8 +64,8 @@ class Scheduler:
         self._jobs = deque[_Job]()
         self._changed = threading.Condition()
         self._is_open = True
-        # A translator is taken to be slow until it has shown otherwise.
-        self._budgets = defaultdict[Query, float](lambda: _MIN_BUDGET)
+        # A translator that follows a client's glossary is dropped in time, and its budgets go with it.
+        self._budgets = WeakKeyDictionary[Translator, dict[tuple[int, bool], float]]()
         self._thread = threading.Thread(target=self._run, name="translating", daemon=True)
         self._thread.start()
 
@@ -75,7 +76,7 @@ class Scheduler:
 
     def max_piece_length(self, query: Query) -> int:
         """Return the length of a text that would take the time of about two batches."""
-        return min(2 * int(self._budgets[query]), MAX_PIECE_LENGTH)
+        return min(2 * int(self._budget(query)), MAX_PIECE_LENGTH)
 
     def submit(self, query: Query, texts: Sequence[str], *, is_continuation: bool = False) -> Future[NBestLists]:
         """Queue a job. Cancelling the future drops the texts that have not been begun.
@@ -111,6 +112,10 @@ class Scheduler:
             _settle(job.future.set_exception, too_busy())
         self._thread.join()
 
+    def _budget(self, query: Query) -> float:
+        """A translator is taken to be slow until it has shown otherwise."""
+        return self._budgets.get(query.translator, {}).get((query.n, query.details), _MIN_BUDGET)
+
     def _remove(self, job: _Job) -> None:
         with self._changed:
             self._jobs.remove(job)
@@ -134,7 +139,7 @@ class Scheduler:
                 return {}
             query = self._jobs[0].query
             turns = deque(job for job in self._jobs if job.query == query)
-        budget = self._budgets[query]
+        budget = self._budget(query)
         batch: _Batch = {}
         batch_cost = 0
         while turns:
@@ -157,11 +162,12 @@ class Scheduler:
         nbest_lists = iter(query.translator.nbest(texts, query.n, details=query.details))
         seconds = time.monotonic() - started
         cost = sum(map(len, texts)) + _COST_PER_TEXT * len(texts)
-        self._budgets[query] = _adjust_budget(self._budgets[query], cost, seconds)
+        budget = _adjust_budget(self._budget(query), cost, seconds)
+        self._budgets.setdefault(query.translator, {})[query.n, query.details] = budget
         self._note_batch(len(texts))
         for job, job_texts in batch.items():
             job.nbest_lists += [next(nbest_lists) for _ in job_texts]
-        self._answer([job for job in batch if len(job.nbest_lists) == len(job.texts)], self._budgets[query])
+        self._answer([job for job in batch if len(job.nbest_lists) == len(job.texts)], budget)
 
     def _translate_separately(self, batch: _Batch) -> None:
         """Retry a failed batch job by job, so that one request's text fails no other."""

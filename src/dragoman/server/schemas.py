@@ -182,16 +182,19 @@ Body = TypeVar("Body", bound=KeyedRequest)
 Upload = TypeVar("Upload", bound=FileRequest)
 
 
-async def read_body(request: Request, schema: type[Body]) -> Body:
-    """Read a request's parameters from a JSON object, or else from the query and the form together."""
+async def read_body(request: Request, schema: type[Body], repeated: str = "q") -> Body:
+    """Read a request's parameters from a JSON object, or else from the query and the form together.
+
+    A form may give the parameter `repeated` several times, which makes a list. Of any other, the first value counts.
+    """
     try:
         media_type, options = parse_options_header(request.headers.get("content-type"))
-        if media_type.lower().endswith((b"/json", b"+json")):
+        if media_type.lower().endswith((b"/json", b"+json")) and (request.method == "POST" or await request.body()):
             return schema.model_validate(json.loads(await request.body()))
         charset = options.get(b"charset", b"utf-8").decode("latin-1")
         if media_type.lower().startswith(b"multipart/") and not is_charset(charset):
             raise Refusal(400, "Invalid request: the charset of the form is unknown. Send it as UTF-8.")
-        return schema.model_validate(await _read_form(request))
+        return schema.model_validate(await _read_form(request, repeated))
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         parameter = problem["loc"][0] if problem["loc"] else "body"
@@ -200,16 +203,15 @@ async def read_body(request: Request, schema: type[Body]) -> Body:
         raise Refusal(400, "Invalid request: the body is not what its Content-Type says.") from None
 
 
-async def _read_form(request: Request) -> dict[str, Any]:
-    """Merge the query and the form. A repeated `q` makes a list, and of any other name the first value counts."""
+async def _read_form(request: Request, repeated: str) -> dict[str, Any]:
     body = await request.body()
     form = await request.form(max_files=1, max_fields=_MAX_FORM_FIELDS, max_part_size=len(body))
     fields = [*request.query_params.multi_items(), *form.multi_items()]
-    texts = [value.replace("\r\n", "\n") for name, value in fields if name == "q" and isinstance(value, str)]
+    texts = [value.replace("\r\n", "\n") for name, value in fields if name == repeated and isinstance(value, str)]
     values = {
         name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in reversed(fields)
     }
-    return values | {"q": texts[0] if len(texts) == 1 else texts}
+    return values | {repeated: texts[0] if len(texts) == 1 else texts}
 
 
 def describe_route(schema: type[KeyedRequest], response_model: Any) -> dict[str, Any]:

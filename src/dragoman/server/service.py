@@ -5,15 +5,16 @@ import gc
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from dragoman.core.corpus import Unit
 from dragoman.core.errors import DragomanError
 from dragoman.core.translator import Translation, Translator
 from dragoman.formats.languages import Direction
-from dragoman.server.documents import Document, DocumentJob, DocumentResult
+from dragoman.server.documents import Adaptation, Document, DocumentJob, DocumentResult
 from dragoman.server.downloads import Downloads
-from dragoman.server.errors import Refusal, too_busy
+from dragoman.server.errors import Refusal, too_busy, too_large
 from dragoman.server.limits import Limits
 from dragoman.server.metrics import Metrics
 from dragoman.server.pieces import Pieces
@@ -57,6 +58,13 @@ class Service:
         self._large_document_thread.shutdown()
         self.downloads.close()
 
+    def require_within_limits(self, texts: Sequence[str]) -> None:
+        """Refuse a request with too many texts or characters."""
+        if len(texts) > self.limits.texts:
+            raise too_large("texts", self.limits.texts)
+        if sum(map(len, texts)) > self.limits.characters:
+            raise too_large("characters", self.limits.characters)
+
     async def translate(
         self, texts: Sequence[str], route: Route, n: int, details: bool, by_sentence: bool = False
     ) -> tuple[NBestLists, list[list[tuple[str, Translation]]]]:
@@ -87,12 +95,14 @@ class Service:
         finally:
             self._waiting_corrections -= 1
 
-    async def translate_documents(self, documents: Sequence[Document], direction: Direction) -> DocumentResult:
+    async def translate_documents(
+        self, documents: Sequence[Document], direction: Direction, adapt: Adaptation | None = None
+    ) -> DocumentResult:
         """Translate one request's documents on a worker thread. The source language may be `auto`."""
         self.router.parse_target(direction.target)
         job = DocumentJob(documents, direction, self.router, self.scheduler, self.limits)
         try:
-            return await self.work_on(documents, job.run)
+            return await self.work_on(documents, partial(job.run, adapt))
         finally:
             job.abandon()
 

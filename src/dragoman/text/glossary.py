@@ -46,6 +46,11 @@ class Glossary:
         """The translations that may have to be written."""
         return {target for entries in self._entries.values() for target in entries.values()}
 
+    def overridden_by(self, pairs: Iterable[Pair]) -> "Glossary":
+        """Return a glossary with these terms too, which count first. What is forbidden stays so."""
+        own = (pair for entries in self._entries.values() for pair in entries.items())
+        return Glossary([*pairs, *own], self.forbidden)
+
     def translation_of(self, term: str) -> str | None:
         """Return the translation of a whole term, if it has one."""
         return _choose(self._entries.get(_key(term), {}), term, ignores_case=False)

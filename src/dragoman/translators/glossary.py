@@ -38,7 +38,7 @@ class WithGlossary(TranslatorWrapper):
 
     def __init__(self, translator: SegmentTranslator, glossary: Glossary) -> None:
         super().__init__(translator)
-        self._glossary = glossary
+        self.glossary = glossary
         self._sources_of: defaultdict[str, list[str]] = defaultdict(list)
         for source, term in glossary.forbidden:
             self._sources_of[term].append(source)
@@ -59,9 +59,9 @@ class WithGlossary(TranslatorWrapper):
     ) -> list[list[Translation]]:
         """Return up to `n` translations of each text, none of which holds a forbidden term."""
         texts = checked_texts(texts)
-        segments = [Segment(text, self._glossary) for text in texts]
+        segments = [Segment(text, self.glossary) for text in texts]
         results = self.inner.translate_segments(segments, SearchRequest(n, beam, progress, details))
-        if not self._glossary.forbidden:
+        if not self.glossary.forbidden:
             return results
         stuck = [row for row, text in enumerate(texts) if self._count_irreplaceable(text, results[row][0])]
         if stuck:
@@ -72,7 +72,7 @@ class WithGlossary(TranslatorWrapper):
         return [self._select(text, candidates)[:n] for text, candidates in zip(texts, results, strict=True)]
 
     def lattices(self, text: str, *, beam: int | None = None) -> Iterator[dict[str, Any]]:
-        return self.inner.segment_lattices(Segment(text, self._glossary), beam)
+        return self.inner.segment_lattices(Segment(text, self.glossary), beam)
 
     def mend_stored(self, source: str, translation: Translation) -> Translation | None:
         """Put the allowed terms into a translation from a memory, or return None if some term has no replacement."""
@@ -84,7 +84,7 @@ class WithGlossary(TranslatorWrapper):
 
     def find_missing_terms(self, source: str, translation: str) -> list[str]:
         """List the translations of the source's terms that a translation lacks."""
-        terms = self._glossary.find(normalize(source), ignores_case=source.isupper())
+        terms = self.glossary.find(normalize(source), ignores_case=source.isupper())
         folded = translation.casefold()
         return [term.target for term in terms if term.target.casefold() not in folded]
 
@@ -114,7 +114,7 @@ class WithGlossary(TranslatorWrapper):
         if not matches:
             return []
         source = normalize(source)
-        required = {match.target for match in self._glossary.find(source, ignores_case=source.isupper())}
+        required = {match.target for match in self.glossary.find(source, ignores_case=source.isupper())}
         present = {match.target for match in self._source_terms.find(source, ignores_case=source.isupper())}
         literals = literal_spans(translation, pretokenized=self.pretokenized)
         violations = []
@@ -125,7 +125,7 @@ class WithGlossary(TranslatorWrapper):
             is_right_elsewhere = match.target in required or (match.target in self._allowed and not forbidding)
             if is_right_elsewhere or _is_inside(match, literals):
                 continue
-            allowed = next(filter(None, map(self._glossary.translation_of, forbidding or sources)), None)
+            allowed = next(filter(None, map(self.glossary.translation_of, forbidding or sources)), None)
             violations.append(_Violation(match.start, match.end, allowed))
         return violations
 

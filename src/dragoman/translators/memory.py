@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 from dragoman.core.corpus import Pair, Unit
-from dragoman.core.errors import require
+from dragoman.core.errors import DragomanError, require
 from dragoman.core.kernels import Array
 from dragoman.core.translator import Progress, Recall, Translation, Translator
 from dragoman.formats.languages import Direction
@@ -14,6 +16,7 @@ from dragoman.memory.alignment import MAX_ALIGNED_CHARACTERS, align_pair, associ
 from dragoman.memory.learnt import LearntPairs
 from dragoman.memory.store import TranslationMemory
 from dragoman.text.characters import has_letters
+from dragoman.text.glossary import Glossary
 from dragoman.translators.assessment import Assessor
 from dragoman.translators.confidence import ConfidenceModel
 from dragoman.translators.glossary import WithGlossary
@@ -84,6 +87,23 @@ class WithMemory(TranslatorWrapper):
     def open_memory(self) -> Recall | None:
         memories = self._refresh()
         return memories.recall if memories else None
+
+    @property
+    def takes_terms(self) -> bool:
+        """Whether its engine can follow a glossary."""
+        return self._memories.engine is not None
+
+    def with_terms(self, terms: Iterable[Pair]) -> Self:
+        """Return a translator that shares this one's model and memories, and follows `terms` before its glossary."""
+        engine = self._memories.engine
+        if engine is None:
+            raise DragomanError("This model cannot follow a glossary.")
+        own = self._memories.glossary
+        view = copy(self)
+        view.inner = following = WithGlossary(engine, own.glossary.overridden_by(terms) if own else Glossary(terms))
+        view._memories = replace(self._memories, glossary=following)
+        view._assessor = replace(self._assessor, glossary=following)
+        return view
 
     def warm_up(self) -> None:
         self.nbest(["a"], 1, beam=1)

@@ -1,0 +1,1 @@
+"""DeepL's API, through which translation tools send glossaries and protect placeholders."""
