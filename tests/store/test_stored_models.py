@@ -18,7 +18,6 @@ from toy import STORED_MODELS, TINY_FLAGS, make_pairs, train_phrases, train_tiny
 import dragoman
 from dragoman import DragomanError
 from dragoman.store.locks import claim
-from dragoman.store.manifest import FORMAT_VERSION
 from dragoman.training.optimizer import Optimizer
 
 SIGNAL_IN_STEP_18 = """
@@ -191,7 +190,7 @@ def test_a_saved_and_moved_model_equals_the_trained_one(corpus, tmp_path):
     assert moved.nbest(texts, 3) == trained.nbest(texts, 3)
 
 
-@pytest.mark.parametrize("version", sorted({1, 2, 4, 5, 6, 7, 8, FORMAT_VERSION}))
+@pytest.mark.parametrize("version", [1, 2, 4, 5, 6, 7, 8, 9])
 def test_a_model_stored_in_each_format_opens_and_its_checkpoint_resumes(tmp_path, version):
     """Each folder was written by the first code to have its format. None is ever to be regenerated."""
     stored = shutil.copytree(STORED_MODELS / f"format-{version}", tmp_path / "stored")

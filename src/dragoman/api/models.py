@@ -15,6 +15,7 @@ from dragoman.formats.tmx import format_tmx
 from dragoman.loading.loader import read_own_memory
 from dragoman.runtime.hardware import Hardware
 from dragoman.store.layout import MANIFEST
+from dragoman.store.lean import write_lean
 from dragoman.store.learnt import open_learnt
 from dragoman.text.token_lines import TokenLines
 
@@ -38,15 +39,26 @@ def export(
     source: str | None = None,
     target: str | None = None,
     force: bool = False,
+    memory: bool = True,
+    quantise: bool = True,
 ) -> Path:
     """Write a model in the format of another engine, or a moses.ini or an ARPA file in ours, and return its place.
 
-    The format "tmx" gives the pairs that the model has learnt, which no other format holds.
+    The format "tmx" gives the pairs that the model has learnt, which no other engine's format holds.
+    The format "lean" gives a compressed model of ours, without what only training needs. It may leave out the `memory`,
+    which is the stored and the learnt pairs, and need not `quantise` large networks and phrase tables.
     Without an `output`, the place is beside the model. `force` replaces an ARPA or TMX file that is there.
     """
     require_choice("--format", format, get_args(ExportFormat))
     resolved = resolve(model)
     destination = _default_export_path(resolved.path, format) if output is None else Path(output)
+    require(format == "lean" or (memory and quantise), "--no-memory and --no-quantise go with --format lean alone.")
+    if format == "lean":
+        if not (resolved.path / MANIFEST).exists():
+            resolved.refuse(", and only a model folder of ours can be made lean. Give one that `dragoman train` wrote.")
+        resolved.engine.describe(resolved)  # so that an unfinished or damaged model is refused
+        write_lean(resolved.path, destination, keeps_pairs=memory, quantises=quantise)
+        return destination
     if format == "tmx":
         _export_learnt(resolved, source, target, OutputFile(destination, force))
         return destination

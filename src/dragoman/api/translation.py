@@ -112,7 +112,7 @@ def translate_file(
 ) -> bytes | None:
     """Translate a document, or each one in a folder. Its suffix tells the format, and all but its text stays.
 
-    A PO or XLIFF file at `output` is merged. Any other that a person may have edited is replaced only with `force`.
+    A catalogue at `output` is merged. Any other file that a person may have edited is replaced only with `force`.
     Without an `output`, the translated document is returned. `plain` reads a file as text, whatever its suffix.
     """
     from dragoman.documents.files import read_document

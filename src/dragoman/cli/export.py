@@ -20,12 +20,13 @@ class Format(StrEnum):
     ARPA = "arpa"
     DRAGOMAN = "dragoman"
     TMX = "tmx"
+    LEAN = "lean"
 
 
 def export(
     model: options.Model,
     form: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="The engine that is to load it, or tmx.")
+        Format, typer.Option("--format", case_sensitive=False, help="The engine that is to load it, or tmx, or lean.")
     ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="MODEL-FORMAT if left out.")
@@ -33,9 +34,13 @@ def export(
     source: options.Source = None,
     target: options.Target = None,
     force: options.Force = False,
+    memory: Annotated[bool, typer.Option(help="Keep the stored and the learnt pairs in a lean model.")] = True,
+    quantise: Annotated[bool, typer.Option(help="Round a lean model's weights and phrase scores.")] = True,
 ) -> None:
-    """Write a model in the format of another engine, a moses.ini or an ARPA file in ours, or learnt pairs as TMX."""
-    destination = dragoman.export(model, form.value, output, source=source, target=target, force=force)
+    """Write a lean copy of a model, or convert it to or from another engine's format, or write learnt pairs as TMX."""
+    destination = dragoman.export(
+        model, form.value, output, source=source, target=target, force=force, memory=memory, quantise=quantise
+    )
     console.print(f"The {'learnt pairs are' if form is Format.TMX else 'exported model is'} in {destination}.")
 
 

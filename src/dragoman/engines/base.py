@@ -26,7 +26,7 @@ from dragoman.store.manifest import Header, Run
 from dragoman.text.pipeline import Pipeline
 from dragoman.text.token_lines import TokenLines
 
-ExportFormat = Literal["ctranslate2", "moses", "arpa", "dragoman", "tmx"]
+ExportFormat = Literal["ctranslate2", "moses", "arpa", "dragoman", "tmx", "lean"]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import safetensors
 import torch
 from torch import Tensor
 
+from dragoman.core.arrays import is_compressed, map_arrays
 from dragoman.core.files import atomic_writer, explain_damage
 
 
@@ -42,8 +43,9 @@ def read_notes(path: Path) -> dict[str, Any]:
 def load_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Overwrite each of `tensors` with its namesake in the file."""
     with explain_damage(path, safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
+        arrays = map_arrays(path) if is_compressed(path) else None
         for name, tensor in tensors.items():
-            stored = file.get_tensor(name)
+            stored = torch.from_numpy(arrays[name]) if arrays else file.get_tensor(name)
             if stored.shape != tensor.shape:
                 raise ValueError(f"{name} has the shape {list(stored.shape)}, not {list(tensor.shape)}")
             tensor.copy_(stored)

@@ -28,8 +28,8 @@ from dragoman.formats.languages import Direction
 from dragoman.loading.loader import load_translator
 from dragoman.runtime.cluster import share_job
 from dragoman.runtime.hardware import Hardware
-from dragoman.store.layout import ALIGNED_CORPUS, DROPPED, ENCODED, MANIFEST, SYNTHETIC
-from dragoman.training.progress import CHECKPOINT, training_bar
+from dragoman.store.layout import MANIFEST, TRAINING_FILES
+from dragoman.training.progress import training_bar
 
 if TYPE_CHECKING:
     from dragoman.training.process_group import ProcessGroup
@@ -38,7 +38,6 @@ logger = logging.getLogger(__name__)
 
 JOB_KIND = "translate"
 
-_TRAINING_FILES = {SYNTHETIC, ENCODED, DROPPED, CHECKPOINT, ALIGNED_CORPUS}
 _MIN_BLOCK_SIZE = 128  # lines for each process
 _MAX_BLOCK_SIZE = 4096
 _SECONDS_PER_BLOCK = 2.0
@@ -130,7 +129,7 @@ def _send_model(group: "ProcessGroup", folder: Path) -> None:
     if (folder / MANIFEST).exists():
         with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
             archive.add(
-                folder.resolve(), ".", filter=lambda entry: None if Path(entry.name).name in _TRAINING_FILES else entry
+                folder.resolve(), ".", filter=lambda entry: None if Path(entry.name).name in TRAINING_FILES else entry
             )
     group.send_to_all(packed.getvalue())
 

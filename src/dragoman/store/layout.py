@@ -1,5 +1,7 @@
 """The names in a model folder that more than one engine uses."""
 
+from dragoman.training.progress import CHECKPOINT
+
 MANIFEST = "model.json"
 TEXT = "text.json"
 NETWORK_WEIGHTS = "weights.safetensors"
@@ -16,3 +18,5 @@ SYNTHETIC = "synthetic"
 SYNTHETIC_STAGES = "stages.json"
 ENCODED = "encoded"
 ALIGNED_CORPUS = "corpus.safetensors"
+TRAINING_FILES = {SYNTHETIC, ENCODED, DROPPED, CHECKPOINT, ALIGNED_CORPUS}
+"""What only training reads."""

@@ -14,7 +14,7 @@ from dragoman.formats.languages import Direction, closest_language, language_dis
 from dragoman.store.layout import MANIFEST
 from dragoman.text.rules import Conventions, TextRules
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 TEXT_VERSION = 2
 """The version of the text processing and the cleaning that a new run has. Formats up to 6 have the first."""
 NGRAM_FORMAT_VERSION = 3

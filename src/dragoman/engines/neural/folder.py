@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
-import safetensors.numpy
 from pydantic import BaseModel, Field, RootModel
 
+from dragoman.core.arrays import load_arrays, save_arrays
 from dragoman.core.errors import DragomanError
 from dragoman.core.files import explain_damage, write_atomically
 from dragoman.engines.neural.settings import NeuralSettings
@@ -164,8 +164,8 @@ def borrow_pipeline(name: str, request: BaseRun) -> tuple[BpePipeline, dict[str,
 
 def read_shortlist(folder: Path, pipeline: Pipeline) -> Shortlist:
     """Read a model's lexical shortlist, and check it against the vocabularies of `pipeline`."""
-    with explain_damage(folder / SHORTLIST, safetensors.SafetensorError):
-        shortlist = Shortlist(**safetensors.numpy.load_file(folder / SHORTLIST))
+    with explain_damage(folder / SHORTLIST):
+        shortlist = Shortlist(**load_arrays(folder / SHORTLIST))
         shortlist.check(len(pipeline.source_vocabulary), pipeline.target_tokens)
         return shortlist
 
@@ -209,4 +209,4 @@ def write_all_but_weights(
     if manifest.settings.units == "words":
         write_atomically(folder / DICTIONARY, _Dictionary(dictionary).model_dump_json())
     if shortlist:
-        write_atomically(folder / SHORTLIST, safetensors.numpy.save(vars(shortlist)))
+        save_arrays(folder / SHORTLIST, vars(shortlist))
