@@ -190,8 +190,10 @@ def test_fluent_keeps_placeables_and_gets_the_targets_plurals(tmp_path):
     assert [(variant.key.name, variant.default) for variant in variants] == [(name, name == "other") for name in POLISH]
 
 
-def test_qt_gets_unfinished_drafts(tmp_path):
-    root = etree.parse(translate(tmp_path, "app.ts")[0]).getroot()
+@pytest.mark.parametrize("form", ["<numerusform></numerusform>", ""])
+def test_qt_gets_unfinished_drafts(tmp_path, form):
+    content = FILES["app.ts"].replace("<numerusform></numerusform>", form)
+    root = etree.parse(translate(tmp_path, "app.ts", content)[0]).getroot()
     single, plural = root.iter("translation")
     assert (root.get("language"), single.text, single.get("type")) == ("pl", "CAR RED", "unfinished")
     assert [form.text for form in plural] == ["FILES %n"] * 3
@@ -237,6 +239,8 @@ def test_a_file_that_windows_saved_gives_the_same_texts(tmp_path_factory, name, 
         ("strings.xml", "<project><a>b</a></project>"),
         ("en.yml", "en:\n  a: [b\n"),
         ("en.yml", "a: " + "[" * 5000),
+        ("en.yml", "? a key alone"),
+        ("app.ts", "<TS><context><message><source>a</source></message></context></TS>"),
         ("app.strings", '"a" = "b'),
         ("app.ftl", "a = { $b\n"),
         ("app.ts", "const a = 1;"),

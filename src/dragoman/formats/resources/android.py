@@ -14,9 +14,10 @@ from dragoman.formats.resources.outline import (
     ResourceSyntaxError,
     Value,
     as_siblings,
+    find_root,
     join_surrogates,
 )
-from dragoman.formats.xml_spans import OTHER_ENTITY, Span, escape, find_elements, split_content
+from dragoman.formats.xml_spans import OTHER_ENTITY, Span, escape, split_content
 
 PROTECTED = rf"<xliff:g\b[^<>]*+>[^<]*+</xliff:g>|{OTHER_ENTITY}"
 """What stands in a message as it does in the file, and is not translated."""
@@ -29,7 +30,7 @@ _QUANTITY = re.compile(r"quantity\s*=\s*[\"'](\w+)")
 
 def outline_android(text: str, language: str) -> Outline:
     """Return the outline of a file such as `values/strings.xml`."""
-    (root,) = find_elements(text)
+    root = find_root(text)
     if root.name != "resources":
         raise ResourceSyntaxError(root.start, "it is XML of another kind than Android's <resources>")
     entries = [_read_entry(text, element, root) for element in root.children]

@@ -12,9 +12,10 @@ from dragoman.formats.resources.outline import (
     ResourceSyntaxError,
     Value,
     as_siblings,
+    find_root,
     join_surrogates,
 )
-from dragoman.formats.xml_spans import Span, escape, find_elements, text_of
+from dragoman.formats.xml_spans import Span, escape, text_of
 
 _GAP = r"(?:\s++|/\*.*?\*/|//[^\n]*+)*+"
 _STRING = r'"(?:[^"\\]|\\.)*+"|[\w$+/:.-]++'
@@ -41,7 +42,7 @@ def outline_strings(text: str, language: str) -> Outline:
 
 def outline_stringsdict(text: str, language: str) -> Outline:
     """Return the outline of a `.stringsdict` file, which is a property list of plural messages."""
-    (root,) = find_elements(text)
+    root = find_root(text)
     if root.name != "plist" or [child.name for child in root.children] != ["dict"]:
         raise ResourceSyntaxError(root.start, "it is not a property list with one <dict>")
     entries = []

@@ -26,6 +26,13 @@ def parse_qt(content: bytes, name: object) -> tsfile:
     root = parse_tree(content, str(name)) if is_xml else None
     require(root is not None and root.tag == "TS", f"{name} is not a file of Qt Linguist. For mere text, add --plain.")
     assert root is not None
+    for message in root.iter("message"):
+        is_whole = message.xpath("source and ../name[1]")
+        require(is_whole, f"{name}, line {message.sourceline}: a message lacks its source or its context's name.")
+        if message.find("translation") is None:
+            etree.SubElement(message, "translation", type="unfinished")
+        for translation in message.xpath("self::*[@numerus='yes']/translation[not(numerusform)]"):
+            etree.SubElement(translation, "numerusform")  # The toolkit cannot read a plural without forms.
     if not root.get("version", "2.").startswith("2."):
         root.set("version", "2.1")  # what the older versions have is a part of it
     return tsfile.parsestring(etree.tostring(root.getroottree(), encoding="utf-8"))

@@ -1,14 +1,14 @@
 """The `.resx` files of .NET, and the `.resw` files of Windows."""
 
-from dragoman.formats.resources.outline import Entry, Outline, ResourceSyntaxError, Value, as_siblings
-from dragoman.formats.xml_spans import Span, escape, find_elements, text_of
+from dragoman.formats.resources.outline import Entry, Outline, ResourceSyntaxError, Value, as_siblings, find_root
+from dragoman.formats.xml_spans import Span, escape, text_of
 
 _DESIGNER_PREFIX = ">>"  # of the entries in which a form's designer keeps names and types
 
 
 def outline_resx(text: str, language: str) -> Outline:
     """Return the outline of a resource file. Pictures, sizes and other typed values have nothing to translate."""
-    (root,) = find_elements(text)
+    root = find_root(text)
     if root.name != "root":
         raise ResourceSyntaxError(root.start, "it is XML of another kind than a .NET resource file")
     return Outline(as_siblings(text, root.content_start, [_read_entry(text, element) for element in root.children]))

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dragoman.formats.xml_spans import Span, find_elements
+
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
-"""The plural categories of CLDR."""
-MAX_DEPTH = 100
+"""The plural categories of CLDR."""MAX_DEPTH = 100
 
 KeyPath = tuple[str, ...]
 
@@ -121,3 +122,12 @@ def walk(entries: Sequence[Entry], parent: KeyPath = ()) -> Iterator[tuple[KeyPa
 def join_surrogates(text: str) -> str:
     """Return a text whose escapes were UTF-16 code units with whole characters in their place."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def find_root(text: str) -> Span:
+    """Return the root element of a file in XML."""
+    try:
+        (root,) = find_elements(text)
+    except ValueError:
+        raise ResourceSyntaxError(0, "its document type cannot be told from its elements") from None
+    return root

@@ -27,6 +27,7 @@ LOCALE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2,4}){0,2}")
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PROPERTIES = re.compile(r"(?:[&!]\S*+\s++)*+")
+_COLON = re.compile(r"[ \t]*:")
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -63,7 +64,7 @@ def outline_yaml(text: str, language: str) -> Outline:
         is_group = not content.name and not (content.children and content.event.flow_style)
         if is_group and (is_plain_code or language_distance(key.name, language) is not None):
             label = Value(key.start, key.end, key.name, partial(_spell, "", 0, False))
-            return Outline(_read_group(text, content, text.index(":", key.end) + 1), label)
+            return Outline(_read_group(text, content, _find_value(text, key)), label)
     return Outline(_read_group(text, root, text.rfind("\n", 0, root.start) + 1))
 
 
@@ -99,15 +100,23 @@ def _read_group(text: str, mapping: _Node, start: int) -> list[Entry]:
     for key, node in mapping.members:
         entry = Entry(key.name, key.start, node.end, is_needed=not _has_alias(node), is_blank=node.start == node.end)
         if node.members and not node.event.flow_style and not _is_plural(node):
-            entry.children = _read_group(text, node, text.index(":", key.end) + 1)
+            entry.children = _read_group(text, node, _find_value(text, key))
             entry.end = entry.children[-1].end
             entry.is_needed = any(child.is_needed for child in entry.children)
         else:
-            parts = list(_read_parts(text, node, text.index(":", key.end) + 1, "", key.event.start_mark.column))
+            parts = list(_read_parts(text, node, _find_value(text, key), "", key.event.start_mark.column))
             entry.values = [part for part in parts if isinstance(part, Value)]
             entry.plurals = [part for part in parts if isinstance(part, Plural)]
         entries.append(entry)
     return as_siblings(text, start, entries)
+
+
+def _find_value(text: str, key: _Node) -> int:
+    """Return the offset after a key's colon."""
+    colon = _COLON.match(text, key.end)
+    if not colon:
+        raise ResourceSyntaxError(key.start, "a key has no colon on its line")
+    return colon.end()
 
 
 def _read_parts(
