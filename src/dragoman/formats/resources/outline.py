@@ -9,7 +9,8 @@ from typing import NamedTuple
 from dragoman.formats.xml_spans import Span, find_elements
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
-"""The plural categories of CLDR."""MAX_DEPTH = 100
+"""The plural categories of CLDR."""
+MAX_DEPTH = 100
 
 KeyPath = tuple[str, ...]
 
