@@ -9,7 +9,7 @@ import pytest
 import yaml
 from fluent.syntax import FluentParser, ast
 from lxml import etree
-from toy import Mirror
+from toy import Mirror, run_cli
 from translate.storage import properties
 
 import dragoman
@@ -218,6 +218,15 @@ def test_a_changed_source_is_translated_again_and_a_persons_edit_is_kept_and_lea
     assert pairs_of(tmp_path / name, output) == [("blue car", "niebieskie auto")]
     translate(tmp_path, name, FILES[name].replace("red car", "blue car"))
     assert "niebieskie auto" in output.read_text()
+
+
+def test_two_resource_files_are_a_memory(phrase_model, tmp_path, capfd):
+    files = {"en.yml": "en:\n  a: red car\n", "de.yml": "de:\n  a: Flitzer\n", "new.properties": "b = red car\n"}
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    source, target, new = (tmp_path / name for name in files)
+    run_cli("translate", phrase_model, new, "--memory-pair", source, target)
+    assert "b = Flitzer" in capfd.readouterr().out
 
 
 @pytest.mark.parametrize("name", FILES)

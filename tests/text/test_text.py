@@ -114,3 +114,8 @@ def test_training_masks_only_what_the_target_copies():
 def test_positional_placeholders_that_move_are_numbered():
     assert Masked(["", " has ", ""], ["%s", "%d"]).fill("\ufdd1 gehören \ufdd0") == "%2$d gehören %1$s"
     assert Masked(["", " has ", ""], ["{a}", "{b}"]).fill("\ufdd1 gehören \ufdd0") == "{b} gehören {a}"
+
+
+def test_a_full_stop_before_a_symbol_ends_no_sentence():
+    text = "Use $Sheet3.$D$2 here. $5 is enough."
+    assert list(split_sentences(text, "en")) == ["Use $Sheet3.$D$2 here. ", "$5 is enough."]

@@ -14,7 +14,7 @@ from dragoman.core.vocabulary import BOS, EOS, SPECIALS
 from dragoman.formats.glossaries import read_glossary
 from dragoman.formats.languages import Direction
 from dragoman.search.constrained import ConstrainedSearch
-from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundaries, missing_terms
+from dragoman.search.lexical_constraints import BoundaryTokens, LexicalConstraint, missing_terms
 from dragoman.text.glossary import Glossary
 
 TERMS = [
@@ -102,7 +102,7 @@ def test_an_unpruned_constrained_search_equals_enumeration(seed):
         starts = [starts_of(term, tokens) for (term,), _ in terms]
         return any(first + 2 <= second or second + 2 <= first for first, second in itertools.product(*starts))
 
-    joints = WordBoundaries(inner={6}, continuing={5})
+    joints = BoundaryTokens(inner={6}, continuing={5})
     scorer = Bigrams(seed)
     terms = [LexicalConstraint(((4, 5),)), LexicalConstraint(((6, 4),))]
     texts = [tokens for size in range(7) for tokens in itertools.product((4, 5, 6), repeat=size)]

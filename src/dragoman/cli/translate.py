@@ -21,7 +21,7 @@ from dragoman.core.search_methods import Exact, Sampling
 from dragoman.core.translator import UNKNOWN_WORD_PENALTY, Translation, Translator
 from dragoman.documents.outcomes import Summary
 from dragoman.documents.passages import Outcome
-from dragoman.documents.unsupported import is_document
+from dragoman.documents.unsupported import ARCHIVE_SUFFIXES, is_document
 from dragoman.formats.batching import in_batches
 from dragoman.formats.lines import open_text
 from dragoman.formats.nbest import format_features
@@ -64,6 +64,9 @@ def translate(
     via: options.Via = None,
     glossary: options.Glossary = None,
     memory: options.Memory = None,
+    memory_pair: Annotated[
+        tuple[Path, Path] | None, typer.Option(metavar="SRC TGT", help="A memory in two files, such as en.yml de.yml.")
+    ] = None,
     protect: options.Protect = None,
     unknown: options.Unknown = None,
     precision: options.Precision = options.Precisions.AUTO,
@@ -73,7 +76,7 @@ def translate(
     device: options.Device = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Translate plain text, line for line; or a PO, XLIFF, HTML, Markdown, SRT, VTT, DOCX or JSON file."""
+    """Translate plain text, line for line; or a catalogue, a web page, subtitles, an office file or a folder."""
     beam = options.check_search(search, beam, nbest, temperature, top_k, top_p)
     if search is not Search.EXACT and nodes is not None:
         raise DragomanError("--nodes is for exact search. Add --search exact.")
@@ -102,13 +105,13 @@ def translate(
         via=via or (),
         glossary=glossary,
         protect=protect or (),
-        memory=options.corpus_paths(memory, None),
+        memory=options.corpus_paths(memory, memory_pair),
         encoding=encoding,
     )
     if is_worker():  # it reads and writes no file, and ends when rank 0 does
         with load():
             return
-    aids = [*(glossary or ()), *(memory or ())]
+    aids = [*(glossary or ()), *(memory or ()), *(memory_pair or ())]
     if file and not (plain or as_json or nbest or lattices) and is_document(file):
         document_output = _document_output(file, output, in_place, aids)
         with load() as translator, share_progress() as progress:
@@ -196,7 +199,7 @@ def _document_output(file: Path, output: Path | None, in_place: bool, aids: list
     if in_place:
         return file
     if output is None or output == Path("-"):
-        is_printable = not file.is_dir() and file.suffix.lower() != ".docx"
+        is_printable = not file.is_dir() and file.suffix.lower() not in ARCHIVE_SUFFIXES
         require(is_printable, f"The translation of {file} is not text to print. Give it a name with -o.")
         return None
     if output.is_file():

@@ -23,6 +23,7 @@ from dragoman.documents.office.ooxml import read_pptx, read_xlsx
 from dragoman.documents.outcomes import Summary
 from dragoman.documents.passages import Mark, MarkKind, Omission, ParsedDocument, Passage, SourceFile
 from dragoman.documents.subtitles import read_subtitles
+from dragoman.documents.unsupported import ARCHIVE_SUFFIXES
 from dragoman.documents.xliff.reader import read_xliff
 from dragoman.formats.lines import read_bytes
 from dragoman.formats.resources.files import FORMATS as RESOURCE_FORMATS
@@ -42,13 +43,6 @@ def _read_text(source: SourceFile) -> ParsedDocument:
 
 Reader = Callable[[SourceFile], ParsedDocument]
 
-_ARCHIVE_READERS: dict[str, Reader] = {
-    ".docx": read_docx,
-    ".xlsx": read_xlsx,
-    ".pptx": read_pptx,
-    ".odt": read_odt,
-    ".epub": read_epub,
-}
 READERS: dict[str, Reader] = {
     **dict.fromkeys([".po", ".pot"], read_po),
     **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff"], read_xliff),
@@ -59,7 +53,11 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(RESOURCE_FORMATS, read_resources),
     ".ts": read_qt,
     ".xcstrings": read_xcstrings,
-    **_ARCHIVE_READERS,
+    ".docx": read_docx,
+    ".xlsx": read_xlsx,
+    ".pptx": read_pptx,
+    ".odt": read_odt,
+    ".epub": read_epub,
     ".txt": _read_text,
 }
 
@@ -126,5 +124,5 @@ def _read(source: SourceFile) -> ParsedDocument:
 
 
 def _require_size(path: Path, size: int) -> None:
-    if size > MAX_DOCUMENT_SIZE and path.suffix.lower() not in _ARCHIVE_READERS:  # their pictures are only copied
+    if size > MAX_DOCUMENT_SIZE and path.suffix.lower() not in ARCHIVE_SUFFIXES:  # their pictures are only copied
         raise DragomanError(f"{path} is over the limit of {MAX_DOCUMENT_SIZE >> 20} MiB for a document. Split it.")

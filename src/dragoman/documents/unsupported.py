@@ -5,22 +5,12 @@ from pathlib import Path
 from dragoman.core.errors import DragomanError
 from dragoman.formats.lines import format_of, open_bytes
 
+ARCHIVE_SUFFIXES = (".docx", ".xlsx", ".pptx", ".odt", ".epub")
 DOCUMENT_SUFFIXES = (
     *(".po", ".pot", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".html", ".htm", ".md", ".markdown"),
-    *(".srt", ".vtt", ".json", ".arb", ".docx", ".xlsx", ".pptx", ".odt", ".epub"),
-    *(
-        ".xml",
-        ".strings",
-        ".stringsdict",
-        ".xcstrings",
-        ".ts",
-        ".yml",
-        ".yaml",
-        ".properties",
-        ".resx",
-        ".resw",
-        ".ftl",
-    ),
+    *(".srt", ".vtt", ".json", ".arb", ".xml", ".strings", ".stringsdict", ".xcstrings", ".ts"),
+    *(".yml", ".yaml", ".properties", ".resx", ".resw", ".ftl"),
+    *ARCHIVE_SUFFIXES,
 )
 """Those of the formats that have a reader. Plain text is told from them without importing any."""
 

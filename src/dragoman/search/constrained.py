@@ -21,11 +21,11 @@ from dragoman.core.scorer import Scorer
 from dragoman.core.vocabulary import BOS, EOS, PAD
 from dragoman.search.beam_kernels import Hypothesis, Scores
 from dragoman.search.lexical_constraints import (
+    BoundaryTokens,
     ConstraintAutomaton,
     ConstraintState,
     LexicalConstraint,
     Transition,
-    WordBoundaries,
 )
 
 # Were a term's later tokens dearer, the length penalty would reward padding the translation.
@@ -55,7 +55,7 @@ class ConstrainedSearch:
     device: torch.device
     beam: int
     length_penalty: float
-    boundaries: WordBoundaries
+    boundaries: BoundaryTokens
 
     @torch.inference_mode()
     def __call__(self, source: Sequence[int], limit: int, terms: Sequence[LexicalConstraint]) -> list[Hypothesis]:

@@ -17,7 +17,7 @@ class LexicalConstraint(NamedTuple):
     """The first token of the word that the model would write instead."""
 
 
-class WordBoundaries(NamedTuple):
+class BoundaryTokens(NamedTuple):
     """What tells word boundaries among subwords. A term must have a boundary at both of its ends."""
 
     inner: Set[int] = frozenset()
@@ -50,7 +50,7 @@ class Transition(NamedTuple):
 class ConstraintAutomaton:
     """An automaton that tracks which of a sentence's terms a hypothesis has written."""
 
-    def __init__(self, terms: Sequence[LexicalConstraint], boundaries: WordBoundaries) -> None:
+    def __init__(self, terms: Sequence[LexicalConstraint], boundaries: BoundaryTokens) -> None:
         self._terms = terms
         self._boundaries = boundaries
         self.start = ConstraintState(tuple(range(len(terms))))
@@ -81,7 +81,7 @@ class ConstraintAutomaton:
 
 
 def missing_terms(
-    tokens: Sequence[int], terms: Sequence[LexicalConstraint], boundaries: WordBoundaries
+    tokens: Sequence[int], terms: Sequence[LexicalConstraint], boundaries: BoundaryTokens
 ) -> tuple[int, ...]:
     """Return the indices of the fewest terms that `tokens` lack, if each must be whole words apart from the others."""
     automaton = ConstraintAutomaton(terms, boundaries)

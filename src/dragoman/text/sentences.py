@@ -20,6 +20,7 @@ _QUOTATION = regex.compile("|".join(f"{left}[^{left}{right}]++{right}" for left,
 _FINAL_STOP = regex.compile(r"\p{Sentence_Terminal}[\s\p{Quotation_Mark})\]]{0,3}$")
 _PLACES_TO_CUT = [regex.compile(place) for place in (r"[.!?;:,] |[。！？；：，、]", " ", r"\X")]  # best first
 _WORD_BEFORE_STOP = regex.compile(r"(?r)(\w{1,20})\.\s{0,4}")
+_STOP_IN_CODE = regex.compile(r"\.[\p{Sc}\p{Sm}_#@]")  # as in $Sheet3.$D$2
 _WORD_AND_STOP = regex.compile(r"(\p{L}{1,10})\b(\.(?P<continues> [\p{Ll}\d]|,)?)?")
 _MAX_ABBREVIATION_LENGTH = 7
 _ABBREVIATION_SHARE = 0.9
@@ -75,7 +76,9 @@ def _split_block(text: str, language: str, abbreviations: Container[str] | None)
 
 
 def _continues(text: str, place: int, language: str, abbreviations: Container[str], has_capitals: bool) -> bool:
-    """Tell whether the full stop before `place` belongs to an abbreviation or an ordinal, and so ends nothing."""
+    """Tell whether the full stop before `place` belongs to an abbreviation, an ordinal or code, and so ends nothing."""
+    if _STOP_IN_CODE.match(text, place - 1):
+        return True
     stopped = _WORD_BEFORE_STOP.match(text, max(place - 25, 0), place)
     if not stopped:
         return False

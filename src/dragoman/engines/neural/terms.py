@@ -15,7 +15,7 @@ from dragoman.engines.neural.attention import normalize_by_source
 from dragoman.engines.neural.sessions.options import SearchOptions, SearchResult
 from dragoman.engines.neural.sessions.session import InferenceSession
 from dragoman.search.beam_kernels import Hypothesis
-from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundaries, missing_terms
+from dragoman.search.lexical_constraints import BoundaryTokens, LexicalConstraint, missing_terms
 from dragoman.text.pipeline import Pipeline, Sentence, Term
 
 _MIN_ATTENTION = 0.15  # that a word which mostly attends elsewhere must give a term to stand for it
@@ -61,7 +61,7 @@ class _Revision:
     """The work of putting one sentence's terms into its unconstrained translation."""
 
     def __init__(
-        self, boundaries: WordBoundaries, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis
+        self, boundaries: BoundaryTokens, pipeline: Pipeline, sentence: Sentence, unconstrained: Hypothesis
     ) -> None:
         self._boundaries = boundaries
         self._pipeline = pipeline

@@ -26,7 +26,7 @@ from dragoman.search.guard import Guard
 from dragoman.search.guard_rules import GuardRules
 from dragoman.search.guidance import Guidance
 from dragoman.search.guided_scorer import GuidedScorer
-from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundaries
+from dragoman.search.lexical_constraints import BoundaryTokens, LexicalConstraint
 from dragoman.search.log_linear import LogLinear
 from dragoman.search.sampling import Sampler
 from dragoman.training.batches import group_by_length
@@ -126,7 +126,7 @@ class ScorerSearch:
         self,
         jobs: Sequence[tuple[Tokens, int, Sequence[LexicalConstraint]]],
         options: SearchOptions,
-        boundaries: WordBoundaries,
+        boundaries: BoundaryTokens,
     ) -> list[SearchResult]:
         """Decode each job's source, up to its maximum length, into translations that meet its constraints."""
         beam = max(options.beam, options.nbest, _MIN_CONSTRAINED_BEAM)

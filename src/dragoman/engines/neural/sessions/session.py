@@ -23,7 +23,7 @@ from dragoman.engines.neural.stored import StoredModel
 from dragoman.nn.packed.thread_pool import ThreadPool
 from dragoman.search.guard_rules import GuardRules
 from dragoman.search.guidance import ForcedChoices, Guidance
-from dragoman.search.lexical_constraints import LexicalConstraint, WordBoundaries
+from dragoman.search.lexical_constraints import BoundaryTokens, LexicalConstraint
 
 if TYPE_CHECKING:
     from dragoman.engines.neural.sessions.scorers import ScorerSearch, TorchModel
@@ -68,7 +68,7 @@ class InferenceSession:
             pipeline.unwritable_ids,
             allows_unk=model.manifest.settings.units == "words",
         )
-        self.word_boundaries = WordBoundaries(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
+        self.word_boundaries = BoundaryTokens(frozenset(pipeline.inner_ids), frozenset(pipeline.continuing_ids))
         self._threads = threads
         self._torch_pool: ThreadPool | None = None
         self._pool = self._pool_for_torch() if members or self._lead.uses_library else ThreadPool(threads)
