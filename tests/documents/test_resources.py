@@ -220,6 +220,20 @@ def test_a_changed_source_is_translated_again_and_a_persons_edit_is_kept_and_lea
     assert "niebieskie auto" in output.read_text()
 
 
+@pytest.mark.parametrize("name", ["strings.xml", "app.stringsdict", "en.yml", "app.ts", "app.xcstrings"])
+def test_check_reads_drafts_and_lets_a_singular_spell_its_count_out(tmp_path, name):
+    output, _ = translate(tmp_path, name)
+
+    def lost_placeholders():
+        files = {"files": output} if name in ("app.ts", "app.xcstrings") else {"pair": (tmp_path / name, output)}
+        return [finding.file for finding in dragoman.check(**files) if finding.kind == "placeholder"]
+
+    output.write_text(re.sub(r"FILE %\w+", "JEDEN PLIK", output.read_text()))
+    assert lost_placeholders() == []
+    output.write_text(re.sub(r"FILES %[\w{}]+", "PLIKI", output.read_text()))
+    assert set(lost_placeholders()) == {output}
+
+
 def test_two_resource_files_are_a_memory(phrase_model, tmp_path, capfd):
     files = {"en.yml": "en:\n  a: red car\n", "de.yml": "de:\n  a: Flitzer\n", "new.properties": "b = red car\n"}
     for name, content in files.items():

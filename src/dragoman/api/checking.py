@@ -1,13 +1,15 @@
 """Checking bilingual files."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from dragoman.api.arguments import PathsArgument, as_paths
 from dragoman.checks.files import FileChecker
+from dragoman.core.corpus import StrPath
 from dragoman.core.errors import require
-from dragoman.formats.bilingual import UNNAMED, read_bilingual
+from dragoman.formats.bilingual import UNNAMED, read_bilingual, read_bilingual_pair
 from dragoman.formats.corpora import is_corpus_file, walk_files
 from dragoman.loading.loader import read_glossaries
 
@@ -25,8 +27,9 @@ class Finding(NamedTuple):
 
 
 def check(
-    files: PathsArgument,
+    files: PathsArgument = None,
     *,
+    pair: tuple[StrPath, StrPath] | None = None,
     glossary: PathsArgument = None,
     source: str | None = None,
     target: str | None = None,
@@ -34,13 +37,15 @@ def check(
 ) -> list[Finding]:
     """Return the faults of the translations in bilingual files, or in folders of them. Drafts are checked too.
 
+    `pair` is a resource file that holds one language, and its translation.
     `source` and `target` are needed only for files that do not name their languages, or that have several.
     """
     paths = as_paths(files)
-    require(paths, "Name a file to check.")
+    require(paths or pair, "Name a file to check.")
     findings = []
-    for path in _list_files(paths):
-        parts = read_bilingual(path, source, target, encoding)
+    read = ((path, read_bilingual(path, source, target, encoding)) for path in _list_files(paths))
+    paired = [read_bilingual_pair((Path(pair[0]), Path(pair[1])), source, target, encoding)] if pair else []
+    for path, parts in chain(read, ((part.path, [part]) for part in paired)):
         require(
             any(part.segments for part in parts), f"{path} holds no segment in two languages. Check --from and --to."
         )

@@ -28,7 +28,7 @@ _USUAL_RATIO_WITHOUT_SPACES = 0.4
 _WEIGHT_OF_WORDS = 0.4
 _MIN_SHARE = 0.71  # of the usual length
 _MIN_SHARE_IF_CUT_OFF = 0.85
-_COUNT = re.compile(r"%(?:\d\$)?'?(?:ll?|[zj])?[diu]|%n|%1|\{\{?(?:count|n|0)\}?\}")
+_COUNT = re.compile(r"%(?:\d\$)?'?(?:ll?|[zj])?[diu]|%n|%1|%?\{\{?(?:count|n|0)\}?\}")
 
 
 class FileChecker:
@@ -85,7 +85,7 @@ class FileChecker:
             return faults
         # The form for a single number may spell that out, or show what only the plural's source shows.
         models = [segment.other_form]
-        if segment.key and segment.key.endswith("[0]"):
+        if segment.key and segment.key.endswith(("[0]", "[zero]", "[one]", "[two]")):
             models.append(_COUNT.sub("", segment.source, 1))
         return faults if all(any(find_lost_literals(model, segment.target)) for model in models) else []
 

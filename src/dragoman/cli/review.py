@@ -32,7 +32,12 @@ def learn(
 
 
 def check(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="PO, XLIFF, TMX, TSV or CSV, or a folder.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files that hold two languages, or folders.")
+    ] = None,
+    pair: Annotated[
+        tuple[Path, Path] | None, typer.Option(metavar="SRC TGT", help="A resource file and its translation.")
+    ] = None,
     glossary: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Terms that the translations must have.")
     ] = None,
@@ -42,7 +47,7 @@ def check(
     encoding: options.Encoding = None,
 ) -> None:
     """Find lost placeholders, tags, numbers and terms, and untranslated, cut or inconsistent segments."""
-    findings = dragoman.check(files, glossary=glossary, source=source, target=target, encoding=encoding)
+    findings = dragoman.check(files, pair=pair, glossary=glossary, source=source, target=target, encoding=encoding)
     objects = [
         finding._asdict() | {"file": str(finding.file).encode(errors="replace").decode()} for finding in findings
     ]

@@ -74,7 +74,8 @@ class Summary:
     def describe(self, name: object) -> str:
         """Return the summary of the file called `name`, for a person."""
         bands = ", ".join(f"{band}: {count:,}" for band, count in self.words.items() if count)
-        lines = [f"{name}: {self.words.total():,} words, by match with the memory: {bands}."]
+        total = self.words.total()
+        lines = [f"{name}: {total:,} word{'s' * (total != 1)}, by match with the memory: {bands}."]
         if self._doubtful:
             lines.append("Read these first:")
         for negated_confidence, line, source in sorted(self._doubtful, key=lambda entry: (-entry[0], entry[1])):

@@ -41,9 +41,7 @@ class ReviewedFile:
                     self._writers.append(partial(_correct_unit, unit, position))
             self.spell = partial(serialize, root, content)
         else:
-            raise DragomanError(
-                f"{path} cannot be reviewed. Only a PO or XLIFF file holds both languages and their states."
-            )
+            raise DragomanError(f"{path} cannot be reviewed. Only a PO or XLIFF file can.")
 
     def correct(self, index: int, target: str) -> None:
         """Give a segment a person's translation, in which inline codes are spelt as they are in its source."""

@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from dragoman.core.errors import DragomanError
+from dragoman.core.corpus import Corpus
+from dragoman.core.errors import DragomanError, require
 from dragoman.formats import tmx
 from dragoman.formats.catalogues import find_singular_form
 from dragoman.formats.corpora import read_corpora
@@ -14,6 +15,15 @@ from dragoman.formats.inline_codes import CodeSpeller
 from dragoman.formats.languages import Direction, is_language_code, language_distance
 from dragoman.formats.lines import corpus_lines, format_of, read_bytes
 from dragoman.formats.po import Entry, PoFile, header_fields, read_mo
+from dragoman.formats.resources.bilingual import (
+    languages_of,
+    parse_qt,
+    parse_string_catalog,
+    read_qt,
+    read_string_catalog,
+)
+from dragoman.formats.resources.files import FORMATS as RESOURCE_FORMATS
+from dragoman.formats.resources.files import read_resource_pair
 from dragoman.formats.xliff import XLIFF_SUFFIXES
 from dragoman.formats.xliff_segments import UNIT_NAMES, is_our_note, key_of, original_data_of, segments_of
 from dragoman.formats.xml import Element, inherited_attribute, stream_records
@@ -22,6 +32,7 @@ UNNAMED = Direction("source", "target")
 """The direction of a file that does not name its languages."""
 
 _ROWS_ABOVE_HEADER = 20
+_SMALL_COUNT = re.compile(r"\[(?:0|zero|one|two)\]$")
 _CODE = re.compile(r"[A-Za-z]{2}(?:[-_][A-Za-z]{2,4})?")
 
 
@@ -67,6 +78,23 @@ def read_bilingual(path: Path, source: str | None, target: str | None, encoding:
         return [BilingualFile(path, Direction(source or UNNAMED.source, target or UNNAMED.target), segments)]
     if suffix == ".tmx":
         return _read_tmx(path, source, target)
+    if suffix == ".ts" and path.is_file():
+        header = parse_qt(read_bytes(path), path).header
+        direction = Direction(
+            source or header.get("sourcelanguage") or "en", target or header.get("language") or UNNAMED.target
+        )
+        return [_as_file(path, direction, read_qt(path, direction, with_drafts=True))]
+    if suffix == ".xcstrings":
+        own, *others = languages_of(parse_string_catalog(read_bytes(path), path))
+        directions = [
+            Direction(source or own, language) for language in ([target] if target else others) if language != source
+        ]
+        return [
+            _as_file(path, direction, read_string_catalog(path, direction, with_drafts=True))
+            for direction in directions
+        ]
+    if suffix in RESOURCE_FORMATS:
+        raise DragomanError(f"{path} holds one language. Give it after its source, as --pair SOURCE TARGET.")
     direction = Direction(source, target) if source and target else _guess_direction(path, encoding)
     return [
         BilingualFile(
@@ -75,6 +103,28 @@ def read_bilingual(path: Path, source: str | None, target: str | None, encoding:
         for corpus in read_corpora([path], direction, encoding)
         if corpus.pairs
     ]
+
+
+def read_bilingual_pair(
+    paths: tuple[Path, Path], source: str | None, target: str | None, encoding: str | None
+) -> BilingualFile:
+    """Read a resource file and its translation."""
+    for path in paths:
+        require(path.suffix.lower() in RESOURCE_FORMATS, f"{path} is none of these: {' '.join(RESOURCE_FORMATS)}.")
+    direction = Direction(source or UNNAMED.source, target or UNNAMED.target)
+    return _as_file(paths[1], direction, read_resource_pair(*paths, direction, encoding, with_drafts=True))
+
+
+def _as_file(path: Path, direction: Direction, corpus: Corpus) -> BilingualFile:
+    """A form for a few things may have the placeholders of the form for many, which has the category `other`."""
+    units = list(corpus.units())
+    sources = {unit.context.key: unit.source for unit in units}
+    segments = []
+    for line, (source, target, context, *_) in zip(corpus.lines, units, strict=True):
+        general_key, is_plural = _SMALL_COUNT.subn("[other]", context.key or "")
+        other_form = sources.get(general_key, source) if is_plural else None
+        segments.append(BilingualSegment(line, source, target, context.key, other_form=other_form))
+    return BilingualFile(path, direction, segments)
 
 
 def catalogue_segments(entries: list[Entry]) -> Iterator[tuple[BilingualSegment, Entry, int]]:

@@ -48,7 +48,7 @@ def qt_forms(unit: tsunit) -> list[str]:
     return list(map(str, unit.target.strings)) if unit.hasplural() else [unit.target]
 
 
-def read_qt(path: Path, direction: Direction) -> Corpus:
+def read_qt(path: Path, direction: Direction, *, with_drafts: bool = False) -> Corpus:
     """Read the finished translations of a Qt file, in whichever direction is asked for."""
     store = parse_qt(read_bytes(path), path)
     languages = [store.header.get("sourcelanguage") or "en", store.header.get("language") or direction.target]
@@ -58,7 +58,7 @@ def read_qt(path: Path, direction: Direction) -> Corpus:
     corpus = Corpus(str(path), names_languages=bool(store.header.get("language")))
     for unit in store.units:
         line = unit.xmlelement.sourceline or 0
-        if unit.isobsolete() or unit.isreview() or not unit.source:
+        if unit.isobsolete() or (unit.isreview() and not with_drafts) or not unit.source:
             corpus.skip("obsolete" if unit.isobsolete() else "unfinished", line)
             continue
         for form, text in enumerate(qt_forms(unit)):
@@ -114,7 +114,7 @@ def languages_of(catalog: Json) -> list[str]:
     return list(dict.fromkeys([catalog["sourceLanguage"], *localized]))
 
 
-def read_string_catalog(path: Path, direction: Direction) -> Corpus:
+def read_string_catalog(path: Path, direction: Direction, *, with_drafts: bool = False) -> Corpus:
     """Read the reviewed translations that a string catalog has between two of its languages."""
     catalog = parse_string_catalog(read_bytes(path), path)
     picked = direction.pick(languages_of(catalog))
@@ -129,7 +129,7 @@ def read_string_catalog(path: Path, direction: Direction) -> Corpus:
             source = next(filter(None, map(sources.get, [name, *fallbacks])), None)
             is_own_text = [language == catalog["sourceLanguage"] for language in picked]
             if source and all(
-                own or unit.get("state") == "translated"
+                own or with_drafts or unit.get("state") == "translated"
                 for own, unit in zip(is_own_text, (source, target), strict=True)
             ):
                 corpus.add_unit(Unit(source["value"], target["value"], Context(key + name)), number)

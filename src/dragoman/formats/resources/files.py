@@ -150,7 +150,7 @@ def holds_messages(path: Path) -> bool:
     return is_localised or bool(_BUNDLE_NAME.search(f"{path.parent.name}/{path.stem}"))
 
 
-def pair_resources(source: ResourceFile, target: ResourceFile) -> Corpus:
+def pair_resources(source: ResourceFile, target: ResourceFile, *, with_drafts: bool = False) -> Corpus:
     """Return the translations that people have written, paired with their sources by key."""
     corpus = Corpus(f"{source.name} and {target.name}", names_languages=False)
     translations = dict(walk(target.outline.entries))
@@ -159,8 +159,8 @@ def pair_resources(source: ResourceFile, target: ResourceFile) -> Corpus:
         if entry.children or not translation:
             continue
         line = target.line_of(translation.start)
-        note = find_note(target.text, translation)
-        if target.drafted_from(translation):
+        note = None if with_drafts else find_note(target.text, translation)
+        if note and target.drafted_from(translation):
             corpus.skip("machine translation that nobody has reviewed", line)
         elif note and note[1] != digest_entry(entry):
             corpus.skip("a source that has changed since", line)
@@ -186,9 +186,12 @@ def _pair_values(path: KeyPath, entry: Entry, translation: Entry) -> Iterator[Un
             yield Unit(source, text, Context(message_key(path, name)))
 
 
-def read_resource_pair(source: Path, target: Path, direction: Direction, encoding: str | None) -> Corpus:
+def read_resource_pair(
+    source: Path, target: Path, direction: Direction, encoding: str | None, *, with_drafts: bool = False
+) -> Corpus:
     """Read a resource file and its translation as a corpus."""
     sides = ((source, direction.source), (target, direction.target))
-    corpus = pair_resources(*(ResourceFile(path, read_bytes(path), encoding, language) for path, language in sides))
+    files = (ResourceFile(path, read_bytes(path), encoding, language) for path, language in sides)
+    corpus = pair_resources(*files, with_drafts=with_drafts)
     corpus.files = (source, target)
     return corpus
