@@ -74,13 +74,9 @@ def test_a_file_with_half_a_surrogate_pair_is_named_and_the_rest_are_done(cli, p
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("strings.xml", b'<resources><string name="open">Open</string></resources>', "Android"),
-        ("Main.STRINGS", b'"open" = "Open";', "Apple"),
-        ("Main.xcstrings", b'{"strings": {}}', "Apple"),
-        ("app_de.ts", b"<TS><source>Open</source></TS>", "Qt"),
-        ("en.yml", b"en:\n  open: Open", "YAML"),
-        ("app.properties", b"open=Open", "properties"),
-        ("deck.pptx", b"PK\x03\x04\xff", "slide"),
+        ("Main.STORYBOARD", b"<document>Open</document>", "XML"),
+        ("app.rc", b'IDS_OPEN "Open"', "Windows"),
+        ("deck.odp", b"PK\x03\x04\xff", "slide"),
         ("paper.pdf", b"%PDF-1.7\n\xff", "PDF"),
         ("resources.en", b'\xef\xbb\xbf<?xml version="1.0"?><a>Open</a>', "XML"),
         ("page.html.gz", gzip.compress(b"<p>Open</p>"), "compressed"),
@@ -95,6 +91,12 @@ def test_a_structured_format_without_a_reader_is_refused_by_name(cli, phrase_mod
         dragoman.translate_file(Mirror(), name, "out")
     if b"\xff" not in content:
         assert cli("translate", phrase_model, name, "--plain").status == 0
+
+
+@pytest.mark.parametrize("name", ["a.docx", "a.XLSX", "a.epub"])
+def test_an_archive_is_not_printed(cli, phrase_model, name):
+    Path(name).write_bytes(b"PK")
+    assert "not text to print" in cli("translate", phrase_model, name).err
 
 
 def test_a_text_that_is_named_for_its_language_is_still_prose(cli, phrase_model):

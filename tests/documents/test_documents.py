@@ -291,8 +291,8 @@ def test_any_markup_comes_back_once_and_well_nested_whatever_the_links():
 
 
 def test_a_model_puts_tags_around_the_corresponding_words(any_translator, through):
-    page = "<p>The <b>red car</b> is <a href='x'>open</a>. Pay <code>a b</code> euros, <i>yes</i>!</p>"
-    expected = "<p>Das <b>rot Auto</b> ist <a href='x'>offen</a>. Zahl <code>a b</code> Euro, <i>ja</i>!</p>"
+    page = "<p>The <b>red car</b> is <a href='x'>open</a>. <i>Yes</i>, pay <code>a b</code> euros!</p>"
+    expected = "<p>Das <b>rot Auto</b> ist <a href='x'>offen</a>. <i>Ja</i>, zahl <code>a b</code> Euro!</p>"
     assert through("a.html", page, any_translator) == expected
 
 

@@ -35,3 +35,8 @@ def feature_names(weights: NamedWeights) -> list[str]:
 def feature_widths(weights: NamedWeights) -> list[tuple[str, int]]:
     """Return each feature's name and number of weights, which two models must share to share weights."""
     return [(name, len(values)) for name, values in weights.items()]
+
+
+def weigh(values: Array, weights: NamedWeights) -> Array:
+    """Return the total of each row of `values`. A matmul would round it differently from batch to batch."""
+    return (values * flatten(weights)).sum(axis=1)

@@ -30,7 +30,7 @@ from dragoman.phrase.features import NgramFeature, PhraseFeature, Sources, WordP
 from dragoman.phrase.rescoring import Rescoring
 from dragoman.translators.segments import SearchRequest, Segment, SegmentTranslator
 from dragoman.tuning.metric import Metric
-from dragoman.tuning.weights import NamedWeights, feature_names, flatten
+from dragoman.tuning.weights import NamedWeights, feature_names, weigh
 
 BY_ORDER = "ByOrder0"
 _PHRASE_SCORES = "TranslationModel0"
@@ -152,7 +152,7 @@ class Hybrid:
         """Return the feature values [derivations, weights] of the last pass of `search`."""
         if not self.settings.features_in("lattice"):
             return derivations.values
-        first_pass = derivations.values @ flatten(self.weights_of("decoder"))
+        first_pass = weigh(derivations.values, self.weights_of("decoder"))
         return np.column_stack([first_pass, *map(derivations.force, self._lattice_features)])
 
     def pool_candidates(self, sources: Sources, beam: int | None, n: int) -> tuple[CandidatePool, Array, list[Any]]:
@@ -165,7 +165,7 @@ class Hybrid:
         if settings.features_in("decoder") or settings.features_in("lattice"):
             # The search's scores are approximate, since recombination kept only the winners' states.
             last_pass: Pass = "lattice" if settings.features_in("lattice") else "decoder"
-            totals = self.feature_values(derivations) @ flatten(self.weights_of(last_pass))
+            totals = weigh(self.feature_values(derivations), self.weights_of(last_pass))
             derivations = replace(derivations, totals=totals)
         network_texts = []
         if settings.pooled:

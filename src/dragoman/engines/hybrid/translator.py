@@ -15,7 +15,7 @@ from dragoman.engines.phrase.translator import PhraseTranslator
 from dragoman.memory.adviser import Adviser
 from dragoman.phrase.features import Sources
 from dragoman.translators.sentences import Candidate
-from dragoman.tuning.weights import flatten, name_values
+from dragoman.tuning.weights import name_values, weigh
 
 _MAX_SENTENCE_LENGTH = 100  # words; each candidate costs a network the square of its length
 
@@ -58,14 +58,14 @@ class HybridTranslator(PhraseTranslator):
             return self._rerank(hybrid, sources, beam, n)
         derivations = hybrid.search(sources, beam, n)
         values = hybrid.feature_values(derivations)
-        derivations = replace(derivations, totals=values @ flatten(self._weights))
+        derivations = replace(derivations, totals=weigh(values, self._weights))
         candidates = self._candidates(sources, derivations, values)
         return sorted(candidates, key=lambda numbered: -numbered[1].translation.score)
 
     def _rerank(self, hybrid: Hybrid, sources: Sources, beam: int | None, n: int) -> Iterator[tuple[int, Candidate]]:
         """Yield the `n` best of each sentence's pool by the weights of the n-best pass, with the sentence's index."""
         pool, values, links = hybrid.pool_candidates(sources, beam, n)
-        totals = values @ flatten(self._weights)
+        totals = weigh(values, self._weights)
         sentences = pool.sentences
         ranked = np.lexsort((-totals, sentences))
         ranks = np.arange(len(ranked)) - np.searchsorted(sentences, sentences)
