@@ -9,7 +9,7 @@ import regex
 from translate.filters.checks import CheckerConfig, FilterFailure, StandardChecker
 
 from dragoman.checks.segments import Fault, find_lost_literals, without_codes
-from dragoman.formats.bilingual import BilingualSegment
+from dragoman.formats.bilingual import SMALL_COUNT, BilingualSegment
 from dragoman.formats.languages import Direction, base_language
 from dragoman.text.characters import SPACELESS_CHARACTER, has_letters, normalize
 from dragoman.text.conventions.accelerators import remove_accelerator
@@ -85,7 +85,7 @@ class FileChecker:
             return faults
         # The form for a single number may spell that out, or show what only the plural's source shows.
         models = [segment.other_form]
-        if segment.key and segment.key.endswith(("[0]", "[zero]", "[one]", "[two]")):
+        if segment.key and SMALL_COUNT.search(segment.key):
             models.append(_COUNT.sub("", segment.source, 1))
         return faults if all(any(find_lost_literals(model, segment.target)) for model in models) else []
 

@@ -111,6 +111,11 @@ class SourceFile(NamedTuple):
     recall: Recall | None = None
     """Looks a text up in the translator's memories, if it has any."""
 
+    @property
+    def to_merge(self) -> bytes | None:
+        """The `existing` file, unless it is blank or is the input itself."""
+        return self.existing if self.existing and self.existing.strip() and self.existing != self.content else None
+
 
 class Omission(NamedTuple):
     """Text that should have been translated, and is left as it was because of a fault or a limit."""

@@ -19,8 +19,8 @@ from dragoman.formats.resources.bilingual import (
     languages_of,
     parse_qt,
     parse_string_catalog,
-    read_qt,
-    read_string_catalog,
+    qt_pairs,
+    string_catalog_pairs,
 )
 from dragoman.formats.resources.files import FORMATS as RESOURCE_FORMATS
 from dragoman.formats.resources.files import read_resource_pair
@@ -32,7 +32,8 @@ UNNAMED = Direction("source", "target")
 """The direction of a file that does not name its languages."""
 
 _ROWS_ABOVE_HEADER = 20
-_SMALL_COUNT = re.compile(r"\[(?:0|zero|one|two)\]$")
+SMALL_COUNT = re.compile(r"\[(?:0|zero|one|two)\]$")
+"""Matches the end of the key of a plural form that may spell its count out."""
 _CODE = re.compile(r"[A-Za-z]{2}(?:[-_][A-Za-z]{2,4})?")
 
 
@@ -79,18 +80,20 @@ def read_bilingual(path: Path, source: str | None, target: str | None, encoding:
     if suffix == ".tmx":
         return _read_tmx(path, source, target)
     if suffix == ".ts" and path.is_file():
-        header = parse_qt(read_bytes(path), path).header
+        store = parse_qt(read_bytes(path), path)
+        header = store.header
         direction = Direction(
             source or header.get("sourcelanguage") or "en", target or header.get("language") or UNNAMED.target
         )
-        return [_as_file(path, direction, read_qt(path, direction, with_drafts=True))]
+        return [_as_file(path, direction, qt_pairs(store, path, direction, with_drafts=True))]
     if suffix == ".xcstrings":
-        own, *others = languages_of(parse_string_catalog(read_bytes(path), path))
+        catalog = parse_string_catalog(read_bytes(path), path)
+        own, *others = languages_of(catalog)
         directions = [
             Direction(source or own, language) for language in ([target] if target else others) if language != source
         ]
         return [
-            _as_file(path, direction, read_string_catalog(path, direction, with_drafts=True))
+            _as_file(path, direction, string_catalog_pairs(catalog, path, direction, with_drafts=True))
             for direction in directions
         ]
     if suffix in RESOURCE_FORMATS:
@@ -121,7 +124,7 @@ def _as_file(path: Path, direction: Direction, corpus: Corpus) -> BilingualFile:
     sources = {unit.context.key: unit.source for unit in units}
     segments = []
     for line, (source, target, context, *_) in zip(corpus.lines, units, strict=True):
-        general_key, is_plural = _SMALL_COUNT.subn("[other]", context.key or "")
+        general_key, is_plural = SMALL_COUNT.subn("[other]", context.key or "")
         other_form = sources.get(general_key, source) if is_plural else None
         segments.append(BilingualSegment(line, source, target, context.key, other_form=other_form))
     return BilingualFile(path, direction, segments)

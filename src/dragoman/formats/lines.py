@@ -148,3 +148,8 @@ def _check_size(path: Path, size: int) -> None:
         raise DragomanError(
             f"{path} holds more than the limit of {MAX_FILE_SIZE >> 20} MiB. Split it into smaller files."
         )
+
+
+def join_surrogates(text: str) -> str:
+    """Return a text whose escapes were UTF-16 code units with whole characters in their place."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

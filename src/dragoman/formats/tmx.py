@@ -1,6 +1,5 @@
 """TMX translation memories, versions 1.1 to 1.4."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,14 +11,13 @@ from dragoman.formats.inline_codes import read_unit
 from dragoman.formats.languages import Direction, OtherLanguagesError
 from dragoman.formats.tags import pair_tags, trace_tags
 from dragoman.formats.xliff_segments import is_machine_origin
-from dragoman.formats.xml import XML_LANG, Element, stream_records
+from dragoman.formats.xml import NOT_IN_XML, XML_LANG, Element, stream_records
 
 _KEY_PROPERTIES = ("x-context", "id")  # those of the Translate Toolkit and of OmegaT
 _MACHINE_AUTHOR = "MT!"  # by a convention of Trados that other tools follow
 _ORIGIN_PROPERTIES = {"origin", "x-origin"}
 _UNFINISHED_LEVELS = {"Draft", "RejectedTranslation", "RejectedSignOff"}
 _APPROVED_LEVELS = {"ApprovedTranslation", "ApprovedSignOff"}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def read_tmx(path: Path, direction: Direction) -> Corpus:
@@ -48,7 +46,7 @@ def read_tmx(path: Path, direction: Direction) -> Corpus:
 
 def format_tmx(units: Iterable[Unit], direction: Direction) -> bytes:
     """Return a TMX 1.4 file of the units, with their keys and their tags."""
-    languages = [_NOT_XML.sub("", code).replace("_", "-") for code in (direction.source, direction.target)]
+    languages = [NOT_IN_XML.sub("", code).replace("_", "-") for code in (direction.source, direction.target)]
     root = etree.Element("tmx", version="1.4")
     header = {"creationtool": "dragoman", "creationtoolversion": __version__, "segtype": "sentence", "o-tmf": "none"}
     etree.SubElement(root, "header", header, adminlang="en", srclang=languages[0], datatype="plaintext")
@@ -56,7 +54,7 @@ def format_tmx(units: Iterable[Unit], direction: Direction) -> bytes:
     for unit in units:
         element = etree.SubElement(body, "tu")
         if unit.context.key:
-            etree.SubElement(element, "prop", type=_KEY_PROPERTIES[0]).text = _NOT_XML.sub(" ", unit.context.key)
+            etree.SubElement(element, "prop", type=_KEY_PROPERTIES[0]).text = NOT_IN_XML.sub(" ", unit.context.key)
         source, target = (
             etree.SubElement(etree.SubElement(element, "tuv", {XML_LANG: language}), "seg") for language in languages
         )
@@ -67,7 +65,7 @@ def format_tmx(units: Iterable[Unit], direction: Direction) -> bytes:
 
 def _fill_segment(segment: Element, text: str, tags: Tags, origins: Sequence[int] | None) -> None:
     """Write a text with `bpt` and `ept` for its tags. `origins` has the index of each in the source, if known."""
-    text = _NOT_XML.sub(" ", text)
+    text = NOT_IN_XML.sub(" ", text)
     ends = pair_tags([tag.spelling for tag in tags]) or {}
     starts = {end: start for start, end in ends.items()}
     edges = [*(tag.position for tag in tags if ends), len(text)]
@@ -76,7 +74,7 @@ def _fill_segment(segment: Element, text: str, tags: Tags, origins: Sequence[int
         code = etree.SubElement(segment, "bpt" if index in ends else "ept", i=str(starts.get(index, index) + 1))
         if origins and index in ends:
             code.set("x", str(origins[index] + 1))
-        code.text = None if spelling.strip("</>").isdigit() else _NOT_XML.sub(" ", spelling)
+        code.text = None if spelling.strip("</>").isdigit() else NOT_IN_XML.sub(" ", spelling)
         code.tail = text[position : edges[index + 1]]
 
 

@@ -1,6 +1,7 @@
 """Parsing XML safely and in bounded memory, as a whole tree or as a stream of records."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True}
 """Nothing outside the file is read, and libxml2 refuses runaway entities and nesting."""
 
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+"""Matches the characters that XML forbids."""
 MAX_NODES = 3_000_000
 """The most elements and attributes in a tree. With its text, each takes up to 300 bytes, however short it is."""
 MAX_RECORD_SIZE = 2**22

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from dragoman.formats.xml import NOT_IN_XML
+
 MARKUP = re.compile(
     r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(?P<cdata>.*?)(?:\]\]>|\Z)|<\?.*?(?:\?>|\Z)"
     r"|<!DOCTYPE[^\[>]*+(?:\[.*?(?:\]\s*>|\Z)|>|\Z)"
@@ -18,7 +20,6 @@ _ATTRIBUTE = re.compile(r"(?<![^\s])([^\s=]++)\s*=\s*(?:\"([^\"]*)\"|'([^']*)')"
 _REFERENCE = re.compile(r"&(?:(amp|lt|gt|quot|apos)|#(\d{1,7})|#x([\da-fA-F]{1,6}));")
 _PREDEFINED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _ESCAPES = {ord("&"): "&amp;", ord("<"): "&lt;", ord(">"): "&gt;", ord("\r"): "&#13;"}
-_FORBIDDEN = dict.fromkeys([*range(9), 11, 12, *range(14, 32), 0xFFFE, 0xFFFF])
 
 
 @dataclass(eq=False, slots=True)
@@ -89,4 +90,4 @@ def unescape(text: str) -> str:
 
 def escape(text: str) -> str:
     """Return text as an element's content, without the characters that XML forbids."""
-    return text.translate(_ESCAPES | _FORBIDDEN)
+    return NOT_IN_XML.sub("", text).translate(_ESCAPES)

@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
+from starlette.responses import Response
+
 from dragoman.server.errors import Refusal, too_busy
 from dragoman.server.limits import Limits
 
@@ -77,7 +79,13 @@ class Downloads:
         self._folder.cleanup()
 
 
-def content_disposition(stored_name: str) -> str:
+def as_attachment(stored_name: str, content: bytes) -> Response:
+    """Return the answer that gives a stored file."""
+    headers = {"Content-Disposition": _content_disposition(stored_name), "Cache-Control": "no-store"}
+    return Response(content, headers=headers, media_type="application/octet-stream")
+
+
+def _content_disposition(stored_name: str) -> str:
     """Return the header that offers a stored file under its name, with a fallback in ASCII as RFC 6266 advises."""
     name = stored_name.partition(".")[2]
     ascii_name = _UNSAFE_IN_ASCII_NAME.sub("_", name)

@@ -13,7 +13,7 @@ from dragoman.documents.files import READERS
 from dragoman.formats.languages import Direction
 from dragoman.server import schemas
 from dragoman.server.documents import Document, describe_omissions, refusing_faults
-from dragoman.server.downloads import content_disposition
+from dragoman.server.downloads import as_attachment
 from dragoman.server.errors import Refusal, too_large
 from dragoman.server.keys import is_among
 from dragoman.server.review import describe_document, describe_translation, review_document
@@ -92,8 +92,7 @@ async def translate_file(request: Request) -> Response:
 async def download_file(request: Request, name: str) -> Response:
     """Fetch a translated file, until it expires."""
     content = _service(request).downloads.read(name)
-    headers = {"Content-Disposition": content_disposition(name), "Cache-Control": "no-store"}
-    return Response(content, headers=headers, media_type="application/octet-stream")
+    return as_attachment(name, content)
 
 
 @routes.get("/languages", response_model=list[schemas.Language])

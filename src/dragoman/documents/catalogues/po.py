@@ -77,8 +77,8 @@ def read_po(source: SourceFile) -> ParsedDocument:
     """Reads a catalogue or a template, merged onto any catalogue that is already at the output's place."""
     template = Catalogue.parse(source.content, str(source.path))
     existing = None
-    if source.existing and source.existing.strip() and source.existing != source.content:
-        existing = Catalogue.parse(source.existing, f"The existing output for {source.path}")
+    if to_merge := source.to_merge:
+        existing = Catalogue.parse(to_merge, f"The existing output for {source.path}")
         _check_language(existing, source.direction)
     unchanged_spelling = (existing or template).spell()
     _clear_source_language(template, source.direction)

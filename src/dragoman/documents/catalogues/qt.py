@@ -24,11 +24,11 @@ def read_qt(source: SourceFile) -> ParsedDocument:
     _check_languages(store, source, str(source.path))
     unchanged = source.content
     is_changed = False
-    if source.existing and source.existing.strip() and source.existing != source.content:
+    if to_merge := source.to_merge:
         name = f"The existing output for {source.path}"
-        template, store = store, parse_qt(source.existing, name)
+        template, store = store, parse_qt(to_merge, name)
         _check_languages(store, source, name)
-        unchanged = source.existing
+        unchanged = to_merge
         is_changed = _add_messages(template, store)
     reader = MessageReader(source)
     samples = _plural_samples(target)
@@ -86,7 +86,7 @@ def _add_messages(template: tsfile, store: tsfile) -> bool:
 def _needs_translation(unit: tsunit) -> bool:
     """A translation with variants of several lengths has its text in those."""
     has_variants = unit.xmlelement.find(".//lengthvariant") is not None
-    return bool(unit.source) and not unit.isobsolete() and not has_variants and not all(qt_forms(unit) or [""])
+    return bool(unit.source) and not unit.isobsolete() and not has_variants and not all(qt_forms(unit))
 
 
 def _plural_samples(language: str) -> list[Number | None]:

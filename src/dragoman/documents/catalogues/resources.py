@@ -31,11 +31,11 @@ def read_resources(source: SourceFile) -> ParsedDocument:
     direction = source.direction
     file = ResourceFile(source.path, source.content, source.encoding, direction.source)
     existing = None
-    if source.existing and source.existing.strip() and source.existing != source.content:
+    if to_merge := source.to_merge:
         # What we write is in UTF-8, or for Java in ASCII.
         encoding = source.encoding if file.format.name == "java" else None
         name = f"The existing output for {source.path}"
-        existing = ResourceFile(source.path, source.existing, encoding, direction.target, name)
+        existing = ResourceFile(source.path, to_merge, encoding, direction.target, name)
     translation = _Translation(file, MessageReader(source))
     if existing and existing.outline.entries:
         base = existing

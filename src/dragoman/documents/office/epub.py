@@ -4,6 +4,7 @@ import re
 
 from dragoman.core.errors import require
 from dragoman.documents.html.reader import read_html
+from dragoman.documents.html.tokens import VOID
 from dragoman.documents.office.mixed import Role, read_part
 from dragoman.documents.passages import Omission, ParsedDocument, SourceFile
 from dragoman.formats.languages import as_locale
@@ -12,7 +13,6 @@ from dragoman.formats.xml_spans import MARKUP, Span
 
 _PARTS = re.compile(r"(?i).*\.(?:x?html?|opf|ncx)|META-INF/encryption\.xml")
 _CHAPTER = re.compile(r"(?i).*\.x?html?")
-_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
 _PROSE = {"dc:title", "dc:description", "dc:subject", "text"}
 _LANGUAGE = re.compile(r"(<dc:language\b[^<>]*>)[^<>]*")
 _ENCRYPTED_CHAPTER = re.compile(rb"(?i)URI=[\"'][^\"']*\.x?html?[\"']")
@@ -54,7 +54,7 @@ def _with_end_tags(content: bytes) -> bytes:
     """Write `<title/>` as `<title></title>`. That is the same to XML, and to HTML only the second is closed."""
 
     def expand(tag: re.Match[str]) -> str:
-        is_self_closing = tag["name"] and tag["attributes"].endswith("/") and tag["name"].lower() not in _VOID
+        is_self_closing = tag["name"] and tag["attributes"].endswith("/") and tag["name"].lower() not in VOID
         return f"{tag[0][:-2]}></{tag['name']}>" if is_self_closing else tag[0]
 
     return MARKUP.sub(expand, content.decode("latin-1")).encode("latin-1")

@@ -44,7 +44,7 @@ def _role_of(element: Span, parent: Span) -> Role:
     name = element.name
     if name in _KEPT:
         return Role.KEPT
-    if parent.name not in _PROSE | _INLINE:
+    if parent.name not in _PROSE and parent.name not in _INLINE:
         return Role.BLOCK if name in _PROSE or element.children else Role.KEPT
     if name in _INLINE:
         return Role.INLINE

@@ -11,6 +11,7 @@ from dragoman.formats.languages import as_locale
 from dragoman.formats.office.archive import Archive
 from dragoman.formats.office.workbook import Workbook, plain_text, unescape
 from dragoman.formats.xml import Element
+from dragoman.text.characters import has_letters
 
 _SLIDE_PARTS = re.compile(r"ppt/(?:presentation|(?:slides|notesSlides|charts|diagrams)/[^/]+)\.xml")
 _FORMULAS = ("f", "formula", "formula1", "formula2", "definedName", "calculatedColumnFormula")
@@ -42,7 +43,7 @@ def read_xlsx(source: SourceFile) -> ParsedDocument:
     for root in workbook.roots.values():
         for string in root.iter("{*}si", "{*}is", "{*}text"):  # shared, inline, and a comment's
             text = plain_text(string)
-            if text.casefold() in fixed and any(map(str.isalpha, text)):
+            if text.casefold() in fixed and has_letters(text):
                 omissions.append(_NAMED_BY_FORMULA)
             elif text:
                 cells.append(RunParagraph(string, language, is_cell=True))

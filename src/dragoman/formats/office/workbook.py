@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dragoman.core.errors import DragomanError
 from dragoman.formats.columns import Row
+from dragoman.formats.lines import join_surrogates
 from dragoman.formats.office.archive import Archive
 from dragoman.formats.xml import Element, local_name
 
@@ -92,11 +93,7 @@ def plain_text(string: Element) -> str:
 
 def unescape(text: str) -> str:
     """Return a text with a carriage return for `_x000D_`, and so on."""
-    return (
-        _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text)
-        .encode("utf-16", "surrogatepass")
-        .decode("utf-16", "replace")
-    )
+    return join_surrogates(_ESCAPE.sub(lambda code: chr(int(code[1], 16)), text))
 
 
 def escape(text: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from translate.storage.aresource import AndroidResourceUnit
 
+from dragoman.formats.lines import join_surrogates
 from dragoman.formats.resources.outline import (
     CATEGORIES,
     Entry,
@@ -15,7 +16,6 @@ from dragoman.formats.resources.outline import (
     Value,
     as_siblings,
     find_root,
-    join_surrogates,
 )
 from dragoman.formats.xml_spans import OTHER_ENTITY, Span, escape, split_content
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from dragoman.formats.lines import join_surrogates
 from dragoman.formats.resources.outline import (
     CATEGORIES,
     Entry,
@@ -13,7 +14,7 @@ from dragoman.formats.resources.outline import (
     Value,
     as_siblings,
     find_root,
-    join_surrogates,
+    split_parts,
 )
 from dragoman.formats.xml_spans import Span, escape, text_of
 
@@ -47,9 +48,7 @@ def outline_stringsdict(text: str, language: str) -> Outline:
         raise ResourceSyntaxError(root.start, "it is not a property list with one <dict>")
     entries = []
     for name, key, message in _members(text, root.children[0]):
-        parts = list(_read_dictionary(text, message, ""))
-        values = [part for part in parts if isinstance(part, Value)]
-        plurals = [part for part in parts if isinstance(part, Plural)]
+        values, plurals = split_parts(_read_dictionary(text, message, ""))
         entries.append(Entry(name, key.start, message.end, values, plurals))
     return Outline(as_siblings(text, root.children[0].content_start, entries))
 

@@ -48,9 +48,13 @@ def qt_forms(unit: tsunit) -> list[str]:
     return list(map(str, unit.target.strings)) if unit.hasplural() else [unit.target]
 
 
-def read_qt(path: Path, direction: Direction, *, with_drafts: bool = False) -> Corpus:
+def read_qt(path: Path, direction: Direction) -> Corpus:
     """Read the finished translations of a Qt file, in whichever direction is asked for."""
-    store = parse_qt(read_bytes(path), path)
+    return qt_pairs(parse_qt(read_bytes(path), path), path, direction, with_drafts=False)
+
+
+def qt_pairs(store: tsfile, path: Path, direction: Direction, *, with_drafts: bool) -> Corpus:
+    """Return the pairs of a Qt file that was read from `path`."""
     languages = [store.header.get("sourcelanguage") or "en", store.header.get("language") or direction.target]
     picked = direction.pick(languages)
     if not picked:
@@ -114,9 +118,13 @@ def languages_of(catalog: Json) -> list[str]:
     return list(dict.fromkeys([catalog["sourceLanguage"], *localized]))
 
 
-def read_string_catalog(path: Path, direction: Direction, *, with_drafts: bool = False) -> Corpus:
+def read_string_catalog(path: Path, direction: Direction) -> Corpus:
     """Read the reviewed translations that a string catalog has between two of its languages."""
-    catalog = parse_string_catalog(read_bytes(path), path)
+    return string_catalog_pairs(parse_string_catalog(read_bytes(path), path), path, direction, with_drafts=False)
+
+
+def string_catalog_pairs(catalog: Json, path: Path, direction: Direction, *, with_drafts: bool) -> Corpus:
+    """Return the pairs of a string catalog that was read from `path`."""
     picked = direction.pick(languages_of(catalog))
     if not picked:
         raise OtherLanguagesError(path, direction, languages_of(catalog))

@@ -16,6 +16,7 @@ from dragoman.formats.resources.outline import (
     ResourceSyntaxError,
     Value,
     as_siblings,
+    split_parts,
 )
 
 PLACEABLE = r'\{(?:"(?:[^"\\\n]|\\.)*+"|[^{}"]|\{[^{}]*+\})*+\}'
@@ -44,10 +45,8 @@ def outline_fluent(text: str, language: str) -> Outline:
                 if pattern and not is_term and not _NOT_PROSE.fullmatch(name[1:])
                 for part in _read_pattern(text, pattern, name)
             ]
-            values = [part for part in parts if isinstance(part, Value)]
-            plurals = [part for part in parts if isinstance(part, Plural)]
             start = _span(node.id)[0] - is_term
-            entries.append(Entry("-" * is_term + node.id.name, start, _span(node)[1], values, plurals))
+            entries.append(Entry("-" * is_term + node.id.name, start, _span(node)[1], *split_parts(parts)))
     return Outline(as_siblings(text, 0, entries))
 
 

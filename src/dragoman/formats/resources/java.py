@@ -2,7 +2,8 @@
 
 import re
 
-from dragoman.formats.resources.outline import Entry, Outline, Value, as_siblings, join_surrogates
+from dragoman.formats.lines import join_surrogates
+from dragoman.formats.resources.outline import Entry, Outline, Value, as_siblings
 
 _BLANKS = r"(?:[ \t\f]|\\\n)*+"
 _LINE = re.compile(

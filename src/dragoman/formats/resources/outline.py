@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dragoman.core.version import NOTE_PREFIX
 from dragoman.formats.xml_spans import Span, find_elements
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
@@ -14,7 +15,7 @@ MAX_DEPTH = 100
 
 KeyPath = tuple[str, ...]
 
-_TRAILING_COMMENT = re.compile(r"[ \t]*+(?!\S+ dragoman: )(?:#.*|//.*|/\*.*?\*/|<!--.*?-->)")
+_TRAILING_COMMENT = re.compile(rf"[ \t]*+(?!\S+ {NOTE_PREFIX})(?:#.*|//.*|/\*.*?\*/|<!--.*?-->)")
 
 
 class ResourceSyntaxError(ValueError):
@@ -94,6 +95,12 @@ class Outline(NamedTuple):
     """The key that names the file's language, if all the entries stand under one."""
 
 
+def split_parts(parts: Iterable[Value | Plural]) -> tuple[list[Value], list[Plural]]:
+    """Return the values and the plurals among the parts of an entry."""
+    parts = list(parts)
+    return [part for part in parts if isinstance(part, Value)], [part for part in parts if isinstance(part, Plural)]
+
+
 def as_siblings(text: str, start: int, entries: list[Entry]) -> list[Entry]:
     """Finish the entries of a group whose content begins at `start`.
 
@@ -118,11 +125,6 @@ def walk(entries: Sequence[Entry], parent: KeyPath = ()) -> Iterator[tuple[KeyPa
     for entry in entries:
         yield (*parent, entry.key), entry
         yield from walk(entry.children, (*parent, entry.key))
-
-
-def join_surrogates(text: str) -> str:
-    """Return a text whose escapes were UTF-16 code units with whole characters in their place."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def find_root(text: str) -> Span:

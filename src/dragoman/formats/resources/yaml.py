@@ -20,6 +20,7 @@ from dragoman.formats.resources.outline import (
     ResourceSyntaxError,
     Value,
     as_siblings,
+    split_parts,
 )
 
 LOCALE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2,4}){0,2}")
@@ -104,9 +105,8 @@ def _read_group(text: str, mapping: _Node, start: int) -> list[Entry]:
             entry.end = entry.children[-1].end
             entry.is_needed = any(child.is_needed for child in entry.children)
         else:
-            parts = list(_read_parts(text, node, _find_value(text, key), "", key.event.start_mark.column))
-            entry.values = [part for part in parts if isinstance(part, Value)]
-            entry.plurals = [part for part in parts if isinstance(part, Plural)]
+            parts = _read_parts(text, node, _find_value(text, key), "", key.event.start_mark.column)
+            entry.values, entry.plurals = split_parts(parts)
         entries.append(entry)
     return as_siblings(text, start, entries)
 

@@ -16,7 +16,7 @@ from dragoman.server.deepl.access import read_owned
 from dragoman.server.deepl.markup import read_xml
 from dragoman.server.deepl.state import State, state_of
 from dragoman.server.documents import Adaptation, Document
-from dragoman.server.downloads import content_disposition
+from dragoman.server.downloads import as_attachment
 from dragoman.server.errors import Refusal
 from dragoman.server.routing import AUTO, Route
 
@@ -87,8 +87,7 @@ async def download_document(request: Request, document_id: str) -> Response:
     body, owner = await read_owned(request, schemas.DocumentHandle)
     uploads = state_of(request).uploads
     name, content = uploads.take(uploads.find(owner, document_id, body.document_key))
-    headers = {"Content-Disposition": content_disposition(name), "Cache-Control": "no-store"}
-    return Response(content, headers=headers, media_type="application/octet-stream")
+    return as_attachment(name, content)
 
 
 @routes.api_route("/v2/usage", methods=["GET", "POST"])
